@@ -1,0 +1,52 @@
+"""Learn from data streams that drift, with pure functions compiled by JAX."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jbels.core.chunk import Chunk, Output, chunked
+    from jbels.evaluation.prequential import evaluate
+    from jbels.evaluation.report import Report
+    from jbels.evaluation.search import select
+    from jbels.learners.bels import BELS
+    from jbels.learners.bls import BLS
+    from jbels.learners.functional import init, predict, scan, step, update
+
+__all__ = [
+    "BELS",
+    "BLS",
+    "Chunk",
+    "Output",
+    "Report",
+    "chunked",
+    "evaluate",
+    "init",
+    "predict",
+    "scan",
+    "select",
+    "step",
+    "update",
+]
+
+# Names load on first use, so that `jbels --help` does not wait for JAX.
+_HOMES = {
+    "core.chunk": ("Chunk", "Output", "chunked"),
+    "evaluation.prequential": ("evaluate",),
+    "evaluation.report": ("Report",),
+    "evaluation.search": ("select",),
+    "learners.bels": ("BELS",),
+    "learners.bls": ("BLS",),
+    "learners.functional": ("init", "predict", "scan", "step", "update"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(importlib.import_module(f"jbels.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'jbels' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Types and small JAX helpers that every other folder builds on."""

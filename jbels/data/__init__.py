@@ -1,0 +1,1 @@
+"""Streams on the host: arrays, files and generators."""

@@ -1,0 +1,1 @@
+"""Test-then-train evaluation, its metrics and the warm-up search."""

@@ -1,0 +1,141 @@
+"""BELS's warm-up search (Section IV-B of its paper)."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from jaxtyping import Array, Int
+from numpy.typing import NDArray
+
+from jbels.core.checks import check_choice, check_seed
+from jbels.core.chunk import Chunk
+from jbels.core.loops import scan_first
+from jbels.core.screening import screen
+from jbels.data.arrays import Stream, as_stream
+from jbels.evaluation.metrics import METRICS, Scores
+from jbels.layers.scaling import SCALINGS
+from jbels.learners import bels
+from jbels.learners.bels import BELS
+from jbels.learners.functional import init
+
+# Each axis runs from its cheapest choice to its dearest, and the first candidate wins a tie.
+SIZES = ((5, 5, 1), (5, 5, 50), (10, 10, 100))
+CHUNK_SIZES = (50, 20, 10, 5, 2)
+WARMUP_ROWS = 1000
+# Most steps of the search have few rows, so its heads absorb small blocks.
+BLOCK = 10
+
+
+def warmup_rows(n_rows: int) -> int:
+    """Return how many rows of a stream the paper's search reads."""
+    return WARMUP_ROWS if n_rows >= 2000 else min(n_rows, 100)
+
+
+def select(
+    xs: ArrayLike,
+    ys: Any,
+    *,
+    metric: str = "accuracy",
+    seed: int = 0,
+    fixed: Mapping[str, Any] | None = None,
+) -> BELS:
+    """Return the `BELS` config that does best, test-then-train, on a stream's first rows.
+
+    It tries the paper's three sizes and five chunk sizes with each scaling. It reads at most
+    1,000 rows and scores them from row 300, or from half way if that comes first.
+
+    Args:
+        xs: Features, of shape `(rows, n_features)`.
+        ys: Labels, as for `evaluate`.
+        metric: `"accuracy"`, `"kappa"`, `"kappa_temporal"`, `"macro_f1"` or
+            `"balanced_accuracy"`.
+        seed: Fixes the random weights; give `evaluate` the same.
+        fixed: Config fields to set rather than search, such as `{"max_pool": 0}`.
+    """
+    return search(as_stream(xs, ys, limit=WARMUP_ROWS), WARMUP_ROWS, metric, seed, fixed or {})
+
+
+def search(stream: Stream, n_rows: int, metric: str, seed: int, fixed: Mapping[str, Any]) -> BELS:
+    """Do the work of `select` on the first `n_rows` rows of a stream."""
+    scored = score_candidates(stream, n_rows, metric, seed, fixed)
+    return max(scored, key=lambda pair: -math.inf if math.isnan(pair[1]) else pair[1])[0]
+
+
+def score_candidates(
+    stream: Stream, n_rows: int, metric: str, seed: int, fixed: Mapping[str, Any]
+) -> list[tuple[BELS, float]]:
+    check_choice("metric", metric, METRICS)
+    check_seed(seed)
+    for name in fixed:
+        check_choice("a field of BELS", name, [field.name for field in dataclasses.fields(BELS)])
+    bels.check(BELS(**fixed))
+    chunk_sizes = (fixed["chunk_size"],) if "chunk_size" in fixed else CHUNK_SIZES
+    scalings = (fixed["scaling"],) if "scaling" in fixed else SCALINGS
+    models: list[BELS] = []
+    for size in SIZES:
+        fields = dict(zip(("n_groups", "group_size", "n_enhancement"), size, strict=True))
+        if (model := BELS(**{**fields, **fixed})) not in models:
+            models.append(model)
+
+    x, y = stream.block(0, n_rows)
+    indices = np.array([SCALINGS.index(name) for name in scalings])
+    x64 = bool(jax.config.jax_enable_x64)
+
+    def prepare(model: BELS) -> Callable[[], Array]:
+        # A new thread does not inherit the caller's `with jax.enable_x64()`.
+        with jax.enable_x64(x64):
+            state = init(model, jax.random.key(seed), stream.n_features, len(stream.labels))
+            program = _predict_all.lower(state, x, y, indices, chunk_sizes).compile()
+        return lambda: program(state, x, y, indices)
+
+    # The sizes compile side by side but run in turn. In jaxlib 0.10, batched factorisations
+    # that run at once can take every worker thread and then wait for each other for ever.
+    with ThreadPoolExecutor() as pool:
+        predictions = [np.asarray(trial()) for trial in pool.map(prepare, models)]
+
+    rows = np.flatnonzero((y >= 0) & (np.arange(len(y)) >= min(len(y) // 2, 300)))
+    scored = []
+    for (model, chunk_size, scaling), predicted in zip(
+        itertools.product(models, chunk_sizes, scalings),
+        np.reshape(predictions, (-1, len(y))),
+        strict=True,
+    ):
+        scores = Scores(len(stream.labels))
+        scores.add(y[rows], predicted[rows])
+        config = dataclasses.replace(model, chunk_size=chunk_size, scaling=scaling)
+        scored.append((config, getattr(scores, metric)))
+    return scored
+
+
+@jax.jit(static_argnums=4)
+def _predict_all(
+    state: bels.BELSState, x: Array, y: Array, scalings: Array, chunk_sizes: tuple[int, ...]
+) -> Int[Array, "chunk_sizes scalings rows"]:
+    """Run every candidate of one size. All chunks are padded to the longest, and masked.
+
+    The scalings run side by side under `vmap`. The chunk sizes take turns, or else all of them
+    would take as many steps as the smallest.
+    """
+    offsets = jnp.arange(max(chunk_sizes))
+    steps = jnp.arange(-(-len(x) // min(chunk_sizes)))
+
+    def run(chunk_size: Array, scaling: Array) -> Array:
+        def step(state: bels.BELSState, i: Array) -> tuple[bels.BELSState, Array]:
+            index = i * chunk_size + offsets
+            chunk = Chunk(x=x[index], y=y[index], mask=(offsets < chunk_size) & (index < len(x)))
+            rows, _ = screen(chunk, state.n_features, state.n_classes)
+            state, output = bels.step_as(state, rows, scaling, chunk_size, BLOCK)
+            return state, output.prediction
+
+        _, predictions = scan_first(-(-len(x) // chunk_size), step, state, steps)
+        return predictions[jnp.divmod(jnp.arange(len(x)), chunk_size)]
+
+    side_by_side = jax.vmap(run, in_axes=(None, 0))
+    return jax.lax.map(lambda size: side_by_side(size, scalings), jnp.array(chunk_sizes))

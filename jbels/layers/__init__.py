@@ -1,0 +1,1 @@
+"""Pure building blocks that the learners share."""

@@ -1,0 +1,173 @@
+"""The broad feature layer: Algorithm 1 of the BELS paper.
+
+Groups of feature nodes come from a sparse autoencoder that is refitted to all rows so far, and
+enhancement nodes are random `tanh` units on top of them.
+"""
+
+import dataclasses
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jbels.core.checks import check_choice, check_count, check_number
+from jbels.core.numerics import matmul, normal
+from jbels.core.pytree import record
+from jbels.layers import least_squares
+from jbels.layers.least_squares import LeastSquares
+from jbels.layers.scaling import SCALINGS, Range
+
+BIAS = 0.1
+SHRINK = 0.8
+RHO = 1.0
+# A row to predict may lie far outside a narrow range; this keeps its scores finite.
+FARTHEST = 1e6
+
+
+class Settings(Protocol):
+    """The fields of a config that shape this layer."""
+
+    @property
+    def n_groups(self) -> int: ...
+    @property
+    def group_size(self) -> int: ...
+    @property
+    def n_enhancement(self) -> int: ...
+    @property
+    def scaling(self) -> str: ...
+    @property
+    def sparsity(self) -> float: ...
+
+
+@record
+class BroadLayer:
+    """The feature and enhancement nodes. `inputs` counts the features and one constant.
+
+    Attributes:
+        projection: The fixed random weights `We`, all groups side by side.
+        projected_range: The range of `z = X We`.
+        decoder: Per group, the ridge regression of `X` on `z`. It stands for `T1` and `T2`.
+        mapping: The sparse weights `mu`.
+        mapped_range: The range of `X mu'`.
+        enhancement: The fixed random weights `Wh`.
+        gain: The factor `s` in front of `Wh`.
+    """
+
+    projection: Float[Array, "inputs mapped"]
+    projected_range: Range
+    decoder: LeastSquares
+    mapping: Float[Array, "mapped inputs"]
+    mapped_range: Range
+    enhancement: Float[Array, "mapped_and_bias enhanced"]
+    gain: Float[Array, ""]
+
+    @property
+    def n_features(self) -> int:
+        return self.projection.shape[-2] - 1
+
+    @property
+    def n_nodes(self) -> int:
+        return self.projection.shape[-1] + self.enhancement.shape[-1]
+
+    @property
+    def t1(self) -> Float[Array, "groups group_size inputs"]:
+        """`T1 = z'X` of each group."""
+        return self.decoder.cross()
+
+    @property
+    def t2(self) -> Float[Array, "groups group_size group_size"]:
+        """`T2 = z'z` of each group."""
+        return self.decoder.gram(RHO)
+
+
+def check(config: Settings) -> None:
+    check_count("n_groups", config.n_groups)
+    check_count("group_size", config.group_size)
+    check_count("n_enhancement", config.n_enhancement)
+    check_choice("scaling", config.scaling, SCALINGS)
+    check_number("sparsity", config.sparsity, 0)
+
+
+def init(config: Settings, key: Array, n_features: int) -> BroadLayer:
+    n_groups, group_size = config.n_groups, config.group_size
+    projection_key, enhancement_key = jax.random.split(key)
+    n_inputs, n_mapped = n_features + 1, n_groups * group_size
+    return BroadLayer(
+        projection=2 * normal(projection_key, (n_inputs, n_mapped)) - 1,
+        projected_range=Range.empty(n_mapped),
+        decoder=least_squares.empty(group_size, n_inputs, RHO, layers=(n_groups,)),
+        mapping=jnp.zeros((n_mapped, n_inputs)),
+        mapped_range=Range.at_zero(n_mapped),
+        enhancement=_orthonormal(enhancement_key, n_mapped + 1, config.n_enhancement),
+        gain=jnp.asarray(SHRINK, float),
+    )
+
+
+def transform(layer: BroadLayer, x: Float[Array, "rows features"]) -> Float[Array, "rows nodes"]:
+    """Return `A = [Z, H]`."""
+    return _enhance(layer, layer.mapped_range.to_unit(matmul(_with_bias(x), layer.mapping.T)))
+
+
+def learn(
+    layer: BroadLayer,
+    x: Float[Array, "rows features"],
+    weight: Float[Array, " rows"],
+    sparsity: Array | float,
+) -> tuple[BroadLayer, Float[Array, "rows nodes"]]:
+    """Refit the layer with a chunk, and return it with that chunk's new `A`."""
+    inputs, counts = _with_bias(x), weight > 0
+    projected = matmul(inputs, layer.projection)
+    projected_range = layer.projected_range.including(projected, counts)
+    z = (2 * projected_range.to_unit(projected) - 1).reshape(len(x), len(layer.decoder.packed), -1)
+    learn_groups = jax.vmap(least_squares.learn, in_axes=(0, 1, None, None))
+    decoder = learn_groups(layer.decoder, z, inputs, weight)
+    mapping = jax.vmap(_sparse_code, in_axes=(0, None))(decoder, sparsity)
+    mapping = mapping.reshape(layer.mapping.shape)
+
+    mapped = matmul(inputs, mapping.T)
+    mapped_range = layer.mapped_range.including(mapped, counts)
+    mapped = mapped_range.to_unit(mapped)
+    largest = jnp.where(counts[:, None], mapped, 0).max(initial=BIAS)
+    layer = dataclasses.replace(
+        layer,
+        projected_range=projected_range,
+        decoder=decoder,
+        mapping=mapping,
+        mapped_range=mapped_range,
+        gain=jnp.where(counts.any(), SHRINK / largest, layer.gain),
+    )
+    return layer, _enhance(layer, mapped)
+
+
+def _sparse_code(decoder: LeastSquares, sparsity: Array | float) -> Float[Array, "nodes inputs"]:
+    """Run two iterations of Eq. 6 from zero.
+
+    With `P = (T2 + rho I)^-1`, the first `w` is `P T1`, which the decoder holds already. The
+    second is `P (T1 + rho (o - u))`.
+    """
+    w = decoder.weights
+    o = _soft_threshold(w, sparsity)
+    u = w - o
+    w = w + RHO * matmul(decoder.root.T, matmul(decoder.root, o - u))
+    return _soft_threshold(w + u, sparsity)
+
+
+def _soft_threshold(a: Array, kappa: Array | float) -> Array:
+    return a - jnp.clip(a, -kappa, kappa)
+
+
+def _enhance(layer: BroadLayer, mapped: Array) -> Array:
+    mapped = jnp.clip(mapped, -FARTHEST, FARTHEST)
+    enhanced = jnp.tanh(layer.gain * matmul(_with_bias(mapped), layer.enhancement))
+    return jnp.concatenate([mapped, enhanced], axis=1)
+
+
+def _with_bias(x: Array) -> Array:
+    return jnp.pad(x, ((0, 0), (0, 1)), constant_values=BIAS)
+
+
+def _orthonormal(key: Array, n_rows: int, n_columns: int) -> Array:
+    """Draw a matrix with orthonormal columns, or rows when it is wide."""
+    q = jnp.linalg.qr(normal(key, (max(n_rows, n_columns), min(n_rows, n_columns))))[0]
+    return q if n_rows >= n_columns else q.T

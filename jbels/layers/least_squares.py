@@ -1,0 +1,146 @@
+"""Recursive ridge regression in square-root form: Algorithm 2 of the BELS paper.
+
+The paper sums `A_t = A'A` and `D_t = A'Y`, and solves `W = (ridge I + A_t)^-1 D_t`. A float32
+`A_t` cannot hold a ridge of 2^-30, so a layer keeps `W` and a root `N` with
+
+    N'N = (ridge I + A_t)^-1.
+
+With `F = A N'`, new rows turn `N` into `M N` for any `M` with `M'M = (I + F'F)^-1`. That `M` is
+a corner of the orthogonal factor of `[I; F']`, so an update is a small QR factorisation and
+three matrix products, and nothing is ever squared.
+"""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import qr, solve_triangular
+from jaxtyping import Array, Float, Int
+
+from jbels.core.numerics import matmul
+from jbels.core.pytree import record, static
+
+# A row of a wide layer fills whole vector registers.
+LANES = 16
+
+
+@record
+class LeastSquares:
+    """One ridge regression, or a stack of them.
+
+    Attributes:
+        packed: `N` on top of `W'`, so that one product serves both, with zeros to the right.
+        n_nodes: The number of inputs.
+    """
+
+    packed: Float[Array, "*layers nodes_and_outputs width"]
+    n_nodes: int = static()
+
+    @property
+    def root(self) -> Float[Array, "*layers nodes nodes"]:
+        return self.packed[..., : self.n_nodes, : self.n_nodes]
+
+    @property
+    def weights(self) -> Float[Array, "*layers nodes outputs"]:
+        """`W`."""
+        return self.packed[..., self.n_nodes :, : self.n_nodes].mT
+
+    def gram(self, ridge: Array | float) -> Float[Array, "*layers nodes nodes"]:
+        """Return `A_t`, given the ridge that the layer started with."""
+        inverse = jnp.linalg.inv(self.root)
+        identity = jnp.broadcast_to(jnp.eye(self.n_nodes), inverse.shape)
+        return matmul(inverse, inverse.mT) - ridge * identity
+
+    def cross(self) -> Float[Array, "*layers nodes outputs"]:
+        """Return `D_t`."""
+        inverse = jnp.linalg.inv(self.root)
+        return matmul(inverse, matmul(inverse.mT, self.weights))
+
+
+def empty(
+    n_nodes: int, n_outputs: int, ridge: Array | float, layers: tuple[int, ...] = ()
+) -> LeastSquares:
+    """Return a layer that has seen no rows, or a stack of them."""
+    width = n_nodes if n_nodes < LANES else -(-n_nodes // LANES) * LANES
+    packed = jnp.pad(jnp.eye(n_nodes) / jnp.sqrt(ridge), ((0, n_outputs), (0, width - n_nodes)))
+    return LeastSquares(packed=jnp.broadcast_to(packed, layers + packed.shape), n_nodes=n_nodes)
+
+
+def learn(
+    layer: LeastSquares,
+    inputs: Float[Array, "rows nodes"],
+    targets: Float[Array, "rows outputs"],
+    weight: Float[Array, " rows"],
+) -> LeastSquares:
+    """Add any number of weighted rows to one layer."""
+    inputs, targets = weigh(inputs, weight), weigh(targets, weight)
+    if len(inputs) > layer.n_nodes:
+        q, inputs = jnp.linalg.qr(inputs)
+        targets = matmul(q.T, targets)
+    return absorb(layer, inputs, targets)
+
+
+def weigh(rows: Float[Array, "rows columns"], weight: Float[Array, " rows"]) -> Array:
+    """Scale rows so that their squares count `weight` times; weight 0 gives exact zeros."""
+    return jnp.where(weight[:, None] > 0, rows * jnp.sqrt(weight)[:, None], 0)
+
+
+def condense(
+    inputs: Float[Array, "rows nodes"], targets: Float[Array, "rows outputs"]
+) -> tuple[Float[Array, "fewer nodes"], Float[Array, "fewer outputs"], Int[Array, ""]]:
+    """Return as few rows as give the same `A'A` and `A'Y`, and their number; zeros follow.
+
+    Smooth features of a few inputs are nearly dependent, so fifty rows often condense to
+    twenty. Only what lies under the rounding error of `inputs` is dropped.
+    """
+    q, r, order = qr(inputs, mode="economic", pivoting=True)
+    energy = jnp.sum(r * r, axis=1)
+    place = jnp.arange(len(r), dtype=jnp.int32)
+    rank = jnp.where(energy > jnp.finfo(r.dtype).eps ** 2 * energy.sum(), place + 1, 0).max()
+    kept = (place < rank)[:, None]
+    back = jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=order.dtype))
+    return jnp.where(kept, r[:, back], 0), jnp.where(kept, matmul(q.T, targets), 0), rank
+
+
+def absorb(
+    layer: LeastSquares, inputs: Float[Array, "rows nodes"], targets: Float[Array, "rows outputs"]
+) -> LeastSquares:
+    """Add a few rows to one layer. Rows of zeros change nothing."""
+    n_rows, n_nodes = inputs.shape
+    kernel = _absorb_pair if n_rows <= 2 else _absorb_block
+    spare = (0, max(2 - n_rows, 0))
+    inputs = jnp.pad(inputs, (spare, (0, layer.packed.shape[1] - n_nodes)))
+    targets = jnp.pad(targets, (spare, (n_nodes, 0)))
+    return dataclasses.replace(layer, packed=kernel(layer.packed, inputs, targets, n_nodes))
+
+
+def _absorb_block(packed: Array, inputs: Array, targets: Array, n_nodes: int) -> Array:
+    """Update through the Householder vectors `[I; V']` that turn `[I; F']` into `[U; 0]`.
+
+    Their product is `I - [I; V'] T [I, V]`. Its top corner is `U^-1`, which gives `T` for the
+    price of one small triangular solve.
+    """
+    identity = jnp.eye(len(inputs))
+    projected = matmul(packed, inputs.T) - targets.T
+    f, excess = projected[:n_nodes], projected[n_nodes:]
+    factored, _ = jnp.linalg.qr(jnp.concatenate([identity, f]), mode="raw")
+    u_inverse_t = solve_triangular(factored[:, : len(inputs)], identity, lower=True)
+    v = factored[:, len(inputs) :]
+    gain = matmul(jnp.pad(matmul(identity - u_inverse_t, v), ((0, 0), (0, len(excess)))), packed)
+    return packed - matmul(jnp.concatenate([v.T, -matmul(excess, u_inverse_t.T)]), gain)
+
+
+def _absorb_pair(packed: Array, inputs: Array, targets: Array, n_nodes: int) -> Array:
+    """The same for two rows, written out as two of Potter's steps and applied in one pass."""
+    is_node = jnp.arange(len(packed)) < n_nodes
+
+    def reflect(projected: Array) -> tuple[Array, Array]:
+        f = jnp.where(is_node, projected, 0)
+        q = 1 + jnp.sum(f * f)
+        return f, projected * jnp.where(is_node, 1 / (q + jnp.sqrt(q)), 1 / q)
+
+    f0, v0 = reflect(matmul(packed, inputs[0]) - targets[0])
+    second = matmul(packed, inputs[1]) - targets[1]
+    f1, v1 = reflect(second - jnp.sum(second * f0) * v0)
+    gain = matmul(jnp.stack([f0, f1 - jnp.sum(v0 * f1) * f0]), packed)
+    return packed - v0[:, None] * gain[None, 0] - v1[:, None] * gain[None, 1]

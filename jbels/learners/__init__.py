@@ -1,0 +1,1 @@
+"""The learners, and the functions that serve them all."""

@@ -1,0 +1,223 @@
+"""BELS: Bakhshi, Ghahramanian, Bonab and Can, "A Broad Ensemble Learning System for Drifting
+Stream Classification". This file is Algorithm 3.
+
+One broad feature layer (Algorithm 1) feeds an ensemble of least-squares output layers, the
+heads (Algorithm 2). A new head starts with each chunk, heads that predict badly leave, and those
+in the pool return when they predict well again.
+"""
+
+import dataclasses
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jbels.core.checks import check_count, check_number, check_ridge
+from jbels.core.chunk import Output, Rows
+from jbels.core.numerics import Sum, divide
+from jbels.core.pytree import choose, record, static
+from jbels.layers import broad, heads, least_squares, voting
+from jbels.layers.broad import BroadLayer
+from jbels.layers.least_squares import LeastSquares
+from jbels.layers.scaling import SCALINGS, Moments, scale
+from jbels.learners import roster
+from jbels.learners.protocol import Learner
+from jbels.learners.roster import Roster
+
+
+@record
+class BELS:
+    """The Broad Ensemble Learning System. `jbels.select` chooses its size, chunk and scaling.
+
+    The paper's ablations are `BELS(max_pool=0)`, its BELS-Ens, and
+    `BELS(max_heads=1, max_pool=0)`, its BELS-FPs.
+
+    Attributes:
+        n_groups: Groups of feature nodes.
+        group_size: Feature nodes in a group.
+        n_enhancement: Enhancement nodes (`m`).
+        scaling: `"none"`; `"row"`, each row to mean 0 and deviation 1; or `"standard"`, each
+            column by its running mean and deviation, clipped to ±5.
+        chunk_size: Rows in a chunk (`S_c`), for drivers that cut a stream. It also sets the
+            accuracy that a head must reach (`delta`): 0.5 for chunks of 2, else the ensemble's.
+        max_heads: The size of the ensemble (`M_o`).
+        max_pool: The size of the pool (`M_p`).
+        ridge: The heads' regularisation (`lambda`).
+        sparsity: The soft threshold of the feature nodes' weights (`kappa`).
+        pool_threshold: The accuracy on a chunk above which a pool head may return (`eta`).
+    """
+
+    n_groups: int = static(default=5)
+    group_size: int = static(default=5)
+    n_enhancement: int = static(default=50)
+    scaling: str = static(default="standard")
+    chunk_size: int = static(default=10)
+    max_heads: int = static(default=75)
+    max_pool: int = static(default=300)
+    ridge: float = 2.0**-30
+    sparsity: float = 1e-5
+    pool_threshold: float = 0.5
+
+
+@record
+class BELSState:
+    """What BELS has learned. The properties give the paper's matrices, with a head per slot.
+
+    Attributes:
+        moments: The columns' running moments, kept for `scaling="standard"`.
+        seen: The classes that have occurred.
+        hits: The weight of the rows that the ensemble got right.
+        tries: The weight of the rows that it voted on.
+    """
+
+    config: BELS
+    key: Array
+    moments: Moments
+    features: BroadLayer
+    heads: LeastSquares
+    roster: Roster
+    seen: Bool[Array, " classes"]
+    hits: Sum
+    tries: Sum
+
+    @property
+    def n_features(self) -> int:
+        return self.features.n_features
+
+    @property
+    def n_classes(self) -> int:
+        return self.seen.shape[-1]
+
+    @property
+    def active(self) -> Bool[Array, " slots"]:
+        """The slots of the ensemble. Those in neither mask hold nothing of use."""
+        return self.roster.mask(self.roster.ensemble)
+
+    @property
+    def pooled(self) -> Bool[Array, " slots"]:
+        """The slots of the pool."""
+        return self.roster.mask(self.roster.pool)
+
+    @property
+    def weights(self) -> Float[Array, "slots nodes classes"]:
+        """`W`."""
+        return self.heads.weights
+
+    @property
+    def gram(self) -> Float[Array, "slots nodes nodes"]:
+        """`A_t`."""
+        return self.heads.gram(self.config.ridge)
+
+    @property
+    def cross(self) -> Float[Array, "slots nodes classes"]:
+        """`D_t`."""
+        return self.heads.cross()
+
+
+def check(config: BELS) -> None:
+    broad.check(config)
+    check_count("chunk_size", config.chunk_size)
+    check_count("max_heads", config.max_heads)
+    check_count("max_pool", config.max_pool, least=0)
+    check_ridge(config.ridge)
+    check_number("pool_threshold", config.pool_threshold, 0, 1)
+
+
+def init(config: BELS, key: Array, n_features: int, n_classes: int) -> BELSState:
+    features = broad.init(config, key, n_features)
+    n_slots = config.max_heads + config.max_pool
+    return BELSState(
+        config=config,
+        key=key,
+        moments=Moments.empty(n_features),
+        features=features,
+        heads=least_squares.empty(features.n_nodes, n_classes, config.ridge, layers=(n_slots,)),
+        roster=roster.init(config.max_heads, config.max_pool),
+        seen=jnp.zeros(n_classes, bool),
+        hits=Sum.zeros(),
+        tries=Sum.zeros(),
+    )
+
+
+def predict(state: BELSState, x: Array, missing: Array) -> Output:
+    scaled = scale(SCALINGS.index(state.config.scaling), state.moments, x, missing)
+    return _vote(state, broad.transform(state.features, scaled))[0]
+
+
+def step(state: BELSState, rows: Rows) -> tuple[BELSState, Output]:
+    return step_as(state, rows, SCALINGS.index(state.config.scaling), state.config.chunk_size)
+
+
+def step_as(
+    state: BELSState,
+    rows: Rows,
+    scaling: int | Array,
+    chunk_size: int | Array,
+    block: int = heads.BLOCK,
+) -> tuple[BELSState, Output]:
+    """Step with a scaling and a chunk size that may be traced, as the warm-up search needs."""
+    config, weight = state.config, rows.label_weight
+
+    # Test: the ensemble votes, and each head is judged.
+    nodes = broad.transform(state.features, scale(scaling, state.moments, rows.x, rows.missing))
+    output, choices = _vote(state, nodes)
+    delta = jnp.where(chunk_size == 2, 0.5, divide(state.hits.value, state.tries.value))
+    weak = _accuracy(choices, rows) < delta
+
+    def qualifies(slots: Array) -> Array:
+        choices = voting.choices(heads.scores(state.heads, slots, nodes), state.seen)
+        return _accuracy(choices, rows) > config.pool_threshold
+
+    # The paper revises the ensemble when the next chunk arrives. That needs nothing from the
+    # chunk, and doing it now lets `predict` see the same ensemble as `step`.
+    revised = roster.revise(
+        state.roster, weak, lambda count: heads.test_first(count, state.roster.pool, qualifies)
+    )
+    revised = choose(weight.sum() > 0, revised, state.roster)
+    voted = jnp.where(state.roster.votes.any(), weight, 0)
+
+    # Train: the feature layer, then every head that was in the ensemble for this chunk.
+    moments = state.moments
+    if not isinstance(scaling, int) or SCALINGS[scaling] == "standard":
+        moments = moments.including(rows.x, rows.weight)
+    scaled = scale(scaling, moments, rows.x, rows.missing)
+    features, nodes = broad.learn(state.features, scaled, rows.weight, config.sparsity)
+    targets, seen = voting.one_hot(rows.y, weight, state.seen)
+    # Both lists start with the same head. Taking it from the new one tells XLA that the stack
+    # is read before it is written; otherwise it copies the whole stack twice a step.
+    learners = state.roster.ensemble.at[0].set(revised.ensemble[0])
+    trained = heads.learn(state.heads, learners, nodes, targets, weight, block)
+
+    state = dataclasses.replace(
+        state,
+        moments=moments,
+        features=features,
+        heads=heads.reset(trained, revised.newborn, config.ridge),
+        roster=revised,
+        seen=seen,
+        hits=state.hits.plus(jnp.where(output.prediction == rows.y, voted, 0).sum()),
+        tries=state.tries.plus(voted.sum()),
+    )
+    return state, output
+
+
+def _vote(state: BELSState, nodes: Array) -> tuple[Output, Int[Array, "heads rows"]]:
+    """Return the ensemble's prediction and each head's own."""
+    votes = state.roster.votes
+    scores = heads.scores(state.heads, state.roster.ensemble, nodes)
+    choices = voting.choices(scores, state.seen)
+    prediction, proba = voting.hard_vote(scores, choices, votes, state.seen)
+    output = Output(
+        prediction=prediction,
+        proba=proba,
+        n_heads=votes.sum(dtype=jnp.int32),
+        n_pooled=state.roster.n_pooled,
+    )
+    return output, choices
+
+
+def _accuracy(choices: Int[Array, "heads rows"], rows: Rows) -> Float[Array, " heads"]:
+    hits = jnp.where(choices == rows.y[None], rows.label_weight[None], 0).sum(axis=1)
+    return divide(hits, rows.label_weight.sum())
+
+
+LEARNER = Learner(check=check, init=init, predict=predict, step=step)

@@ -1,0 +1,21 @@
+"""The table of learners."""
+
+from typing import Any
+
+from jbels.learners import bels, bls
+from jbels.learners.protocol import Learner
+
+LEARNERS: dict[type, Learner] = {bels.BELS: bels.LEARNER, bls.BLS: bls.LEARNER}
+
+
+def learner_of(config: Any) -> Learner:
+    if type(config) not in LEARNERS:
+        known = " or ".join(f"jbels.{kind.__name__}()" for kind in LEARNERS)
+        raise TypeError(f"expected a config such as {known}, not {repr(config)[:60]}")
+    return LEARNERS[type(config)]
+
+
+def learner_of_state(state: Any) -> Learner:
+    if not hasattr(state, "config") or not hasattr(state, "key"):
+        raise TypeError(f"expected a state from jbels.init, not a {type(state).__name__}")
+    return learner_of(state.config)

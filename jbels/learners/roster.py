@@ -1,0 +1,116 @@
+"""Which of BELS's heads vote and which wait in the pool: lines 4 to 20 of Algorithm 3.
+
+A head stays in one slot for life. The ensemble and the pool are lists of slot numbers, so a
+head that moves between them copies no matrix.
+"""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int
+
+from jbels.core.pytree import record
+
+
+@record
+class Roster:
+    """Two lists of slots, longest-standing member first, each padded with `n_slots`.
+
+    Attributes:
+        ensemble: The heads that learn. The first head ever made always leads the list.
+        pool: The heads that were removed and may return.
+        newborn: The slot of the head that has learned nothing yet, or `n_slots`.
+    """
+
+    ensemble: Int[Array, "*runs max_heads"]
+    pool: Int[Array, "*runs max_pool"]
+    newborn: Int[Array, "*runs"]
+
+    @property
+    def n_slots(self) -> int:
+        return self.ensemble.shape[-1] + self.pool.shape[-1]
+
+    @property
+    def votes(self) -> Bool[Array, "*runs max_heads"]:
+        """Which places in the ensemble hold a trained head."""
+        return (self.ensemble < self.n_slots) & (self.ensemble != self.newborn[..., None])
+
+    def mask(self, slots: Array) -> Bool[Array, "*runs slots"]:
+        """Return which slots a list holds."""
+        every = jnp.arange(self.n_slots, dtype=jnp.int32)
+        return (slots[..., None] == jnp.expand_dims(every, range(slots.ndim))).any(axis=-2)
+
+    @property
+    def n_pooled(self) -> Int[Array, "*runs"]:
+        return jnp.sum(self.pool < self.n_slots, axis=-1, dtype=jnp.int32)
+
+
+def init(max_heads: int, max_pool: int) -> Roster:
+    """Return a roster with one empty head."""
+    vacant = max_heads + max_pool
+    return Roster(
+        ensemble=jnp.full(max_heads, vacant, jnp.int32).at[0].set(0),
+        pool=jnp.full(max_pool, vacant, jnp.int32),
+        newborn=jnp.int32(0),
+    )
+
+
+def revise(
+    roster: Roster,
+    weak: Bool[Array, " max_heads"],
+    test_pool: Callable[[Array], Bool[Array, " max_pool"]],
+) -> Roster:
+    """Add a head if there is room, then trade weak heads for good ones from the pool.
+
+    Args:
+        roster: The roster that predicted the last chunk.
+        weak: Which places in the ensemble did badly on it.
+        test_pool: Tells which of the first so many places in the pool did well on it.
+    """
+    ensemble, pool, vacant = roster.ensemble, roster.pool, roster.n_slots
+    max_heads, max_pool = len(ensemble), len(pool)
+    place = jnp.arange(max_heads, dtype=jnp.int32)
+
+    active = ensemble < vacant
+    adds = ~active[-1]
+    taken = jnp.zeros(vacant, bool).at[jnp.concatenate([ensemble, pool])].set(True, mode="drop")
+    newborn = jnp.where(adds & ~taken, jnp.arange(vacant, dtype=jnp.int32), vacant).min()
+    size = _count(active) + adds.astype(jnp.int32)
+
+    marked = weak & roster.votes
+    most_marked = 2 * _count(marked) > size
+    prunes = most_marked | (size == max_heads)
+    # The first head ever made and the newest marked one are spared.
+    leaves = prunes & marked & (place > 0) & (place < jnp.where(marked, place, 0).max())
+    retires = leaves & most_marked
+
+    overflow = roster.n_pooled + _count(retires) - max_pool
+    waits = (pool < vacant) & (jnp.arange(max_pool, dtype=jnp.int32) >= overflow)
+    qualifies = waits & prunes & test_pool(jnp.where(prunes, roster.n_pooled, 0))
+
+    queue = jnp.concatenate([ensemble, newborn[None], pool])
+    seat = _rank(jnp.concatenate([active & ~leaves, adds[None], qualifies]))
+    returns = qualifies & (seat[max_heads + 1 :] < max_heads)
+    # More heads may retire at once than a small pool holds.
+    excess = jnp.maximum(_count(retires) - max_pool, 0)
+    bench = _rank(jnp.concatenate([waits & ~returns, retires])) - excess
+    return Roster(
+        ensemble=_fill(max_heads, vacant, queue, seat),
+        pool=_fill(max_pool, vacant, jnp.concatenate([pool, ensemble]), bench),
+        newborn=newborn,
+    )
+
+
+def _count(mask: Array) -> Array:
+    return mask.sum(dtype=jnp.int32)
+
+
+def _rank(mask: Array) -> Array:
+    """Number the true entries from 0, and give the others -1."""
+    return jnp.where(mask, jnp.cumsum(mask, dtype=jnp.int32), 0) - 1
+
+
+def _fill(length: int, vacant: int, slots: Array, places: Array) -> Array:
+    """Return a list with `slots` at `places`, leaving out those that fall outside it."""
+    empty = jnp.full(length, vacant, jnp.int32)
+    return empty.at[places].set(slots, mode="drop", wrap_negative_indices=False)
