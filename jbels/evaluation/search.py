@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Int
-from numpy.typing import NDArray
 
 from jbels.core.checks import check_choice, check_seed
 from jbels.core.chunk import Chunk
@@ -30,7 +29,7 @@ SIZES = ((5, 5, 1), (5, 5, 50), (10, 10, 100))
 CHUNK_SIZES = (50, 20, 10, 5, 2)
 WARMUP_ROWS = 1000
 # Most steps of the search have few rows, so its heads absorb small blocks.
-BLOCK = 10
+BLOCK = 5
 
 
 def warmup_rows(n_rows: int) -> int:

@@ -19,6 +19,8 @@ from jbels.layers.least_squares import LeastSquares
 from jbels.layers.scaling import SCALINGS, Range
 
 BIAS = 0.1
+# The authors' program divides this by the largest node of the latest chunk. That shakes every
+# enhancement node from chunk to chunk, which costs accuracy.
 SHRINK = 0.8
 RHO = 1.0
 # A row to predict may lie far outside a narrow range; this keeps its scores finite.
@@ -51,7 +53,6 @@ class BroadLayer:
         mapping: The sparse weights `mu`.
         mapped_range: The range of `X mu'`.
         enhancement: The fixed random weights `Wh`.
-        gain: The factor `s` in front of `Wh`.
     """
 
     projection: Float[Array, "inputs mapped"]
@@ -60,7 +61,6 @@ class BroadLayer:
     mapping: Float[Array, "mapped inputs"]
     mapped_range: Range
     enhancement: Float[Array, "mapped_and_bias enhanced"]
-    gain: Float[Array, ""]
 
     @property
     def n_features(self) -> int:
@@ -100,7 +100,6 @@ def init(config: Settings, key: Array, n_features: int) -> BroadLayer:
         mapping=jnp.zeros((n_mapped, n_inputs)),
         mapped_range=Range.at_zero(n_mapped),
         enhancement=_orthonormal(enhancement_key, n_mapped + 1, config.n_enhancement),
-        gain=jnp.asarray(SHRINK, float),
     )
 
 
@@ -127,17 +126,14 @@ def learn(
 
     mapped = matmul(inputs, mapping.T)
     mapped_range = layer.mapped_range.including(mapped, counts)
-    mapped = mapped_range.to_unit(mapped)
-    largest = jnp.where(counts[:, None], mapped, 0).max(initial=BIAS)
     layer = dataclasses.replace(
         layer,
         projected_range=projected_range,
         decoder=decoder,
         mapping=mapping,
         mapped_range=mapped_range,
-        gain=jnp.where(counts.any(), SHRINK / largest, layer.gain),
     )
-    return layer, _enhance(layer, mapped)
+    return layer, _enhance(layer, mapped_range.to_unit(mapped))
 
 
 def _sparse_code(decoder: LeastSquares, sparsity: Array | float) -> Float[Array, "nodes inputs"]:
@@ -159,7 +155,7 @@ def _soft_threshold(a: Array, kappa: Array | float) -> Array:
 
 def _enhance(layer: BroadLayer, mapped: Array) -> Array:
     mapped = jnp.clip(mapped, -FARTHEST, FARTHEST)
-    enhanced = jnp.tanh(layer.gain * matmul(_with_bias(mapped), layer.enhancement))
+    enhanced = jnp.tanh(SHRINK * matmul(_with_bias(mapped), layer.enhancement))
     return jnp.concatenate([mapped, enhanced], axis=1)
 
 

@@ -12,7 +12,6 @@ three matrix products, and nothing is ever squared.
 
 import dataclasses
 
-import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import qr, solve_triangular
 from jaxtyping import Array, Float, Int

@@ -24,7 +24,9 @@ class Moments:
             weight=Sum.zeros(n_columns), mean=Sum.zeros(n_columns), variance=Sum.zeros(n_columns)
         )
 
-    def including(self, x: Float[Array, "rows columns"], weight: Float[Array, " rows"]) -> "Moments":
+    def including(
+        self, x: Float[Array, "rows columns"], weight: Float[Array, " rows"]
+    ) -> "Moments":
         """Merge a chunk in, by the pairwise formulas of Chan, Golub and LeVeque."""
         total = self.weight.plus(weight.sum())
         share = divide(weight.sum(), total.value)

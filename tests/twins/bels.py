@@ -44,7 +44,7 @@ class Features:
         self.t1, self.t2 = [0 for _ in groups], [0 for _ in groups]
         self.z_low, self.z_high = [np.inf for _ in groups], [-np.inf for _ in groups]
         self.mu = np.zeros(np.shape(we)).T
-        self.low, self.high, self.s = np.zeros(len(self.mu)), np.zeros(len(self.mu)), 0.8
+        self.low, self.high = np.zeros(len(self.mu)), np.zeros(len(self.mu))
 
     def learn(self, x):
         self.scaler.learn(x)
@@ -67,11 +67,10 @@ class Features:
         mapped = x @ self.mu.T
         self.low = np.minimum(self.low, mapped.min(axis=0))
         self.high = np.maximum(self.high, mapped.max(axis=0))
-        self.s = 0.8 / with_bias(to_unit(mapped, self.low, self.high)).max()
 
     def transform(self, x):
         mapped = to_unit(with_bias(self.scaler.transform(x)) @ self.mu.T, self.low, self.high)
-        return np.hstack([mapped, np.tanh(self.s * with_bias(mapped) @ self.wh)])
+        return np.hstack([mapped, np.tanh(0.8 * with_bias(mapped) @ self.wh)])
 
 
 class Head:

@@ -1,0 +1,1 @@
+"""Commands that reproduce the figures in the docs. Run each as `python -m experiments.NAME`."""

@@ -1,0 +1,43 @@
+"""`--set FIELD=VALUE`, and the process-wide settings that the command owns."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+
+BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def parse_fields(kind: type, settings: list[str]) -> dict[str, Any]:
+    """Return the config fields named by `settings`, each with the type of its default."""
+    defaults = {field.name: field.default for field in dataclasses.fields(kind)}
+    fields = {}
+    for setting in settings:
+        name, equals, text = (part.strip() for part in setting.partition("="))
+        if not equals:
+            raise ValueError(f"--set takes FIELD=VALUE, not {setting!r}")
+        if name not in defaults:
+            known = ", ".join(defaults)
+            raise ValueError(f"{kind.__name__} has no field {name!r}; its fields are {known}")
+        wanted = type(defaults[name])
+        try:
+            fields[name] = BOOLEANS[text.lower()] if wanted is bool else wanted(text)
+        except (KeyError, ValueError):
+            noun = {bool: "true or false", int: "a whole number", float: "a number"}[wanted]
+            raise ValueError(f"{name} must be {noun}, not {text!r}") from None
+    return fields
+
+
+def keep_compiled_programs() -> None:
+    """Turn JAX's compilation cache on, unless there is nowhere to write it."""
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = Path(os.environ.get("JAX_COMPILATION_CACHE_DIR") or Path(caches, "jbels", "compiled"))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -1,0 +1,82 @@
+"""The summary that `jbels run` prints for people."""
+
+import math
+
+from jbels.evaluation.report import Report
+
+MOST_CLASSES_LISTED = 10
+
+
+def print_summary(source: str, report: Report, search_seconds: float) -> None:
+    name = type(report.config).__name__
+    print(f"{name} on {source}: {report.rows:,} rows, {len(report.labels)} classes\n")
+    lines = [*_scores(report), ("", ""), *_classes(report), *_run(report, search_seconds)]
+    width = max(len(label) for label, _ in lines)
+    for label, value in lines:
+        print(f"  {label:<{width}}  {value}".rstrip())
+
+
+def _scores(report: Report) -> list[tuple[str, str]]:
+    accuracy = _percent(report.accuracy)
+    if 0 < report.warmup_rows < report.rows:
+        late = _percent(report.accuracy_after_warmup)
+        accuracy += f"  ({late} after the {report.warmup_rows:,} warm-up rows)"
+    baselines = _percent(report.no_change_accuracy), _percent(report.majority_accuracy)
+    return [
+        ("Accuracy", accuracy),
+        ("Baselines", "{} no-change, {} majority".format(*baselines)),
+        ("Kappa", f"{_number(report.kappa)}  (temporal {_number(report.kappa_temporal)})"),
+        ("Macro F1", _percent(report.macro_f1)),
+        ("Balanced accuracy", _percent(report.balanced_accuracy)),
+    ]
+
+
+def _classes(report: Report) -> list[tuple[str, str]]:
+    if len(report.labels) > MOST_CLASSES_LISTED:
+        return []
+    figures = report.labels, report.precision, report.recall, report.confusion.sum(axis=1)
+    lines = [
+        (
+            f"Class {_printable(str(label))}",
+            f"precision {_percent(precision)}, recall {_percent(recall)}, {rows:,} rows",
+        )
+        for label, precision, recall, rows in zip(*figures, strict=True)
+    ]
+    return [*lines, ("", "")]
+
+
+def _run(report: Report, search_seconds: float) -> list[tuple[str, str]]:
+    config = report.config
+    shown = ("n_groups", "group_size", "n_enhancement", "scaling", "chunk_size")
+    default = type(config)()
+    settings = [
+        f"{name}={value}"
+        for name, value in vars(config).items()
+        if name in shown or value != getattr(default, name)
+    ]
+    waits = f"{report.compile_seconds:.1f} s compiling"
+    if report.warmup_rows:
+        waits = f"{search_seconds:.1f} s searching and {waits}"
+    lines = [
+        ("Settings", " ".join(settings)),
+        ("Speed", f"{report.rows_per_second:,.0f} rows/s, after {waits}"),
+    ]
+    if report.labelled_rows < report.rows:
+        lines.append(
+            ("Without a label", f"{report.rows - report.labelled_rows:,} rows, not scored")
+        )
+    if report.skipped:
+        lines.append(("Not learned", f"{report.skipped:,} rows with NaN, infinite or huge values"))
+    return lines
+
+
+def _percent(share: float) -> str:
+    return "undefined" if math.isnan(share) else f"{share:.2%}"
+
+
+def _number(value: float) -> str:
+    return "undefined" if math.isnan(value) else f"{value:.3f}"
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else "?" for c in text[:30])

@@ -1,0 +1,26 @@
+import os
+import tempfile
+
+import jax
+import pytest
+from hypothesis import settings
+
+# Users may run JAX strictly, so the library must not rely on silent broadcasts or casts.
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    # The command line turns the compilation cache on; keep it out of the user's home.
+    folder = tempfile.TemporaryDirectory(prefix="jbels-tests-")
+    config.add_cleanup(folder.cleanup)
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
