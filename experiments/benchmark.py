@@ -34,6 +34,7 @@ def time_forest(data: Path, limit: int | None) -> Timing:
     from river.forest import ARFClassifier
 
     xs, ys = load(data, "electricity")
+    rows: list[tuple[dict, int]]
     rows = [(dict(enumerate(x)), y) for x, y in zip(xs.tolist(), ys.tolist(), strict=True)][:limit]
     forest, hits, started = ARFClassifier(seed=0), 0, time.perf_counter()
     for x, y in rows:

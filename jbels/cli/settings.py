@@ -21,7 +21,7 @@ def parse_fields(kind: type, settings: list[str]) -> dict[str, Any]:
         if name not in defaults:
             known = ", ".join(defaults)
             raise ValueError(f"{kind.__name__} has no field {name!r}; its fields are {known}")
-        wanted = type(defaults[name])
+        wanted: type = type(defaults[name])
         try:
             fields[name] = BOOLEANS[text.lower()] if wanted is bool else wanted(text)
         except (KeyError, ValueError):

@@ -1,5 +1,8 @@
 """Arithmetic that stays right in float32, on any device and over any length of stream."""
 
+import itertools
+import math
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -24,9 +27,17 @@ def divide(a: Array, b: Array) -> Array:
     return jnp.where(b > 0, a / jnp.where(b > 0, b, 1), 0)
 
 
-def normal(key: Array, shape: tuple[int, ...]) -> Array:
-    """Draw normal numbers that are the same in float32 and float64."""
-    return jax.random.normal(key, shape, jnp.float32).astype(float)
+def normals(key: Array, *shapes: tuple[int, ...]) -> list[Array]:
+    """Draw arrays of normal numbers that are the same in float32 and float64.
+
+    `key` is a state's raw key. One draw serves all the arrays, as each draw is slow to compile.
+    """
+    ends = list(itertools.accumulate(map(math.prod, shapes)))
+    draws = jax.random.normal(
+        jax.random.wrap_key_data(key, impl="threefry2x32"), (ends[-1],), jnp.float32
+    )
+    parts = jnp.split(draws.astype(float), ends[:-1])
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
 @record

@@ -3,8 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -15,6 +14,7 @@ from jaxtyping import Array, Int
 
 from jbels.core.checks import check_choice, check_seed
 from jbels.core.chunk import Chunk
+from jbels.core.compiling import compile_quickly
 from jbels.core.loops import scan_first
 from jbels.core.screening import screen
 from jbels.data.arrays import Stream, as_stream
@@ -85,19 +85,14 @@ def score_candidates(
 
     x, y = stream.block(0, n_rows)
     indices = np.array([SCALINGS.index(name) for name in scalings])
-    x64 = bool(jax.config.jax_enable_x64)
-
-    def prepare(model: BELS) -> Callable[[], Array]:
-        # A new thread does not inherit the caller's `with jax.enable_x64()`.
-        with jax.enable_x64(x64):
-            state = init(model, jax.random.key(seed), stream.n_features, len(stream.labels))
-            program = _predict_all.lower(state, x, y, indices, chunk_sizes).compile()
-        return lambda: program(state, x, y, indices)
-
-    # The sizes compile side by side but run in turn. In jaxlib 0.10, batched factorisations
-    # that run at once can take every worker thread and then wait for each other for ever.
-    with ThreadPoolExecutor() as pool:
-        predictions = [np.asarray(trial()) for trial in pool.map(prepare, models)]
+    # The largest size runs while the others compile. No two may run at once: in jaxlib 0.10,
+    # batched factorisations can then take every worker thread and wait for each other for ever.
+    predictions: list[Array] = []
+    for model in reversed(models):
+        arguments = model, jax.random.key(seed), x, y, indices
+        program = compile_quickly(_predict_all, arguments, (len(stream.labels), chunk_sizes))
+        jax.block_until_ready(predictions)
+        predictions.insert(0, program(*arguments))
 
     rows = np.flatnonzero((y >= 0) & (np.arange(len(y)) >= min(len(y) // 2, 300)))
     scored = []
@@ -113,15 +108,21 @@ def score_candidates(
     return scored
 
 
-@jax.jit(static_argnums=4)
 def _predict_all(
-    state: bels.BELSState, x: Array, y: Array, scalings: Array, chunk_sizes: tuple[int, ...]
+    model: BELS,
+    key: Array,
+    x: Array,
+    y: Array,
+    scalings: Array,
+    n_classes: int,
+    chunk_sizes: tuple[int, ...],
 ) -> Int[Array, "chunk_sizes scalings rows"]:
     """Run every candidate of one size. All chunks are padded to the longest, and masked.
 
     The scalings run side by side under `vmap`. The chunk sizes take turns, or else all of them
     would take as many steps as the smallest.
     """
+    state = init(model, key, x.shape[1], n_classes)
     offsets = jnp.arange(max(chunk_sizes))
     steps = jnp.arange(-(-len(x) // min(chunk_sizes)))
 

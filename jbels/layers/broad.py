@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jbels.core.checks import check_choice, check_count, check_number
-from jbels.core.numerics import matmul, normal
+from jbels.core.numerics import matmul, normals
 from jbels.core.pytree import record
 from jbels.layers import least_squares
 from jbels.layers.least_squares import LeastSquares
@@ -91,15 +91,15 @@ def check(config: Settings) -> None:
 
 def init(config: Settings, key: Array, n_features: int) -> BroadLayer:
     n_groups, group_size = config.n_groups, config.group_size
-    projection_key, enhancement_key = jax.random.split(key)
     n_inputs, n_mapped = n_features + 1, n_groups * group_size
+    we, wh = normals(key, (n_inputs, n_mapped), (n_mapped + 1, config.n_enhancement))
     return BroadLayer(
-        projection=2 * normal(projection_key, (n_inputs, n_mapped)) - 1,
+        projection=2 * we - 1,
         projected_range=Range.empty(n_mapped),
         decoder=least_squares.empty(group_size, n_inputs, RHO, layers=(n_groups,)),
         mapping=jnp.zeros((n_mapped, n_inputs)),
         mapped_range=Range.at_zero(n_mapped),
-        enhancement=_orthonormal(enhancement_key, n_mapped + 1, config.n_enhancement),
+        enhancement=_orthonormalise(wh),
     )
 
 
@@ -163,7 +163,8 @@ def _with_bias(x: Array) -> Array:
     return jnp.pad(x, ((0, 0), (0, 1)), constant_values=BIAS)
 
 
-def _orthonormal(key: Array, n_rows: int, n_columns: int) -> Array:
-    """Draw a matrix with orthonormal columns, or rows when it is wide."""
-    q = jnp.linalg.qr(normal(key, (max(n_rows, n_columns), min(n_rows, n_columns))))[0]
-    return q if n_rows >= n_columns else q.T
+def _orthonormalise(matrix: Array) -> Array:
+    """Make the columns orthonormal, or the rows when the matrix is wide."""
+    if matrix.shape[0] < matrix.shape[1]:
+        return _orthonormalise(matrix.T).T
+    return jnp.linalg.qr(matrix)[0]

@@ -5,7 +5,9 @@ Work is done on groups of heads, and stops after the last group that holds one.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +19,7 @@ from jbels.layers import least_squares
 from jbels.layers.least_squares import LeastSquares
 
 # Rows that a head absorbs at once. More rows make better matrix products but a dearer QR.
-BLOCK = 20
+BLOCK = 25
 # On a CPU, small heads are batched to share the cost of each call. Large ones go singly, because
 # one of them fills the cache and XLA's batched products are slower than its plain ones.
 SMALL_HEAD = 2048
@@ -69,6 +71,15 @@ def learn(
 ) -> LeastSquares:
     """Add the same weighted rows to every listed head."""
     inputs, targets = least_squares.weigh(inputs, weight), least_squares.weigh(targets, weight)
+    learn_rows: Callable = functools.partial(_learn_rows, block=block)
+    if jax.default_backend() == "cpu":
+        learn_rows = _members_in_turn(learn_rows)
+    return learn_rows(heads, slots, inputs, targets)
+
+
+def _learn_rows(
+    heads: LeastSquares, slots: Array, inputs: Array, targets: Array, block: int
+) -> LeastSquares:
     if len(inputs) <= block:
         return _absorb(heads, slots, inputs, targets)
     inputs, targets, rank = least_squares.condense(inputs, targets)
@@ -78,6 +89,33 @@ def learn(
         lambda i, heads: _absorb(heads, slots, input_blocks[i], target_blocks[i]),
         heads,
     )
+
+
+def _members_in_turn(learn_rows: Callable) -> Any:
+    """Make `vmap` lay its members' stacks end to end, and train them one member after another.
+
+    Each member then pays only for its own heads, and keeps the kernels that suit the cache.
+    """
+    wrapped = jax.custom_batching.custom_vmap(learn_rows)
+
+    @wrapped.def_vmap
+    def _(size: int, batched: list, *arguments: Any) -> tuple[LeastSquares, Any]:
+        def spread(leaf: Array, is_batched: bool) -> Array:
+            return leaf if is_batched else jnp.broadcast_to(leaf, (size, *leaf.shape))
+
+        heads, slots, inputs, targets = jax.tree.map(spread, list(arguments), list(batched))
+        shape = heads.packed.shape
+
+        def learn_member(i: Array, stack: LeastSquares) -> LeastSquares:
+            own = jnp.where(slots[i] < shape[1], slots[i] + i * shape[1], size * shape[1])
+            return wrapped(stack, own, inputs[i], targets[i])
+
+        stack = dataclasses.replace(heads, packed=heads.packed.reshape(-1, *shape[2:]))
+        stack = jax.lax.fori_loop(jnp.int32(0), jnp.int32(size), learn_member, stack)
+        heads = dataclasses.replace(heads, packed=stack.packed.reshape(shape))
+        return heads, jax.tree.map(lambda _: True, heads)
+
+    return wrapped
 
 
 def _absorb(heads: LeastSquares, slots: Array, inputs: Array, targets: Array) -> LeastSquares:

@@ -185,6 +185,8 @@ def step_as(
     # Both lists start with the same head. Taking it from the new one tells XLA that the stack
     # is read before it is written; otherwise it copies the whole stack twice a step.
     learners = state.roster.ensemble.at[0].set(revised.ensemble[0])
+    # Feature nodes are affine in the features, which bounds the rank of a chunk.
+    block = min(block, state.n_features + 1 + config.n_enhancement)
     trained = heads.learn(state.heads, learners, nodes, targets, weight, block)
 
     state = dataclasses.replace(

@@ -55,7 +55,7 @@ def init(
 def _init(config: Any, key: Array, n_features: int, n_classes: int) -> Any:
     # Plain arrays of a fixed type: a step then returns the types that it was given.
     config = jax.tree.map(lambda leaf: jnp.array(leaf, jnp.result_type(float)), config)
-    key = jax.random.bits(key, (2,), jnp.uint32)
+    key = jax.random.key_data(key)[:2]
     return learner_of(config).init(config, key, n_features, n_classes)
 
 
