@@ -25,10 +25,10 @@ def measure(n_periods: int, config: jbels.BELS) -> list[Any]:
     report = jbels.evaluate(config, xs.reshape(-1, 3), ys.ravel())
     seconds = time.perf_counter() - started - report.compile_seconds
     own = (xs.nbytes + ys.nbytes + report.predictions.nbytes) / 2**20
-    memory = peak_megabytes() - own
+    memory = f"{peak_megabytes():.0f}", f"{own:.0f}"
     tenths = (report.predictions == ys.ravel()).reshape(10, -1).mean(axis=1)
     finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(report.state))
-    return [f"{report.rows:,}", seconds, f"{memory:.0f}", 100 * tenths[1], 100 * tenths[-1], finite]
+    return [f"{report.rows:,}", seconds, *memory, 100 * tenths[1], 100 * tenths[-1], finite]
 
 
 if __name__ == "__main__":
@@ -39,7 +39,7 @@ if __name__ == "__main__":
     given = options.parse_args()
     config = jbels.BELS(n_enhancement=given.n_enhancement, chunk_size=given.chunk_size)
     print_table(
-        ["Rows", "Seconds", "MB beyond the rows", "Second tenth", "Last tenth", "Finite"],
+        ["Rows", "Seconds", "Peak MB", "MB of rows", "Second tenth", "Last tenth", "Finite"],
         (
             in_new_process(measure, max(rows // PERIOD, 1), config)
             for rows in (given.rows // 10, given.rows)

@@ -4,22 +4,28 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jbels import aoselm
     from jbels.core.chunk import Chunk, Output, chunked
     from jbels.evaluation.prequential import evaluate
     from jbels.evaluation.report import Report
     from jbels.evaluation.search import select
+    from jbels.learners.aoselm import AOSELM
     from jbels.learners.bels import BELS
     from jbels.learners.bls import BLS
     from jbels.learners.functional import init, predict, scan, step, update
+    from jbels.learners.growth import grow
 
 __all__ = [
+    "AOSELM",
     "BELS",
     "BLS",
     "Chunk",
     "Output",
     "Report",
+    "aoselm",
     "chunked",
     "evaluate",
+    "grow",
     "init",
     "predict",
     "scan",
@@ -34,6 +40,8 @@ _HOMES = {
     "evaluation.prequential": ("evaluate",),
     "evaluation.report": ("Report",),
     "evaluation.search": ("select",),
+    "learners.aoselm": ("AOSELM",),
+    "learners.growth": ("grow",),
     "learners.bels": ("BELS",),
     "learners.bls": ("BLS",),
     "learners.functional": ("init", "predict", "scan", "step", "update"),
@@ -41,6 +49,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "aoselm":
+        return importlib.import_module("jbels.aoselm")
     for module, names in _HOMES.items():
         if name in names:
             globals()[name] = getattr(importlib.import_module(f"jbels.{module}"), name)

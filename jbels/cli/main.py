@@ -20,7 +20,7 @@ def run(
         str, typer.Argument(metavar="SOURCE", help="A CSV or CSV.gz file, or the generator 'sea'.")
     ],
     model: Annotated[
-        Literal["auto", "bels", "bls"],
+        Literal["auto", "bels", "aoselm", "bls"],
         typer.Option(
             help="'auto' is the best learner for the task; its choice may change between releases."
         ),
@@ -29,6 +29,10 @@ def run(
         str | None,
         typer.Option(metavar="COLUMN", help="The column to predict.  [default: the last]"),
     ] = None,
+    task: Annotated[
+        Literal["classification", "regression"],
+        typer.Option(help="Whether the target is a class or a quantity."),
+    ] = "classification",
     settings: Annotated[
         list[str] | None,
         typer.Option(
@@ -50,13 +54,14 @@ def run(
         Path | None, typer.Option(metavar="FILE", help="Write each row's prediction to a CSV file.")
     ] = None,
 ) -> None:
-    """Predict each chunk of a stream, then learn from it, and report the accuracy."""
+    """Predict each chunk of a stream, then learn from it, and report how that went."""
     from jbels.cli.run import run_command
 
     run_command(
         source=source,
         model=model,
         target=target,
+        task=task,
         settings=settings or [],
         seed=seed,
         limit=limit,

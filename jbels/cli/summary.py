@@ -1,19 +1,27 @@
 """The summary that `jbels run` prints for people."""
 
 import math
+import textwrap
 
 from jbels.evaluation.report import Report
 
 MOST_CLASSES_LISTED = 10
+MOST_ROWS_LISTED = 12
 
 
 def print_summary(source: str, report: Report, search_seconds: float) -> None:
     name = type(report.config).__name__
-    print(f"{name} on {source}: {report.rows:,} rows, {len(report.labels)} classes\n")
-    lines = [*_scores(report), ("", ""), *_classes(report), *_run(report, search_seconds)]
+    if report.task == "regression":
+        print(f"{name} on {source}: {report.rows:,} rows, regression\n")
+        lines = [*_errors(report), ("", "")]
+    else:
+        print(f"{name} on {source}: {report.rows:,} rows, {len(report.labels)} classes\n")
+        lines = [*_scores(report), ("", ""), *_classes(report)]
+    lines += [*_drifts(report), *_run(report, search_seconds)]
     width = max(len(label) for label, _ in lines)
     for label, value in lines:
-        print(f"  {label:<{width}}  {value}".rstrip())
+        indent = f"  {label:<{width}}  "
+        print(textwrap.fill(value, 100, initial_indent=indent, subsequent_indent=" " * len(indent)))
 
 
 def _scores(report: Report) -> list[tuple[str, str]]:
@@ -29,6 +37,31 @@ def _scores(report: Report) -> list[tuple[str, str]]:
         ("Macro F1", _percent(report.macro_f1)),
         ("Balanced accuracy", _percent(report.balanced_accuracy)),
     ]
+
+
+def _errors(report: Report) -> list[tuple[str, str]]:
+    return [
+        ("MAE", f"{report.mae:.6g}  (last value {report.last_value_mae:.6g})"),
+        ("RMSE", f"{report.rmse:.6g}  (last value {report.last_value_rmse:.6g})"),
+        ("R2", f"{_number(report.r2)}  (last value {_number(report.last_value_r2)})"),
+    ]
+
+
+def _drifts(report: Report) -> list[tuple[str, str]]:
+    if not getattr(report.config, "detect_drift", False):
+        return []
+    changes = zip(report.drifts, report.concepts, strict=True)
+    return [
+        ("Warnings", _listed([f"row {row}" for row in report.warnings])),
+        ("Drifts", _listed([f"row {row} to concept {concept}" for row, concept in changes])),
+        ("", ""),
+    ]
+
+
+def _listed(items: list[str]) -> str:
+    rest = len(items) - MOST_ROWS_LISTED
+    more = f", and {rest:,} more (--json has all)" if rest > 0 else ""
+    return ", ".join(items[:MOST_ROWS_LISTED]) + more or "none"
 
 
 def _classes(report: Report) -> list[tuple[str, str]]:
@@ -47,7 +80,7 @@ def _classes(report: Report) -> list[tuple[str, str]]:
 
 def _run(report: Report, search_seconds: float) -> list[tuple[str, str]]:
     config = report.config
-    shown = ("n_groups", "group_size", "n_enhancement", "scaling", "chunk_size")
+    shown = ("n_groups", "group_size", "n_enhancement", "n_hidden", "scaling", "chunk_size")
     default = type(config)()
     settings = [
         f"{name}={value}"

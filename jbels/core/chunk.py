@@ -1,11 +1,22 @@
 """What goes into a step and what comes out of it."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from jbels.core.checks import check_count
+from jbels.core.loops import split
 from jbels.core.pytree import record
+
+
+class Shape(NamedTuple):
+    """The data that a state is made for. Its outputs are classes, or targets in regression."""
+
+    n_features: int
+    n_outputs: int
+    regression: bool = False
 
 
 @record
@@ -15,7 +26,8 @@ class Chunk:
     Attributes:
         x: Features, of shape `(rows, n_features)`.
         y: Class indices, of shape `(rows,)`. A row with -1 has no label: it is predicted and
-            the feature layer learns from it, but the output layers do not.
+            the feature layer learns from it, but the output layers do not. In regression,
+            targets of shape `(rows, n_targets)`, or `(rows,)` for one; NaN means no label.
         weight: How many rows each row counts for. The default is 1.
         mask: False for rows that only pad the chunk, whatever they hold.
     """
@@ -31,19 +43,25 @@ class Output:
     """The predictions for a chunk, and what the learner has to say about it.
 
     Attributes:
-        prediction: The class index of each row.
-        proba: Class probabilities; each row sums to 1.
+        prediction: The class index of each row, or in regression its `n_targets` values.
+        proba: Class probabilities; each row sums to 1. `None` in regression.
         skipped: How many rows could not be learned, for a feature that is NaN, infinite or
             beyond 1e15, a label that is no class, or a weight that is negative or not finite.
         n_heads: How many heads voted (BELS only).
         n_pooled: How many heads waited in the pool (BELS only).
+        concept: The concept that predicted (AOS-ELM only).
+        warning: True at the row after which the loss looked too high (AOS-ELM only).
+        drift: True at the row after which another concept took over (AOS-ELM only).
     """
 
-    prediction: Int[Array, "*chunks rows"]
-    proba: Float[Array, "*chunks rows classes"]
+    prediction: Array
+    proba: Float[Array, "*chunks rows classes"] | None = None
     skipped: Int[Array, "*chunks"] | None = None
     n_heads: Int[Array, "*chunks"] | None = None
     n_pooled: Int[Array, "*chunks"] | None = None
+    concept: Int[Array, "*chunks"] | None = None
+    warning: Bool[Array, "*chunks rows"] | None = None
+    drift: Bool[Array, "*chunks rows"] | None = None
 
 
 @record
@@ -53,14 +71,14 @@ class Rows:
     Attributes:
         x: Features; 0 where `missing`.
         missing: True for the entries of `x` that held no usable number.
-        y: Class indices; 0 for rows without a label.
+        y: Class indices, or targets of shape `(rows, n_targets)`; 0 for rows without a label.
         weight: The weight for layers that need no label; 0 for padding and skipped rows.
         label_weight: The same, and also 0 for rows without a label.
     """
 
     x: Float[Array, "rows features"]
     missing: Bool[Array, "rows features"]
-    y: Int[Array, " rows"]
+    y: Array
     weight: Float[Array, " rows"]
     label_weight: Float[Array, " rows"]
 
@@ -75,14 +93,12 @@ def chunked(xs: ArrayLike, ys: ArrayLike, size: int, *, weight: ArrayLike | None
     x = jnp.asarray(xs)
     if x.ndim != 2:
         raise ValueError(f"xs must have shape (rows, features), not {x.shape}")
-    n_chunks = -(-len(x) // size)
 
     def cut(name: str, values: ArrayLike) -> Array:
         column = jnp.asarray(values)
         if column.shape[:1] != x.shape[:1]:
             raise ValueError(f"xs has {len(x)} rows, but {name} has shape {column.shape}")
-        padding = [(0, n_chunks * size - len(x))] + [(0, 0)] * (column.ndim - 1)
-        return jnp.pad(column, padding).reshape(n_chunks, size, *column.shape[1:])
+        return split(column, size)
 
     return Chunk(
         x=cut("xs", x),

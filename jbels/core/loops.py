@@ -49,3 +49,10 @@ def scan_first(
     shapes = jax.eval_shape(step, carry, item(0))[1]
     results = jax.tree.map(lambda leaf: jnp.zeros((length, *leaf.shape), leaf.dtype), shapes)
     return jax.lax.fori_loop(0, count, body, (carry, results))
+
+
+def split(rows: Array, size: int, padding: int = 0) -> Array:
+    """Cut the first axis into pieces of `size`, filling the last with `padding`."""
+    widths = [(0, -len(rows) % size)] + [(0, 0)] * (rows.ndim - 1)
+    padded = jnp.pad(rows, widths, constant_values=jnp.asarray(padding, rows.dtype))
+    return padded.reshape(len(padded) // size, size, *rows.shape[1:])

@@ -21,5 +21,5 @@ def record(cls: type[T]) -> type[T]:
 
 
 def choose(condition: jax.Array, new: T, old: T) -> T:
-    """Return `new` where the scalar `condition` holds, else `old`, leaf by leaf."""
+    """Return `new` where `condition` holds, else `old`, leaf by leaf."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 OFFSET_OVER_SPREAD = 1e4
 
 
-def read_csv(path: Path, target: str | None, limit: int | None) -> tuple[NDArray, NDArray]:
-    """Return float64 features and the labels; an empty label is `None`.
+def read_csv(
+    path: Path, target: str | None, regression: bool, limit: int | None
+) -> tuple[NDArray, NDArray]:
+    """Return float64 features and the labels; an empty label is `None`, or NaN in regression.
 
     Raises:
         ValueError: With a message that names the file and, where there is one, line and column.
@@ -26,8 +28,12 @@ def read_csv(path: Path, target: str | None, limit: int | None) -> tuple[NDArray
         for batch in _batches(path, len(names), has_header):
             batch = batch.slice(0, None if limit is None else limit - n_rows)
             columns = [pc.utf8_trim_whitespace(column) for column in batch.columns]
-            labels.append(columns.pop(target_index))
             first_line = n_rows + 1 + has_header
+            label = columns.pop(target_index)
+            if regression:
+                label = pc.if_else(pc.equal(label, ""), "nan", label)
+                label = _numbers(label, names[target_index], first_line)
+            labels.append(label)
             feature_names = names[:target_index] + names[target_index + 1 :]
             pairs = zip(columns, feature_names, strict=True)
             features.append(np.column_stack([_numbers(*pair, first_line) for pair in pairs]))
@@ -38,7 +44,8 @@ def read_csv(path: Path, target: str | None, limit: int | None) -> tuple[NDArray
             raise ValueError("there is a header but no rows")
     except (OSError, ValueError) as error:
         raise ValueError(f"{path}: {error}") from None
-    return _without_large_offsets(np.concatenate(features)), _labels(pa.chunked_array(labels))
+    ys = np.concatenate(labels) if regression else _labels(pa.chunked_array(labels))
+    return _without_large_offsets(np.concatenate(features)), ys
 
 
 def _header(path: Path) -> tuple[list[str], bool]:

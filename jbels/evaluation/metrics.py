@@ -1,4 +1,4 @@
-"""Classification metrics, accumulated block by block in memory that does not grow."""
+"""Metrics, accumulated block by block in memory that does not grow."""
 
 import math
 
@@ -74,6 +74,36 @@ class Scores:
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that occurred."""
         return _defined_mean(self.recall)
+
+
+class Errors:
+    """Regression errors. With several targets, each figure is the mean of theirs."""
+
+    def __init__(self, n_targets: int) -> None:
+        self.rows = 0
+        self.absolute, self.squared, self.mean, self.scatter = np.zeros((4, n_targets))
+
+    def add(self, y: NDArray[np.float64], prediction: NDArray[np.floating]) -> None:
+        if len(y) == 0:
+            return
+        shift, share = y.mean(axis=0) - self.mean, len(y) / (self.rows + len(y))
+        self.scatter += len(y) * y.var(axis=0) + self.rows * share * shift**2
+        self.mean += share * shift
+        self.absolute += np.abs(y - prediction).sum(axis=0)
+        self.squared += np.square(y - prediction).sum(axis=0)
+        self.rows += len(y)
+
+    @property
+    def mae(self) -> float:
+        return ratio(self.absolute.mean(), self.rows)
+
+    @property
+    def rmse(self) -> float:
+        return ratio(np.sqrt(self.squared).mean(), math.sqrt(self.rows))
+
+    @property
+    def r2(self) -> float:
+        return 1 - _defined_mean(_ratios(self.squared, self.scatter))
 
 
 class Window:

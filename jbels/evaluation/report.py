@@ -8,12 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+def _nothing() -> NDArray:
+    return np.zeros(0)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Report:
     """What `jbels.evaluate` returns. Shares run from 0 to 1, and an undefined one is NaN.
 
+    Figures that belong to the other task are NaN, or empty.
+
     Attributes:
         config: The learner's config.
+        task: `"classification"` or `"regression"`.
         state: The learner after the last row. Its class indices point into `labels`.
         labels: The classes, in the order of `confusion`, `precision` and `recall`.
         predictions: Each row's prediction, made before its label was seen.
@@ -28,37 +35,57 @@ class Report:
         majority_accuracy: The accuracy of the most frequent label so far.
         window_rows: Up to about 2,000 evenly spread points of the stream, as rows read.
         window_accuracy: The accuracy over the sliding window that ends at each of them.
+        mae: The mean absolute error; with `rmse` and `r2`, a mean over the targets.
+        last_value_mae: With its two fellows, the errors of repeating the last target.
+        window_mae: The mean absolute error over the same windows.
+        warnings: The rows, counted from 0, after which the learner warned of a drift.
+        drifts: The rows after which it changed to another concept.
+        concepts: The concept that took over at each of `drifts`. The first concept is 0.
         rows_per_second: The speed of predicting and learning alone.
         compile_seconds: The time spent compiling.
     """
 
     config: Any
+    task: str
     state: Any
-    labels: NDArray
     predictions: NDArray
     rows: int
     labelled_rows: int
     skipped: int
-    accuracy: float
-    warmup_rows: int
-    accuracy_after_warmup: float
-    kappa: float
-    kappa_temporal: float
-    macro_f1: float
-    balanced_accuracy: float
-    confusion: NDArray[np.int64]
-    precision: NDArray[np.float64]
-    recall: NDArray[np.float64]
-    no_change_accuracy: float
-    majority_accuracy: float
     window_rows: NDArray[np.int64]
-    window_accuracy: NDArray[np.float64]
     rows_per_second: float
     compile_seconds: float
 
+    labels: NDArray = dataclasses.field(default_factory=_nothing)
+    accuracy: float = math.nan
+    warmup_rows: int = 0
+    accuracy_after_warmup: float = math.nan
+    kappa: float = math.nan
+    kappa_temporal: float = math.nan
+    macro_f1: float = math.nan
+    balanced_accuracy: float = math.nan
+    confusion: NDArray[np.int64] = dataclasses.field(default_factory=_nothing)
+    precision: NDArray[np.float64] = dataclasses.field(default_factory=_nothing)
+    recall: NDArray[np.float64] = dataclasses.field(default_factory=_nothing)
+    no_change_accuracy: float = math.nan
+    majority_accuracy: float = math.nan
+    window_accuracy: NDArray[np.float64] = dataclasses.field(default_factory=_nothing)
+
+    mae: float = math.nan
+    rmse: float = math.nan
+    r2: float = math.nan
+    last_value_mae: float = math.nan
+    last_value_rmse: float = math.nan
+    last_value_r2: float = math.nan
+    window_mae: NDArray[np.float64] = dataclasses.field(default_factory=_nothing)
+
+    warnings: NDArray[np.int64]
+    drifts: NDArray[np.int64]
+    concepts: NDArray[np.int64]
+
     def to_dict(self) -> dict[str, Any]:
         """Return the figures and the config as plain JSON values; NaN becomes `None`."""
-        bulky = ("config", "state", "predictions", "window_rows", "window_accuracy")
+        bulky = ("config", "state", "predictions", "window_rows", "window_accuracy", "window_mae")
         names = [field.name for field in dataclasses.fields(self) if field.name not in bulky]
         figures = {name: _plain(getattr(self, name)) for name in names}
         config = {name: _plain(value) for name, value in vars(self.config).items()}
@@ -66,6 +93,8 @@ class Report:
 
     def __repr__(self) -> str:
         shown = ("accuracy", "kappa", "kappa_temporal", "no_change_accuracy")
+        if self.task == "regression":
+            shown = ("mae", "rmse", "r2", "last_value_mae")
         figures = ", ".join(f"{name}={getattr(self, name):.4f}" for name in shown)
         return f"Report({type(self.config).__name__}, rows={self.rows}, {figures})"
 

@@ -23,6 +23,7 @@ from jbels.layers.scaling import SCALINGS
 from jbels.learners import bels
 from jbels.learners.bels import BELS
 from jbels.learners.functional import init
+from jbels.learners.protocol import shape_of
 
 # Each axis runs from its cheapest choice to its dearest, and the first candidate wins a tie.
 SIZES = ((5, 5, 1), (5, 5, 50), (10, 10, 100))
@@ -84,13 +85,15 @@ def score_candidates(
             models.append(model)
 
     x, y = stream.block(0, n_rows)
+    with np.errstate(over="ignore"):
+        x = x.astype(jnp.result_type(float))
     indices = np.array([SCALINGS.index(name) for name in scalings])
     # The largest size runs while the others compile. No two may run at once: in jaxlib 0.10,
     # batched factorisations can then take every worker thread and wait for each other for ever.
     predictions: list[Array] = []
     for model in reversed(models):
         arguments = model, jax.random.key(seed), x, y, indices
-        program = compile_quickly(_predict_all, arguments, (len(stream.labels), chunk_sizes))
+        program = compile_quickly(_predict_all, arguments, (stream.n_outputs, chunk_sizes))
         jax.block_until_ready(predictions)
         predictions.insert(0, program(*arguments))
 
@@ -101,7 +104,7 @@ def score_candidates(
         np.reshape(predictions, (-1, len(y))),
         strict=True,
     ):
-        scores = Scores(len(stream.labels))
+        scores = Scores(stream.n_outputs)
         scores.add(y[rows], predicted[rows])
         config = dataclasses.replace(model, chunk_size=chunk_size, scaling=scaling)
         scored.append((config, getattr(scores, metric)))
@@ -130,7 +133,7 @@ def _predict_all(
         def step(state: bels.BELSState, i: Array) -> tuple[bels.BELSState, Array]:
             index = i * chunk_size + offsets
             chunk = Chunk(x=x[index], y=y[index], mask=(offsets < chunk_size) & (index < len(x)))
-            rows, _ = screen(chunk, state.n_features, state.n_classes)
+            rows, _ = screen(chunk, shape_of(state))
             state, output = bels.step_as(state, rows, scaling, chunk_size, BLOCK)
             return state, output.prediction
 

@@ -103,6 +103,23 @@ def init(config: Settings, key: Array, n_features: int) -> BroadLayer:
     )
 
 
+def grow(layer: BroadLayer, key: Array, n_features: int, refitted: bool) -> BroadLayer:
+    """Add features that have been 0 so far.
+
+    A layer that is `refitted` finds their weights `mu` with its next chunk. A frozen one never
+    would, and gets random weights of the size of each node's others.
+    """
+    old, n_mapped = layer.n_features, len(layer.mapping)
+    we, mu = normals(key, (n_features - old, n_mapped), (n_mapped, n_features - old))
+    size = 0 if refitted else jnp.sqrt(jnp.mean(layer.mapping[:, :old] ** 2, axis=1, keepdims=True))
+    return dataclasses.replace(
+        layer,
+        projection=jnp.vstack([layer.projection[:old], 2 * we - 1, layer.projection[old:]]),
+        decoder=least_squares.with_outputs(layer.decoder, n_features - old, before=old),
+        mapping=jnp.hstack([layer.mapping[:, :old], size * mu, layer.mapping[:, old:]]),
+    )
+
+
 def transform(layer: BroadLayer, x: Float[Array, "rows features"]) -> Float[Array, "rows nodes"]:
     """Return `A = [Z, H]`."""
     return _enhance(layer, layer.mapped_range.to_unit(matmul(_with_bias(x), layer.mapping.T)))

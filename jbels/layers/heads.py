@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jbels.core.loops import repeat_at_least
+from jbels.core.loops import repeat_at_least, split
 from jbels.core.numerics import matmul
 from jbels.layers import least_squares
 from jbels.layers.least_squares import LeastSquares
@@ -46,7 +46,7 @@ def test_first(
     if len(slots) == 0:
         return jnp.zeros(0, bool)
     size = min(SCORING_GROUP, len(slots))
-    groups = _split(slots, size)
+    groups = split(slots, size)
     passed = repeat_at_least(
         -(-count // size),
         lambda i, passed: passed.at[i].set(test(groups[i])),
@@ -83,7 +83,7 @@ def _learn_rows(
     if len(inputs) <= block:
         return _absorb(heads, slots, inputs, targets)
     inputs, targets, rank = least_squares.condense(inputs, targets)
-    input_blocks, target_blocks = _split(inputs, block), _split(targets, block)
+    input_blocks, target_blocks = split(inputs, block), split(targets, block)
     return repeat_at_least(
         -(-rank // block),
         lambda i, heads: _absorb(heads, slots, input_blocks[i], target_blocks[i]),
@@ -123,7 +123,7 @@ def _absorb(heads: LeastSquares, slots: Array, inputs: Array, targets: Array) ->
     size = len(slots)
     if jax.default_backend() == "cpu":
         size = min(size, SMALL_GROUP if height * width <= SMALL_HEAD else 1)
-    groups = _split(slots, size, padding=n_slots)
+    groups = split(slots, size, padding=n_slots)
 
     def absorb_head(packed: Array) -> Array:
         head = dataclasses.replace(heads, packed=packed)
@@ -140,9 +140,3 @@ def _absorb(heads: LeastSquares, slots: Array, inputs: Array, targets: Array) ->
     n_groups = -(-jnp.sum(slots < n_slots, dtype=jnp.int32) // size)
     packed = repeat_at_least(n_groups, absorb_single if size == 1 else absorb_group, heads.packed)
     return dataclasses.replace(heads, packed=packed)
-
-
-def _split(rows: Array, size: int, padding: int = 0) -> Array:
-    """Cut the first axis into pieces of `size`, filling the last with `padding`."""
-    widths = [(0, -len(rows) % size)] + [(0, 0)] * (rows.ndim - 1)
-    return jnp.pad(rows, widths, constant_values=padding).reshape(-1, size, *rows.shape[1:])

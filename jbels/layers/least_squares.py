@@ -65,6 +65,13 @@ def empty(
     return LeastSquares(packed=jnp.broadcast_to(packed, layers + packed.shape), n_nodes=n_nodes)
 
 
+def with_outputs(layer: LeastSquares, count: int, before: int | None = None) -> LeastSquares:
+    """Add `count` outputs whose targets have all been 0, at the end or `before` an output."""
+    place = layer.packed.shape[-2] if before is None else layer.n_nodes + before
+    packed = jnp.insert(layer.packed, jnp.full(count, place), 0, axis=-2)
+    return dataclasses.replace(layer, packed=packed)
+
+
 def learn(
     layer: LeastSquares,
     inputs: Float[Array, "rows nodes"],

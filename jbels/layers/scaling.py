@@ -1,10 +1,12 @@
 """Running scalings of a stream's columns."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jbels.core.numerics import Sum, divide, matmul
-from jbels.core.pytree import record
+from jbels.core.pytree import record, static
+from jbels.core.screening import LARGEST
 
 SCALINGS = ("none", "row", "standard")
 CLIP = 5.0
@@ -44,6 +46,10 @@ class Moments:
             ),
         )
 
+    def widened(self, n_columns: int) -> "Moments":
+        """Add columns that have seen no rows."""
+        return jax.tree.map(lambda sums: jnp.pad(sums, (0, n_columns - len(sums))), self)
+
     def standardise(self, x: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
         """Return clipped z-scores; a column with no spread gives 0."""
         deviation = jnp.sqrt(jnp.maximum(self.variance.value, 0))
@@ -77,15 +83,38 @@ class Range:
         return divide(x - self.low[None], (self.high - self.low)[None])
 
 
-def standardise_rows(x: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
-    """Give each row mean 0 and deviation 1 across its columns; a constant row gives 0."""
-    x = x - x[:, :1]
-    centred = x - x.mean(axis=1, keepdims=True)
-    return divide(centred, jnp.sqrt(jnp.mean(centred**2, axis=1, keepdims=True)))
+def standardise_rows(x: Float[Array, "rows columns"], width: int) -> Float[Array, "rows columns"]:
+    """Give the first `width` columns of each row mean 0 and deviation 1; constant rows give 0.
+
+    Later columns, which a model has grown, are only divided by that deviation. So zeros in them
+    stay zeros and leave the rest of the row as it was.
+    """
+    shifted = x[:, :width] - x[:, :1]
+    centred = shifted - shifted.mean(axis=1, keepdims=True)
+    deviation = jnp.sqrt(jnp.mean(centred**2, axis=1, keepdims=True))
+    grown = jnp.clip(divide(x[:, width:], deviation), -LARGEST, LARGEST)
+    return jnp.concatenate([divide(centred, deviation), grown], axis=1)
 
 
-def scale(scaling: int | Array, moments: Moments, x: Array, missing: Array) -> Array:
-    """Apply `SCALINGS[scaling]`; missing entries give 0. The index may be traced."""
-    options = [x, standardise_rows(x), moments.standardise(x)]
-    scaled = options[scaling] if isinstance(scaling, int) else jnp.stack(options)[scaling]
-    return jnp.where(missing, 0, scaled)
+@record
+class Scaler:
+    """What the three `SCALINGS` need: the columns' moments, and how many there were at first."""
+
+    moments: Moments
+    width: int = static()
+
+    @staticmethod
+    def empty(n_columns: int) -> "Scaler":
+        return Scaler(moments=Moments.empty(n_columns), width=n_columns)
+
+    def including(self, x: Array, weight: Array) -> "Scaler":
+        return Scaler(moments=self.moments.including(x, weight), width=self.width)
+
+    def widened(self, n_columns: int) -> "Scaler":
+        return Scaler(moments=self.moments.widened(n_columns), width=self.width)
+
+    def scale(self, scaling: int | Array, x: Array, missing: Array) -> Array:
+        """Apply `SCALINGS[scaling]`; missing entries give 0. The index may be traced."""
+        options = [x, standardise_rows(x, self.width), self.moments.standardise(x)]
+        scaled = options[scaling] if isinstance(scaling, int) else jnp.stack(options)[scaling]
+        return jnp.where(missing, 0, scaled)

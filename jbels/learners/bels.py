@@ -12,13 +12,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jbels.core.checks import check_count, check_number, check_ridge
-from jbels.core.chunk import Output, Rows
+from jbels.core.chunk import Output, Rows, Shape
 from jbels.core.numerics import Sum, divide
 from jbels.core.pytree import choose, record, static
 from jbels.layers import broad, heads, least_squares, voting
 from jbels.layers.broad import BroadLayer
 from jbels.layers.least_squares import LeastSquares
-from jbels.layers.scaling import SCALINGS, Moments, scale
+from jbels.layers.scaling import SCALINGS, Scaler
 from jbels.learners import roster
 from jbels.learners.protocol import Learner
 from jbels.learners.roster import Roster
@@ -63,7 +63,6 @@ class BELSState:
     """What BELS has learned. The properties give the paper's matrices, with a head per slot.
 
     Attributes:
-        moments: The columns' running moments, kept for `scaling="standard"`.
         seen: The classes that have occurred.
         hits: The weight of the rows that the ensemble got right.
         tries: The weight of the rows that it voted on.
@@ -71,7 +70,7 @@ class BELSState:
 
     config: BELS
     key: Array
-    moments: Moments
+    scaler: Scaler
     features: BroadLayer
     heads: LeastSquares
     roster: Roster
@@ -86,6 +85,10 @@ class BELSState:
     @property
     def n_classes(self) -> int:
         return self.seen.shape[-1]
+
+    @property
+    def n_targets(self) -> None:
+        return None
 
     @property
     def active(self) -> Bool[Array, " slots"]:
@@ -122,24 +125,37 @@ def check(config: BELS) -> None:
     check_number("pool_threshold", config.pool_threshold, 0, 1)
 
 
-def init(config: BELS, key: Array, n_features: int, n_classes: int) -> BELSState:
-    features = broad.init(config, key, n_features)
+def init(config: BELS, key: Array, shape: Shape) -> BELSState:
+    features = broad.init(config, key, shape.n_features)
     n_slots = config.max_heads + config.max_pool
     return BELSState(
         config=config,
         key=key,
-        moments=Moments.empty(n_features),
+        scaler=Scaler.empty(shape.n_features),
         features=features,
-        heads=least_squares.empty(features.n_nodes, n_classes, config.ridge, layers=(n_slots,)),
+        heads=least_squares.empty(
+            features.n_nodes, shape.n_outputs, config.ridge, layers=(n_slots,)
+        ),
         roster=roster.init(config.max_heads, config.max_pool),
-        seen=jnp.zeros(n_classes, bool),
+        seen=jnp.zeros(shape.n_outputs, bool),
         hits=Sum.zeros(),
         tries=Sum.zeros(),
     )
 
 
+def grow(state: BELSState, key: Array, shape: Shape, config: BELS) -> BELSState:
+    new_classes = shape.n_outputs - state.n_classes
+    return dataclasses.replace(
+        state,
+        scaler=state.scaler.widened(shape.n_features),
+        features=broad.grow(state.features, key, shape.n_features, refitted=True),
+        heads=least_squares.with_outputs(state.heads, new_classes),
+        seen=jnp.pad(state.seen, (0, new_classes)),
+    )
+
+
 def predict(state: BELSState, x: Array, missing: Array) -> Output:
-    scaled = scale(SCALINGS.index(state.config.scaling), state.moments, x, missing)
+    scaled = state.scaler.scale(SCALINGS.index(state.config.scaling), x, missing)
     return _vote(state, broad.transform(state.features, scaled))[0]
 
 
@@ -158,7 +174,7 @@ def step_as(
     config, weight = state.config, rows.label_weight
 
     # Test: the ensemble votes, and each head is judged.
-    nodes = broad.transform(state.features, scale(scaling, state.moments, rows.x, rows.missing))
+    nodes = broad.transform(state.features, state.scaler.scale(scaling, rows.x, rows.missing))
     output, choices = _vote(state, nodes)
     delta = jnp.where(chunk_size == 2, 0.5, divide(state.hits.value, state.tries.value))
     weak = _accuracy(choices, rows) < delta
@@ -176,10 +192,10 @@ def step_as(
     voted = jnp.where(state.roster.votes.any(), weight, 0)
 
     # Train: the feature layer, then every head that was in the ensemble for this chunk.
-    moments = state.moments
+    scaler = state.scaler
     if not isinstance(scaling, int) or SCALINGS[scaling] == "standard":
-        moments = moments.including(rows.x, rows.weight)
-    scaled = scale(scaling, moments, rows.x, rows.missing)
+        scaler = scaler.including(rows.x, rows.weight)
+    scaled = scaler.scale(scaling, rows.x, rows.missing)
     features, nodes = broad.learn(state.features, scaled, rows.weight, config.sparsity)
     targets, seen = voting.one_hot(rows.y, weight, state.seen)
     # Both lists start with the same head. Taking it from the new one tells XLA that the stack
@@ -191,7 +207,7 @@ def step_as(
 
     state = dataclasses.replace(
         state,
-        moments=moments,
+        scaler=scaler,
         features=features,
         heads=heads.reset(trained, revised.newborn, config.ridge),
         roster=revised,
@@ -222,4 +238,4 @@ def _accuracy(choices: Int[Array, "heads rows"], rows: Rows) -> Float[Array, " h
     return divide(hits, rows.label_weight.sum())
 
 
-LEARNER = Learner(check=check, init=init, predict=predict, step=step)
+LEARNER = Learner(check=check, init=init, predict=predict, step=step, grow=grow)

@@ -10,13 +10,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jbels.core.checks import check_count, check_ridge
-from jbels.core.chunk import Output, Rows
+from jbels.core.chunk import Output, Rows, Shape
 from jbels.core.numerics import matmul
 from jbels.core.pytree import choose, record, static
 from jbels.layers import broad, least_squares, voting
 from jbels.layers.broad import BroadLayer
 from jbels.layers.least_squares import LeastSquares
-from jbels.layers.scaling import SCALINGS, Moments, scale
+from jbels.layers.scaling import SCALINGS, Scaler
 from jbels.learners.protocol import Learner
 
 
@@ -38,13 +38,14 @@ class BLSState:
     """What BLS has learned.
 
     Attributes:
-        frozen: Whether the first chunk has fixed `moments` and `features`.
+        frozen: Whether the first chunk has fixed `features`. It fixes the scaling too, as
+            does the first chunk of a column that is added later.
         seen: The classes that have occurred.
     """
 
     config: BLS
     key: Array
-    moments: Moments
+    scaler: Scaler
     features: BroadLayer
     frozen: Bool[Array, ""]
     head: LeastSquares
@@ -57,6 +58,10 @@ class BLSState:
     @property
     def n_classes(self) -> int:
         return self.seen.shape[-1]
+
+    @property
+    def n_targets(self) -> None:
+        return None
 
     @property
     def weights(self) -> Float[Array, "nodes classes"]:
@@ -80,21 +85,32 @@ def check(config: BLS) -> None:
     check_ridge(config.ridge)
 
 
-def init(config: BLS, key: Array, n_features: int, n_classes: int) -> BLSState:
-    features = broad.init(config, key, n_features)
+def init(config: BLS, key: Array, shape: Shape) -> BLSState:
+    features = broad.init(config, key, shape.n_features)
     return BLSState(
         config=config,
         key=key,
-        moments=Moments.empty(n_features),
+        scaler=Scaler.empty(shape.n_features),
         features=features,
         frozen=jnp.zeros((), bool),
-        head=least_squares.empty(features.n_nodes, n_classes, config.ridge),
-        seen=jnp.zeros(n_classes, bool),
+        head=least_squares.empty(features.n_nodes, shape.n_outputs, config.ridge),
+        seen=jnp.zeros(shape.n_outputs, bool),
+    )
+
+
+def grow(state: BLSState, key: Array, shape: Shape, config: BLS) -> BLSState:
+    new_classes = shape.n_outputs - state.n_classes
+    return dataclasses.replace(
+        state,
+        scaler=state.scaler.widened(shape.n_features),
+        features=broad.grow(state.features, key, shape.n_features, refitted=False),
+        head=least_squares.with_outputs(state.head, new_classes),
+        seen=jnp.pad(state.seen, (0, new_classes)),
     )
 
 
 def predict(state: BLSState, x: Array, missing: Array) -> Output:
-    nodes = broad.transform(state.features, _scale(state.config, state.moments, x, missing))
+    nodes = broad.transform(state.features, _scale(state.config, state.scaler, x, missing))
     prediction, proba = voting.best_score(matmul(nodes, state.head.weights), state.seen)
     return Output(prediction=prediction, proba=proba)
 
@@ -102,8 +118,9 @@ def predict(state: BLSState, x: Array, missing: Array) -> Output:
 def step(state: BLSState, rows: Rows) -> tuple[BLSState, Output]:
     output = predict(state, rows.x, rows.missing)
 
-    moments = choose(state.frozen, state.moments, state.moments.including(rows.x, rows.weight))
-    scaled = _scale(state.config, moments, rows.x, rows.missing)
+    scaled_before = state.scaler.moments.weight.value > 0
+    scaler = choose(scaled_before, state.scaler, state.scaler.including(rows.x, rows.weight))
+    scaled = _scale(state.config, scaler, rows.x, rows.missing)
     fitted, _ = broad.learn(state.features, scaled, rows.weight, state.config.sparsity)
     features = choose(state.frozen, state.features, fitted)
 
@@ -111,7 +128,7 @@ def step(state: BLSState, rows: Rows) -> tuple[BLSState, Output]:
     targets, seen = voting.one_hot(rows.y, rows.label_weight, state.seen)
     state = dataclasses.replace(
         state,
-        moments=moments,
+        scaler=scaler,
         features=features,
         frozen=state.frozen | (rows.weight.sum() > 0),
         head=least_squares.learn(state.head, nodes, targets, rows.label_weight),
@@ -120,8 +137,8 @@ def step(state: BLSState, rows: Rows) -> tuple[BLSState, Output]:
     return state, output
 
 
-def _scale(config: BLS, moments: Moments, x: Array, missing: Array) -> Array:
-    return scale(SCALINGS.index(config.scaling), moments, x, missing)
+def _scale(config: BLS, scaler: Scaler, x: Array, missing: Array) -> Array:
+    return scaler.scale(SCALINGS.index(config.scaling), x, missing)
 
 
-LEARNER = Learner(check=check, init=init, predict=predict, step=step)
+LEARNER = Learner(check=check, init=init, predict=predict, step=step, grow=grow)

@@ -10,9 +10,9 @@ from jax.typing import ArrayLike
 from jaxtyping import Array
 
 from jbels.core.checks import check_count
-from jbels.core.chunk import Chunk, Output
+from jbels.core.chunk import Chunk, Output, Shape
 from jbels.core.screening import screen, screen_features
-from jbels.learners.protocol import State
+from jbels.learners.protocol import State, shape_of
 from jbels.learners.registry import learner_of, learner_of_state
 
 S = TypeVar("S", bound=State)
@@ -40,23 +40,28 @@ def init(
         n_classes: The number of classes.
         n_targets: For regression, in place of `n_classes`. BELS and BLS refuse it.
     """
-    learner_of(config).check(config)
-    if n_targets is not None:
-        name = type(config).__name__
-        raise ValueError(f"{name} only classifies: give n_classes, not n_targets")
+    learner = learner_of(config)
+    learner.check(config)
     check_count("n_features", n_features)
-    check_count("n_classes", n_classes)
+    if n_targets is not None and not learner.regresses:
+        name = type(config).__name__
+        raise ValueError(f"{name} only classifies: give n_classes, or use AOSELM for regression")
+    if (n_classes is None) == (n_targets is None):
+        raise ValueError("give either n_classes, or n_targets for regression")
+    regression = n_targets is not None
+    n_outputs: Any = n_targets if regression else n_classes
+    check_count("n_targets" if regression else "n_classes", n_outputs)
     if not hasattr(key, "dtype"):
         raise TypeError(f"key must be a JAX key such as jax.random.key(0), not {key!r}")
-    return _init(config, key, n_features, n_classes)
+    return _init(config, key, Shape(int(n_features), int(n_outputs), regression))
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def _init(config: Any, key: Array, n_features: int, n_classes: int) -> Any:
+@functools.partial(jax.jit, static_argnums=2)
+def _init(config: Any, key: Array, shape: Shape) -> Any:
     # Plain arrays of a fixed type: a step then returns the types that it was given.
     config = jax.tree.map(lambda leaf: jnp.array(leaf, jnp.result_type(float)), config)
     key = jax.random.key_data(key)[:2]
-    return learner_of(config).init(config, key, n_features, n_classes)
+    return learner_of(config).init(config, key, shape)
 
 
 @jax.jit
@@ -72,7 +77,7 @@ def predict(state: State, x: ArrayLike) -> Output:
 def step(state: S, chunk: Chunk) -> tuple[S, Output]:
     """Predict all rows of a chunk, then learn from them. The old state stays valid."""
     learner = learner_of_state(state)
-    rows, skipped = screen(chunk, state.n_features, state.n_classes)
+    rows, skipped = screen(chunk, shape_of(state))
     if len(rows.x) == 0:
         return state, predict(state, rows.x)
     state, output = learner.step(state, rows)

@@ -2,10 +2,14 @@
 
 from typing import Any
 
-from jbels.learners import bels, bls
+from jbels.learners import aoselm, bels, bls
 from jbels.learners.protocol import Learner
 
-LEARNERS: dict[type, Learner] = {bels.BELS: bels.LEARNER, bls.BLS: bls.LEARNER}
+LEARNERS: dict[type, Learner] = {
+    bels.BELS: bels.LEARNER,
+    bls.BLS: bls.LEARNER,
+    aoselm.AOSELM: aoselm.LEARNER,
+}
 
 
 def learner_of(config: Any) -> Learner:

@@ -21,4 +21,4 @@ def test_no_spread_gives_zero():
     x = jnp.full((7, 3), 0.1)
     moments = Moments.empty(3).including(x, jnp.ones(7)).including(x, jnp.ones(7))
     assert not moments.standardise(x + 1).any()
-    assert not standardise_rows(x).any()
+    assert not standardise_rows(x, 3).any()

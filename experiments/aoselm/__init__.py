@@ -1,0 +1,1 @@
+"""The experiments of the AOS-ELM paper. Run each as `python -m experiments.aoselm.NAME`."""
