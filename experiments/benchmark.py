@@ -1,94 +1,109 @@
-"""Time jbels beside River's default forest, in one run.
+"""Time jbels beside its peers, in one run.
 
 Each measurement has a process of its own. Rounds interleave the workloads, and the fastest round
 of each counts, because other load on a machine only ever slows a program down.
 """
 
-import dataclasses
 import os
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import jbels
+from experiments.aoselm.speed import time_aoselm, time_pyoselm
 from experiments.common import in_new_process, load, parser, peak_megabytes, print_table
 
-YARDSTICK = "River ARFClassifier"
-WORKLOADS = {
+Figures = tuple[float, float, float]
+MNIST_ROWS = 15_000
+BELS_WORKLOADS: dict[str, tuple[str, dict[str, Any]]] = {
     "W1": ("electricity", {"n_enhancement": 1, "chunk_size": 2}),
     "W2": ("interchanging_rbf", {"n_enhancement": 50, "chunk_size": 20}),
     "W3": ("mg_2c_2d", {"n_groups": 10, "group_size": 10, "n_enhancement": 100, "chunk_size": 50}),
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class Timing:
-    stream: str
+class Timing(NamedTuple):
     rows_per_second: float
     accuracy: float
     compile_seconds: float
     peak_megabytes: float
 
 
-def time_forest(data: Path, limit: int | None) -> Timing:
+def time_forest(data: Path, limit: int | None) -> Figures:
     from river.forest import ARFClassifier
 
     xs, ys = load(data, "electricity")
     rows: list[tuple[dict, int]]
     rows = [(dict(enumerate(x)), y) for x, y in zip(xs.tolist(), ys.tolist(), strict=True)][:limit]
     forest, hits, started = ARFClassifier(seed=0), 0, time.perf_counter()
-    for x, y in rows:
-        hits += forest.predict_one(x) == y
-        forest.learn_one(x, y)
-    speed = len(rows) / (time.perf_counter() - started)
-    return Timing("electricity", speed, hits / len(rows), 0.0, peak_megabytes())
+    for row, label in rows:
+        hits += forest.predict_one(row) == label
+        forest.learn_one(row, label)
+    return len(rows) / (time.perf_counter() - started), hits / len(rows), 0.0
 
 
-def time_bels(data: Path, limit: int | None, name: str, scaling: str) -> Timing:
-    stream, fields = WORKLOADS[name]
+def time_jbels(data: Path, limit: int | None, stream: str, config: Any) -> Figures:
     xs, ys = load(data, stream)
-    config = dataclasses.replace(jbels.BELS(scaling=scaling), **fields)  # type: ignore[arg-type]
     report = jbels.evaluate(config, xs[:limit], ys[:limit])
-    figures = report.rows_per_second, report.accuracy, report.compile_seconds
-    return Timing(stream, *figures, peak_megabytes())
+    return report.rows_per_second, report.accuracy, report.compile_seconds
+
+
+def suites(data: Path, limit: int | None) -> dict[str, dict[str, Callable[[], Figures]]]:
+    """Return groups of workloads. The first of each group is its yardstick."""
+    bels = {
+        f"{name}, scaling {scaling}": partial(
+            time_jbels, data, limit, stream, jbels.BELS(scaling=scaling, **fields)
+        )
+        for scaling in ("none", "standard")
+        for name, (stream, fields) in BELS_WORKLOADS.items()
+    }
+    elms = {
+        f"aoselm-{suite}": {
+            "pyoselm": partial(time_pyoselm, data, limit or MNIST_ROWS, testing),
+            "AOSELM": partial(time_aoselm, data, limit or MNIST_ROWS, testing),
+        }
+        for suite, testing in (("learn", False), ("test-then-train", True))
+    }
+    return {"bels": {"River ARFClassifier": partial(time_forest, data, limit), **bels}, **elms}
+
+
+def measure(workload: Callable[[], Figures]) -> Timing:
+    return Timing(*workload(), peak_megabytes())
+
+
+def run_suite(title: str, workloads: dict[str, Callable[[], Figures]], rounds: int) -> None:
+    timings: dict[str, list[Timing]] = {name: [] for name in workloads}
+    for _ in range(rounds):
+        for name, workload in workloads.items():
+            timings[name].append(in_new_process(measure, workload))
+            print(f"{name}: {timings[name][-1].rows_per_second:,.0f} rows/s", file=sys.stderr)
+    best = {name: max(runs) for name, runs in timings.items()}
+    yardstick = next(iter(best.values())).rows_per_second
+    print_table(
+        [title, "Rows/s", "Ratio", "Accuracy", "Compile (s)", "Peak memory (MB)"],
+        [
+            [name, f"{speed:,.0f}", speed / yardstick, 100 * right, f"{wait:.1f}", f"{peak:.0f}"]
+            for name, (speed, right, wait, peak) in best.items()
+        ],
+    )
 
 
 def main() -> None:
     options = parser(__doc__)
+    options.add_argument("--suite", action="append", choices=suites(Path(), 1), help="default: all")
     options.add_argument("--rounds", type=int, default=3)
     options.add_argument("--limit", type=int, help="use only the first rows of each stream")
-    options.add_argument("--scaling", default="standard", help="BELS's scaling")
     options.add_argument("--all-cores", action="store_true", help="do not keep to one core")
     given = options.parse_args()
     if sys.platform == "linux" and not given.all_cores:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
-
-    timings: dict[str, list[Timing]] = {name: [] for name in (YARDSTICK, *WORKLOADS)}
-    for _ in range(given.rounds):
-        for name, runs in timings.items():
-            if name == YARDSTICK:
-                runs.append(in_new_process(time_forest, given.data, given.limit))
-            else:
-                runs.append(in_new_process(time_bels, given.data, given.limit, name, given.scaling))
-            print(f"{name}: {runs[-1].rows_per_second:,.0f} rows/s", file=sys.stderr)
-
-    best = {name: max(runs, key=lambda run: run.rows_per_second) for name, runs in timings.items()}
-    print_table(
-        ["Workload", "Stream", "Rows/s", "Ratio", "Accuracy", "Compile (s)", "Peak memory (MB)"],
-        [
-            [
-                name,
-                run.stream,
-                f"{run.rows_per_second:,.0f}",
-                run.rows_per_second / best[YARDSTICK].rows_per_second,
-                100 * run.accuracy,
-                f"{run.compile_seconds:.1f}",
-                f"{run.peak_megabytes:.0f}",
-            ]
-            for name, run in best.items()
-        ],
-    )
+    for title, workloads in suites(given.data, given.limit).items():
+        if title in (given.suite or [title]):
+            run_suite(title, workloads, given.rounds)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,9 @@ def judge(report: jbels.Report, concepts: tuple[int, ...], length: int) -> tuple
 def with_drift(
     seeds: range, name: str, generate: Callable, concepts: Any, length: int, limit: int
 ) -> list:
-    delays, right, surplus = [], [], 0
+    delays: list[float] = []
+    right: list[bool] = []
+    surplus = 0
     for seed in seeds:
         stream = generate(jax.random.key(seed), length * len(concepts), concepts)
         found = judge(jbels.evaluate(CONFIG, *stream, seed=seed), concepts, length)

@@ -260,10 +260,10 @@ def _detect(
 ) -> tuple[AOSELMState, Output]:
     labelled = rows.label_weight > 0
     levels = state.config.warning_level, state.config.drift_level
-    *judged, warning, drift = detector.observe(
+    watch, blocks, warning, drift = detector.observe(
         state.detector, state.concepts, losses, labelled, *levels
     )
-    watch, blocks = choose(labelled.any(), tuple(judged), (state.detector, state.concepts))
+    watch, blocks = choose(labelled.any(), (watch, blocks), (state.detector, state.concepts))
     # The verdict falls on the last row that it has seen.
     place = jnp.arange(len(labelled))
     last = place == jnp.where(labelled, place, -1).max()

@@ -17,6 +17,8 @@ from tests.streams import counting_compiles, steady
 CONFIGS = {
     "bels": jbels.BELS(n_groups=2, n_enhancement=6, max_heads=6, max_pool=4, ridge=1e-3),
     "bls": jbels.BLS(n_groups=2, n_enhancement=6, ridge=1e-3),
+    "aoselm": jbels.AOSELM(n_hidden=20),
+    "aoselm-detecting": jbels.AOSELM(n_hidden=20, detect_drift=True, max_concepts=3),
 }
 SIZE = 10
 XS, YS = steady(400)
@@ -180,6 +182,25 @@ def test_a_class_not_yet_seen_never_wins(config):
     output = jbels.predict(state, 1e3 * XS[:SIZE])
     assert output.proba.shape == (SIZE, 3)
     np.testing.assert_array_equal(output.prediction, 2)
+
+
+def test_grow_keeps_every_prediction(trained):
+    grown = jbels.grow(trained, n_features=6, n_classes=5)
+    output = jbels.predict(grown, np.pad(XS[200:], ((0, 0), (0, 2))))
+    np.testing.assert_array_equal(output.prediction, jbels.predict(trained, XS[200:]).prediction)
+    np.testing.assert_allclose(output.proba.sum(axis=1), 1, rtol=1e-5)
+    assert output.proba.shape == (200, 5)
+
+
+def test_a_class_and_a_feature_added_half_way_are_learned(trained):
+    rng = np.random.default_rng(0)
+    new = rng.random(1000) < 0.3
+    x, y = steady(1000)
+    x, y = np.column_stack([x, 3.0 * new, rng.normal(size=1000)]), np.where(new, 3, y)
+    grown = jbels.grow(trained, n_features=6, n_classes=5)
+    predicted = np.ravel(jbels.scan(grown, jbels.chunked(x, y, SIZE))[1].prediction)
+    assert np.mean(predicted[500:][new[500:]] == 3) > 0.8
+    assert 4 not in predicted
 
 
 def test_constant_rows_keep_the_state_finite(config):
