@@ -4,8 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jbels import aoselm
+    from jbels import aoselm, data
     from jbels.core.chunk import Chunk, Output, chunked
+    from jbels.evaluation.model import Model
     from jbels.evaluation.prequential import evaluate
     from jbels.evaluation.report import Report
     from jbels.evaluation.search import select
@@ -14,20 +15,26 @@ if TYPE_CHECKING:
     from jbels.learners.bls import BLS
     from jbels.learners.functional import init, predict, scan, step, update
     from jbels.learners.growth import grow
+    from jbels.storage.checkpoint import load, load_model, save
 
 __all__ = [
     "AOSELM",
     "BELS",
     "BLS",
     "Chunk",
+    "Model",
     "Output",
     "Report",
     "aoselm",
     "chunked",
+    "data",
     "evaluate",
     "grow",
     "init",
+    "load",
+    "load_model",
     "predict",
+    "save",
     "scan",
     "select",
     "step",
@@ -37,6 +44,7 @@ __all__ = [
 # Names load on first use, so that `jbels --help` does not wait for JAX.
 _HOMES = {
     "core.chunk": ("Chunk", "Output", "chunked"),
+    "evaluation.model": ("Model",),
     "evaluation.prequential": ("evaluate",),
     "evaluation.report": ("Report",),
     "evaluation.search": ("select",),
@@ -45,12 +53,13 @@ _HOMES = {
     "learners.bels": ("BELS",),
     "learners.bls": ("BLS",),
     "learners.functional": ("init", "predict", "scan", "step", "update"),
+    "storage.checkpoint": ("load", "load_model", "save"),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "aoselm":
-        return importlib.import_module("jbels.aoselm")
+    if name in ("aoselm", "data"):
+        return importlib.import_module(f"jbels.{name}")
     for module, names in _HOMES.items():
         if name in names:
             globals()[name] = getattr(importlib.import_module(f"jbels.{module}"), name)

@@ -72,7 +72,7 @@ def test_then_learn(state: Any, examples: Examples, size: int = CHUNK) -> tuple[
 
 def score(y: NDArray, prediction: Any) -> tuple[float, float]:
     """Return the accuracy and Cohen's kappa, in percent."""
-    scores = Scores(int(max(y.max(), prediction.max())) + 1)
+    scores = Scores()
     scores.add(y, np.asarray(prediction))
     return 100 * scores.accuracy, 100 * scores.kappa
 

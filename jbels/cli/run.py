@@ -1,111 +1,203 @@
 """`jbels run`."""
 
-import csv
+import contextlib
 import json
-import os
+import signal
+import sys
 import time
-from pathlib import Path
+from collections.abc import Iterator
 
-import jax
-from numpy.typing import NDArray
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from jbels.cli.settings import keep_compiled_programs, parse_fields
+from jbels.cli import starting
+from jbels.cli.main import say
+from jbels.cli.paths import check_outputs
+from jbels.cli.predictions import STANDARD_OUTPUT, Writer
+from jbels.cli.settings import Given, keep_compiled_programs, limits_of, stream_of
 from jbels.cli.summary import print_summary
-from jbels.core.checks import check_seed
-from jbels.data.arrays import Stream, as_stream
-from jbels.data.csv_file import read_csv
-from jbels.data.generators import sea
-from jbels.evaluation import prequential, search
-from jbels.learners.aoselm import AOSELM
-from jbels.learners.bels import BELS
-from jbels.learners.bls import BLS
-from jbels.learners.registry import learner_of
+from jbels.data.table import Table
+from jbels.evaluation.model import Model
+from jbels.storage import archive, checkpoint
 
-MODELS: dict[str, type] = {"bels": BELS, "aoselm": AOSELM, "bls": BLS}
-BEST = {"classification": "bels", "regression": "aoselm"}
+# However large the model, saving takes at most this share of the time.
+SAVING_SHARE = 0.1
 
 
-def run_command(
-    *,
-    source: str,
-    model: str,
-    target: str | None,
-    task: str,
-    settings: list[str],
-    seed: int,
-    limit: int | None,
-    as_json: bool,
-    predictions: Path | None,
-) -> None:
-    kind, regression = MODELS[BEST[task] if model == "auto" else model], task == "regression"
-    fields = parse_fields(kind, settings)
-    config = AOSELM(**{"detect_drift": True, **fields}) if kind is AOSELM else kind(**fields)
-    learner_of(config).check(config)
-    if regression and not learner_of(config).regresses:
-        raise ValueError(f"{kind.__name__} only classifies; for regression use --model aoselm")
-    check_seed(seed)
-    if predictions is not None:
-        _check_writable(predictions, Path(source))
+def run_command(given: Given) -> int:
+    """Return the exit status: 0, or 128 plus the number of a signal that stopped the run."""
+    saved = _check_options(given)
+    given = starting.inherit(given, saved) if saved else given
+    _check_writing(given, resuming=saved is not None)
     keep_compiled_programs()
-
     errors = Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+    quiet = not errors.is_terminal or (
+        given["predictions"] == STANDARD_OUTPUT and sys.stdout.isatty()
+    )
+    columns = TextColumn("{task.description}"), BarColumn(), TimeRemainingColumn()
+    bar = Progress(*columns, console=errors, transient=True, disable=quiet, redirect_stdout=False)
+    with bar:
         stage = bar.add_task("Reading", total=None)
-        stream = _open(source, target, regression, seed, limit)
-        warmup, started = 0, time.perf_counter()
-        if isinstance(config, BELS) and "chunk_size" not in fields:
-            warmup = search.warmup_rows(stream.n_rows)
-            bar.update(stage, description=f"Choosing settings on the first {warmup:,} rows")
-            config = search.search(stream, warmup, "accuracy", seed, fields)
-        search_seconds = time.perf_counter() - started if warmup else 0.0
-        bar.remove_task(stage)
-        stage = bar.add_task("Learning", total=stream.n_rows)
-        report = prequential.run(
-            config, stream, seed=seed, warmup=warmup, advance=lambda rows: bar.advance(stage, rows)
+        with stream_of(given).open(limits_of(given)) as table:
+            if saved:
+                start = starting.resumed(given, table, saved)
+            elif given["start_from"]:
+                start = starting.from_model(
+                    given, table, checkpoint.load_model(given["start_from"])
+                )
+            else:
+                start = starting.afresh(
+                    given, table, lambda text: bar.update(stage, description=text)
+                )
+            with contextlib.closing(Session(given, table, start, saved)) as session:
+                for share in session.learn():
+                    rows = f"{start.run.rows:,} rows"
+                    bar.update(stage, description=rows, completed=share, total=share and 1)
+            report = start.run.report(notices=table.notices)
+
+    if given["as_json"]:
+        extras = {"seed": given["seed"] or 0, "search_seconds": start.search_seconds}
+        print(json.dumps(report.to_dict() | extras))
+    else:
+        with contextlib.redirect_stdout(
+            sys.stderr if given["predictions"] == STANDARD_OUTPUT else sys.stdout
+        ):
+            print_summary(table.name, report, start.search_seconds)
+    return session.stopped_by and 128 + session.stopped_by
+
+
+class Session:
+    """Keeps the predictions file and the checkpoint in step with a run."""
+
+    def __init__(
+        self, given: Given, table: Table, start: starting.Start, saved: checkpoint.Checkpoint | None
+    ) -> None:
+        self.given, self.table, self.start, self.run = given, table, start, start.run
+        before = (saved and saved.run) or {}
+        self.saved_rows = self._rows_read() if saved else None
+        self.next_save, self.stopped_by, self.n_notices = 0.0, 0, 0
+        self.writer = None
+        if given["intervals"] and not hasattr(self.run.driver.state, "spread"):
+            raise ValueError("--intervals needs --model kalman")
+        if given["predictions"]:
+            self.writer = Writer(given, self.run.encoder, table, before.get("lines", 0))
+            self.writer.check_resumable()
+        elif before.get("writes") and len(table.peek(1)) and self._rows_read()[1] != given["limit"]:
+            raise ValueError(
+                "the run in the checkpoint writes predictions: give --predictions again"
+            )
+
+    def learn(self) -> Iterator[float | None]:
+        """Learn to the end, to bad input or to a signal, yielding the share that is done."""
+        given, limit = self.given, self.given["limit"]
+        batches = self.run.batches(
+            self.table, self.start.names, limits_of(given), limit, given["skip_bad_rows"]
+        )
+        with self._catching_signals():
+            self._save()
+            while not self.stopped_by:
+                try:
+                    block, rows, answers = next(batches)
+                except StopIteration:
+                    break
+                except ValueError as error:
+                    self._finish()
+                    kept = f"; the {self.run.rows:,} rows before are saved in {given['checkpoint']}"
+                    raise ValueError(f"{error}{kept if given['checkpoint'] else ''}") from None
+                if self.writer and rows is not None:
+                    self.writer.write(block, rows, answers)
+                if rows is None or not rows.failure:
+                    self._tell()
+                if time.monotonic() >= self.next_save:
+                    self._save()
+                yield self.run.rows / limit if limit else self.table.progress()
+            self._finish()
+        if self.stopped_by:
+            say(
+                "note",
+                f"stopped after {self.run.rows:,} rows"
+                + "; go on with --resume" * bool(given["checkpoint"]),
+            )
+        elif self.run.encoder.n_outputs == 0:
+            raise ValueError(f"no row of {self.table.name} has a label")
+
+    def close(self) -> None:
+        if self.writer:
+            self.writer.close()
+
+    def _rows_read(self) -> tuple[int, int]:
+        return len(self.run.sources), self.run.sources[-1].rows
+
+    def _tell(self) -> None:
+        for notice in self.table.notices[self.n_notices :]:
+            say("note", notice)
+        self.n_notices = len(self.table.notices)
+
+    def _finish(self) -> None:
+        self._save()
+        if self.writer:
+            self.writer.finish()
+
+    def _save(self) -> None:
+        if not self.given["checkpoint"] or self.saved_rows == self._rows_read():
+            return
+        started, run = time.monotonic(), self.run
+        if self.writer:
+            self.writer.sync()
+        details = {
+            "progress": run.progress,
+            "options": starting.remembered(self.given),
+            "search_seconds": self.start.search_seconds,
+            "live": self.table.live,
+            "writes": self.writer is not None,
+            "lines": self.writer.lines if self.writer else 0,
+        }
+        checkpoint.write(
+            self.given["checkpoint"], Model(run.encoder, run.driver, run.sources), details
+        )
+        self.saved_rows = self._rows_read()
+        self.next_save = started + max(
+            self.given["checkpoint_every"], (time.monotonic() - started) / SAVING_SHARE
         )
 
-    if as_json:
-        print(json.dumps({**report.to_dict(), "seed": seed, "search_seconds": search_seconds}))
-    else:
-        print_summary(source, report, search_seconds)
-    if predictions is not None:
-        _write_predictions(predictions, report.predictions)
+    @contextlib.contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        """Let the block at hand finish. A second signal ends the process at once."""
+
+        def stop(number: int, frame: object) -> None:
+            self.stopped_by = number
+            signal.signal(number, signal.SIG_DFL)
+
+        before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
 
 
-def _open(
-    source: str, target: str | None, regression: bool, seed: int, limit: int | None
-) -> Stream:
-    path = Path(source)
-    if path.is_dir() and source != "sea":
-        raise ValueError(f"{source} is a folder, not a file")
-    if path.is_file():
-        return as_stream(*read_csv(path, target, regression, limit), regression=regression)
-    if source == "-" or (path.exists() and not path.is_dir()):
-        raise ValueError(f"{source} is a pipe or a device; give a regular file")
-    if source != "sea":
-        raise ValueError(f"there is no file {source!r}, and the only generator is 'sea'")
-    if target is not None:
-        raise ValueError("--target is for files; a generator has its own")
-    return as_stream(*sea(jax.random.key(seed)), regression=regression, limit=limit)
+def _check_options(given: Given) -> checkpoint.Checkpoint | None:
+    """Refuse what can be refused without reading the source, and return any run to resume."""
+    path = given["checkpoint"]
+    if given["resume"] and (not path or given["overwrite"]):
+        raise ValueError("--resume needs --checkpoint, and does not go with --overwrite")
+    outputs = {"--checkpoint": path, "--predictions": given["predictions"]}
+    check_outputs(given["source"], outputs, given["start_from"])
+    if path and given["resume"]:
+        archive.remove_drafts(path)
+        if path.exists():
+            return checkpoint.read(path)
+        say("note", f"there is no checkpoint {path} yet, so the run starts from its first row")
+    elif path and path.exists() and not given["overwrite"]:
+        raise ValueError(f"{path} exists: go on with it by --resume, or replace it by --overwrite")
+    if not given["start_from"]:
+        starting.config_for(given, given["task"] or "classification")
+    return None
 
 
-def _check_writable(output: Path, source: Path) -> None:
-    """Fail before the run, rather than after it."""
-    if output.exists() and source.exists() and output.samefile(source):
-        raise ValueError(f"--predictions would overwrite the input, {source}")
-    if output.is_dir():
-        raise ValueError(f"--predictions needs a file, and {output} is a folder")
-    if not output.parent.is_dir():
-        raise ValueError(f"cannot write {output}: there is no folder {output.parent}")
-    if not os.access(output if output.exists() else output.parent, os.W_OK):
-        raise ValueError(f"cannot write {output}: permission denied")
-
-
-def _write_predictions(path: Path, predictions: NDArray) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["prediction"])
-        writer.writerows([label] for label in predictions)
+def _check_writing(given: Given, resuming: bool) -> None:
+    if given["as_json"] and given["predictions"] == STANDARD_OUTPUT:
+        raise ValueError("--json and --predictions - would both write to standard output")
+    for name in "keep", "probabilities", "intervals":
+        if given[name] and not given["predictions"] and not resuming:
+            raise ValueError(f"--{name} adds to the predictions file, so it needs --predictions")

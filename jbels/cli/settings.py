@@ -1,4 +1,4 @@
-"""`--set FIELD=VALUE`, and the process-wide settings that the command owns."""
+"""From options to the library's objects, and the process-wide settings that the command owns."""
 
 import dataclasses
 import os
@@ -7,6 +7,13 @@ from typing import Any
 
 import jax
 
+from jbels.data.encoding.roles import Roles
+from jbels.data.limits import Limits
+from jbels.data.named import cache_folder
+from jbels.data.reading import Stream, read
+
+# A command's options, under the names of its parameters in `main`.
+Given = dict[str, Any]
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -30,10 +37,27 @@ def parse_fields(kind: type, settings: list[str]) -> dict[str, Any]:
     return fields
 
 
+def stream_of(given: Given) -> Stream:
+    options = {name: given[name] for name in ("format", "header", "delimiter", "encoding")}
+    return read(given["source"], seed=given.get("seed") or 0, **options)
+
+
+def limits_of(given: Given) -> Limits:
+    return Limits(**_picked(given, Limits))
+
+
+def roles_of(given: Given) -> Roles:
+    return Roles(**_picked(given, Roles))
+
+
+def _picked(given: Given, kind: type) -> Given:
+    names = [field.name for field in dataclasses.fields(kind)]
+    return {name: given[name] for name in names if given.get(name) is not None}
+
+
 def keep_compiled_programs() -> None:
     """Turn JAX's compilation cache on, unless there is nowhere to write it."""
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = Path(os.environ.get("JAX_COMPILATION_CACHE_DIR") or Path(caches, "jbels", "compiled"))
+    folder = Path(os.environ.get("JAX_COMPILATION_CACHE_DIR") or cache_folder() / "compiled")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError:

@@ -10,7 +10,7 @@ MOST_ROWS_LISTED = 12
 
 
 def print_summary(source: str, report: Report, search_seconds: float) -> None:
-    name = type(report.config).__name__
+    name, source = type(report.config).__name__, printable(source)
     if report.task == "regression":
         print(f"{name} on {source}: {report.rows:,} rows, regression\n")
         lines = [*_errors(report), ("", "")]
@@ -18,6 +18,10 @@ def print_summary(source: str, report: Report, search_seconds: float) -> None:
         print(f"{name} on {source}: {report.rows:,} rows, {len(report.labels)} classes\n")
         lines = [*_scores(report), ("", ""), *_classes(report)]
     lines += [*_drifts(report), *_run(report, search_seconds)]
+    print_lines(lines)
+
+
+def print_lines(lines: list[tuple[str, str]]) -> None:
     width = max(len(label) for label, _ in lines)
     for label, value in lines:
         indent = f"  {label:<{width}}  "
@@ -36,7 +40,19 @@ def _scores(report: Report) -> list[tuple[str, str]]:
         ("Kappa", f"{_number(report.kappa)}  (temporal {_number(report.kappa_temporal)})"),
         ("Macro F1", _percent(report.macro_f1)),
         ("Balanced accuracy", _percent(report.balanced_accuracy)),
+        ("Probabilities", _probabilities(report)),
+        *([("Ranking", _ranking(report))] if report.positive is not None else []),
     ]
+
+
+def _probabilities(report: Report) -> str:
+    figures = map(_number, (report.log_loss, report.brier, report.calibration_error))
+    return "log loss {}, Brier {}, calibration error {}".format(*figures)
+
+
+def _ranking(report: Report) -> str:
+    figures = _number(report.roc_auc), _number(report.average_precision), report.positive
+    return printable("ROC-AUC {}, average precision {}, for class {}".format(*figures))
 
 
 def _errors(report: Report) -> list[tuple[str, str]]:
@@ -44,10 +60,15 @@ def _errors(report: Report) -> list[tuple[str, str]]:
         ("MAE", f"{report.mae:.6g}  (last value {report.last_value_mae:.6g})"),
         ("RMSE", f"{report.rmse:.6g}  (last value {report.last_value_rmse:.6g})"),
         ("R2", f"{_number(report.r2)}  (last value {_number(report.last_value_r2)})"),
+        *([("90% intervals", f"cover {report.coverage:.1%}")] if report.coverage >= 0 else []),
     ]
 
 
 def _drifts(report: Report) -> list[tuple[str, str]]:
+    if len(report.window_memory):
+        memory = f"{report.window_memory[-1]:,.0f} rows at the end"
+        drifts = _listed([f"row {row}" for row in report.drifts])
+        return [("Favoured memory", memory), ("Drifts", drifts), ("", "")]
     if not getattr(report.config, "detect_drift", False):
         return []
     changes = zip(report.drifts, report.concepts, strict=True)
@@ -70,7 +91,7 @@ def _classes(report: Report) -> list[tuple[str, str]]:
     figures = report.labels, report.precision, report.recall, report.confusion.sum(axis=1)
     lines = [
         (
-            f"Class {_printable(str(label))}",
+            f"Class {printable(str(label)[:30])}",
             f"precision {_percent(precision)}, recall {_percent(recall)}, {rows:,} rows",
         )
         for label, precision, recall, rows in zip(*figures, strict=True)
@@ -85,13 +106,19 @@ def _run(report: Report, search_seconds: float) -> list[tuple[str, str]]:
     settings = [
         f"{name}={value}"
         for name, value in vars(config).items()
-        if name in shown or value != getattr(default, name)
+        if name in shown or _differs(value, getattr(default, name))
     ]
     waits = f"{report.compile_seconds:.1f} s compiling"
     if report.warmup_rows:
         waits = f"{search_seconds:.1f} s searching and {waits}"
     lines = [
         ("Settings", " ".join(settings)),
+        (
+            "Label delay",
+            "none: each label is learned before the next row"
+            if report.label_delay <= 1
+            else f"up to {report.label_delay:,} rows",
+        ),
         ("Speed", f"{report.rows_per_second:,.0f} rows/s, after {waits}"),
     ]
     if report.labelled_rows < report.rows:
@@ -99,8 +126,18 @@ def _run(report: Report, search_seconds: float) -> list[tuple[str, str]]:
             ("Without a label", f"{report.rows - report.labelled_rows:,} rows, not scored")
         )
     if report.skipped:
-        lines.append(("Not learned", f"{report.skipped:,} rows with NaN, infinite or huge values"))
+        lines.append(("Not learned", f"{report.skipped:,} rows with infinite or huge values"))
+    if report.missing_values:
+        lines.append(("Missing values", f"{report.missing_values:,}, filled in from earlier rows"))
+    if report.bad_rows:
+        lines.append(("Bad rows", f"{report.bad_rows:,} could not be read, and were skipped"))
     return lines
+
+
+def _differs(value: object, default: object) -> bool:
+    if isinstance(value, float) and isinstance(default, float):
+        return not math.isclose(value, default, rel_tol=1e-6)
+    return value != default
 
 
 def _percent(share: float) -> str:
@@ -111,5 +148,5 @@ def _number(value: float) -> str:
     return "undefined" if math.isnan(value) else f"{value:.3f}"
 
 
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else "?" for c in text[:30])
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else "?" for c in text)

@@ -30,12 +30,14 @@ class Chunk:
             targets of shape `(rows, n_targets)`, or `(rows,)` for one; NaN means no label.
         weight: How many rows each row counts for. The default is 1.
         mask: False for rows that only pad the chunk, whatever they hold.
+        issued: For labels that come late, `Output.issued` from when these rows were predicted.
     """
 
     x: ArrayLike
     y: ArrayLike
     weight: ArrayLike | None = None
     mask: ArrayLike | None = None
+    issued: ArrayLike | None = None
 
 
 @record
@@ -50,8 +52,12 @@ class Output:
         n_heads: How many heads voted (BELS only).
         n_pooled: How many heads waited in the pool (BELS only).
         concept: The concept that predicted (AOS-ELM only).
+        deviation: The standard deviation of each prediction (KalmanBELS in regression).
+        memory: The length of memory, in rows, that the vote favours (KalmanBELS only).
+        issued: What KalmanBELS needs to judge these predictions later: see `Chunk`.
         warning: True at the row after which the loss looked too high (AOS-ELM only).
-        drift: True at the row after which another concept took over (AOS-ELM only).
+        drift: True at the row after which another concept took over (AOS-ELM), or the favoured
+            memory fell (KalmanBELS).
     """
 
     prediction: Array
@@ -60,6 +66,9 @@ class Output:
     n_heads: Int[Array, "*chunks"] | None = None
     n_pooled: Int[Array, "*chunks"] | None = None
     concept: Int[Array, "*chunks"] | None = None
+    deviation: Float[Array, "*chunks rows targets"] | None = None
+    memory: Float[Array, "*chunks rows"] | None = None
+    issued: Float[Array, "*chunks rows parts outputs"] | None = None
     warning: Bool[Array, "*chunks rows"] | None = None
     drift: Bool[Array, "*chunks rows"] | None = None
 
@@ -74,6 +83,7 @@ class Rows:
         y: Class indices, or targets of shape `(rows, n_targets)`; 0 for rows without a label.
         weight: The weight for layers that need no label; 0 for padding and skipped rows.
         label_weight: The same, and also 0 for rows without a label.
+        issued: As in `Chunk`.
     """
 
     x: Float[Array, "rows features"]
@@ -81,6 +91,7 @@ class Rows:
     y: Array
     weight: Float[Array, " rows"]
     label_weight: Float[Array, " rows"]
+    issued: Array | None = None
 
 
 def chunked(xs: ArrayLike, ys: ArrayLike, size: int, *, weight: ArrayLike | None = None) -> Chunk:

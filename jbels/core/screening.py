@@ -43,6 +43,7 @@ def screen(chunk: Chunk, shape: Shape) -> tuple[Rows, Array]:
         y=y,
         weight=weight,
         label_weight=jnp.where(labelled, weight, 0),
+        issued=None if chunk.issued is None else jnp.asarray(chunk.issued).astype(float),
     )
     return rows, jnp.sum(exists & ~sound, dtype=jnp.int32)
 

@@ -1,51 +1,196 @@
-"""Generated streams, as pure functions of a key."""
+"""Generated streams, as pure functions of a key. Each returns features and class indices.
+
+They share three arguments. The `concepts` take equal turns, and one that is listed again recurs.
+A change is abrupt if `width` is 0. Otherwise it is gradual: over about that many rows, more and
+more come from the next concept, along a logistic curve. Each label is replaced by another with
+probability `noise`. The rows are the same in float32 and float64.
+"""
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jbels.core.checks import check_count, check_number
+
+Stream = tuple[Float[Array, "rows features"], Int[Array, " rows"]]
 SEA_THRESHOLDS = (8.0, 9.0, 7.0, 9.5)
+SEGMENTS = "1110111 0010010 1011101 1011011 0111010 1101011 1101111 1010010 1111111 1111011"
 
 
 def sea(
     key: Array,
     n_rows: int = 100_000,
     concepts: tuple[int, ...] = (0, 1, 2, 1, 0),
+    *,
+    width: float = 0,
     noise: float = 0.1,
     integers: bool = False,
-) -> tuple[Float[Array, "rows 3"], Int[Array, " rows"]]:
+) -> Stream:
     """Street and Kim's SEA; by default the BELS paper's SEA-Abrupt-01210.
 
     Three features are uniform on [0, 10], and the class says whether the first two add up to
-    more than the concept's threshold. The concepts take equal turns, and each label is flipped
-    with probability `noise`. With `integers`, as in the AOS-ELM paper, features are 0 to 9.
+    more than 8, 9, 7 or 9.5. With `integers`, as in the AOS-ELM paper, features are 0 to 9.
     """
     x_key, noise_key = jax.random.split(key)
-    x = jax.random.uniform(x_key, (n_rows, 3), jnp.float32, maxval=10)
+    concept = _in_turn(key, n_rows, concepts, width, known=4)
+    x = _uniform(x_key, n_rows, 3) * 10
     x = jnp.floor(x) if integers else x
-    threshold = jnp.array(SEA_THRESHOLDS, jnp.float32)[_in_turn(concepts, n_rows)]
-    return x, _flipped(noise_key, x[:, 0] + x[:, 1] > threshold, noise)
+    threshold = jnp.array(SEA_THRESHOLDS, jnp.float32)[concept]
+    return x, _noisy(noise_key, x[:, 0] + x[:, 1] > threshold, noise, 2)
 
 
 def stagger(
-    key: Array, n_rows: int = 13_200, concepts: tuple[int, ...] = (0, 1, 2), noise: float = 0.0
-) -> tuple[Float[Array, "rows 9"], Int[Array, " rows"]]:
+    key: Array,
+    n_rows: int = 13_200,
+    concepts: tuple[int, ...] = (0, 1, 2),
+    *,
+    width: float = 0,
+    noise: float = 0.0,
+) -> Stream:
     """Schlimmer and Granger's STAGGER: a size, a colour and a shape, each one-hot over three.
 
     The concepts are "small and red", "green or a circle", and "medium or large".
     """
     x_key, noise_key = jax.random.split(key)
+    concept = _in_turn(key, n_rows, concepts, width, known=3)
     values = jax.random.randint(x_key, (n_rows, 3), 0, 3, jnp.int32)
     size, colour, shape = values.T
     rules = jnp.stack([(size == 0) & (colour == 0), (colour == 1) | (shape == 0), size > 0])
-    truth = rules[_in_turn(concepts, n_rows), jnp.arange(n_rows)]
     x = jax.nn.one_hot(values, 3, dtype=jnp.float32).reshape(n_rows, 9)
-    return x, _flipped(noise_key, truth, noise)
+    return x, _noisy(noise_key, rules[concept, jnp.arange(n_rows)], noise, 2)
 
 
-def _in_turn(concepts: tuple[int, ...], n_rows: int) -> Int[Array, " rows"]:
-    return jnp.array(concepts)[jnp.arange(n_rows) // -(-n_rows // len(concepts))]
+def led(
+    key: Array,
+    n_rows: int = 100_000,
+    concepts: tuple[int, ...] = (0,),
+    *,
+    width: float = 0,
+    noise: float = 0.0,
+    faults: float = 0.0,
+    n_irrelevant: int = 0,
+) -> Stream:
+    """Breiman's LED: the seven segments of a digit, each wrong with probability `faults`.
+
+    Concept `c` moves every column `c` places to the right, and the last ones to the front.
+    """
+    y_key, x_key, noise_key = jax.random.split(key, 3)
+    concept = _in_turn(key, n_rows, concepts, width)
+    y = jax.random.randint(y_key, (n_rows,), 0, 10, jnp.int32)
+    lit = jnp.array([[bit == "1" for bit in digit] for digit in SEGMENTS.split()])[y]
+    draws = _uniform(x_key, n_rows, 7 + n_irrelevant)
+    x = jnp.hstack([lit ^ (draws[:, :7] < faults), draws[:, 7:] < 0.5]).astype(jnp.float32)
+    return _moved(x, concept), _noisy(noise_key, y, noise, 10)
 
 
-def _flipped(key: Array, truth: Array, noise: float) -> Int[Array, " rows"]:
-    return (truth ^ (jax.random.uniform(key, truth.shape, jnp.float32) < noise)).astype(jnp.int32)
+def waveform(
+    key: Array,
+    n_rows: int = 100_000,
+    concepts: tuple[int, ...] = (0,),
+    *,
+    width: float = 0,
+    noise: float = 0.0,
+    n_irrelevant: int = 0,
+) -> Stream:
+    """Breiman's Waveform: a random blend of two of three triangles, at 21 points, with noise.
+
+    The class says which two. Concepts move the columns, as in `led`.
+    """
+    y_key, blend_key, x_key, noise_key = jax.random.split(key, 4)
+    concept = _in_turn(key, n_rows, concepts, width)
+    y = jax.random.randint(y_key, (n_rows,), 0, 3, jnp.int32)
+    peaks = jnp.array([[6, 14], [6, 10], [14, 10]], jnp.float32)[y]
+    waves = jnp.maximum(
+        6 - jnp.abs(jnp.arange(21, dtype=jnp.float32)[None, None] - peaks[..., None]), 0
+    )
+    share = _uniform(blend_key, n_rows, 1)
+    signal = jnp.pad(share * waves[:, 0] + (1 - share) * waves[:, 1], ((0, 0), (0, n_irrelevant)))
+    x = signal + jax.random.normal(x_key, signal.shape, jnp.float32)
+    return _moved(x, concept), _noisy(noise_key, y, noise, 3)
+
+
+def hyperplane(
+    key: Array,
+    n_rows: int = 100_000,
+    concepts: tuple[int, ...] = (0,),
+    *,
+    width: float = 0,
+    noise: float = 0.05,
+    n_features: int = 10,
+    speed: float = 1e-4,
+) -> Stream:
+    """The rotating hyperplane of Hulten, Spencer and Domingos, through the unit cube's centre.
+
+    Each concept has a random plane of its own, which turns by `speed` radians a row.
+    """
+    x_key, plane_key, noise_key = jax.random.split(key, 3)
+    concept = _in_turn(key, n_rows, concepts, width)
+    x = _uniform(x_key, n_rows, n_features)
+    axes = jax.random.normal(plane_key, (max(concepts) + 1, 2, n_features), jnp.float32)[concept]
+    angle = speed * jnp.arange(n_rows, dtype=jnp.float32)[:, None]
+    normal = jnp.cos(angle) * axes[:, 0] + jnp.sin(angle) * axes[:, 1]
+    return x, _noisy(noise_key, jnp.sum(normal * (x - 0.5), axis=1) > 0, noise, 2)
+
+
+def random_rbf(
+    key: Array,
+    n_rows: int = 100_000,
+    concepts: tuple[int, ...] = (0,),
+    *,
+    width: float = 0,
+    noise: float = 0.0,
+    n_features: int = 10,
+    n_classes: int = 5,
+    n_centres: int = 50,
+    speed: float = 1e-4,
+) -> Stream:
+    """Normal clouds of random sizes in the unit cube, each with a class that the concept sets.
+
+    Each centre travels `speed` a row, and bounces off the walls.
+    """
+    keys = jax.random.split(key, 6)
+    concept = _in_turn(key, n_rows, concepts, width)
+    centre = jax.random.randint(keys[0], (n_rows,), 0, n_centres, jnp.int32)
+    layout = _uniform(keys[1], n_centres, n_features + 1)[centre]
+    heading = jax.random.normal(keys[2], (n_centres, n_features), jnp.float32)
+    heading = (heading / jnp.linalg.norm(heading, axis=1, keepdims=True))[centre]
+    travelled = layout[:, 1:] + speed * jnp.arange(n_rows, dtype=jnp.float32)[:, None] * heading
+    scatter = layout[:, :1] * jax.random.normal(keys[3], heading.shape, jnp.float32)
+    x = jnp.abs((travelled + 1) % 2 - 1) + scatter * min(n_features**-0.5, n_features / 30)
+    turns = jnp.tile(jnp.arange(n_centres, dtype=jnp.int32) % n_classes, (max(concepts) + 1, 1))
+    classes = jax.random.permutation(keys[4], turns, axis=1, independent=True)
+    return x, _noisy(keys[5], classes[concept, centre], noise, n_classes)
+
+
+def _uniform(key: Array, *shape: int) -> Array:
+    return jax.random.uniform(key, shape, jnp.float32)
+
+
+def _in_turn(
+    key: Array, n_rows: int, concepts: tuple[int, ...], width: float, known: int = 2**16
+) -> Int[Array, " rows"]:
+    """Return each row's concept."""
+    check_count("n_rows", n_rows)
+    check_number("width", width, 0)
+    if len(concepts) == 0 or not all(concept in range(known) for concept in concepts):
+        raise ValueError(f"concepts must be whole numbers from 0 to {known - 1}, not {concepts}")
+    jitter = jax.random.logistic(jax.random.fold_in(key, 99), (n_rows,), jnp.float32) * width / 4
+    place = jnp.arange(n_rows, dtype=jnp.int32) + jnp.round(jitter).astype(jnp.int32)
+    return jnp.array(concepts, jnp.int32)[
+        jnp.clip(place, 0, n_rows - 1) // -(-n_rows // len(concepts))
+    ]
+
+
+def _moved(x: Array, places: Array) -> Array:
+    columns = jnp.arange(x.shape[1], dtype=jnp.int32)[None] - places[:, None]
+    return jnp.take_along_axis(x, columns % x.shape[1], axis=1)
+
+
+def _noisy(key: Array, truth: Array, noise: float, n_classes: int) -> Int[Array, " rows"]:
+    check_number("noise", noise, 0, 1)
+    draw = _uniform(key, len(truth))
+    # Below `noise` the same draw is still uniform, and picks the other class.
+    other = 1 + (draw / jnp.maximum(noise, 1e-30).astype(jnp.float32) * (n_classes - 1)).astype(
+        jnp.int32
+    )
+    return (truth.astype(jnp.int32) + jnp.where(draw < noise, other, 0)) % n_classes

@@ -1,5 +1,6 @@
 """Metrics, accumulated block by block in memory that does not grow."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -14,27 +15,41 @@ def ratio(a: float, b: float) -> float:
     return float(a / b) if b else math.nan
 
 
+@dataclasses.dataclass
+class Baselines:
+    """The hits of repeating the last label to have arrived, and of the most frequent so far."""
+
+    last_label: int = -1
+    counts: Ints = dataclasses.field(default_factory=lambda: np.zeros(1, np.int64))
+    no_change_hits: int = 0
+    majority_hits: int = 0
+
+    def add(self, y: Ints, arrived: Ints, known: Ints) -> None:
+        """Score rows, each of which knew the first so many of the labels that `arrived`."""
+        known = np.append(0, np.cumsum(arrived >= 0))[known[y >= 0]]
+        y, arrived = y[y >= 0], arrived[arrived >= 0]
+        counts = np.pad(self.counts, (0, max(arrived.max(initial=0) + 1 - len(self.counts), 0)))
+        history = np.append(self.last_label, arrived)
+        self.no_change_hits += int(np.sum(y == history[known]))
+        self.majority_hits += int(np.sum(y == _running_majority(counts, arrived)[known]))
+        self.last_label = int(history[-1])
+        self.counts = counts + np.bincount(arrived, minlength=len(counts))
+
+
+@dataclasses.dataclass
 class Scores:
-    """The confusion matrix, and the hits of two baselines on the same rows.
+    """The confusion matrix, which gains classes as they come."""
 
-    The no-change baseline repeats the last label, and the majority baseline gives the most
-    frequent so far. Both see each label before the next row, and miss the first row.
-    """
-
-    def __init__(self, n_classes: int) -> None:
-        self.confusion = np.zeros((n_classes, n_classes), np.int64)
-        self.last_label = -1
-        self.no_change_hits = 0
-        self.majority_hits = 0
+    confusion: Ints = dataclasses.field(default_factory=lambda: np.zeros((0, 0), np.int64))
 
     def add(self, y: Ints, prediction: Ints) -> None:
-        """Count labelled rows, in stream order."""
-        if len(y) == 0:
-            return
-        self.no_change_hits += int(np.sum(y == np.append(self.last_label, y[:-1])))
-        self.majority_hits += int(np.sum(y == _running_majority(self.confusion.sum(axis=1), y)))
-        self.last_label = int(y[-1])
+        """Count labelled rows."""
+        self.widen(int(max(y.max(initial=-1), prediction.max(initial=-1))) + 1)
         np.add.at(self.confusion, (y, prediction), 1)
+
+    def widen(self, n_classes: int) -> None:
+        if n_classes > len(self.confusion):
+            self.confusion = np.pad(self.confusion, (0, n_classes - len(self.confusion)))
 
     @property
     def rows(self) -> int:
@@ -51,10 +66,9 @@ class Scores:
         chance = shares.sum(axis=0) @ shares.sum(axis=1)
         return ratio(self.accuracy - chance, 1 - chance)
 
-    @property
-    def kappa_temporal(self) -> float:
-        """The gain over the no-change baseline."""
-        return ratio(self.confusion.trace() - self.no_change_hits, self.rows - self.no_change_hits)
+    def gain_over(self, hits: int) -> float:
+        """Return the share of a baseline's errors that are avoided, given its hits."""
+        return ratio(self.confusion.trace() - hits, self.rows - hits)
 
     @property
     def precision(self) -> NDArray[np.float64]:
@@ -76,12 +90,19 @@ class Scores:
         return _defined_mean(self.recall)
 
 
+@dataclasses.dataclass
 class Errors:
     """Regression errors. With several targets, each figure is the mean of theirs."""
 
-    def __init__(self, n_targets: int) -> None:
-        self.rows = 0
-        self.absolute, self.squared, self.mean, self.scatter = np.zeros((4, n_targets))
+    absolute: NDArray
+    squared: NDArray
+    mean: NDArray
+    scatter: NDArray
+    rows: int = 0
+
+    @staticmethod
+    def empty(n_targets: int) -> "Errors":
+        return Errors(*np.zeros((4, n_targets)))
 
     def add(self, y: NDArray[np.float64], prediction: NDArray[np.floating]) -> None:
         if len(y) == 0:
@@ -106,6 +127,7 @@ class Errors:
         return 1 - _defined_mean(_ratios(self.squared, self.scatter))
 
 
+@dataclasses.dataclass
 class Window:
     """The mean of a value over the last `size` labelled rows, sampled along the stream.
 
@@ -114,14 +136,13 @@ class Window:
 
     MOST_SAMPLES = 2000
 
-    def __init__(self, size: int) -> None:
-        self.size = size
-        self.recent = np.zeros(0)
-        self.count = 0
-        self.stride = 1
-        self.last_row = 0
-        self.rows = np.zeros(0, np.int64)
-        self.means = np.zeros(0)
+    size: int
+    count: int = 0
+    stride: int = 1
+    last_row: int = 0
+    recent: NDArray = dataclasses.field(default_factory=lambda: np.zeros(0))
+    rows: NDArray = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
+    means: NDArray = dataclasses.field(default_factory=lambda: np.zeros(0))
 
     def add(self, values: NDArray, rows: Ints) -> None:
         """Take the next values, with the number of stream rows read at each."""
@@ -148,7 +169,7 @@ class Window:
 
 
 def _running_majority(counts: Ints, y: Ints) -> Ints:
-    """Return the most frequent class before each row, or -1 before any.
+    """Return the most frequent class before each row and after the last; -1 before any.
 
     Counts only rise, so the leader is a running maximum over the rows: no table of rows by classes.
     """
@@ -159,7 +180,7 @@ def _running_majority(counts: Ints, y: Ints) -> Ints:
     n = len(counts)
     rank = (tally + counts[y]) * n + (n - 1 - y)
     start = counts.max() * n + (n - 1 - counts.argmax())
-    best = np.maximum.accumulate(np.append(start, rank[:-1]))
+    best = np.maximum.accumulate(np.append(start, rank))
     return np.where(best < n, -1, n - 1 - best % n)
 
 

@@ -1,41 +1,51 @@
-"""Test-then-train evaluation of a stream, a block of rows at a time."""
+"""`evaluate`: test-then-train evaluation of whatever the user has."""
 
 import dataclasses
-import functools
-import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
-from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from jbels.core.checks import check_choice, check_count, check_seed
-from jbels.core.chunk import Chunk, Output
-from jbels.core.loops import scan_first
-from jbels.data.arrays import Stream, as_stream, looks_continuous
-from jbels.evaluation.metrics import ratio
+from jbels.data.encoding.categories import Labels
+from jbels.data.encoding.encoder import Encoder
+from jbels.data.encoding.inference import infer_encoder
+from jbels.data.encoding.roles import Roles
+from jbels.data.formats.memory import as_column, is_frame, plain_column
+from jbels.data.limits import Limits
+from jbels.data.reading import open_table
+from jbels.data.table import Table, distinct
+from jbels.evaluation.arrivals import timing_for
+from jbels.evaluation.model import Model, decode, over_known_classes
 from jbels.evaluation.report import Report
-from jbels.evaluation.tallies import ClassTally, RegressionTally
-from jbels.learners.functional import init, step
+from jbels.evaluation.run import Run, new_model
 from jbels.learners.registry import learner_of
 
-# A block is long enough to hide the cost of a call, and short enough for a progress bar.
-BLOCK_ROWS = 4096
-BLOCK_VALUES = 2**21
-TASKS = ("classification", "regression")
+Names = str | int | Sequence[str | int]
+PIECE = 2**16
 
 
 def evaluate(
     config: Any,
-    xs: ArrayLike,
-    ys: Any,
+    xs: Any,
+    ys: Any = None,
     *,
+    target: Names = (),
     task: str | None = None,
     seed: int = 0,
     window: int = 1000,
     warmup: int = 0,
+    categorical: Names = (),
+    ignore: Names = (),
+    weight: Any = None,
+    delay: Any = 0,
+    labelled: float = 1.0,
+    time: Any = None,
+    label_time: Any = None,
+    positive: Any = None,
+    probabilities: bool = False,
+    skip_bad_rows: bool = False,
+    limits: Limits | None = None,
 ) -> Report:
     """Predict each chunk of a stream, then learn from it, and report how that went.
 
@@ -46,108 +56,134 @@ def evaluate(
     (['down', 'up'], True)
 
     Args:
-        config: A learner's config. Its `chunk_size` cuts the stream.
-        xs: Features, of shape `(rows, n_features)`.
+        config: A learner's config, or a `Model` to go on learning with.
+        xs: An array of shape `(rows, n_features)`, a pandas, Polars or Arrow table, a dict of
+            columns, a list of dicts, a path, or a stream from `jbels.data.read`.
         ys: Labels of any kind, where -1 is a class like any other; or regression targets, of
-            shape `(rows,)` or `(rows, n_targets)`. `None` or NaN means no label.
+            shape `(rows,)` or `(rows, n_targets)`. `None` or NaN in them means no label.
+        target: Without `ys`, the column or columns to predict. The default is the last.
         task: `"classification"` or `"regression"`. By default it is regression if the learner
-            can do that and `ys` has fractions or two axes.
-        seed: Fixes the learner's random weights.
+            can do that, and the target has fractions or several columns.
+        seed: Fixes the learner's random weights, and which labels are hidden.
         window: The length of the sliding window, in labelled rows.
         warmup: How many first rows to leave out of `accuracy_after_warmup`.
+        categorical: Columns whose numbers are codes for categories.
+        ignore: Columns to leave out.
+        weight: A column or an array of the weights with which rows are learned.
+        delay: A label arrives just before the row that is this many later. With `time`, it is
+            a duration such as `"3d"`, or a number in the time column's units.
+        labelled: The share of the labels that the learner is shown. All of them are scored.
+        time: A column or an array of times. Rows of one time are all predicted before any of
+            them is learned.
+        label_time: A column or an array of the times at which the labels arrive.
+        positive: The class for ROC-AUC and average precision. The default is the second of two.
+        probabilities: Keep each row's probabilities, as `Report.proba`.
+        skip_bad_rows: Pass over rows that cannot be read, rather than raise.
+        limits: Other bounds than those of `jbels.data.Limits()`.
     """
-    if task is None:
-        task = TASKS[learner_of(config).regresses and looks_continuous(ys)]
-    check_choice("task", task, TASKS)
-    stream = as_stream(xs, ys, regression=task == "regression")
-    return run(config, stream, seed=seed, window=window, warmup=warmup)
-
-
-def run(
-    config: Any,
-    stream: Stream,
-    *,
-    seed: int = 0,
-    window: int = 1000,
-    warmup: int = 0,
-    advance: Callable[[int], None] = lambda rows: None,
-) -> Report:
-    """Do the work of `evaluate`, calling `advance` with the length of each finished block."""
-    check_seed(seed)
-    check_count("window", window)
-    check_count("warmup", warmup, least=0)
-    started, key = time.perf_counter(), jax.random.key(seed)
-    tally: ClassTally | RegressionTally
-    if stream.labels is None:
-        state = init(config, key, stream.n_features, n_targets=stream.n_outputs)
-        tally = RegressionTally(stream.n_outputs, window)
-    else:
-        state = init(config, key, stream.n_features, stream.n_outputs)
-        tally = ClassTally(stream.labels, window, warmup)
-    n_chunks = max(min(BLOCK_ROWS, BLOCK_VALUES // stream.n_features) // config.chunk_size, 1)
-    shape = n_chunks, config.chunk_size
-    state, output = _run_block(state, *stream.block(0, 0), shape)
-    compile_seconds = time.perf_counter() - started
-
-    predictions = np.empty(stream.ys.shape, stream.decode(output.prediction).dtype)
-    events: dict[str, list[int]] = {"warnings": [], "drifts": [], "concepts": []}
-    skipped, seconds = 0, 0.0
-    for start in range(0, stream.n_rows, n_chunks * config.chunk_size):
-        x, y = stream.block(start, start + n_chunks * config.chunk_size)
-        started = time.perf_counter()
-        state, output = _run_block(state, x, y, shape)
-        seconds += time.perf_counter() - started
-
-        predictions[start : start + len(y)] = stream.decode(output.prediction)
-        tally.add(y, output.prediction, start)
-        skipped += int(output.skipped.sum())
-        if output.drift is not None:
-            drifts = np.flatnonzero(output.drift)
-            events["warnings"].extend(start + np.flatnonzero(output.warning))
-            events["drifts"].extend(start + drifts)
-            events["concepts"].extend(output.concept[drifts // config.chunk_size])
-        advance(len(y))
-
-    return Report(
-        config=config,
-        state=state,
-        predictions=predictions,
-        rows=stream.n_rows,
-        skipped=skipped,
-        warmup_rows=warmup,
-        rows_per_second=ratio(stream.n_rows, seconds),
-        compile_seconds=compile_seconds,
-        **tally.figures(),
-        **{name: np.array(rows, np.int64) for name, rows in events.items()},
+    limits = limits or Limits()
+    given = config._encoder.roles if isinstance(config, Model) else Roles()
+    if isinstance(ys, str):
+        target, ys = ys, None
+    extras = _targets(xs, ys, _names(target), given.target)
+    roles = Roles(
+        target=list(extras) or _names(target),
+        task=task,
+        categorical=_names(categorical),
+        ignore=_names(ignore),
+        weight=_role("weight", weight, extras),
+        time=_role("time", time, extras),
+        label_time=_role("label_time", label_time, extras),
     )
+    if time is not None and roles.time in extras:
+        roles.ignore.append("time")
+    with open_table(xs, extras, limits) as table:
+        if isinstance(config, Model):
+            model, names = config, config._encoder.match(table, learning=True, roles=roles)
+            timing = timing_for(model._encoder, delay, labelled, seed)
+        else:
+            encoder, names = _encoder(config, table, roles, extras, limits), {}
+            timing = timing_for(encoder, delay, labelled, seed)
+            model = new_model(config, encoder, table, timing, limits)
+        run = Run.begin(model, table, timing, window, warmup, positive)
+        kept: dict[str, list[NDArray]] = {"prediction": [], "deviation": [], "proba": []}
+        for _, _, answers in run.batches(table, names, limits, skip_bad_rows=skip_bad_rows):
+            for name in kept.keys() & answers.keys() - ({"proba"} if not probabilities else set()):
+                kept[name].append(_compact(answers[name]))
+    if run.encoder.n_outputs == 0 or run.rows == 0:
+        raise ValueError(f"no row of {table.name} has a label")
+    report = run.report(notices=table.notices, **_columns(run.encoder, kept))
+    if isinstance(ys, np.ndarray) and not run.encoder.regression and model is not config:
+        return dataclasses.replace(
+            report, predictions=report.predictions.astype(ys.dtype, copy=False)
+        )
+    shaped = {"predictions": report.predictions.reshape(run.rows, -1)} if np.ndim(ys) == 2 else {}
+    return dataclasses.replace(report, **shaped)  # type: ignore[arg-type]
 
 
-def _run_block(state: Any, x: NDArray, y: NDArray, shape: tuple[int, int]) -> tuple[Any, Any]:
-    """Pad rows to `shape` chunks, so that every block uses one program, and step through them.
-
-    The output holds NumPy arrays, with a prediction for each row.
-    """
-
-    def cut(rows: NDArray) -> NDArray:
-        dtype = jax.dtypes.canonicalize_dtype(rows.dtype)
-        padded = np.zeros((shape[0] * shape[1], *rows.shape[1:]), dtype)
-        with np.errstate(over="ignore"):
-            padded[: len(rows)] = rows
-        return padded.reshape(*shape, *rows.shape[1:])
-
-    chunks = Chunk(x=cut(x), y=cut(y), mask=cut(np.ones(len(y), bool)))
-    state, output = _scan(state, chunks, -(-len(y) // shape[1]))
-    output = jax.device_get(output)
-    prediction = output.prediction.reshape(-1, *y.shape[1:])[: len(y)]
-    return state, dataclasses.replace(output, prediction=prediction)
+def _encoder(
+    config: Any, table: Table, roles: Roles, extras: dict[str, Any], limits: Limits
+) -> Encoder:
+    learner = learner_of(config)
+    learner.check(config)
+    encoder = infer_encoder(table, roles, limits, learner.regresses, eager=True)
+    if not encoder.regression and roles.target and roles.target[0] in extras:
+        know_all_classes(encoder, as_column(extras[roles.target[0]]), limits)
+    return encoder
 
 
-@functools.partial(jax.jit, donate_argnums=0)
-def _scan(state: Any, chunks: Chunk, count: jax.Array) -> tuple[Any, Output]:
-    def brief_step(state: Any, chunk: Chunk) -> tuple[Any, Output]:
-        """Keep only what the report needs. Its `concept` is the one active after the chunk."""
-        state, output = step(state, chunk)
-        unused = dict.fromkeys(("proba", "n_heads", "n_pooled"))
-        return state, dataclasses.replace(output, concept=getattr(state, "concept", None), **unused)
+def know_all_classes(encoder: Encoder, ys: Any, limits: Limits) -> None:
+    """Number the classes of an array in sorted order, wherever each first occurs."""
+    values: dict[Any, None] = {}
+    for start in range(0, len(ys), PIECE):
+        values.update(dict.fromkeys(distinct(plain_column(ys[start : start + PIECE]))[0]))
+        encoder.enforce_classes(len(values) - 1, limits)
+    encoder.labels = Labels()
+    encoder.labels.add_sorted(list(values))
 
-    return scan_first(count, brief_step, state, chunks)
+
+def _names(names: Names) -> list[str]:
+    return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]
+
+
+def _targets(xs: Any, ys: Any, target: list[str], known: list[str]) -> dict[str, Any]:
+    """Return `ys` as columns, under the names that a model knows them by, if there is one."""
+    if ys is None:
+        if not target and hasattr(xs, "ndim") and not is_frame(xs):
+            raise ValueError("an array of features needs ys, its labels")
+        return {}
+    if target:
+        raise ValueError("give either ys or target, not both")
+    if not is_frame(ys) and not (hasattr(ys, "ndim") and ys.ndim == 2) and not _nested(ys):
+        return {known[0] if len(known) == 1 else "ys": ys}
+    columns = np.asarray(ys).T
+    if columns.ndim != 2 or len(columns) == 0 or (known and len(known) != len(columns)):
+        raise ValueError(f"ys must have shape (rows,) or (rows, n_targets), not {columns.T.shape}")
+    names = known or (["ys"] if len(columns) == 1 else [f"ys.{i}" for i in range(len(columns))])
+    return dict(zip(names, columns, strict=True))
+
+
+def _nested(ys: Any) -> bool:
+    return isinstance(ys, list) and len(ys) > 0 and isinstance(ys[0], list | np.ndarray)
+
+
+def _role(name: str, given: Any, extras: dict[str, Any]) -> str | None:
+    """Return the column for a role. An array becomes a column under the role's name."""
+    if given is None or isinstance(given, str | int):
+        return None if given is None else str(given)
+    extras[name] = given
+    return name
+
+
+def _compact(values: NDArray) -> NDArray:
+    return values.astype(np.min_scalar_type(values.max())) if values.dtype.kind == "i" else values
+
+
+def _columns(encoder: Encoder, kept: dict[str, list[NDArray]]) -> dict[str, NDArray]:
+    columns = {"predictions": decode(encoder, np.concatenate(kept["prediction"]))}
+    if kept["deviation"]:
+        columns["deviations"] = decode(encoder, np.concatenate(kept["deviation"]))
+    if kept["proba"]:
+        parts = [over_known_classes(part, encoder.n_outputs) for part in kept["proba"]]
+        columns["proba"] = np.concatenate(parts)
+    return columns

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.evaluation.model import Model
+from jbels.learners.registry import name_of
+
 
 def _nothing() -> NDArray:
     return np.zeros(0)
@@ -21,40 +24,60 @@ class Report:
     Attributes:
         config: The learner's config.
         task: `"classification"` or `"regression"`.
-        state: The learner after the last row. Its class indices point into `labels`.
+        model: The learner after the last row, with its encoder and labels.
         labels: The classes, in the order of `confusion`, `precision` and `recall`.
         predictions: Each row's prediction, made before its label was seen.
-        rows: Rows in the stream.
+        proba: Its probabilities, a column for each of `labels`, if they were asked for.
+        deviations: Its standard deviation, from KalmanBELS in regression.
+        rows: Rows in the stream that were predicted.
+        label_delay: The most rows by which a label's use lagged its row: 1 if every label was
+            learned before the next row, and the chunk size for a learner of chunks.
+        bad_rows: Rows that could not be read, and were passed over on request.
+        missing_values: Features that were missing, and were filled in from earlier rows.
+        notices: What was assumed about the source, such as columns that were left out.
         labelled_rows: Rows with a label, which are those that are scored.
-        skipped: Rows that were predicted but could not be learned.
+        skipped: Rows that were predicted but held values too large to learn.
         accuracy_after_warmup: The accuracy without the first `warmup_rows` rows.
         kappa: Cohen's kappa.
         kappa_temporal: The share of the no-change baseline's errors that the learner avoids.
         confusion: Counts, with a row for each true class and a column for each predicted one.
-        no_change_accuracy: The accuracy of repeating the last label.
+        log_loss: The mean of minus the natural log of the true class's probability.
+        brier: The mean squared distance of the probabilities from the truth, from 0 to 2.
+        calibration_error: The mean gap between confidence and accuracy, over 15 equal bands.
+        roc_auc: With `average_precision`, how well the class `positive` is ranked.
+        no_change_accuracy: The accuracy of repeating the last label to have arrived.
         majority_accuracy: The accuracy of the most frequent label so far.
         window_rows: Up to about 2,000 evenly spread points of the stream, as rows read.
         window_accuracy: The accuracy over the sliding window that ends at each of them.
         mae: The mean absolute error; with `rmse` and `r2`, a mean over the targets.
         last_value_mae: With its two fellows, the errors of repeating the last target.
+        coverage: The share of the targets inside their 90% interval.
         window_mae: The mean absolute error over the same windows.
         warnings: The rows, counted from 0, after which the learner warned of a drift.
-        drifts: The rows after which it changed to another concept.
+        drifts: The rows after which it changed to another concept, or to a shorter memory.
         concepts: The concept that took over at each of `drifts`. The first concept is 0.
+        window_memory: The memory, in rows, that KalmanBELS favoured up to each of `memory_rows`.
         rows_per_second: The speed of predicting and learning alone.
         compile_seconds: The time spent compiling.
     """
 
     config: Any
     task: str
-    state: Any
-    predictions: NDArray
+    model: Model
     rows: int
     labelled_rows: int
     skipped: int
+    bad_rows: int
+    missing_values: int
+    label_delay: int
     window_rows: NDArray[np.int64]
     rows_per_second: float
     compile_seconds: float
+
+    predictions: NDArray = dataclasses.field(default_factory=_nothing)
+    proba: NDArray = dataclasses.field(default_factory=_nothing)
+    deviations: NDArray = dataclasses.field(default_factory=_nothing)
+    notices: list[str] = dataclasses.field(default_factory=list)
 
     labels: NDArray = dataclasses.field(default_factory=_nothing)
     accuracy: float = math.nan
@@ -67,6 +90,12 @@ class Report:
     confusion: NDArray[np.int64] = dataclasses.field(default_factory=_nothing)
     precision: NDArray[np.float64] = dataclasses.field(default_factory=_nothing)
     recall: NDArray[np.float64] = dataclasses.field(default_factory=_nothing)
+    log_loss: float = math.nan
+    brier: float = math.nan
+    calibration_error: float = math.nan
+    positive: Any = None
+    roc_auc: float = math.nan
+    average_precision: float = math.nan
     no_change_accuracy: float = math.nan
     majority_accuracy: float = math.nan
     window_accuracy: NDArray[np.float64] = dataclasses.field(default_factory=_nothing)
@@ -77,22 +106,30 @@ class Report:
     last_value_mae: float = math.nan
     last_value_rmse: float = math.nan
     last_value_r2: float = math.nan
+    coverage: float = math.nan
     window_mae: NDArray[np.float64] = dataclasses.field(default_factory=_nothing)
 
     warnings: NDArray[np.int64]
     drifts: NDArray[np.int64]
     concepts: NDArray[np.int64]
+    memory_rows: NDArray[np.int64]
+    window_memory: NDArray[np.float64]
+
+    @property
+    def state(self) -> Any:
+        """The learner after the last row. Its class indices point into `labels`."""
+        return self.model.state
 
     def to_dict(self) -> dict[str, Any]:
         """Return the figures and the config as plain JSON values; NaN becomes `None`."""
-        bulky = ("config", "state", "predictions", "window_rows", "window_accuracy", "window_mae")
-        names = [field.name for field in dataclasses.fields(self) if field.name not in bulky]
+        bulky = "config", "model", "predictions", "proba", "deviations", "window", "memory"
+        names = [name for name in vars(self) if not name.startswith(bulky)]
         figures = {name: _plain(getattr(self, name)) for name in names}
         config = {name: _plain(value) for name, value in vars(self.config).items()}
-        return {"model": type(self.config).__name__.lower(), **figures, "config": config}
+        return {"model": name_of(self.config), **figures, "config": config}
 
     def __repr__(self) -> str:
-        shown = ("accuracy", "kappa", "kappa_temporal", "no_change_accuracy")
+        shown: tuple[str, ...] = ("accuracy", "kappa", "kappa_temporal", "no_change_accuracy")
         if self.task == "regression":
             shown = ("mae", "rmse", "r2", "last_value_mae")
         figures = ", ".join(f"{name}={getattr(self, name):.4f}" for name in shown)

@@ -1,5 +1,6 @@
 """BELS's warm-up search (Section IV-B of its paper)."""
 
+import copy
 import dataclasses
 import itertools
 import math
@@ -9,16 +10,22 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
 from jaxtyping import Array, Int
+from numpy.typing import NDArray
 
 from jbels.core.checks import check_choice, check_seed
 from jbels.core.chunk import Chunk
 from jbels.core.compiling import compile_quickly
 from jbels.core.loops import scan_first
 from jbels.core.screening import screen
-from jbels.data.arrays import Stream, as_stream
+from jbels.data.encoding.encoder import Encoder
+from jbels.data.encoding.inference import infer_encoder
+from jbels.data.encoding.roles import Roles
+from jbels.data.limits import Limits
+from jbels.data.reading import open_table
+from jbels.data.table import Table
 from jbels.evaluation.metrics import METRICS, Scores
+from jbels.evaluation.scans import for_device
 from jbels.layers.scaling import SCALINGS
 from jbels.learners import bels
 from jbels.learners.bels import BELS
@@ -39,8 +46,8 @@ def warmup_rows(n_rows: int) -> int:
 
 
 def select(
-    xs: ArrayLike,
-    ys: Any,
+    xs: Any,
+    ys: Any = None,
     *,
     metric: str = "accuracy",
     seed: int = 0,
@@ -52,24 +59,44 @@ def select(
     1,000 rows and scores them from row 300, or from half way if that comes first.
 
     Args:
-        xs: Features, of shape `(rows, n_features)`.
-        ys: Labels, as for `evaluate`.
+        xs: Features, as for `evaluate`.
+        ys: Labels. Without them, the last column of a table is taken.
         metric: `"accuracy"`, `"kappa"`, `"kappa_temporal"`, `"macro_f1"` or
             `"balanced_accuracy"`.
         seed: Fixes the random weights; give `evaluate` the same.
         fixed: Config fields to set rather than search, such as `{"max_pool": 0}`.
     """
-    return search(as_stream(xs, ys, limit=WARMUP_ROWS), WARMUP_ROWS, metric, seed, fixed or {})
+    limits = Limits()
+    with open_table(xs, {} if ys is None else {"ys": ys}, limits) as table:
+        encoder = infer_encoder(table, Roles(), limits, regresses=False, eager=True)
+        return search(table, encoder, WARMUP_ROWS, metric, seed, fixed or {}, limits)
 
 
-def search(stream: Stream, n_rows: int, metric: str, seed: int, fixed: Mapping[str, Any]) -> BELS:
-    """Do the work of `select` on the first `n_rows` rows of a stream."""
-    scored = score_candidates(stream, n_rows, metric, seed, fixed)
+def search(
+    table: Table,
+    encoder: Encoder,
+    n_rows: int,
+    metric: str,
+    seed: int,
+    fixed: Mapping[str, Any],
+    limits: Limits,
+    skip_bad_rows: bool = False,
+) -> BELS:
+    """Do the work of `select` on the next `n_rows` rows of a table, and leave them unread."""
+    encoder = copy.deepcopy(encoder)
+    rows = encoder.encode(table.peek(n_rows), table, limits, skip_bad_rows)
+    if rows.failure:
+        raise ValueError(rows.failure)
+    if encoder.n_outputs == 0:
+        raise ValueError(
+            f"none of the first rows of {table.name} has a label to choose settings by"
+        )
+    scored = score_candidates(rows.x, rows.y, encoder.n_outputs, metric, seed, fixed)
     return max(scored, key=lambda pair: -math.inf if math.isnan(pair[1]) else pair[1])[0]
 
 
 def score_candidates(
-    stream: Stream, n_rows: int, metric: str, seed: int, fixed: Mapping[str, Any]
+    x: NDArray, y: NDArray, n_classes: int, metric: str, seed: int, fixed: Mapping[str, Any]
 ) -> list[tuple[BELS, float]]:
     check_choice("metric", metric, METRICS)
     check_seed(seed)
@@ -84,30 +111,32 @@ def score_candidates(
         if (model := BELS(**{**fields, **fixed})) not in models:
             models.append(model)
 
-    x, y = stream.block(0, n_rows)
-    with np.errstate(over="ignore"):
-        x = x.astype(jnp.result_type(float))
+    x = for_device(x)
     indices = np.array([SCALINGS.index(name) for name in scalings])
     # The largest size runs while the others compile. No two may run at once: in jaxlib 0.10,
     # batched factorisations can then take every worker thread and wait for each other for ever.
     predictions: list[Array] = []
     for model in reversed(models):
         arguments = model, jax.random.key(seed), x, y, indices
-        program = compile_quickly(_predict_all, arguments, (stream.n_outputs, chunk_sizes))
+        program = compile_quickly(_predict_all, arguments, (n_classes, chunk_sizes))
         jax.block_until_ready(predictions)
         predictions.insert(0, program(*arguments))
 
     rows = np.flatnonzero((y >= 0) & (np.arange(len(y)) >= min(len(y) // 2, 300)))
+    no_change_hits = int(np.sum(y[rows][1:] == y[rows][:-1]))
     scored = []
     for (model, chunk_size, scaling), predicted in zip(
         itertools.product(models, chunk_sizes, scalings),
         np.reshape(predictions, (-1, len(y))),
         strict=True,
     ):
-        scores = Scores(stream.n_outputs)
+        scores = Scores()
         scores.add(y[rows], predicted[rows])
         config = dataclasses.replace(model, chunk_size=chunk_size, scaling=scaling)
-        scored.append((config, getattr(scores, metric)))
+        temporal = metric == "kappa_temporal"
+        scored.append(
+            (config, scores.gain_over(no_change_hits) if temporal else getattr(scores, metric))
+        )
     return scored
 
 

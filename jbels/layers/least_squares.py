@@ -60,9 +60,17 @@ def empty(
     n_nodes: int, n_outputs: int, ridge: Array | float, layers: tuple[int, ...] = ()
 ) -> LeastSquares:
     """Return a layer that has seen no rows, or a stack of them."""
-    width = n_nodes if n_nodes < LANES else -(-n_nodes // LANES) * LANES
-    packed = jnp.pad(jnp.eye(n_nodes) / jnp.sqrt(ridge), ((0, n_outputs), (0, width - n_nodes)))
+    packed = assemble(jnp.eye(n_nodes) / jnp.sqrt(ridge), jnp.zeros((n_nodes, n_outputs))).packed
     return LeastSquares(packed=jnp.broadcast_to(packed, layers + packed.shape), n_nodes=n_nodes)
+
+
+def assemble(root: Array, weights: Array) -> LeastSquares:
+    """Return the layer, or the stack of them, that has this `N` and `W`."""
+    n_nodes = root.shape[-1]
+    spare = 0 if n_nodes < LANES else -n_nodes % LANES
+    packed = jnp.concatenate([root, weights.mT], axis=-2)
+    widths = [(0, 0)] * (root.ndim - 1) + [(0, spare)]
+    return LeastSquares(packed=jnp.pad(packed, widths), n_nodes=n_nodes)
 
 
 def with_outputs(layer: LeastSquares, count: int, before: int | None = None) -> LeastSquares:

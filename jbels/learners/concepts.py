@@ -107,7 +107,7 @@ def readout(
     the targets' departures from their concept's mean go through the layer.
     """
     rows = blocks[:, -1:, -1:]
-    mean = divide(blocks[:, -1:, :-1], rows) * centred
+    mean = divide(blocks[:, -1:, :-1], rows) * float(centred)
     cross = (blocks[:, :-1, :-1] - blocks[:, :-1, -1:] * mean) * divide(all_rows, rows)
     side_by_side = cross.swapaxes(0, 1)
     weights = gram.solve(upper, side_by_side.reshape(len(upper), -1), ridge)

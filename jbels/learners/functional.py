@@ -11,6 +11,7 @@ from jaxtyping import Array
 
 from jbels.core.checks import check_count
 from jbels.core.chunk import Chunk, Output, Shape
+from jbels.core.loops import split
 from jbels.core.screening import screen, screen_features
 from jbels.learners.protocol import State, shape_of
 from jbels.learners.registry import learner_of, learner_of_state
@@ -95,4 +96,22 @@ def scan(state: S, chunks: Chunk) -> tuple[S, Output]:
     """Run `step` over chunks from `jbels.chunked` in one `lax.scan`, and stack the outputs."""
     if not isinstance(chunks, Chunk) or jnp.ndim(chunks.x) != 3:
         raise ValueError("scan takes a stack of chunks: make it with jbels.chunked(xs, ys, size)")
+    if jnp.shape(chunks.x)[1] == 1 and learner_of_state(state).step_rows and len(chunks.x):  # type: ignore[arg-type]
+        return _scan_rows(state, chunks)
     return jax.lax.scan(step, state, chunks)
+
+
+def stride(config: Any) -> int:
+    """Return how many rows of a stream a driver should take at a time."""
+    return learner_of(config).rows_at_once if config.chunk_size == 1 else config.chunk_size
+
+
+def _scan_rows(state: S, chunks: Chunk) -> tuple[S, Output]:
+    """Scan over chunks of one row, with a learner that can take several of them at once."""
+    learner = learner_of_state(state)
+    assert learner.step_rows is not None
+    rows, skipped = jax.vmap(lambda chunk: screen(chunk, shape_of(state)))(chunks)
+    blocks = jax.tree.map(lambda column: split(column[:, 0], learner.rows_at_once), rows)
+    state, output = jax.lax.scan(learner.step_rows, state, blocks)
+    output = jax.tree.map(lambda a: a.reshape(-1, 1, *a.shape[2:])[: len(skipped)], output)
+    return state, dataclasses.replace(output, skipped=skipped)

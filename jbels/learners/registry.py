@@ -10,6 +10,12 @@ LEARNERS: dict[type, Learner] = {
     bls.BLS: bls.LEARNER,
     aoselm.AOSELM: aoselm.LEARNER,
 }
+# What the command line and checkpoints call them.
+NAMES: dict[str, type] = {"bels": bels.BELS, "aoselm": aoselm.AOSELM, "bls": bls.BLS}
+
+
+def name_of(config: Any) -> str:
+    return next(name for name, kind in NAMES.items() if kind is type(config))
 
 
 def learner_of(config: Any) -> Learner:

@@ -1,0 +1,83 @@
+"""`jbels info` and `jbels datasets`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from jbels.cli.summary import print_lines, printable
+from jbels.data import named
+from jbels.data.encoding.roles import listed
+from jbels.storage import checkpoint
+
+
+def describe_checkpoint(path: Path, as_json: bool) -> None:
+    facts = _facts(checkpoint.read(path))
+    if as_json:
+        print(json.dumps(facts))
+        return
+    settings = " ".join(f"{name}={value}" for name, value in facts["config"].items())
+    sizes = [f"{count:,} {name[2:]}" for name, count in facts["shape"].items() if count]
+    lines = [
+        ("Format", f"version {facts['format_version']}, written by jbels {facts['jbels']}"),
+        ("Learner", f"{facts['learner']}, with room for {' and '.join(sizes)}"),
+        ("Settings", settings),
+    ]
+    if "rows" not in facts:
+        lines.append(("Columns", "none: this is a bare state, for jbels.load"))
+    else:
+        lines.append(("Target", f"{listed(facts['target'])} ({facts['task']})"))
+        lines += [("Labels", listed([*map(str, facts["labels"])]))] if facts["labels"] else []
+        for kind in dict.fromkeys(facts["columns"].values()):
+            names = [name for name, own in facts["columns"].items() if own == kind]
+            lines.append((f"{kind.capitalize()} columns", listed(names)))
+        lines += [("Learned", f"{s['rows']:,} rows of {s['name']}") for s in facts["sources"]]
+        lines += [
+            (label, f"{facts[key]:.6g} in its last run")
+            for key, label in FIGURES
+            if facts.get(key) is not None
+        ]
+    print_lines([(label, printable(text)) for label, text in lines])
+
+
+FIGURES = ("accuracy", "Accuracy"), ("mae", "MAE")
+
+
+def _facts(saved: checkpoint.Checkpoint) -> dict[str, Any]:
+    state = saved.header["state"]
+    facts = {
+        "format_version": saved.header["version"],
+        "jbels": saved.header["jbels"],
+        "learner": type(saved.state.config).__name__,
+        "model": state["learner"],
+        "config": state["config"],
+        "shape": state["shape"],
+    }
+    if saved.model is None:
+        return facts
+    encoder = saved.model._encoder
+    figures = saved.run["progress"].tally.figures(encoder.labels) if saved.run else {}
+    return facts | {
+        "task": encoder.roles.task,
+        "target": encoder.roles.target,
+        "labels": encoder.labels.values,
+        "columns": {name: field.kind for name, field in encoder.features.fields.items()},
+        "rows": saved.model._driver.rows,
+        "sources": [{"name": source.name, "rows": source.rows} for source in saved.model._sources],
+        **{
+            key: figures[key]
+            for key, _ in FIGURES
+            if figures.get("labelled_rows") and key in figures
+        },
+    }
+
+
+def list_data_sets() -> None:
+    print("Generated (--seed chooses the rows)\n")
+    print_lines([(name, description) for name, (_, description) in named.GENERATED.items()])
+    print("\nPublic data sets, with credit to their authors (downloaded on first use)\n")
+    print_lines(
+        [
+            (name, data_set.credit + "  [on this machine]" * bool(named.find(name)))
+            for name, data_set in named.DATA_SETS.items()
+        ]
+    )

@@ -1,0 +1,168 @@
+"""The predictions file: one CSV line for each row of the source, written as the rows come."""
+
+import contextlib
+import csv
+import io
+import itertools
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jbels.cli.settings import Given
+from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoded, Encoder
+from jbels.data.encoding.numbers import is_number
+from jbels.data.encoding.roles import find
+from jbels.data.table import Block, Table, as_text, distinct
+from jbels.evaluation.arrivals import Held
+from jbels.evaluation.model import over_known_classes
+from jbels.evaluation.tallies import NINETY_PERCENT
+from jbels.storage.archive import replacing
+
+STANDARD_OUTPUT = Path("-")
+
+
+class Writer:
+    """Nothing is opened until the first row is written, so a run that is refused destroys nothing.
+
+    Attributes:
+        lines: The lines below the header.
+    """
+
+    def __init__(self, given: Given, encoder: Encoder, table: Table, lines: int = 0) -> None:
+        self.path: Path = given["predictions"]
+        self.encoder, self.lines = encoder, lines
+        names = list(table.peek(SAMPLE_ROWS).columns) or encoder.columns
+        self.keep = [find(name, names) for name in given["keep"] or []]
+        self.probabilities, self.intervals = given["probabilities"], given["intervals"]
+        self.file: IO[bytes] | None = None
+        if self.probabilities and encoder.regression:
+            raise ValueError("--probabilities is for classification; regression has --intervals")
+        if self.intervals and not encoder.regression:
+            raise ValueError("--intervals is for regression; classification has --probabilities")
+
+    @property
+    def to_regular_file(self) -> bool:
+        return self.path != STANDARD_OUTPUT and self.path.is_file()
+
+    def write(self, block: Block, rows: Encoded, answers: Held) -> None:
+        """Write a block's rows. One that was skipped has an empty prediction."""
+        if not len(rows.kept):
+            return
+        cells = np.full((len(rows.kept), len(self._names())), "", object)
+        for i, name in enumerate(self.keep):
+            if name in block.columns:
+                texts, codes = distinct(as_text(block.columns[name][: len(cells)]))
+                cells[:, i] = _cells(texts)[codes]
+        if answers:
+            cells[rows.kept, len(self.keep) :] = self._answers(answers)
+        text = _csv(cells.tolist())
+        with self._naming_failure():
+            self.file = self.file or self._open()
+            self.file.write(text)
+            self.file.flush()
+        self.lines += text.count(b"\n")
+
+    def sync(self) -> None:
+        """Make sure that the lines are on disk before a checkpoint counts them."""
+        if self.file and self.to_regular_file:
+            with self._naming_failure():
+                os.fsync(self.file.fileno())
+
+    def check_resumable(self) -> None:
+        if (
+            self.lines
+            and self.path != STANDARD_OUTPUT
+            and (self.path.is_file() or not self.path.exists())
+        ):
+            self._end_of_lines()
+
+    def finish(self) -> None:
+        """Give the classes that came late their columns, with probability 0 in earlier rows."""
+        if not (self.probabilities and self.lines and self.to_regular_file):
+            return
+        names = self._names()
+        with self.path.open(encoding="utf-8", newline="") as old:
+            rows = csv.reader(old)
+            if len(next(rows)) == len(names):
+                return
+            with replacing(self.path) as new:
+                new.write(_csv([names]))
+                for row in rows:
+                    new.write(_csv([row + [row[-1] and "0.0"] * (len(names) - len(row))]))
+
+    def close(self) -> None:
+        if self.file and self.path != STANDARD_OUTPUT:
+            with contextlib.suppress(OSError):
+                self.file.close()
+
+    def _names(self) -> list[str]:
+        targets = self.encoder.roles.target
+        kinds = ["prediction", *(["deviation", "lower", "upper"] if self.intervals else [])]
+        own = [
+            kind if len(targets) == 1 else f"{kind}_{name}" for kind in kinds for name in targets
+        ]
+        own += [f"proba_{label}" for label in self.encoder.labels.values if self.probabilities]
+        kept = [f"kept_{name}" if name in own else name for name in self.keep]
+        return [name.replace("\n", " ") for name in _cells([*kept, *own])]
+
+    def _answers(self, answers: Held) -> NDArray:
+        prediction = answers["prediction"]
+        if not self.encoder.regression:
+            parts = [_cells(self.encoder.labels.values or [None])[prediction][:, None]]
+            if self.probabilities:
+                parts.append(
+                    over_known_classes(answers["proba"], self.encoder.n_outputs).astype(str)
+                )
+            return np.hstack(parts)
+        parts = [prediction]
+        if self.intervals:
+            reach = NINETY_PERCENT * answers["deviation"]
+            parts += [answers["deviation"], prediction - reach, prediction + reach]
+        return np.hstack(parts).astype(str)
+
+    def _open(self) -> IO[bytes]:
+        if self.lines and self.to_regular_file:
+            os.truncate(self.path, self._end_of_lines())
+            return self.path.open("ab")
+        file = sys.stdout.buffer if self.path == STANDARD_OUTPUT else self.path.open("wb")
+        file.write(b"" if self.lines else _csv([self._names()]))
+        return file
+
+    def _end_of_lines(self) -> int:
+        """Return where the lines end that the checkpoint knows of. Later ones are written again."""
+        if self.path.is_file():
+            with self.path.open("rb") as file:
+                header = file.readline().rstrip(b"\n")
+                whole = sum(line.endswith(b"\n") for line in itertools.islice(file, self.lines))
+                if whole == self.lines and _csv([self._names()]).startswith(header):
+                    return file.tell()
+        raise ValueError(f"{self.path} does not hold the {self.lines:,} predictions of this run")
+
+    @contextlib.contextmanager
+    def _naming_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise OSError(f"cannot write {self.path}: {error.strerror}") from None
+
+
+def _cells(values: list[Any]) -> NDArray:
+    """Return texts. One that a spreadsheet would run as a formula gets an apostrophe before it."""
+    texts = ["" if value is None else str(value) for value in values]
+    risky = tuple("=+-@\t\r")
+    return np.array(
+        [f"'{t}" if t.startswith(risky) and not is_number(t) else t for t in texts], object
+    )
+
+
+def _csv(rows: list[list[str]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()

@@ -1,0 +1,1 @@
+"""From the columns of a `Table` to the numbers that a learner takes."""

@@ -1,0 +1,85 @@
+"""What the user says about columns, and how a name that they give is found."""
+
+import dataclasses
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from jbels.core.checks import check_choice
+
+TASKS = ("classification", "regression")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Roles:
+    """See the arguments of `jbels.evaluate`. What is left empty is told from the data."""
+
+    target: list[str] = dataclasses.field(default_factory=list)
+    task: str | None = None
+    weight: str | None = None
+    time: str | None = None
+    label_time: str | None = None
+    ignore: list[str] = dataclasses.field(default_factory=list)
+    categorical: list[str] = dataclasses.field(default_factory=list)
+    decimal: str | None = None
+    day_first: bool | None = None
+
+    def resolved(self, names: Sequence[str], marked_target: str | None = None) -> "Roles":
+        """Return the roles with each column as the source spells it, and with a target."""
+        if self.task is not None:
+            check_choice("task", self.task, TASKS)
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"the decimal mark must be '.' or ',', not {self.decimal!r}")
+        roles = dataclasses.replace(
+            self,
+            target=[find(name, names) for name in self.target],
+            weight=self.weight and find(self.weight, names),
+            time=self.time and find(self.time, names),
+            label_time=self.label_time and find(self.label_time, names),
+            ignore=[find(name, names) for name in self.ignore],
+            categorical=[find(name, names) for name in self.categorical],
+        )
+        others = {roles.weight, roles.time, roles.label_time, *roles.ignore}
+        target = roles.target or [marked_target or ""]
+        if target == [""]:
+            target = [name for name in names if name not in others][-1:] or list(names[-1:])
+        if taken := others.intersection(target):
+            raise ValueError(f"column {taken.pop()!r} is the target, and can have no other role")
+        return dataclasses.replace(roles, target=target)
+
+    def check_repeated_by(self, given: "Roles", names: Sequence[str]) -> None:
+        """Refuse roles for a model that differ from its own. What they leave out stays as it is."""
+        for role, value in vars(given).items():
+            own = getattr(self, role)
+            if value in (None, []) or value == own:
+                continue
+            if role in ("task", "decimal", "day_first") or not own:
+                same = False
+            else:
+                found = [
+                    find(name, names) for name in ([value] if isinstance(value, str) else value)
+                ]
+                same = set(found) == set([own] if isinstance(own, str) else own)
+            if not same:
+                raise ValueError(f"the model's {role} is {own!r}, and cannot change to {value!r}")
+
+
+def plain(name: str) -> str:
+    """Return a name without what differs between two exports of one table."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+
+
+def find(name: str, names: Sequence[str]) -> str:
+    """Find a column by its name, or by its position from 0 (from -1 at the end)."""
+    if name in names:
+        return name
+    if len(alike := [other for other in names if plain(other) == plain(name)]) == 1:
+        return alike[0]
+    if re.fullmatch(r"-?[0-9]+", name) and -len(names) <= int(name) < len(names):
+        return names[int(name)]
+    raise ValueError(f"there is no column {name!r}; the columns are {listed(names)}")
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = names if len(names) <= 50 else [*names[:40], "...", *names[-5:]]
+    return ", ".join(name[:60] for name in shown)

@@ -1,0 +1,1 @@
+"""Readers, which turn a file, a pipe or a data frame into a `Table`."""

@@ -1,0 +1,152 @@
+"""ARFF, dense and sparse, as Weka and MOA write it."""
+
+import dataclasses
+import datetime
+import itertools
+import re
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from jbels.data.formats.delimited import miscount, split_regular
+from jbels.data.formats.text import Lines
+from jbels.data.limits import Limits
+from jbels.data.table import BLOCK_VALUES, IDLE, Block, Table, block_of_texts
+
+QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
+# A value, after its index in a sparse row, up to the next separator or comment.
+CELL = re.compile(rf"""[ ]*+((?:\d++\s++)?+(?:{QUOTED}|[^,\t%]*+))[ ]*+(\s*+,|\t|%.*|$)""")
+KINDS = {"numeric": "number", "real": "number", "integer": "number", "date": "date", "string": None}
+JAVA_DATE = {
+    "yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d",
+    "d": "%d", "HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S", "SSS": "%f",
+    "a": "%p", "EEE": "%a", "XXX": "%z", "Z": "%z",
+}  # fmt: skip
+
+
+@dataclasses.dataclass(frozen=True)
+class Attribute:
+    kind: str | None
+    values: list[str]
+    date_format: str = ""
+
+    @property
+    def zero(self) -> str | None:
+        """The value that a sparse row leaves out."""
+        return self.values[0] if self.values else "0" if self.kind == "number" else None
+
+
+def read(runs: Iterator[Lines], limits: Limits) -> Table:
+    attributes: dict[str, Attribute] = {}
+    for run in runs:
+        for number, line in run.numbered():
+            line = line.strip()
+            if line.lower().startswith("@data") and attributes:
+                rest = itertools.chain([run.after(number + 1 - run.first)], runs)
+                return Table(
+                    _blocks(rest, attributes),
+                    kinds={name: a.kind for name, a in attributes.items() if a.kind},
+                    categories={name: list(a.values) for name, a in attributes.items() if a.values},
+                )
+            if line and not line.lower().startswith(("%", "@relation")):
+                name, attribute = _declaration(line, number)
+                if attributes.setdefault(name, attribute) is not attribute:
+                    raise ValueError(f"line {number}: the attribute {name!r} is declared twice")
+                limits.enforce_columns(len(attributes))
+    raise ValueError("the ARFF header has no @data line")
+
+
+def _declaration(line: str, number: int) -> tuple[str, Attribute]:
+    if not (match := ATTRIBUTE.match(line)):
+        raise ValueError(f"line {number}: expected @attribute NAME TYPE, not {line[:40]!r}")
+    name, kind = _unquoted(match[1]), match[2]
+    if kind.startswith("{") and "}" in kind:
+        cells = _cells(kind[1 : kind.rindex("}")])
+        if cells is not None:
+            return name, Attribute("category", [_unquoted(cell) for cell in cells if cell])
+    word, *rest = re.split(r"[\s%\[(]+", kind, maxsplit=1)
+    if word.lower() not in KINDS:
+        raise ValueError(f"line {number}: attribute {name!r} has the unknown type {kind[:40]!r}")
+    pattern = ""
+    if word.lower() == "date" and rest and not kind[len(word) :].lstrip().startswith("%"):
+        pattern = re.sub(
+            r"'([^']*)'|([A-Za-z])\2*",
+            lambda part: JAVA_DATE.get(part[0], part[1] or part[0]),
+            _unquoted(rest[0].strip()),
+        )
+    return name, Attribute(KINDS[word.lower()], [], pattern)
+
+
+def _unquoted(cell: str) -> str:
+    if not re.fullmatch(QUOTED, cell):
+        return cell
+    escapes = {"n": "\n", "t": "\t", "r": "\r"}
+    return re.sub(r"\\(.)", lambda match: escapes.get(match[1], match[1]), cell[1:-1])
+
+
+def _cells(line: str) -> list[str] | None:
+    """Split a line at commas or tabs, keeping the quotes. Return `None` if they do not pair."""
+    if not re.search(r"""['"%\t]""", line):
+        return [cell.strip() for cell in line.split(",")]
+    cells, position = [], 0
+    while match := CELL.match(line, position):
+        cells.append(match[1].strip())
+        if cells[-1].startswith(("'", '"')) and not re.fullmatch(QUOTED, cells[-1]):
+            break
+        if (match[2].strip(" ") != "\t" and not match[2].endswith(",")) or match[2].startswith("%"):
+            return cells
+        position = match.end()
+    return None
+
+
+def _blocks(runs: Iterator[Lines], attributes: dict[str, Attribute]) -> Iterator[Block]:
+    names, zeros = list(attributes), [attribute.zero for attribute in attributes.values()]
+    for run in runs:
+        if not run.text:
+            yield IDLE
+        elif not re.search(r"""['"%{]""", run.text) and (block := split_regular(run, names, ",")):
+            yield _with_iso_dates(block, attributes)
+        else:
+            stripped = ((number, line.strip()) for number, line in run.numbered())
+            lines = (pair for pair in stripped if pair[1] and not pair[1].startswith("%"))
+            while batch := list(itertools.islice(lines, BLOCK_VALUES // len(names) + 1)):
+                rows = [_row(line, zeros) for _, line in batch]
+                block = block_of_texts(names, rows, [number for number, _ in batch])
+                yield _with_iso_dates(block, attributes)
+
+
+def _row(line: str, zeros: list[str | None]) -> list[str | None] | str:
+    if re.search(r",\s*\{[\d.]+\}$", line):
+        return "it ends with a weight in braces; make that an attribute, and name it with --weight"
+    braces = re.fullmatch(r"\{(.*)\}[\s,]*(%[^}]*)?", line)
+    cells = _cells(braces[1] if braces else line)
+    if cells is None:
+        return "a quote is not closed, or text follows it"
+    if not braces:
+        cells = line.split() if len(cells) == 1 < len(zeros) else cells
+        if len(cells) < len(zeros) or any(cells[len(zeros) :]):
+            return miscount(len(cells), len(zeros))
+        return [_unquoted(cell) for cell in cells[: len(zeros)]]
+    row = zeros.copy()
+    for cell in filter(None, cells):
+        entry = re.fullmatch(r"([0-9]{1,9})\s+(.+)", cell)
+        if not entry or int(entry[1]) >= len(row):
+            return f"{cell[:40]!r} is not an index below {len(row)} and a value"
+        row[int(entry[1])] = _unquoted(entry[2])
+    return row
+
+
+def _with_iso_dates(block: Block, attributes: dict[str, Attribute]) -> Block:
+    def iso(text: str | None, pattern: str) -> str | None:
+        try:
+            return text and datetime.datetime.strptime(text.strip(), pattern).isoformat()
+        except (ValueError, re.error):
+            # The encoder knows missing values and more forms, and names what it cannot read.
+            return text
+
+    for name, attribute in attributes.items():
+        if attribute.date_format:
+            texts = [iso(text, attribute.date_format) for text in block.columns[name].to_pylist()]
+            block.columns[name] = pa.array(texts, pa.string())
+    return block

@@ -1,0 +1,159 @@
+"""Arrays, data frames and Parquet files, whose columns have types already."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO
+
+import narwhals
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from jbels.data.table import BLOCK_VALUES, Block, Column, Table, as_text, is_null
+
+MOST_ROWS = 2**16
+
+
+def open_data(data: Any, extras: Mapping[str, Any]) -> Table:
+    """Open a matrix, a data frame or a list of dicts. `extras` are further columns, by name."""
+    columns = _columns(data)
+    kinds = {name: "category" for name, column in columns.items() if _is_dictionary(column)}
+    n_rows = len(next(iter(columns.values())))
+    for name, values in extras.items():
+        if name in columns:
+            raise ValueError(f"xs has a column {name!r} already; name it, or give it once")
+        columns[name] = as_column(values)
+        if len(columns[name]) != n_rows:
+            raise ValueError(
+                f"{name} must have shape ({n_rows},) to match xs, not {np.shape(values)}"
+            )
+    size = _rows_per_block(len(columns))
+    blocks = (
+        Block(
+            {name: plain_column(column[start : start + size]) for name, column in columns.items()},
+            np.arange(start, min(start + size, n_rows)),
+        )
+        for start in range(0, n_rows, size)
+    )
+    ragged = isinstance(data, list | tuple) and isinstance(data[0], Mapping)
+    return Table(blocks, unit="row", textual=False, ragged=ragged, kinds=kinds)
+
+
+def read_parquet(file: BinaryIO) -> Table:
+    def blocks() -> Iterator[Block]:
+        start = 0
+        try:
+            for batch in parquet.iter_batches(_rows_per_block(len(names)), columns=names):
+                columns = _flattened(dict(zip(batch.schema.names, batch.columns, strict=True)))
+                plain = {name: plain_column(column) for name, column in columns.items()}
+                yield Block(plain, start + np.arange(len(batch)))
+                start += len(batch)
+        except (pa.ArrowException, OSError) as error:
+            raise ValueError(f"it is a damaged Parquet file ({error})") from None
+
+    try:
+        parquet = pyarrow.parquet.ParquetFile(file)
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"it is a damaged Parquet file ({error})") from None
+    # pandas stores its index after the columns, where it would be taken for the target.
+    index = (parquet.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    names = [name for name in parquet.schema_arrow.names if not name.startswith("__index_level_")]
+    names.sort(key=lambda name: name not in index)
+    kinds = {field.name: "category" for field in parquet.schema_arrow if _is_dictionary(field)}
+    return Table(blocks(), unit="row", textual=False, kinds=kinds)
+
+
+def as_column(values: Any) -> Any:
+    """Return an Arrow or a NumPy array. NumPy and JAX numbers are not copied."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    series = narwhals.from_native(values, series_only=True, pass_through=True)
+    if isinstance(series, narwhals.Series):
+        try:
+            return series.to_arrow()
+        except (pa.ArrowInvalid, pa.ArrowTypeError):
+            values = series.to_list()
+    if isinstance(values, list | tuple):
+        # NumPy would make text of the numbers and the NaN in a list that holds some text.
+        kinds = {type(value) for value in values}
+        if len(kinds) > 1 or not all(issubclass(kind, int | float | np.generic) for kind in kinds):
+            return np.fromiter(values, object, len(values))
+    array = np.asarray(values)
+    if array.ndim != 1 or array.dtype.kind == "c":
+        raise ValueError(
+            f"expected a column of real values, not {array.dtype} of shape {array.shape}"
+        )
+    return array
+
+
+def is_frame(data: Any) -> bool:
+    frame = narwhals.from_native(data, pass_through=True)
+    return isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame)
+
+
+def _columns(data: Any) -> dict[str, Any]:
+    if isinstance(data, pa.RecordBatch):
+        data = pa.Table.from_batches([data])
+    if is_frame(data):
+        frame = narwhals.from_native(data)
+        frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
+        data = {series.name: series.to_native() for series in frame.iter_columns()}
+    elif isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        names = dict.fromkeys(name for row in data for name in row)
+        data = {name: [row.get(name) for row in data] for name in names}
+    if isinstance(data, Mapping):
+        columns = _flattened({str(name): as_column(values) for name, values in data.items()})
+        if len({len(column) for column in columns.values()}) != 1:
+            raise ValueError("xs must have at least one column, and all of one length")
+        return columns
+    if hasattr(data, "toarray"):
+        raise ValueError("xs is a sparse matrix: give xs.toarray(), or a LIBSVM file")
+    matrix = np.asarray(data)
+    if matrix.ndim != 2 or matrix.shape[1] == 0 or matrix.dtype.kind == "c":
+        raise ValueError(f"xs must have shape (rows, features) and be real, not {matrix.shape}")
+    return {str(i): column for i, column in enumerate(matrix.T)}
+
+
+def _flattened(columns: dict[str, Any]) -> dict[str, Any]:
+    """Give each field of a struct, and each place of a list, a column of its own."""
+    flat = {}
+    for name, column in columns.items():
+        if isinstance(column, np.ndarray) or not pa.types.is_nested(column.type):
+            flat[name] = column
+        elif pa.types.is_struct(column.type):
+            parts = zip(column.type, column.flatten(), strict=True)
+            flat.update(_flattened({f"{name}.{field.name}": part for field, part in parts}))
+        else:
+            rows = [row or [] for row in column.to_pylist()]
+            for i in range(max(map(len, rows), default=0)):
+                flat[f"{name}.{i}"] = as_column([row[i] if i < len(row) else None for row in rows])
+    return flat
+
+
+def _is_dictionary(column: Any) -> bool:
+    return hasattr(column, "type") and pa.types.is_dictionary(column.type)
+
+
+def plain_column(column: Any) -> Column:
+    """Return numbers, Arrow strings, or objects."""
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind in "biu" or column.dtype in (np.float32, np.float64):
+            return column
+        if column.dtype.kind in "fVm":
+            return column.astype(float)
+        if column.dtype == object and not all(isinstance(v, str) or is_null(v) for v in column):
+            return column
+        return as_text(column if column.dtype == object else pa.array(column))
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    column = column.dictionary_decode() if _is_dictionary(column) else column
+    kind = column.type
+    if pa.types.is_duration(kind):
+        column = column.cast(pa.int64())
+    elif pa.types.is_decimal(kind) or pa.types.is_float16(kind):
+        column = column.cast(pa.float64())
+    elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_()):
+        column = as_text(column)
+    return column
+
+
+def _rows_per_block(n_columns: int) -> int:
+    return min(BLOCK_VALUES // max(n_columns, 1) + 1, MOST_ROWS)

@@ -1,0 +1,202 @@
+"""Rows as a reader delivers them: named columns, a block at a time."""
+
+import collections
+import dataclasses
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+# NumPy columns hold numbers, or objects that Arrow has no type for.
+Column = pa.Array | NDArray
+# Readers keep a block to about this many values, however wide the rows are.
+BLOCK_VALUES = 2**21
+# How long to wait for more rows of a slow pipe before going on with those at hand, in seconds.
+PATIENCE = 0.3
+
+
+@dataclasses.dataclass(frozen=True)
+class Block:
+    """Consecutive rows. An empty block says that a pipe has nothing more for now.
+
+    Attributes:
+        lines: Where each row stands in its source.
+        problems: By line, why a row could not be read. Such a row is there, without values.
+    """
+
+    columns: dict[str, Column]
+    lines: NDArray[np.int64]
+    problems: dict[int, str] = dataclasses.field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, rows: slice) -> "Block":
+        lines = self.lines[rows]
+        if len(lines) == len(self):
+            return self
+        problems = {line: why for line, why in self.problems.items() if line in lines}
+        return Block({name: column[rows] for name, column in self.columns.items()}, lines, problems)
+
+    def renamed(self, names: dict[str, str]) -> "Block":
+        columns = {names.get(name, name): column for name, column in self.columns.items()}
+        return dataclasses.replace(self, columns=columns)
+
+
+IDLE = Block({}, np.zeros(0, np.int64))
+
+
+def block_of_texts(
+    names: Sequence[str], rows: Sequence[Sequence[str | None] | str], lines: Sequence[int]
+) -> Block:
+    """Make a block from rows of cells. A row that is a string says why it could not be read."""
+    problems = {line: row for line, row in zip(lines, rows, strict=True) if isinstance(row, str)}
+    blank = [None] * len(names)
+    cells = zip(*(blank if isinstance(row, str) else row for row in rows), strict=True)
+    columns = {
+        name: pa.array(texts, pa.string()) for name, texts in zip(names, cells, strict=False)
+    }
+    return Block(columns, np.array(lines, np.int64), problems)
+
+
+def as_text(column: Column) -> pa.Array:
+    if isinstance(column, pa.Array):
+        try:
+            return column.cast(pa.string())
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            column = column.to_pylist()
+    return pa.array([None if is_null(value) else str(value) for value in column], pa.string())
+
+
+def is_numeric(column: Column) -> bool:
+    if isinstance(column, np.ndarray):
+        return column.dtype.kind in "biuf"
+    types = pa.types
+    return any(
+        test(column.type) for test in (types.is_integer, types.is_floating, types.is_boolean)
+    )
+
+
+def is_null(value: Any) -> bool:
+    # NaN is unequal to itself, and pandas's NA compares to neither True nor False.
+    return value is None or not isinstance(value == value, bool | np.bool_) or value != value
+
+
+def distinct(column: Column) -> tuple[list[Any], NDArray[np.integer]]:
+    """Return a column's values in order of appearance, and each row's place among them."""
+    if isinstance(column, np.ndarray) and column.dtype == object:
+        places: dict[Any, int] = {}
+        codes = [places.setdefault(None if is_null(v) else v, len(places)) for v in column]
+        return list(places), np.array(codes, np.int64)
+    array = pa.array(column) if isinstance(column, np.ndarray) else column
+    array = as_text(array) if array.type == pa.null() else array
+    encoded = array.dictionary_encode(null_encoding="encode")
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+@dataclasses.dataclass
+class Table:
+    """An open source.
+
+    Attributes:
+        name: What messages call it.
+        unit: What `Block.lines` counts.
+        textual: Its values were written as text, so that a label "3" is the number 3.
+        ragged: Columns may come and go from row to row.
+        sparse: A value that is left out is 0, rather than missing.
+        live: It is a pipe, whose rows should be answered as they come.
+        target: The column that the format itself marks as the target.
+        kinds: The kinds of column that the source declares: "number", "category" or "date".
+        categories: The values that it declares for a column.
+        notices: What the user should know about how it was read.
+        progress: Returns the share read so far, where that is known.
+    """
+
+    blocks: Iterator[Block]
+    name: str = "the data"
+    unit: str = "line"
+    textual: bool = True
+    ragged: bool = False
+    sparse: bool = False
+    live: bool = False
+    target: str | None = None
+    kinds: dict[str, str] = dataclasses.field(default_factory=dict)
+    categories: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
+    notices: list[str] = dataclasses.field(default_factory=list)
+    progress: Callable[[], float | None] = lambda: None
+    ended: bool = False
+    _ahead: collections.deque[Block] = dataclasses.field(default_factory=collections.deque)
+    _failure: ValueError | None = None
+
+    def peek(self, n_rows: int) -> Block:
+        """Return the next rows and leave them unread. A slow pipe may give fewer, but not none."""
+        while not self._read_ahead(n_rows, PATIENCE):
+            pass
+        return self._first(n_rows)
+
+    def take(self, n_rows: int) -> Block | None:
+        """Read the next rows, or those that a pipe has ready. Return `None` after the last."""
+        self._read_ahead(n_rows, 0)
+        block = self._first(n_rows)
+        left = len(block)
+        while left:
+            first = self._ahead.popleft()
+            if len(first) > left:
+                self._ahead.appendleft(first[left:])
+            left -= min(left, len(first))
+        return None if self.ended and not len(block) else block
+
+    def absent(self, n_rows: int) -> Column:
+        """Return a column for rows that leave it out."""
+        return np.zeros(n_rows) if self.sparse else pa.nulls(n_rows)
+
+    def _read_ahead(self, n_rows: int, patience: float) -> bool:
+        """Return whether there are rows at hand, or never will be."""
+        at_hand, deadline = sum(map(len, self._ahead)), time.monotonic() + patience
+        while at_hand < n_rows and not self.ended:
+            try:
+                block = next(self.blocks, None)
+            except ValueError as error:
+                # The rows before the damage are still good.
+                block, self._failure = None, error
+            if block is None:
+                self.ended = True
+            elif len(block):
+                self._ahead.append(block)
+                at_hand += len(block)
+            elif self.live and time.monotonic() >= deadline:
+                break
+        if self._failure is not None and at_hand == 0:
+            raise ValueError(f"{self.name}: {self._failure}")
+        return self.ended or at_hand > 0
+
+    def _first(self, n_rows: int) -> Block:
+        parts = []
+        for block in self._ahead:
+            if n_rows > 0:
+                parts.append(block[:n_rows])
+                n_rows -= len(parts[-1])
+        if len(parts) <= 1:
+            return parts[0] if parts else IDLE
+        columns = {
+            name: _joined(
+                [p.columns[name] if name in p.columns else self.absent(len(p)) for p in parts]
+            )
+            for name in dict.fromkeys(name for part in parts for name in part.columns)
+        }
+        problems = {line: why for part in parts for line, why in part.problems.items()}
+        return Block(columns, np.concatenate([part.lines for part in parts]), problems)
+
+
+def _joined(parts: list[Column]) -> Column:
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    types = {getattr(part, "type", None) for part in parts} - {pa.null()}
+    if len(types) == 1 and None not in types:
+        return pa.concat_arrays(
+            [pa.nulls(len(p), *types) if p.type == pa.null() else p for p in parts]
+        )
+    return pa.concat_arrays([as_text(part) for part in parts])

@@ -1,0 +1,171 @@
+"""One test-then-train pass over a table, which can be stopped, saved and taken up again."""
+
+import copy
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from jbels.core.checks import check_count
+from jbels.core.screening import LARGEST
+from jbels.data.encoding.categories import key_of
+from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoded, Encoder, first_rows
+from jbels.data.fingerprint import Fingerprint
+from jbels.data.limits import Limits
+from jbels.data.table import Block, Table
+from jbels.evaluation.arrivals import Held, Timing
+from jbels.evaluation.driver import Driver, Log, check_size
+from jbels.evaluation.metrics import Window, ratio
+from jbels.evaluation.model import Model
+from jbels.evaluation.report import Report
+from jbels.evaluation.tallies import ClassTally, RegressionTally
+from jbels.learners.functional import init
+
+# The first rows of a slow pipe show little, and growing later would hold its answers up.
+SPARE_CLASSES, SPARE_CATEGORIES = 8, 16
+
+
+@dataclasses.dataclass
+class Progress:
+    """All that a run has gathered, apart from its model.
+
+    Attributes:
+        first_row: How many rows the model had seen before.
+        bad_rows: Rows that could not be read, and were passed over.
+        unusable: Rows that were predicted, but held values too large to learn from.
+    """
+
+    tally: ClassTally | RegressionTally
+    memory: Window
+    first_row: int
+    log: Log = dataclasses.field(default_factory=Log)
+    bad_rows: int = 0
+    unusable: int = 0
+    missing_values: int = 0
+
+
+def new_model(config: Any, encoder: Encoder, table: Table, timing: Timing, limits: Limits) -> Model:
+    n_features, n_outputs = encoder.features.width, encoder.n_outputs
+    if table.live and len(first_rows(table)) < SAMPLE_ROWS and not table.ended:
+        kinds = [field.kind for field in encoder.features.fields.values()]
+        n_features += SPARE_CATEGORIES * kinds.count("category") + kinds.count("empty")
+        n_outputs = n_outputs if encoder.regression else max(n_outputs, SPARE_CLASSES)
+
+    def make(key: jax.Array) -> Any:
+        outputs = {"n_targets" if encoder.regression else "n_classes": max(n_outputs, 1)}
+        return init(config, key, max(n_features, 1), **outputs)
+
+    key = jax.random.key(timing.seed)
+    check_size(make, key, limits)
+    return Model(encoder, Driver(make(key), timing), [])
+
+
+@dataclasses.dataclass
+class Run:
+    """A model that is learning. Its last source is the one being read."""
+
+    encoder: Encoder
+    driver: Driver
+    sources: list[Fingerprint]
+    progress: Progress
+
+    @staticmethod
+    def begin(
+        model: Model, table: Table, timing: Timing, window: int, warmup: int, positive: Any
+    ) -> "Run":
+        """Start on a table, with a copy of a model that is new or has learned others."""
+        check_count("window", window)
+        check_count("warmup", warmup, least=0)
+        encoder, sources = copy.deepcopy((model._encoder, model._sources))
+        if encoder.regression and positive is not None:
+            raise ValueError("a positive label is for classification")
+        driver = model._driver.copy()
+        if (driver.timing.late, driver.timing.by_clock) != (timing.late, timing.by_clock):
+            driver = dataclasses.replace(driver.finished(Log()), now=-np.inf)
+        tally: ClassTally | RegressionTally = (
+            RegressionTally.empty(Window(window), encoder.n_outputs)
+            if encoder.regression
+            else ClassTally(Window(window), warmup, key_of(positive))
+        )
+        sources.append(Fingerprint.of(table.name, first_rows(table)))
+        progress = Progress(tally, Window(window), driver.rows)
+        return Run(encoder, dataclasses.replace(driver, timing=timing), sources, progress)
+
+    @property
+    def rows(self) -> int:
+        return self.driver.rows - self.progress.first_row
+
+    def batches(
+        self,
+        table: Table,
+        names: dict[str, str],
+        limits: Limits,
+        limit: int | None = None,
+        skip_bad_rows: bool = False,
+    ) -> Iterator[tuple[Block, Encoded | None, Held]]:
+        """Learn the table, and yield each block with its answers, or with none while it is idle.
+
+        At each yield, and after an error in the data, the run is whole and can be saved.
+        """
+        while limit is None or self.sources[-1].rows < limit:
+            size = self.driver.batch_rows
+            size -= self.driver.rows % size
+            block = table.take(size if limit is None else min(size, limit - self.sources[-1].rows))
+            if block is None:
+                return
+            if not len(block):
+                yield block, None, {}
+                continue
+            rows = self.encoder.encode(block.renamed(names), table, limits, skip_bad_rows)
+            answers = self._learn(rows, limits) if len(rows.x) else {}
+            self.sources[-1].add(block[: len(rows.kept)])
+            self.progress.bad_rows += len(rows.kept) - len(rows.x)
+            yield block, rows, answers
+            if rows.failure:
+                raise ValueError(rows.failure)
+
+    def report(self, **extras: Any) -> Report:
+        """Return the figures so far. The run must not go on after this."""
+        progress, log = self.progress, copy.deepcopy(self.progress.log)
+        model = Model(self.encoder, self.driver, self.sources)
+        model.state = self.driver.finished(log).state
+        memory_rows, window_memory = progress.memory.curve()
+        return Report(
+            config=model.config,
+            model=model,
+            rows=self.rows,
+            skipped=progress.unusable,
+            bad_rows=progress.bad_rows,
+            missing_values=progress.missing_values,
+            label_delay=log.longest_wait,
+            rows_per_second=ratio(self.rows, log.seconds),
+            compile_seconds=log.compile_seconds,
+            warnings=self._own(log.warnings),
+            drifts=self._own(log.drifts),
+            concepts=np.array(log.concepts, np.int64)[
+                np.greater_equal(log.drifts, progress.first_row)[: len(log.concepts)]
+            ],
+            memory_rows=memory_rows,
+            window_memory=np.exp(window_memory),
+            **progress.tally.figures(self.encoder.labels),
+            **extras,
+        )
+
+    def _own(self, rows: list[int]) -> np.ndarray:
+        counted = np.array(rows, np.int64) - self.progress.first_row
+        return counted[counted >= 0]
+
+    def _learn(self, rows: Encoded, limits: Limits) -> Held:
+        progress, start = self.progress, self.rows
+        fed = self.driver.feed(rows, progress.log, limits)
+        progress.tally.add(rows.y, fed, start, self.encoder.labels)
+        progress.missing_values += rows.n_missing
+        values = [rows.x, rows.y] if self.encoder.regression else [rows.x]
+        progress.unusable += int(
+            np.any([(np.abs(a) > LARGEST).any(axis=1) for a in values], axis=0).sum()
+        )
+        if "memory" in fed.answers:
+            progress.memory.add(np.log(fed.answers["memory"]), start + 1 + np.arange(len(rows.x)))
+        return fed.answers

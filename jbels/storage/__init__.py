@@ -1,0 +1,1 @@
+"""Checkpoints. `docs/checkpoints.md` describes their format."""

@@ -1,0 +1,93 @@
+"""One `.npz` file of named arrays and a JSON header, written whole or not at all."""
+
+import contextlib
+import glob
+import json
+import os
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+FORMAT = "jbels"
+VERSION = 1
+Arrays = dict[str, NDArray]
+DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError, EOFError, OSError),
+    *(ValueError, LookupError, TypeError, AttributeError, RuntimeError, MemoryError),
+)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Yield a new file that takes the place of `path` once it is safely on disk."""
+    path = Path(os.path.realpath(path))
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        if path.exists() and not path.is_file():
+            raise OSError(0, "it is not a regular file")
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def remove_drafts(path: Path) -> None:
+    """Delete what writers that were killed left beside a file."""
+    path = Path(os.path.realpath(path))
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.[0-9]*.tmp"):
+        draft.unlink(missing_ok=True)
+
+
+def write(path: Path, header: dict[str, Any], arrays: Arrays) -> None:
+    text = json.dumps({"format": FORMAT, "version": VERSION, **header})
+    named: dict[str, Any] = {"header": np.frombuffer(text.encode(), np.uint8), **arrays}
+    with replacing(path) as file:
+        np.savez(file, allow_pickle=False, **named)
+
+
+def read(path: Path) -> tuple[dict[str, Any], Arrays]:
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no checkpoint {path}")
+    with path.open("rb") as file:
+        if file.read(4) != b"PK\x03\x04":
+            raise ValueError(f"{path} is not a jbels checkpoint, or its beginning is damaged")
+        with naming_damage(path), zipfile.ZipFile(file) as archive:
+            # Reading a member to its end is what checks its CRC.
+            if broken := archive.testzip():
+                raise zipfile.BadZipFile(f"{broken} has the wrong checksum")
+            file.seek(0)
+            arrays = dict(np.load(file, allow_pickle=False))
+            header = json.loads(arrays.pop("header").tobytes()) if "header" in arrays else {}
+            ours = header.get("format") == FORMAT
+            newer = ours and header["version"] > VERSION
+    if not ours:
+        raise ValueError(f"{path} is not a jbels checkpoint")
+    if newer:
+        raise ValueError(
+            f"{path} has format version {header['version']}, which is newer than the {VERSION} "
+            "that this jbels reads; upgrade jbels"
+        )
+    return header, arrays
+
+
+@contextlib.contextmanager
+def naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except DAMAGE as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is damaged: {cause}") from None
