@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jbels.learners.bls import BLS
     from jbels.learners.functional import init, predict, scan, step, update
     from jbels.learners.growth import grow
+    from jbels.learners.kalman import KalmanBELS
     from jbels.storage.checkpoint import load, load_model, save
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "BELS",
     "BLS",
     "Chunk",
+    "KalmanBELS",
     "Model",
     "Output",
     "Report",
@@ -50,6 +52,7 @@ _HOMES = {
     "evaluation.search": ("select",),
     "learners.aoselm": ("AOSELM",),
     "learners.growth": ("grow",),
+    "learners.kalman": ("KalmanBELS",),
     "learners.bels": ("BELS",),
     "learners.bls": ("BLS",),
     "learners.functional": ("init", "predict", "scan", "step", "update"),

@@ -23,9 +23,10 @@ def overview() -> None:
 def run(
     source: shared.Source,
     model: Annotated[
-        Literal["auto", "bels", "aoselm", "bls"],
+        Literal["auto", "kalman", "bels", "aoselm", "bls"],
         option(
-            help="'auto', the default, is the best learner for the task; its choice may change between releases."
+            help="'auto', the default, is the best learner for the task. "
+            "Its choice may change between releases."
         ),
     ] = "auto",
     target: Annotated[

@@ -20,7 +20,7 @@ from jbels.data.encoding.roles import find
 from jbels.data.table import Block, Table, as_text, distinct
 from jbels.evaluation.arrivals import Held
 from jbels.evaluation.model import over_known_classes
-from jbels.evaluation.tallies import NINETY_PERCENT
+from jbels.learners.monitors import NINETY_PERCENT
 from jbels.storage.archive import replacing
 
 STANDARD_OUTPUT = Path("-")

@@ -19,7 +19,7 @@ from jbels.learners.registry import NAMES, learner_of, name_of
 from jbels.storage.checkpoint import Checkpoint
 
 WINDOW = 1000
-BEST = {"classification": "bels", "regression": "aoselm"}
+BEST = {"classification": "kalman", "regression": "kalman"}
 # Options that `--resume` takes from the checkpoint. The first kind may not be given otherwise.
 FIXED = ("seed", "delay", "labelled", "positive", "keep", "probabilities", "intervals")
 CHANGEABLE = (

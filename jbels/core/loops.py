@@ -51,6 +51,24 @@ def scan_first(
     return jax.lax.fori_loop(0, count, body, (carry, results))
 
 
+def scan_rows(
+    step: Callable[[Carry, Item], tuple[Carry, Result]], carry: Carry, rows: Item
+) -> tuple[Carry, Result]:
+    """A `lax.scan` whose step is so small that running it costs less than starting it."""
+    return jax.lax.scan(step, carry, rows)
+
+
+def in_blocks(
+    step: Callable[[Carry, Item], tuple[Carry, Result]], carry: Carry, rows: Item, size: int
+) -> tuple[Carry, Result]:
+    """Scan `step` over blocks of at most `size` rows, padded with zeros, and join its results."""
+    n_rows = len(jax.tree.leaves(rows)[0])
+    if n_rows <= size:
+        return step(carry, rows)
+    carry, results = jax.lax.scan(step, carry, jax.tree.map(lambda a: split(a, size), rows))
+    return carry, jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[:n_rows], results)
+
+
 def split(rows: Array, size: int, padding: int = 0) -> Array:
     """Cut the first axis into pieces of `size`, filling the last with `padding`."""
     widths = [(0, -len(rows) % size)] + [(0, 0)] * (rows.ndim - 1)

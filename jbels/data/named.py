@@ -15,7 +15,7 @@ from jbels.data import generators
 from jbels.data.generators import hyperplane, led, random_rbf, sea, stagger, waveform
 
 # The BELS paper does not say how long its incremental drifts take.
-_INCREMENTAL = {"noise": 0.2, "width": 5000}
+_INCREMENTAL: dict[str, Any] = {"noise": 0.2, "width": 5000}
 GENERATED: dict[str, tuple[Callable, str]] = {
     "sea": (sea, "The same as sea-abrupt-01210"),
     "sea-abrupt-01210": (sea, "SEA with abrupt drifts and 10% noise"),

@@ -4,14 +4,14 @@ import collections
 import dataclasses
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 # NumPy columns hold numbers, or objects that Arrow has no type for.
-Column = pa.Array | NDArray
+Column: TypeAlias = pa.Array | NDArray
 # Readers keep a block to about this many values, however wide the rows are.
 BLOCK_VALUES = 2**21
 # How long to wait for more rows of a slow pipe before going on with those at hand, in seconds.

@@ -215,7 +215,8 @@ class Driver:
 
     def _make_room(self, n_features: int, n_outputs: int, limits: Limits) -> None:
         """Grow by a good margin, since each new shape is a new compile."""
-        has, sizes = shape_of(self.state), {}
+        has = shape_of(self.state)
+        sizes: dict[str, Any] = {}
         if n_features > has.n_features:
             sizes["n_features"] = max(n_features, has.n_features + max(has.n_features // 2, 16))
         if n_outputs > has.n_outputs:

@@ -1,7 +1,6 @@
 """A run's figures for each task, gathered batch by batch under the names that `Report` uses."""
 
 import dataclasses
-import statistics
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,7 @@ from jbels.evaluation.driver import Fed
 from jbels.evaluation.metrics import Baselines, Errors, Scores, Window, ratio
 from jbels.evaluation.model import over_known_classes
 from jbels.evaluation.probabilities import Probabilities
-
-# A normal variable stays within this many deviations nine times in ten.
-NINETY_PERCENT = statistics.NormalDist().inv_cdf(0.95)
+from jbels.learners.monitors import NINETY_PERCENT
 
 
 @dataclasses.dataclass

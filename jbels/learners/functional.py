@@ -11,7 +11,7 @@ from jaxtyping import Array
 
 from jbels.core.checks import check_count
 from jbels.core.chunk import Chunk, Output, Shape
-from jbels.core.loops import split
+from jbels.core.loops import in_blocks
 from jbels.core.screening import screen, screen_features
 from jbels.learners.protocol import State, shape_of
 from jbels.learners.registry import learner_of, learner_of_state
@@ -46,7 +46,9 @@ def init(
     check_count("n_features", n_features)
     if n_targets is not None and not learner.regresses:
         name = type(config).__name__
-        raise ValueError(f"{name} only classifies: give n_classes, or use AOSELM for regression")
+        raise ValueError(
+            f"{name} only classifies: give n_classes, or use KalmanBELS for regression"
+        )
     if (n_classes is None) == (n_targets is None):
         raise ValueError("give either n_classes, or n_targets for regression")
     regression = n_targets is not None
@@ -96,7 +98,8 @@ def scan(state: S, chunks: Chunk) -> tuple[S, Output]:
     """Run `step` over chunks from `jbels.chunked` in one `lax.scan`, and stack the outputs."""
     if not isinstance(chunks, Chunk) or jnp.ndim(chunks.x) != 3:
         raise ValueError("scan takes a stack of chunks: make it with jbels.chunked(xs, ys, size)")
-    if jnp.shape(chunks.x)[1] == 1 and learner_of_state(state).step_rows and len(chunks.x):  # type: ignore[arg-type]
+    n_chunks, size, _ = jnp.shape(chunks.x)
+    if learner_of_state(state).step_rows and size == 1 and n_chunks and chunks.issued is None:
         return _scan_rows(state, chunks)
     return jax.lax.scan(step, state, chunks)
 
@@ -111,7 +114,7 @@ def _scan_rows(state: S, chunks: Chunk) -> tuple[S, Output]:
     learner = learner_of_state(state)
     assert learner.step_rows is not None
     rows, skipped = jax.vmap(lambda chunk: screen(chunk, shape_of(state)))(chunks)
-    blocks = jax.tree.map(lambda column: split(column[:, 0], learner.rows_at_once), rows)
-    state, output = jax.lax.scan(learner.step_rows, state, blocks)
-    output = jax.tree.map(lambda a: a.reshape(-1, 1, *a.shape[2:])[: len(skipped)], output)
+    rows = jax.tree.map(lambda column: column[:, 0], rows)
+    state, output = in_blocks(learner.step_rows, state, rows, learner.rows_at_once)
+    output = jax.tree.map(lambda column: column[:, None], output)
     return state, dataclasses.replace(output, skipped=skipped)

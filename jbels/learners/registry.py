@@ -2,16 +2,22 @@
 
 from typing import Any
 
-from jbels.learners import aoselm, bels, bls
+from jbels.learners import aoselm, bels, bls, kalman
 from jbels.learners.protocol import Learner
 
 LEARNERS: dict[type, Learner] = {
+    kalman.KalmanBELS: kalman.LEARNER,
     bels.BELS: bels.LEARNER,
     bls.BLS: bls.LEARNER,
     aoselm.AOSELM: aoselm.LEARNER,
 }
 # What the command line and checkpoints call them.
-NAMES: dict[str, type] = {"bels": bels.BELS, "aoselm": aoselm.AOSELM, "bls": bls.BLS}
+NAMES: dict[str, type] = {
+    "kalman": kalman.KalmanBELS,
+    "bels": bels.BELS,
+    "aoselm": aoselm.AOSELM,
+    "bls": bls.BLS,
+}
 
 
 def name_of(config: Any) -> str:

@@ -79,11 +79,11 @@ def test_a_timestamp_keeps_its_resolution(run, write):
 @pytest.mark.parametrize(
     ("lines", "options", "cause"),
     [
-        ([], [], "Empty"),
+        ([], [], "empty"),
         (LINES[:1], [], "no rows"),
         (["a", "1"], [], "one column"),
         ([*LINES[:9], "1,12x,3,4,UP"], [], "line 10, column 'b': '12x' is not a number"),
-        ([*LINES[:9], "1,2"], [], "#10"),
+        ([*LINES[:9], "1,2"], [], "line 10: it has 2 values"),
         (LINES, ["--target", "z"], "the columns are a, b, c, d, label"),
         (LINES, ["--set", "depth=3"], "no field 'depth'"),
         (LINES, ["--set", "ridge"], "FIELD=VALUE"),

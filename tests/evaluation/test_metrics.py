@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from jbels.evaluation.metrics import Scores, Window
+from jbels.evaluation.metrics import Baselines, Scores, Window
 
 
 def in_blocks(y, prediction, n_blocks):
-    scores = Scores(4)
+    scores = Scores()
     for rows in np.array_split(np.arange(len(y)), n_blocks):
         scores.add(y[rows], prediction[rows])
     return scores
@@ -29,14 +29,15 @@ def test_scores_match_scikit_learn():
         (scores.recall, metrics.recall_score(y, prediction, average=None)),
     ]:
         np.testing.assert_allclose(ours, theirs)
-    no_change = np.sum(y[1:] == y[:-1]) / 500
-    assert scores.kappa_temporal == pytest.approx((scores.accuracy - no_change) / (1 - no_change))
+    assert scores.gain_over(200) == pytest.approx((scores.accuracy - 0.4) / 0.6)
 
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=60), st.integers(1, 9))
 def test_baselines_use_earlier_labels_only(labels, n_blocks):
     y = np.array(labels)
-    scores = in_blocks(y, y, n_blocks)
+    scores = Baselines()
+    for block in np.array_split(y, n_blocks):
+        scores.add(block, block, np.arange(len(block)))
     assert scores.no_change_hits == sum(y[i] == y[i - 1] for i in range(1, len(y)))
     assert scores.majority_hits == sum(
         y[i] == np.bincount(y[:i]).argmax() for i in range(1, len(y))
@@ -44,7 +45,7 @@ def test_baselines_use_earlier_labels_only(labels, n_blocks):
 
 
 def test_undefined_scores_are_nan():
-    assert np.isnan([Scores(2).accuracy, Scores(2).kappa, Scores(2).macro_f1]).all()
+    assert np.isnan([Scores().accuracy, Scores().kappa, Scores().macro_f1]).all()
     assert np.isnan(in_blocks(np.zeros(5, int), np.zeros(5, int), 1).kappa)
 
 

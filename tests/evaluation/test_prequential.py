@@ -70,7 +70,7 @@ def test_to_dict_is_strict_json(report):
         (XS[:, 0], YS, "xs must have shape"),
         (XS, YS[1:], "ys must have shape"),
         (XS, XS[:, 0], "regression"),
-        (XS[:2], [None, None], "no row has a label"),
+        (XS[:2], [None, None], "no row of the data has a label"),
     ],
 )
 def test_bad_streams_are_named(xs, ys, message):

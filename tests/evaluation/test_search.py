@@ -3,7 +3,6 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 import jbels
-from jbels.data.arrays import as_stream
 from jbels.evaluation import search
 from tests.streams import counting_compiles, drifting
 
@@ -13,7 +12,7 @@ FIXED = {"max_heads": 5, "max_pool": 3, "ridge": 1e-3}
 
 def test_candidates_score_as_their_own_runs_with_one_program_a_size(x64):
     with counting_compiles() as compiles:
-        scored = search.score_candidates(as_stream(XS, YS), 1000, "balanced_accuracy", 3, FIXED)
+        scored = search.score_candidates(XS, YS.astype(np.int32), 3, "balanced_accuracy", 3, FIXED)
     assert compiles.count("jit(_predict_all)") == 3
     assert len({config for config, _ in scored}) == 45
 

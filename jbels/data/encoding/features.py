@@ -80,7 +80,8 @@ class Features:
 
         A missing number is its feature's mean so far. A missing category sets no flag.
         """
-        x, n_missing, dense = np.zeros((self.width, n_rows)), 0, []
+        x, n_missing = np.zeros((self.width, n_rows)), 0
+        dense: list[int] = []
         for name, column in values.items():
             field = self.fields[name]
             if isinstance(column, Coded):

@@ -40,9 +40,8 @@ def infer_encoder(
     known = encoder.features.fields
     known.update({name: encoder.infer(name, column, table) for name, column in inputs.items()})
     if known and all(field.kind == "ignored" for field in known.values()):
-        raise ValueError(
-            f"{table.name} has no column left to learn from: {'; '.join(table.notices) or 'all are ignored'}"
-        )
+        why = "; ".join(table.notices) or "all are ignored"
+        raise ValueError(f"{table.name} has no column left to learn from: {why}")
 
     for name in filter(None, [roles.weight, *(roles.target if encoder.regression else [])]):
         field = fields.infer("", sample.columns[name], "number", roles.decimal or ".", None)[0]

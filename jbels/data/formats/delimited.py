@@ -31,7 +31,7 @@ def read(
 
 
 def split_regular(run: Lines, names: Sequence[str], delimiter: str) -> Block | None:
-    """Return the rows if each line is one, with a cell for each name and at most empty ones more."""
+    """Return the rows if each line is one, with a cell for each name and only empty ones more."""
     text, n_lines = run.text, run.text.count("\n")
     if delimiter == " " or text.count('"') % 2 or ' "' in text or text.startswith("\ufeff"):
         return None
