@@ -112,7 +112,7 @@ def _place_nodes(layer: HiddenLayer, x: Array, counts: Array) -> tuple[Array, Ar
     variance = jnp.where((n_rows >= ENOUGH_ROWS) & (variance > 0), variance, n_features / 3)
     # In few dimensions there are nodes enough to resolve finer detail, so they are steeper.
     # A handful of nodes cannot follow a curve, and do best when they are nearly linear.
-    steepness = (1 + 2 / n_features) * min(n_nodes / 100, 1) ** 0.5
+    steepness = (1 + 2 / n_features) * min(n_nodes / 100, 1) ** 0.75
     gain = jnp.where(layer.gain > 0, layer.gain, steepness / jnp.sqrt(variance))
 
     rows = jnp.flatnonzero(counts, size=len(counts))
