@@ -51,13 +51,6 @@ def scan_first(
     return jax.lax.fori_loop(0, count, body, (carry, results))
 
 
-def scan_rows(
-    step: Callable[[Carry, Item], tuple[Carry, Result]], carry: Carry, rows: Item
-) -> tuple[Carry, Result]:
-    """A `lax.scan` whose step is so small that running it costs less than starting it."""
-    return jax.lax.scan(step, carry, rows)
-
-
 def in_blocks(
     step: Callable[[Carry, Item], tuple[Carry, Result]], carry: Carry, rows: Item, size: int
 ) -> tuple[Carry, Result]:

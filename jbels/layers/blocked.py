@@ -13,7 +13,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jbels.core.loops import scan_rows
 from jbels.core.numerics import divide, matmul
 from jbels.layers import filters
 from jbels.layers.filters import Beliefs, Filters, Lesson
@@ -23,15 +22,16 @@ def learn(
     bank: Filters, beliefs: Beliefs, a: Float[Array, "rows inputs"], lesson: Lesson
 ) -> tuple[Filters, Float[Array, "rows heads outputs"], Float[Array, "rows heads"]]:
     """Learn a block, and return each row's scores and their variance before it was learned."""
-    rate = 1 / beliefs.memory[:, None]
+    rate = 1 / jnp.maximum(beliefs.memory[:, None], 1)
     clock, end = (jnp.cumsum(lesson.ticks) - lesson.ticks)[None], lesson.ticks.sum()
     kept, renewed = jnp.exp(-rate * clock), -jnp.expm1(-2 * rate * clock)
 
-    # `P a` at the time of each row, had no label been seen. From then on it only decays.
-    leverage = kept[:, :, None] ** 2 * filters.times(bank.covariance, a).swapaxes(0, 1)
-    leverage += renewed[:, :, None] * beliefs.prior[:, None] * a[None]
-    apart = jnp.exp(-rate[:, :, None] * jnp.abs(clock[:, :, None] - clock[:, None]))
-    kernel = apart * filters.times(leverage, a).swapaxes(0, 1)
+    # `P a` at the time of each row had no label been seen, taken back to the block's start.
+    leverage = kept[:, None] * filters.times(bank.covariance, a)
+    leverage += (renewed / kept)[:, None] * beliefs.prior[:, :, None] * a.T[None]
+    leverage = leverage.mT
+    # Only the lower triangle is `K`, and only that is read.
+    kernel = kept[:, :, None] * filters.times(leverage, a).mT
 
     root = jnp.sqrt(filters.trust(beliefs, a, jnp.where(lesson.weight > 0, lesson.weight, 1))).T
     root = root * lesson.ticks[None]
@@ -39,12 +39,12 @@ def learn(
     influence = jnp.tril(matmul(kernel, whitener.mT), -1)
     variance = jnp.diagonal(kernel, axis1=1, axis2=2) - jnp.sum(influence**2, axis=2)
 
-    start = kept.T[:, :, None] * filters.times(bank.weights, a)
+    start = (kept[:, None] * filters.times(bank.weights, a)).transpose(2, 0, 1)
     pivots = jnp.diagonal(whitener, axis1=1, axis2=2)
     scores, surprises = _correct(start, influence, pivots, lesson)
 
-    gains = matmul(whitener * jnp.exp(-rate * (end - clock))[:, None], leverage)
     decay, renewal = jnp.exp(-rate * end)[:, :, None], -jnp.expm1(-2 * rate * end)
+    gains = matmul(decay * whitener, leverage)
     bank = Filters(
         weights=decay * bank.weights + matmul(surprises, gains),
         covariance=decay**2 * bank.covariance
@@ -87,5 +87,5 @@ def _correct(
 
     places = jnp.eye(len(start), dtype=bool)
     rows = places, start, influence.swapaxes(0, 1), pivots.T, (goal, low, high)
-    surprises, scores = scan_rows(advance, jnp.zeros((*start.shape[1:], len(start))), rows)
+    surprises, scores = jax.lax.scan(advance, jnp.zeros((*start.shape[1:], len(start))), rows)
     return scores, surprises

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jbels.core.numerics import matmul
+from jbels.core.numerics import TINY_PRODUCT, matmul
 from jbels.core.pytree import record
 
 # No row counts as more exact than this share of the prior's variance, which float32 can resolve.
@@ -78,18 +78,19 @@ def forecast(
     if bank.diagonal:
         variance = matmul(a * a, bank.covariance.T)
     else:
-        variance = jnp.sum(times(bank.covariance, a) * a[:, None], axis=2)
-    return times(bank.weights, a), jnp.maximum(variance, 0)
+        variance = jnp.sum(times(bank.covariance, a) * a.T[None], axis=1).T
+    return times(bank.weights, a).transpose(2, 0, 1), jnp.maximum(variance, 0)
 
 
 def times(
     matrices: Float[Array, "heads m inputs"], a: Float[Array, "rows inputs"]
-) -> Float[Array, "rows heads m"]:
+) -> Float[Array, "heads m rows"]:
     """Multiply every row by every head's matrix, in one product."""
-    if len(a) == 1:
-        return jnp.sum(matrices * a[None], axis=2)[None]
+    if len(a) == 1 and matrices.size <= TINY_PRODUCT:
+        return jnp.sum(matrices * a[None], axis=2)[:, :, None]
     flat = matrices.reshape(-1, a.shape[1])
-    return jnp.matmul(a, flat.T, precision="highest").reshape(len(a), *matrices.shape[:2])
+    product = jnp.matmul(flat, a[0], precision="highest") if len(a) == 1 else matmul(flat, a.T)
+    return product.reshape(*matrices.shape[:2], len(a))
 
 
 def trust(beliefs: Beliefs, a: Array, weight: Array) -> Float[Array, "rows heads"]:

@@ -5,13 +5,14 @@ that its label is true, so that a boundary can stay sharp under label noise. In 
 is squared.
 """
 
+import itertools
 import math
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jbels.core.loops import scan_rows
 from jbels.layers import filters
 from jbels.layers.filters import Beliefs, Filters, Lesson
 
@@ -27,36 +28,67 @@ def shares(
 
 
 def learn(
-    bank: Filters, beliefs: Beliefs, noise: Array, a: Float[Array, "rows inputs"], lesson: Lesson
-) -> tuple[Filters, Float[Array, "rows heads outputs"], Float[Array, "rows heads"]]:
-    """Learn rows, and return each one's scores and their variance before it was learned."""
-    prior = filters.init(beliefs, 0, bank.diagonal).covariance
-    per_head = range(1, prior.ndim)
-    elapsed = lesson.ticks[:, None] / beliefs.memory[None]
+    banks: Sequence[Filters],
+    beliefs: Sequence[Beliefs],
+    inputs: Sequence[Float[Array, "rows _"]],
+    noise: Float[Array, " heads"],
+    lesson: Lesson,
+) -> tuple[list[Filters], Float[Array, "rows heads outputs"], Float[Array, "rows heads"]]:
+    """Learn rows, and return each one's scores and their variance before it was learned.
+
+    The banks, each with inputs of its own, share one loop and one evaluation of the loss.
+    """
+    ends = list(itertools.accumulate(len(bank.weights) for bank in banks))[:-1]
+    elapsed = lesson.ticks[:, None] / jnp.concatenate([held.memory for held in beliefs])[None]
     weight = jnp.broadcast_to(lesson.weight[:, None], elapsed.shape)
     if lesson.known is None:
-        weight = filters.trust(beliefs, a, lesson.weight)
+        weight = jnp.hstack(
+            [filters.trust(b, a, lesson.weight) for b, a in zip(beliefs, inputs, strict=True)]
+        )
+    priors = [
+        filters.init(b, 0, bank.diagonal).covariance for b, bank in zip(beliefs, banks, strict=True)
+    ]
 
-    def advance(bank: Filters, row: tuple) -> tuple[Filters, tuple[Array, Array]]:
-        a, lesson, weight, decay, renewal = row
-        p = bank.covariance
-        u = p * a[None] if bank.diagonal else jnp.sum(p * a[None, None], axis=2)
-        variance = jnp.maximum(jnp.sum(u * a[None], axis=1), 0)
-        scores = jnp.sum(bank.weights * a[None, None], axis=2)
+    def advance(banks: list[Filters], row: tuple) -> tuple[list[Filters], Array]:
+        inputs, lesson, weight, decay, renewal = row
+        leverage, seen = zip(*map(_look, banks, inputs), strict=True)
+        both = jnp.concatenate(seen)
+        scores, variance = both[:, :-1], jnp.maximum(both[:, -1], 0)
         step, gain = _observe(scores, variance, noise, lesson)
         # A heavy row counts as repeats of itself, each of which has less left to teach.
         repeats = weight / jnp.maximum(1 + (weight - 1) * gain * variance, 1e-6)
-        moved = bank.weights + (repeats[:, None] * step)[:, :, None] * u[:, None]
-        square = u * u if bank.diagonal else u[:, :, None] * u[:, None]
-        gain, fading, renewal = (
-            jnp.expand_dims(v, per_head) for v in (repeats * gain, decay**2, renewal)
+        moves = (
+            jnp.split(v, ends) for v in (repeats[:, None] * step, repeats * gain, decay, renewal)
         )
-        p = fading * (p - gain * square) + renewal * prior
-        return Filters(weights=decay[:, None, None] * moved, covariance=p), (scores, variance)
+        return list(map(_move, banks, priors, leverage, *moves)), both
 
-    rows = a, lesson, weight, jnp.exp(-elapsed), -jnp.expm1(-2 * elapsed)
-    bank, (scores, variance) = scan_rows(advance, bank, rows)
-    return filters.mended(bank, beliefs), scores, variance
+    rows = inputs, lesson, weight, jnp.exp(-elapsed), -jnp.expm1(-2 * elapsed)
+    banks, both = jax.lax.scan(advance, list(banks), rows)
+    return list(map(filters.mended, banks, beliefs)), both[..., :-1], jnp.maximum(both[..., -1], 0)
+
+
+def _look(bank: Filters, a: Array) -> tuple[Array, Array]:
+    """Return `u`, and the scores followed by their variance."""
+    p = bank.covariance
+    u = p * a[None] if bank.diagonal else _times(p, a)
+    return u, _times(jnp.concatenate([bank.weights, u[:, None]], axis=1), a)
+
+
+def _times(matrices: Array, a: Array) -> Array:
+    return filters.times(matrices, a[None])[:, :, 0]
+
+
+def _move(
+    bank: Filters, prior: Array, u: Array, step: Array, gain: Array, decay: Array, renewal: Array
+) -> Filters:
+    weights = decay[:, None, None] * (bank.weights + step[:, :, None] * u[:, None])
+    square = u * u if bank.diagonal else u[:, :, None] * u[:, None]
+    gain, decay, renewal = (
+        jnp.expand_dims(v, range(1, prior.ndim)) for v in (gain, decay, renewal)
+    )
+    return Filters(
+        weights=weights, covariance=decay**2 * (bank.covariance - gain * square) + renewal * prior
+    )
 
 
 def _observe(scores: Array, variance: Array, noise: Array, lesson: Lesson) -> tuple[Array, Array]:

@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jbels.core.loops import scan_rows
 from jbels.core.numerics import matmul
 from jbels.layers import filters
 from jbels.layers.filters import Beliefs, Filters, Lesson
@@ -67,5 +66,5 @@ def stack(
         return learned, bank.weights
 
     rows = inputs, base, lesson, jnp.exp(-elapsed), -jnp.expm1(-2 * elapsed)
-    bank, weights = scan_rows(advance, bank, rows)
+    bank, weights = jax.lax.scan(advance, bank, rows)
     return filters.mended(bank, beliefs), weights

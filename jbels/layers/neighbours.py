@@ -3,7 +3,6 @@
 The weights have no length scale to choose: only the ratios of the distances count.
 """
 
-import dataclasses
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -15,6 +14,8 @@ from jbels.layers.filters import Lesson
 
 # Squared distances are at least this, which is well above their rounding error.
 NEAREST = 1e-4
+# They are at most about 100. Measured in this unit, their eighth power fits in float32.
+UNIT, HEAVIEST = 0.03, 1e6
 # The rings have this many spare places, so that a block can be stored before it is predicted.
 SPARE = 32
 
@@ -28,19 +29,21 @@ class Kernel(NamedTuple):
 
 @record
 class Window:
-    """A ring of the latest labelled rows. `next` is the place of the oldest."""
+    """A ring of the latest labelled rows and their squared lengths. `next` is the oldest place."""
 
-    points: Float[Array, "inputs places"]
-    targets: Float[Array, "outputs places"]
+    points: Float[Array, "places inputs"]
+    targets: Float[Array, "places outputs"]
     weight: Float[Array, " places"]
+    square: Float[Array, " places"]
     next: Int[Array, ""]
 
 
 def init(size: int, n_inputs: int, n_outputs: int) -> Window:
     return Window(
-        points=jnp.zeros((n_inputs, size + SPARE)),
-        targets=jnp.zeros((n_outputs, size + SPARE)),
+        points=jnp.zeros((size + SPARE, n_inputs)),
+        targets=jnp.zeros((size + SPARE, n_outputs)),
         weight=jnp.zeros(size + SPARE),
+        square=jnp.zeros(size + SPARE),
         next=jnp.zeros((), jnp.int32),
     )
 
@@ -56,11 +59,11 @@ def learn(
     n_places, labelled = len(window.weight), (lesson.weight > 0).astype(jnp.int32)
     places = (window.next + jnp.cumsum(labelled, dtype=jnp.int32) - labelled) % n_places
     stored = jnp.where(labelled > 0, places, n_places)
-    window = dataclasses.replace(
-        window,
-        points=window.points.at[:, stored].set(z.T, mode="drop"),
-        targets=window.targets.at[:, stored].set(lesson.target.T, mode="drop"),
+    window = Window(
+        points=window.points.at[stored].set(z, mode="drop"),
+        targets=window.targets.at[stored].set(lesson.target, mode="drop"),
         weight=window.weight.at[stored].set(lesson.weight, mode="drop"),
+        square=window.square.at[stored].set(jnp.sum(z * z, axis=1), mode="drop"),
         next=(window.next + labelled.sum(dtype=jnp.int32)) % n_places,
     )
     return window, _average(window, z, places, kernels)
@@ -68,18 +71,16 @@ def learn(
 
 def _average(window: Window, z: Array, places: Array, kernels: list[Kernel]) -> Array:
     n_places = len(window.weight)
-    age = places.astype(float)[:, None] - jnp.arange(n_places, dtype=float)[None]
+    age = places.astype(float)[None] - jnp.arange(n_places, dtype=float)[:, None]
     age = jnp.where(age > 0, age, age + n_places)
-    usable = (age <= n_places - SPARE) & (window.weight > 0)[None]
-    lengths = jnp.sum(z * z, axis=1)[:, None] + jnp.sum(window.points**2, axis=0)[None]
-    distance = jnp.maximum(lengths - 2 * matmul(z, window.points), 0) + NEAREST
-    # Relative to the heaviest row, weights times targets cannot overflow.
-    weight = divide(window.weight, window.weight.max())[None]
-    weighted = jnp.concatenate([weight * window.targets, weight])
+    squares = window.square[:, None] + jnp.sum(z * z, axis=1)[None]
+    distance = jnp.maximum(squares - 2 * matmul(window.points, z.T), 0) + NEAREST
+    # Empty places have no weight.
+    weight = jnp.minimum(window.weight, HEAVIEST)[None]
+    weighted = jnp.concatenate([weight * window.targets.T, weight])
     heads = []
     for power, ageing in kernels:
-        far = jnp.where(usable, distance + (ageing * age) ** 2, 1e30)
-        closeness = jnp.where(usable, (far.min(axis=1, keepdims=True) / far) ** power, 0)
-        sums = jnp.matmul(closeness, weighted.T, precision="highest")
-        heads.append(divide(sums[:, :-1], sums[:, -1:]))
+        closeness = (UNIT / (distance + (ageing * age) ** 2)) ** power
+        sums = matmul(weighted, jnp.where(age <= n_places - SPARE, closeness, 0))
+        heads.append(divide(sums[:-1], sums[-1:]).T)
     return jnp.stack(heads, axis=1)

@@ -1,9 +1,12 @@
 """Standardise each row by the rows before it, and start afresh when a column changes for good."""
 
+from collections.abc import Callable
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jbels.core.loops import scan_rows
 from jbels.core.numerics import divide
 from jbels.core.pytree import choose, record
 from jbels.layers.scaling import CLIP
@@ -14,6 +17,7 @@ LONGEST = 1e5
 FAR, SLIGHT = 8.0, 30.0
 # After so many strange rows in a row, the column has a new offset or scale.
 PATIENCE = 32
+NARROW = 32
 
 
 @record
@@ -59,14 +63,19 @@ def learn(
 ) -> tuple[Tracker, Scale]:
     """Take in the rows that count, and return the scale as it was before each."""
 
-    def advance(tracker: Tracker, row: tuple[Array, Array]) -> tuple[Tracker, Array]:
-        x, counts = row
-        begun = counts & ((tracker.count > 0) | (x != 0))
-        moments = jnp.stack([tracker.mean, tracker.variance])
-        return choose(begun, _including(tracker, x), tracker), moments
+    leaves, fields = jax.tree.flatten(tracker)
+    # A narrow row is quickest as one kernel on one array, and a wide one as six vector loops.
+    pack: Callable = jnp.stack if x.shape[1] <= NARROW else list
 
-    tracker, moments = scan_rows(advance, tracker, (x, counts))
-    return tracker, Scale(mean=moments[:, 0], deviation=jnp.sqrt(moments[:, 1]))
+    def advance(held: Any, row: tuple[Array, Array]) -> tuple[Any, Array]:
+        (x, counts), tracker = row, jax.tree.unflatten(fields, held)
+        begun = counts & ((tracker.count > 0) | (x != 0))
+        learned = choose(begun, _including(tracker, x), tracker)
+        return pack(jax.tree.leaves(learned)), jnp.stack([tracker.mean, tracker.variance])
+
+    held, moments = jax.lax.scan(advance, pack(leaves), (x, counts))
+    before = Scale(mean=moments[:, 0], deviation=jnp.sqrt(moments[:, 1]))
+    return jax.tree.unflatten(fields, held), before
 
 
 def _including(tracker: Tracker, x: Array) -> Tracker:

@@ -3,10 +3,10 @@
 import math
 import statistics
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jbels.core.loops import scan_rows
 
 # It is a drift when the favoured memory falls to this share of its usual length.
 DROP = 1 / 300
@@ -28,7 +28,7 @@ def watch_memory(
         fell = (tick > 0) & (now < usual + math.log(DROP))
         return jnp.where(fell, now, usual + tick * (now - usual) / USUAL_ROWS), fell
 
-    return scan_rows(advance, usual, jnp.stack([log_memory, ticks], axis=1))
+    return jax.lax.scan(advance, usual, jnp.stack([log_memory, ticks], axis=1))
 
 
 def watch_intervals(
@@ -46,4 +46,4 @@ def watch_intervals(
         moved = spread + tick * INTERVAL_RATE * (missed.astype(float) - MISSES)
         return jnp.clip(moved, -5, 5), spread
 
-    return scan_rows(advance, spread, (error, deviation, ticks))
+    return jax.lax.scan(advance, spread, (error, deviation, ticks))

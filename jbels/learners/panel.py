@@ -109,16 +109,16 @@ def learn(
     """Learn a block, and return the opinions that each row got from the rows before it."""
     held, a = beliefs(config, inputs.columns.shape[1], known is None), inputs.for_filters()
     broad, *of_broad = blocked.learn(panel.broad, held[0], a[0], lesson)
-    linear, *of_linear = logistic.learn(panel.linear, held[1], _noise(LINEAR), a[1], lesson)
-    diagonal, *of_all = logistic.learn(panel.diagonal, held[2], _noise(DIAGONAL), a[2], lesson)
+    plain = panel.linear, panel.diagonal
+    (linear, diagonal), *of_plain = logistic.learn(plain, held[1:], a[1:], _noise(), lesson)
     distant, of_distant = neighbours.learn(panel.distant, inputs.linear, lesson, DISTANT)
     recent, of_recent = neighbours.learn(panel.recent, inputs.linear, lesson, RECENT)
     panel = Panel(broad=broad, linear=linear, diagonal=diagonal, distant=distant, recent=recent)
-    return panel, _opinions([of_broad, of_linear, of_all], [of_distant, of_recent], known)
+    return panel, _opinions([of_broad, of_plain], [of_distant, of_recent], known)
 
 
-def _noise(table: tuple) -> Array:
-    return jnp.array(table, float)[:, 2]
+def _noise() -> Array:
+    return jnp.array(LINEAR + DIAGONAL, float)[:, 2]
 
 
 def _opinions(filtered: list, averages: list[Array], known: Array | None) -> Opinions:
@@ -126,7 +126,7 @@ def _opinions(filtered: list, averages: list[Array], known: Array | None) -> Opi
     plain, spread = (jnp.concatenate(pair, axis=1) for pair in zip(*filtered[1:], strict=True))
     if known is not None:
         broad = jnp.clip(blocked.shares(broad, known[:, None]), 0, 1)
-        plain = logistic.shares(plain, spread, _noise(LINEAR + DIAGONAL), known)
+        plain = logistic.shares(plain, spread, _noise(), known)
     forecasts = jnp.concatenate([broad, plain, *averages], axis=1)
     return Opinions(forecasts=_finite(forecasts), variance=_finite(variance))
 
