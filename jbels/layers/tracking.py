@@ -17,6 +17,7 @@ LONGEST = 1e5
 FAR, SLIGHT = 8.0, 30.0
 # After so many strange rows in a row, the column has a new offset or scale.
 PATIENCE = 32
+# Up to this many columns, the moments are packed into one array.
 NARROW = 32
 
 
@@ -62,7 +63,6 @@ def learn(
     tracker: Tracker, x: Float[Array, "rows columns"], counts: Bool[Array, " rows"]
 ) -> tuple[Tracker, Scale]:
     """Take in the rows that count, and return the scale as it was before each."""
-
     leaves, fields = jax.tree.flatten(tracker)
     # A narrow row is quickest as one kernel on one array, and a wide one as six vector loops.
     pack: Callable = jnp.stack if x.shape[1] <= NARROW else list

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-
 # It is a drift when the favoured memory falls to this share of its usual length.
 DROP = 1 / 300
 # The usual length follows the favoured one over about this many labelled rows.

@@ -15,6 +15,7 @@ from jbels.learners.registry import LEARNERS
 from tests.streams import counting_compiles, steady
 
 CONFIGS = {
+    "kalman": jbels.KalmanBELS(n_enhancement=6, window=50),
     "bels": jbels.BELS(n_groups=2, n_enhancement=6, max_heads=6, max_pool=4, ridge=1e-3),
     "bls": jbels.BLS(n_groups=2, n_enhancement=6, ridge=1e-3),
     "aoselm": jbels.AOSELM(n_hidden=20),
@@ -156,7 +157,19 @@ def test_unlabelled_rows_do_not_train_the_output(trained):
     assert output.skipped == 0
 
 
+def test_heavier_rows_pull_harder(trained):
+    x, wrong = chunk(20).x, (chunk(20).y + 1) % 3
+
+    def belief(weight):
+        state, _ = jbels.step(trained, chunk(20, y=wrong, weight=np.full(SIZE, weight)))
+        return jbels.predict(state, x).proba[np.arange(SIZE), wrong].mean()
+
+    assert belief(0.0) < belief(5.0) < belief(100.0)
+
+
 def test_weight_two_is_a_repeated_row(trained):
+    if isinstance(trained.config, jbels.KalmanBELS):
+        pytest.skip("a repeated row also makes it forget more; test_kalman has the case without")
     x, y = chunk(20).x, chunk(20).y
     weighted, _ = jbels.step(trained, chunk(20, weight=np.repeat([2.0, 0.0], 5)))
     repeated, _ = jbels.step(trained, chunk(20, x=np.tile(x[:5], (2, 1)), y=np.tile(y[:5], 2)))

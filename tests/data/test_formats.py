@@ -1,0 +1,164 @@
+"""Random tables come back from every format with the values that were written."""
+
+import csv
+import gzip
+import io
+import json
+import zipfile
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.streams import SHARED, needs_shared
+from tests.tables import encoded
+
+NUMBERS = st.floats(-1e3, 1e3).filter(lambda value: abs(value) > 1e-9)
+LABELS = st.sampled_from(["up", "a b", "é", "it's", 'say "x"', "x,y", "{z}", "100%", "None"])
+
+
+@st.composite
+def tables(draw):
+    width = draw(st.integers(1, 5))
+    row = st.tuples(st.lists(NUMBERS, min_size=width, max_size=width), LABELS)
+    rows = draw(st.lists(row, min_size=2, max_size=30))
+    return [f"col {i}" for i in range(width)] + ["label"], [[*x, label] for x, label in rows]
+
+
+def delimited(delimiter):
+    def write(names, rows):
+        text = io.StringIO()
+        csv.writer(text, delimiter=delimiter).writerows([names, *rows])
+        return text.getvalue().encode()
+
+    return write
+
+
+def json_lines(names, rows):
+    return "\n".join(json.dumps(dict(zip(names, row, strict=True))) for row in rows).encode()
+
+
+def parquet(names, rows):
+    data = io.BytesIO()
+    pyarrow.parquet.write_table(pa.table([*map(list, zip(*rows, strict=True))], names), data)
+    return data.getvalue()
+
+
+def arff(sparse):
+    def quoted(text):
+        return "'" + text.replace("'", r"\'") + "'"
+
+    def write(names, rows):
+        labels = ",".join(quoted(label) for label in sorted({row[-1] for row in rows}))
+        lines = ["@relation r", *(f"@attribute {quoted(name)} numeric" for name in names[:-1])]
+        lines += [f"@attribute label {{{labels}}}", "@data"]
+        for *x, label in rows:
+            cells = [*map(repr, x), quoted(label)]
+            pairs = ", ".join(f"{i} {cell}" for i, cell in enumerate(cells))
+            lines.append(f"{{{pairs}}}" if sparse else ",".join(cells))
+        return "\n".join(lines).encode()
+
+    return write
+
+
+def zipped(data):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("rows", data)
+    return packed.getvalue()
+
+
+WRITERS = [delimited(","), delimited("\t"), json_lines, parquet, arff(False), arff(True)]
+PACKERS = st.sampled_from([bytes, gzip.compress, zipped])
+
+
+def values(result):
+    return result.x + result.encoder.features.offset[None]
+
+
+@pytest.mark.parametrize("write", WRITERS, ids="csv tsv jsonl parquet arff sparse-arff".split())
+@given(table=tables(), pack=PACKERS, size=st.integers(1, 40))
+def test_round_trip(tmp_path_factory, write, table, pack, size):
+    path = tmp_path_factory.mktemp("formats") / "rows"
+    path.write_bytes(pack(write(*table)))
+    result = encoded(path, size=size)
+    np.testing.assert_allclose(values(result), [row[:-1] for row in table[1]], rtol=1e-12)
+    assert result.y == [row[-1] for row in table[1]]
+
+
+@given(table=tables(), pack=PACKERS, base=st.integers(0, 1))
+def test_libsvm_round_trip(tmp_path_factory, table, pack, base):
+    x, path = [row[:-1] for row in table[1]], tmp_path_factory.mktemp("formats") / "rows"
+    y = [len(row[-1]) - 3 for row in table[1]]
+    pairs = (" ".join(f"{i}:{value!r}" for i, value in enumerate(row, base)) for row in x)
+    path.write_bytes(pack("\n".join(map("{} {}".format, y, pairs)).encode()))
+    result = encoded(path)
+    np.testing.assert_array_equal(result.x, x)
+    assert result.y == y
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table, dict])
+def test_data_frames(frame):
+    result = encoded(frame({"n": [1.0, None, 4.0], "c": ["b", "a", None], "y": ["u", None, "v"]}))
+    np.testing.assert_array_equal(result.x, [[1, 1, 0], [1, 0, 1], [4, 0, 0]])
+    assert (result.y, result.missing) == (["u", None, "v"], 2)
+
+
+def test_arff_from_moa(file):
+    text = "@relation 'x -i 1'\n@attribute a numeric\n@attribute c {p,q}\n@data\n\n1,p,\n2,q,\n"
+    result = encoded(file(text))
+    assert (result.x.tolist(), result.y) == ([[1], [2]], ["p", "q"])
+
+
+def test_sparse_arff_with_comments_dates_strings_and_gaps(file):
+    text = """% about
+@RELATION r
+@attribute 'wind speed' real
+@attribute day date "yyyy-MM-dd"
+@attribute note string
+@attribute c {no, yes}
+@data
+% rows
+{0 2, 1 2024-01-01, 2 'a, b', 3 yes}
+{1 2024-01-06, 2 x}
+{0 ?, 1 2024-01-07, 2 x, 3 ?}
+"""
+    result = encoded(file(text))
+    assert result.kinds == {"wind speed": "number", "day": "date", "note": "category"}
+    assert (result.x[:, 0].tolist(), result.y) == ([2, 0, 1], ["yes", "no", None])
+
+
+def test_libsvm_with_comments_empty_rows_and_late_indices(file):
+    result = encoded(file("# about\n" + "+1 1:2 # x\n-1\n" * 600 + "-1 0:5 1:3 9:7\n"))
+    assert result.x[[0, 1, -1]].tolist() == [[2, 0, 0], [0, 0, 0], [3, 5, 7]]
+    assert [str(label) for label in result.y[:2]] == ["+1", "-1"]
+
+
+def test_json_keys_may_come_late_and_in_any_order(file):
+    lines = ['{"a": 1, "y": "u"}'] * 1100 + ['{"y": "v", "b": {"c": 4}, "a": 2}']
+    result = encoded(file("\n".join(lines)))
+    assert (result.x[-2:].tolist(), result.y[-1]) == ([[1, 0], [2, 4]], "v")
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "n_rows"),
+    [
+        ("australian_sparse.arff.gz", 85),
+        ("breast-cancer.arff", 286),
+        ("cpu.with.vendor.arff", 209),
+        ("heart_scale", 270),
+        ("labor.arff", 57),
+        ("solar-flare.csv.zip", 1066),
+        ("weather.numeric.arff", 14),
+    ],
+)
+def test_public_files(name, n_rows):
+    result = encoded(SHARED / "formats" / name)
+    assert len(result.x) == n_rows
+    assert np.isfinite(result.x).all()
