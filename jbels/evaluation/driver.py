@@ -220,7 +220,7 @@ class Driver:
         if n_features > has.n_features:
             sizes["n_features"] = max(n_features, has.n_features + max(has.n_features // 2, 16))
         if n_outputs > has.n_outputs:
-            sizes["n_classes"] = max(n_outputs, 2 * has.n_outputs, 4)
+            sizes["n_classes"] = max(n_outputs, 2 * has.n_outputs, 8)
         check_size(functools.partial(grow, **sizes), self.state, limits)
         self.state = grow(self.state, **sizes)
         widths = {"x": self.state.n_features, "issued": shape_of(self.state).n_outputs}

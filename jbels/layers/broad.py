@@ -120,6 +120,14 @@ def grow(layer: BroadLayer, key: Array, n_features: int, refitted: bool) -> Broa
     )
 
 
+def ready_for(layer: BroadLayer, silent: Array) -> BroadLayer:
+    """Give random weights `mu` to features that were all 0 when a frozen layer was fitted."""
+    size = (layer.mapped_range.high - layer.mapped_range.low) / (10 * len(layer.projection) ** 0.5)
+    random = size[:, None] * (layer.projection.T + 1)
+    mapping = jnp.where(jnp.pad(silent, (0, 1))[None], random, layer.mapping)
+    return dataclasses.replace(layer, mapping=mapping)
+
+
 def transform(layer: BroadLayer, x: Float[Array, "rows features"]) -> Float[Array, "rows nodes"]:
     """Return `A = [Z, H]`."""
     return _enhance(layer, layer.mapped_range.to_unit(matmul(_with_bias(x), layer.mapping.T)))

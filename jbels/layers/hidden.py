@@ -1,8 +1,8 @@
 """The random hidden layer of an extreme learning machine, with its own fixed input scaling.
 
 A scaling that kept moving would invalidate the sums of earlier rows. So each part is fixed by the
-first rows that can tell it, and never changes. A column that has not varied yet reads as 0, so
-fixing its scale later changes nothing about the rows before.
+first rows that can tell it, and changes only if `shifts` finds its column out of reach. A column
+that has not varied yet reads as 0, so fixing its scale later changes nothing about the rows before.
 """
 
 import dataclasses
@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float
 
 from jbels.core.numerics import divide, matmul, normals
 from jbels.core.pytree import record
+from jbels.layers import shifts
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "sigmoid": jax.nn.sigmoid,
@@ -46,6 +47,7 @@ class HiddenLayer:
     weights: Float[Array, "features nodes"]
     bias: Float[Array, " nodes"]
     loose: Bool[Array, " nodes"]
+    watch: shifts.Watch
 
 
 def init(key: Array, n_features: int, n_nodes: int, initializer: str) -> HiddenLayer:
@@ -57,6 +59,7 @@ def init(key: Array, n_features: int, n_nodes: int, initializer: str) -> HiddenL
         weights=weights,
         bias=bias,
         loose=jnp.full(n_nodes, initializer == "ros"),
+        watch=shifts.init(n_features),
     )
 
 
@@ -88,7 +91,8 @@ def calibrate(
     reach = jnp.where(counts[:, None], jnp.abs(x - centre[None]), 0).max(axis=0)
     # A column that varies late may do so on one side alone. Its range is made 2 wide too.
     radius = jnp.where(layer.radius > 0, layer.radius, jnp.where(first, reach, reach / 2))
-    layer = dataclasses.replace(layer, centre=centre, radius=radius)
+    watch, _, centre, radius = shifts.observe(layer.watch, centre, radius, x, counts)
+    layer = dataclasses.replace(layer, centre=centre, radius=radius, watch=watch)
     unfinished = first | (layer.loose.any() & counts.any())
     gain, bias = jax.lax.cond(
         unfinished, _place_nodes, lambda *_: (layer.gain, layer.bias), layer, x, counts
@@ -100,7 +104,8 @@ def close(layer: HiddenLayer) -> HiddenLayer:
     """Give the columns that have not varied the median radius, so that no later row moves it."""
     known = layer.radius > 0
     typical = jnp.where(known.any(), jnp.nanmedian(jnp.where(known, layer.radius, jnp.nan)), 1)
-    return dataclasses.replace(layer, radius=jnp.where(known, layer.radius, typical))
+    radius = jnp.where(known, layer.radius, typical)
+    return dataclasses.replace(layer, radius=radius, watch=shifts.init(len(radius), rows=-1))
 
 
 def _place_nodes(layer: HiddenLayer, x: Array, counts: Array) -> tuple[Array, Array]:
@@ -109,7 +114,8 @@ def _place_nodes(layer: HiddenLayer, x: Array, counts: Array) -> tuple[Array, Ar
     n_rows = counts.sum(dtype=jnp.int32)
     z, share = _scale(layer, x), divide(counts.astype(float), n_rows.astype(float))
     variance = matmul(share, (z - matmul(share, z)[None]) ** 2).sum()
-    variance = jnp.where((n_rows >= ENOUGH_ROWS) & (variance > 0), variance, n_features / 3)
+    telling = (n_rows >= ENOUGH_ROWS) & (variance > 0)
+    variance = jnp.where(telling, variance, n_features / 3)
     # In few dimensions there are nodes enough to resolve finer detail, so they are steeper.
     # A handful of nodes cannot follow a curve, and do best when they are nearly linear.
     steepness = (1 + 2 / n_features) * min(n_nodes / 100, 1) ** 0.75
@@ -118,7 +124,7 @@ def _place_nodes(layer: HiddenLayer, x: Array, counts: Array) -> tuple[Array, Ar
     rows = jnp.flatnonzero(counts, size=len(counts))
     anchors = z[rows[jnp.arange(n_nodes, dtype=jnp.int32) % jnp.maximum(n_rows, 1)]]
     through = -gain * jnp.sum(anchors.T * layer.weights, axis=0)
-    return gain, jnp.where(layer.loose & (n_rows >= ENOUGH_ROWS), through, layer.bias)
+    return gain, jnp.where(layer.loose & telling, through, layer.bias)
 
 
 def _scale(layer: HiddenLayer, x: Array) -> Array:

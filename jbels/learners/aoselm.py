@@ -212,7 +212,7 @@ def activations(config: AOSELM, layer: HiddenLayer, x: Array, missing: Array) ->
 
 
 def _calibration(layer: HiddenLayer) -> list[Array]:
-    return [layer.radius, layer.gain, layer.loose]
+    return [layer.centre, layer.radius, layer.gain, layer.loose]
 
 
 def _judged_blocks(state: AOSELMState) -> tuple[Array, Array | int]:

@@ -13,11 +13,14 @@ from jbels.core.checks import check_count, check_ridge
 from jbels.core.chunk import Output, Rows, Shape
 from jbels.core.numerics import matmul
 from jbels.core.pytree import choose, record, static
-from jbels.layers import broad, least_squares, voting
+from jbels.layers import broad, least_squares, shifts, voting
 from jbels.layers.broad import BroadLayer
 from jbels.layers.least_squares import LeastSquares
-from jbels.layers.scaling import SCALINGS, Scaler
+from jbels.layers.scaling import SCALINGS, Moments, Scaler
 from jbels.learners.protocol import Learner
+
+# Half the range of a window of rows is about this many deviations.
+RADIUS = 2.5
 
 
 @record
@@ -38,14 +41,15 @@ class BLSState:
     """What BLS has learned.
 
     Attributes:
-        frozen: Whether the first chunk has fixed `features`. It fixes the scaling too, as
-            does the first chunk of a column that is added later.
+        frozen: Whether the first chunk has fixed `features`. A column's scaling is fixed by the
+            first chunk in which it varies, unless `watch` finds that it has moved for good.
         seen: The classes that have occurred.
     """
 
     config: BLS
     key: Array
     scaler: Scaler
+    watch: shifts.Watch
     features: BroadLayer
     frozen: Bool[Array, ""]
     head: LeastSquares
@@ -91,6 +95,7 @@ def init(config: BLS, key: Array, shape: Shape) -> BLSState:
         config=config,
         key=key,
         scaler=Scaler.empty(shape.n_features),
+        watch=shifts.init(shape.n_features),
         features=features,
         frozen=jnp.zeros((), bool),
         head=least_squares.empty(features.n_nodes, shape.n_outputs, config.ridge),
@@ -103,6 +108,7 @@ def grow(state: BLSState, key: Array, shape: Shape, config: BLS) -> BLSState:
     return dataclasses.replace(
         state,
         scaler=state.scaler.widened(shape.n_features),
+        watch=shifts.widened(state.watch, shape.n_features),
         features=broad.grow(state.features, key, shape.n_features, refitted=False),
         head=least_squares.with_outputs(state.head, new_classes),
         seen=jnp.pad(state.seen, (0, new_classes)),
@@ -118,23 +124,44 @@ def predict(state: BLSState, x: Array, missing: Array) -> Output:
 def step(state: BLSState, rows: Rows) -> tuple[BLSState, Output]:
     output = predict(state, rows.x, rows.missing)
 
-    scaled_before = state.scaler.moments.weight.value > 0
-    scaler = choose(scaled_before, state.scaler, state.scaler.including(rows.x, rows.weight))
+    scaler, watch = _fix_scaling(state, rows)
     scaled = _scale(state.config, scaler, rows.x, rows.missing)
     fitted, _ = broad.learn(state.features, scaled, rows.weight, state.config.sparsity)
-    features = choose(state.frozen, state.features, fitted)
+    silent = ~((scaled != 0) & (rows.weight > 0)[:, None]).any(axis=0)
+    features = choose(state.frozen, state.features, broad.ready_for(fitted, silent))
 
     nodes = broad.transform(features, scaled)
     targets, seen = voting.one_hot(rows.y, rows.label_weight, state.seen)
     state = dataclasses.replace(
         state,
         scaler=scaler,
+        watch=watch,
         features=features,
         frozen=state.frozen | (rows.weight.sum() > 0),
         head=least_squares.learn(state.head, nodes, targets, rows.label_weight),
         seen=seen,
     )
     return state, output
+
+
+def _fix_scaling(state: BLSState, rows: Rows) -> tuple[Scaler, shifts.Watch]:
+    known, chunk = state.scaler.moments, Moments.empty(state.n_features)
+    chunk = chunk.including(rows.x, rows.weight)
+    known = choose(known.weight.value > 0, known, chunk)
+    # A column that was constant keeps its mean, so that its earlier rows still read as 0.
+    mean, variance = known.mean.value, known.variance.value
+    about_mean = chunk.variance.value + (chunk.mean.value - mean) ** 2
+    variance = jnp.where((variance > 0) | (chunk.weight.value == 0), variance, about_mean)
+    watch, moved, mean, radius = shifts.observe(
+        state.watch, mean, RADIUS * jnp.sqrt(variance), rows.x, rows.weight > 0
+    )
+    variance = jnp.where(moved, (radius / RADIUS) ** 2, variance)
+    known = dataclasses.replace(
+        known,
+        mean=dataclasses.replace(known.mean, value=mean),
+        variance=dataclasses.replace(known.variance, value=variance),
+    )
+    return dataclasses.replace(state.scaler, moments=known), watch
 
 
 def _scale(config: BLS, scaler: Scaler, x: Array, missing: Array) -> Array:

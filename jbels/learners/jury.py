@@ -27,6 +27,8 @@ N_INPUTS = N_HEADS + len(VOTES)
 N_PARTS = N_INPUTS + len(STACKERS)
 # A typical Brier score. A squared error counts as this much when it is of its usual size.
 USUAL_LOSS = 0.3
+# Heads with longer memories than this differ by their priors, so `log_memory` stops here.
+FOR_EVER = 1e5
 
 
 @record
@@ -152,7 +154,7 @@ def _stacked(losses: Array, weights: Array, parts: Array, known: Array | None) -
 
 def _verdict(config: Any, losses: Array, last: Array, parts: Array, known: Array | None) -> Verdict:
     favour = jax.nn.softmax(_logits(config, losses, VOTES, known)[:, -1, : len(BROAD)], axis=1)
-    memory = jnp.log(config.memory_scale * jnp.array(BROAD, float)[None, :, 0])
+    memory = jnp.log(config.memory_scale * jnp.array(BROAD, float)[None, :, 0].clip(max=FOR_EVER))
     return Verdict(
         forecast=mixing.average(_logits(config, last, LAST_VOTE, known), parts[:, N_INPUTS:])[:, 0],
         parts=parts,

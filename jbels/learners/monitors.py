@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 # It is a drift when the favoured memory falls to this share of its usual length.
-DROP = 1 / 300
-# The usual length follows the favoured one over about this many labelled rows.
-USUAL_ROWS = 1000
+DROP = 1 / 3
+# The usual length follows the favoured one over about this many labelled rows. It starts again
+# from 1 after a drift, so that one fall is reported once.
+USUAL_ROWS = 500
 
 # A normal variable stays within this many deviations nine times in ten.
 NINETY_PERCENT = statistics.NormalDist().inv_cdf(0.95)
@@ -25,7 +26,7 @@ def watch_memory(
     def advance(usual: Array, row: Array) -> tuple[Array, Array]:
         now, tick = row
         fell = (tick > 0) & (now < usual + math.log(DROP))
-        return jnp.where(fell, now, usual + tick * (now - usual) / USUAL_ROWS), fell
+        return jnp.where(fell, 0, usual + tick * (now - usual) / USUAL_ROWS), fell
 
     return jax.lax.scan(advance, usual, jnp.stack([log_memory, ticks], axis=1))
 

@@ -1,0 +1,68 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import jbels
+from tests.streams import drifting
+
+XS, YS = drifting(300)
+CONFIG = jbels.AOSELM(n_hidden=10, chunk_size=1)
+DAYS = np.datetime64("2024-01-01") + np.arange(300) // 10
+
+
+def run(ys=YS, **options):
+    return jbels.evaluate(CONFIG, XS, ys, probabilities=True, **options)
+
+
+def first_row_to_notice(row, **options):
+    """Change one label, and see whose prediction is the first to differ."""
+    changed = np.where(np.arange(300) == row, (YS + 1) % 3, YS)
+    return np.argmax((run(**options).proba != run(changed, **options).proba).any(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("options", "row"),
+    [
+        ({}, 106),
+        ({"delay": 30}, 135),
+        ({"time": DAYS}, 110),
+        ({"time": DAYS, "delay": "3d"}, 130),
+        ({"time": DAYS, "label_time": DAYS + np.where(np.arange(300) == 105, 9, 1)}, 190),
+    ],
+)
+def test_a_label_is_used_when_it_arrives_and_no_sooner(options, row):
+    assert first_row_to_notice(105, **options) == row
+
+
+def test_the_no_change_baseline_waits_too():
+    report = run(delay=30)
+    assert report.label_delay == 30
+    assert report.no_change_accuracy == pytest.approx(np.sum(YS[30:] == YS[:-30]) / 300)
+
+
+def test_hidden_labels_are_seeded_and_still_scored():
+    first, again, other = (run(labelled=0.3, seed=seed) for seed in (0, 0, 1))
+    np.testing.assert_array_equal(first.proba, again.proba)
+    assert first.labelled_rows == 300
+    assert 60 < first.state.rows.value != other.state.rows.value < 120
+
+
+def test_labels_that_are_still_waiting_survive_a_save(tmp_path):
+    frame = pd.DataFrame(XS).assign(y=YS)
+    jbels.save(tmp_path / "m.npz", jbels.evaluate(CONFIG, frame[:200], delay=30).model)
+    later = jbels.evaluate(jbels.load_model(tmp_path / "m.npz"), frame[200:], delay=30)
+    np.testing.assert_array_equal(later.predictions, run(delay=30).predictions[200:])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"delay": -1}, "delay must be"),
+        ({"delay": "3d"}, "need a time column"),
+        ({"delay": 3, "time": DAYS}, "needs a unit"),
+        ({"labelled": 2}, "labelled must be"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        run(**options)
