@@ -13,27 +13,13 @@ import numpy as np
 
 import jbels
 from experiments.common import load, locate, parser, print_table
-
-TABLE_V = {
-    "electricity": 87.21,
-    "email": 68.36,
-    "phishing": 93.74,
-    "spam": 95.30,
-    "usenet": 70.29,
-    "weather": 77.36,
-    "covertype": 87.29,
-    "airlines": 61.85,
-    "interchanging_rbf": 98.20,
-    "mg_2c_2d": 92.94,
-    "moving_squares": 89.99,
-    "rotating_hyperplane": 90.85,
-}
+from experiments.streams import PUBLIC
 
 
 def streams(data: Path) -> Iterator[list[Any]]:
     """Run the command line, search included, with no option but the model."""
     accuracies = []
-    for name, paper in TABLE_V.items():
+    for name, (paper, _) in PUBLIC.items():
         command = [sys.executable, "-m", "jbels", "run", str(locate(data, name)), "--model=bels"]
         report = json.loads(subprocess.check_output([*command, "--json"]))
         chosen = "({n_groups}, {group_size}, {n_enhancement}), {chunk_size}, {scaling}"

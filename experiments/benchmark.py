@@ -60,7 +60,7 @@ def suites(data: Path, limit: int | None) -> dict[str, dict[str, Callable[[], Fi
         for scaling in ("none", "standard")
         for name, (stream, fields) in BELS_WORKLOADS.items()
     }
-    elms = {
+    elms: dict[str, dict[str, Callable[[], Figures]]] = {
         f"aoselm-{suite}": {
             "pyoselm": partial(time_pyoselm, data, limit or MNIST_ROWS, testing),
             "AOSELM": partial(time_aoselm, data, limit or MNIST_ROWS, testing),

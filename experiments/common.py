@@ -4,7 +4,7 @@ import argparse
 import os
 import resource
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -14,11 +14,14 @@ import numpy as np
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from jbels.cli.settings import keep_compiled_programs
+
 T = TypeVar("T")
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
-    """Return a parser that already has `--data`."""
+    """Return a parser that already has `--data`, and keep compiled programs between runs."""
+    keep_compiled_programs()
     options = argparse.ArgumentParser(description=description)
     options.add_argument(
         "--data",
@@ -51,6 +54,15 @@ def in_new_process(function: Callable[..., T], *arguments: Any) -> T:
 def peak_megabytes() -> float:
     unit = 2**20 if sys.platform == "darwin" else 2**10
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+
+
+def with_mean(rows: Iterable[Sequence[Any]]) -> Iterator[Sequence[Any]]:
+    """Yield rows of a name and numbers, and then their means."""
+    numbers = []
+    for row in rows:
+        numbers.append(row[1:])
+        yield row
+    yield ["Mean", *np.mean(numbers, axis=0)]
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

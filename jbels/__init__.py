@@ -17,18 +17,27 @@ if TYPE_CHECKING:
     from jbels.learners.growth import grow
     from jbels.learners.kalman import KalmanBELS
     from jbels.storage.checkpoint import load, load_model, save
+    from jbels.studies.comparing import compare
+    from jbels.studies.ranking import Ranking, rank
+    from jbels.studies.results import Comparison, Sweep
+    from jbels.studies.sweeping import sweep
+    from jbels.studies.tuning import tune
 
 __all__ = [
     "AOSELM",
     "BELS",
     "BLS",
     "Chunk",
+    "Comparison",
     "KalmanBELS",
     "Model",
     "Output",
+    "Ranking",
     "Report",
+    "Sweep",
     "aoselm",
     "chunked",
+    "compare",
     "data",
     "evaluate",
     "grow",
@@ -36,10 +45,13 @@ __all__ = [
     "load",
     "load_model",
     "predict",
+    "rank",
     "save",
     "scan",
     "select",
     "step",
+    "sweep",
+    "tune",
     "update",
 ]
 
@@ -57,11 +69,18 @@ _HOMES = {
     "learners.bls": ("BLS",),
     "learners.functional": ("init", "predict", "scan", "step", "update"),
     "storage.checkpoint": ("load", "load_model", "save"),
+    "studies.comparing": ("compare",),
+    "studies.ranking": ("Ranking", "rank"),
+    "studies.results": ("Comparison", "Sweep"),
+    "studies.sweeping": ("sweep",),
+    "studies.tuning": ("tune",),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("aoselm", "data"):
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("jbels")
+    if name in ("aoselm", "capymoa", "data", "layers", "plot", "river", "sklearn"):
         return importlib.import_module(f"jbels.{name}")
     for module, names in _HOMES.items():
         if name in names:

@@ -1,4 +1,4 @@
-"""Operations that only AOS-ELM has: calibration, concepts and the under-fitting signal.
+"""Operations that only AOS-ELM has: calibration, concepts, merging and the under-fitting signal.
 
 All are pure. Mistakes such as naming a concept that does not exist raise `ValueError`, except
 inside `jit` and `vmap`, where values are not known.
@@ -14,7 +14,9 @@ inside `jit` and `vmap`, where values are not known.
 """
 
 import dataclasses
+import functools
 import warnings
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -29,6 +31,7 @@ from jbels.core.screening import screen_features
 from jbels.layers import hidden
 from jbels.learners import aoselm, concepts, detector
 from jbels.learners.aoselm import AOSELMState
+from jbels.learners.protocol import shape_of
 
 __all__ = [
     "UnderfittingWarning",
@@ -36,6 +39,7 @@ __all__ = [
     "calibrate",
     "compare_ranks",
     "drop_concept",
+    "merge",
     "predict",
     "rank",
     "reactivate_concept",
@@ -118,6 +122,24 @@ def predict(
     return dataclasses.replace(output, prediction=output.prediction * share * amplification)
 
 
+def merge(*states: AOSELMState) -> AOSELMState:
+    """Return the state that would have learned the rows of all of these.
+
+    Start each shard from one state that is calibrated and has learned nothing: rows that two
+    states share would count twice. Concepts are matched by number, and the first state's stays
+    active. It is not for use inside `jit`.
+    """
+    if not states:
+        raise ValueError("merge needs at least one state")
+    for other in states:
+        if cause := _difference(_checked(states[0]), _checked(other)):
+            raise ValueError(
+                f"cannot merge states whose {cause} differ: start them all from one state, "
+                "after jbels.aoselm.calibrate"
+            )
+    return functools.reduce(_merge, states)
+
+
 @jax.jit
 def rank(state: AOSELMState) -> Array:
     """Return the numerical rank of `P = (K + ridge I)^-1`, at the precision of the state."""
@@ -143,6 +165,38 @@ def compare_ranks(before: AOSELMState, after: AOSELMState) -> tuple[int, int]:
             stacklevel=2,
         )
     return ranks
+
+
+def _difference(a: AOSELMState, b: AOSELMState) -> str | None:
+    parts: dict[str, Callable] = {
+        "configs": lambda state: state.config,
+        "shapes": lambda state: np.array(shape_of(state)),
+        "hidden layers": lambda state: state.hidden.weights,
+        "scalings": lambda state: (state.hidden.centre, state.hidden.radius, state.hidden.gain),
+        "hidden biases": lambda state: state.hidden.bias,
+    }
+    for name, part in parts.items():
+        (first, layout), (second, other) = (jax.tree.flatten(part(state)) for state in (a, b))
+        if layout != other or not all(map(np.array_equal, first, second)):
+            return name
+    return None
+
+
+@jax.jit
+def _merge(a: AOSELMState, b: AOSELMState) -> AOSELMState:
+    offset = jnp.where(a.rows.value > 0, a.offset, b.offset)
+    blocks = concepts.merge(a.concepts, b.concepts, b.offset - offset)
+    return dataclasses.replace(
+        a,
+        upper=a.upper.plus(b.upper.value),
+        rows=a.rows.plus(b.rows.value),
+        offset=offset,
+        targets=a.targets.merged(
+            b.targets.weight.value, b.targets.mean.value, b.targets.variance.value
+        ),
+        concepts=blocks,
+        detector=detector.restart(a.detector),
+    )
 
 
 @jax.jit

@@ -107,6 +107,16 @@ def run(
     label_time: Annotated[
         str | None, option(metavar="COLUMN", help="When each label arrives.")
     ] = None,
+    group: Annotated[
+        str | None,
+        option(
+            "--group", "--group-by", metavar="COLUMN", help="Learn a model for each of its keys."
+        ),
+    ] = None,
+    lags: Annotated[
+        int | None, option(metavar="N", min=0, help="Use the latest N labels as inputs too.")
+    ] = None,
+    plot: shared.Plot = None,
     format: shared.Format = None,
     header: shared.Header = None,
     delimiter: shared.Delimiter = None,

@@ -24,6 +24,7 @@ Source = Annotated[
 ]
 Saved = Annotated[Path, typer.Argument(metavar="CHECKPOINT", help="A file from --checkpoint.")]
 Json = Annotated[bool, option("--json", help="Print one JSON object in place of the summary.")]
+Plot = Annotated[Path | None, option(metavar="FILE", help="Draw the result, as PNG, SVG or PDF.")]
 
 Keep = Annotated[list[str] | None, columns("Copy a column to the predictions file.")]
 Probabilities = Annotated[

@@ -14,7 +14,7 @@ def predict_command(given: Given) -> None:
     check_outputs(given["source"], {"--predictions": given["predictions"]}, given["checkpoint"])
     keep_compiled_programs()
     model = load_model(given["checkpoint"])
-    if given["intervals"] and not hasattr(model.state, "spread"):
+    if given["intervals"] and not hasattr(model._driver.engine.like, "spread"):
         raise ValueError("--intervals needs a model from --model kalman")
     skipped = missing = 0
     with (

@@ -77,7 +77,7 @@ class Session:
         self.saved_rows = self._rows_read() if saved else None
         self.next_save, self.stopped_by, self.n_notices = 0.0, 0, 0
         self.writer = None
-        if given["intervals"] and not hasattr(self.run.driver.state, "spread"):
+        if given["intervals"] and not hasattr(self.run.driver.engine.like, "spread"):
             raise ValueError("--intervals needs --model kalman")
         if given["predictions"]:
             self.writer = Writer(given, self.run.encoder, table, before.get("lines", 0))

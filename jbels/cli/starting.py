@@ -14,12 +14,12 @@ from jbels.data.table import Table
 from jbels.evaluation import search
 from jbels.evaluation.arrivals import timing_for
 from jbels.evaluation.model import Model
-from jbels.evaluation.run import Run, new_model
-from jbels.learners.registry import NAMES, learner_of, name_of
+from jbels.evaluation.run import Run, check_same_lags, new_model
+from jbels.learners.registry import NAMES, default_config, learner_of, name_of
 from jbels.storage.checkpoint import Checkpoint
 
 WINDOW = 1000
-BEST = {"classification": "kalman", "regression": "kalman"}
+BEST = "kalman"
 # Options that `--resume` takes from the checkpoint. The first kind may not be given otherwise.
 FIXED = ("seed", "delay", "labelled", "positive", "keep", "probabilities", "intervals")
 CHANGEABLE = (
@@ -39,13 +39,13 @@ class Start:
 
 def config_for(given: Given, task: str) -> tuple[Any, dict[str, Any]]:
     """Return the config that the options ask for, and the fields that they set."""
-    kind = NAMES[BEST[task] if given["model"] == "auto" else given["model"]]
-    fields = parse_fields(kind, given["settings"] or [])
-    config = kind(**({"detect_drift": True} if kind is NAMES["aoselm"] else {}) | fields)
+    name = BEST if given["model"] == "auto" else given["model"]
+    fields = parse_fields(NAMES[name], given["settings"] or [])
+    config = default_config(name, **fields)
     learner_of(config).check(config)
     if task == "regression" and not learner_of(config).regresses:
         raise ValueError(
-            f"{kind.__name__} only classifies; for regression use --model {BEST[task]}"
+            f"{type(config).__name__} only classifies; for regression use --model {BEST}"
         )
     return config, fields
 
@@ -56,23 +56,20 @@ def afresh(given: Given, table: Table, announce: Callable[[str], None]) -> Start
     encoder = infer_encoder(table, roles_of(given), limits, regresses, eager=False)
     config, fields = config_for(given, encoder.roles.task or "")
     timing = timing_for(encoder, given["delay"] or 0, _labelled(given), given["seed"] or 0)
-    model, warmup, started = (
-        new_model(config, encoder, table, timing, limits),
-        0,
-        time.perf_counter(),
-    )
+    model = new_model(config, encoder, table, timing, given["lags"] or 0, limits)
+    warmup, started = 0, time.perf_counter()
     if (
         name_of(config) == "bels"
         and "chunk_size" not in fields
         and given["source"] != "-"
-        and not table.live
+        and not (table.live or given["group"] or given["lags"])
     ):
         warmup = search.warmup_rows(len(table.peek(min(given["limit"] or 2000, 2000))))
         announce(f"Choosing settings on the first {warmup:,} rows")
         config = search.search(
             table, encoder, warmup, "accuracy", timing.seed, fields, limits, given["skip_bad_rows"]
         )
-        model = new_model(config, encoder, table, timing, limits)
+        model = new_model(config, encoder, table, timing, given["lags"] or 0, limits)
     seconds = time.perf_counter() - started if warmup else 0.0
     return Start(Run.begin(model, table, timing, WINDOW, warmup, given["positive"]), {}, seconds)
 
@@ -148,6 +145,7 @@ def _labelled(given: Given) -> float:
 
 def _check_config(given: Given, model: Model) -> None:
     config = model.config
+    check_same_lags(model, given["lags"])
     if given["model"] not in ("auto", name_of(config)):
         raise ValueError(
             f"--model {given['model']} differs from the checkpoint's, {name_of(config)}"

@@ -34,7 +34,7 @@ def repeat_at_least(count: Array, body: Callable[[Array, Carry], Carry], carry: 
 def scan_first(
     count: Array, step: Callable[[Carry, Item], tuple[Carry, Result]], carry: Carry, items: Item
 ) -> tuple[Carry, Result]:
-    """Like `lax.scan` over the first `count` items; the results of the rest are zeros."""
+    """Like `lax.scan` over the first `count` items. Under `vmap` later ones may run too."""
     length = len(jax.tree.leaves(items)[0])
     # Jitted so that asking for the result's shape does not trace the step a second time.
     step = jax.jit(step)
@@ -48,7 +48,7 @@ def scan_first(
 
     shapes = jax.eval_shape(step, carry, item(0))[1]
     results = jax.tree.map(lambda leaf: jnp.zeros((length, *leaf.shape), leaf.dtype), shapes)
-    return jax.lax.fori_loop(0, count, body, (carry, results))
+    return repeat_at_least(count, body, (carry, results))
 
 
 def in_blocks(

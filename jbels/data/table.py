@@ -197,6 +197,6 @@ def _joined(parts: list[Column]) -> Column:
     types = {getattr(part, "type", None) for part in parts} - {pa.null()}
     if len(types) == 1 and None not in types:
         return pa.concat_arrays(
-            [pa.nulls(len(p), *types) if p.type == pa.null() else p for p in parts]
+            [p if getattr(p, "type", None) in types else pa.nulls(len(p), *types) for p in parts]
         )
     return pa.concat_arrays([as_text(part) for part in parts])

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from jbels.core.checks import check_number, check_seed
 from jbels.data.encoding.dates import read_duration
-from jbels.data.encoding.encoder import Encoded, Encoder
+from jbels.data.encoding.encoder import Encoder
 
-# Columns of the same rows: "x", "y", "weight", "row", and for late labels "due" and "issued".
-Held = dict[str, NDArray]
+# Columns of the same rows: "x", "y", "weight", "row" in their own stream, "place" among the rows of
+# all members, and for late labels "due" and "issued".
+Held = dict[str, NDArray[Any]]
 
 
 def take(rows: Held, index: Any) -> Held:
@@ -28,6 +29,23 @@ def join(first: Held, second: Held) -> Held:
 
 def count(rows: Held) -> int:
     return len(rows["row"]) if rows else 0
+
+
+def widened(values: NDArray, width: int) -> NDArray:
+    """Pad the last axis with zeros, or cut it."""
+    if values.shape[-1] >= width:
+        return values[..., :width]
+    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, width - values.shape[-1])])
+
+
+def join_answers(parts: list[Held]) -> Held:
+    """Join the answers to runs of rows, between which classes may have been added."""
+    return {
+        name: np.concatenate(
+            [widened(p[name], last.shape[1]) if name == "proba" else p[name] for p in parts]
+        )
+        for name, last in parts[-1].items()
+    }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,14 +75,14 @@ class Timing:
         hidden = np.random.Generator(bits).random(len(y)) >= self.labelled
         return np.where(hidden[:, None], np.nan, y) if y.ndim == 2 else np.where(hidden, -1, y)
 
-    def clock(self, rows: Encoded, first_row: int, now: float) -> tuple[NDArray, NDArray]:
+    def clock(self, rows: Held, first_row: int, now: float) -> tuple[NDArray, NDArray]:
         """Return each row's time, and the time from which its label is known.
 
         The clock never runs backwards, and a label is never known at the time of its own row.
         """
-        time = first_row + np.arange(len(rows.x), dtype=float) if rows.time is None else rows.time
+        time = rows.get("time", first_row + np.arange(len(rows["x"]), dtype=float))
         time = np.maximum.accumulate(np.append(now, time))[1:]
-        due = time + self.delay if rows.label_time is None else rows.label_time
+        due = rows.get("label_time", time + self.delay)
         return time, np.fmax(due, np.nextafter(time, np.inf))
 
 

@@ -16,27 +16,6 @@ def ratio(a: float, b: float) -> float:
 
 
 @dataclasses.dataclass
-class Baselines:
-    """The hits of repeating the last label to have arrived, and of the most frequent so far."""
-
-    last_label: int = -1
-    counts: Ints = dataclasses.field(default_factory=lambda: np.zeros(1, np.int64))
-    no_change_hits: int = 0
-    majority_hits: int = 0
-
-    def add(self, y: Ints, arrived: Ints, known: Ints) -> None:
-        """Score rows, each of which knew the first so many of the labels that `arrived`."""
-        known = np.append(0, np.cumsum(arrived >= 0))[known[y >= 0]]
-        y, arrived = y[y >= 0], arrived[arrived >= 0]
-        counts = np.pad(self.counts, (0, max(arrived.max(initial=0) + 1 - len(self.counts), 0)))
-        history = np.append(self.last_label, arrived)
-        self.no_change_hits += int(np.sum(y == history[known]))
-        self.majority_hits += int(np.sum(y == _running_majority(counts, arrived)[known]))
-        self.last_label = int(history[-1])
-        self.counts = counts + np.bincount(arrived, minlength=len(counts))
-
-
-@dataclasses.dataclass
 class Scores:
     """The confusion matrix, which gains classes as they come."""
 
@@ -166,22 +145,6 @@ class Window:
         if self.count % self.stride == 0:
             return self.rows, self.means
         return np.append(self.rows, self.last_row), np.append(self.means, self.recent.mean())
-
-
-def _running_majority(counts: Ints, y: Ints) -> Ints:
-    """Return the most frequent class before each row and after the last; -1 before any.
-
-    Counts only rise, so the leader is a running maximum over the rows: no table of rows by classes.
-    """
-    order = np.argsort(y, kind="stable")
-    tally = np.empty(len(y), np.int64)
-    tally[order] = np.arange(len(y)) - np.searchsorted(y[order], y[order]) + 1
-    # One number ranks by count first, and gives a tie to the lower class.
-    n = len(counts)
-    rank = (tally + counts[y]) * n + (n - 1 - y)
-    start = counts.max() * n + (n - 1 - counts.argmax())
-    best = np.maximum.accumulate(np.append(start, rank))
-    return np.where(best < n, -1, n - 1 - best % n)
 
 
 def _ratios(a: NDArray, b: NDArray) -> NDArray[np.float64]:

@@ -1,22 +1,31 @@
 """A learner together with what it needs to work in the user's own columns and labels."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.data.encoding.categories import Labels, key_of
 from jbels.data.encoding.encoder import Encoded, Encoder
+from jbels.data.encoding.fields import Field
+from jbels.data.encoding.roles import listed
 from jbels.data.fingerprint import Fingerprint
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
 from jbels.data.table import Block, Table
 from jbels.evaluation import scans
-from jbels.evaluation.arrivals import Held
-from jbels.evaluation.driver import Driver, Log, join_answers, widened
+from jbels.evaluation.arrivals import Held, join_answers, widened
+from jbels.evaluation.driver import Driver, in_order, places_of
+from jbels.evaluation.engines import Solo
+from jbels.evaluation.feeder import Log
+from jbels.evaluation.history import History
+from jbels.evaluation.probabilities import over_known_classes
 from jbels.learners.functional import predict
 
 
@@ -35,16 +44,41 @@ class Model:
         self._encoder, self._driver, self._sources = encoder, driver, sources
 
     @functools.cached_property
+    def _finished(self) -> Driver:
+        return self._driver.finished(Log())
+
+    @functools.cached_property
     def state(self) -> Any:
         """The learner after every row, those of an unfinished chunk and late labels included.
 
-        It may have spare features and classes, which come last.
+        It may have spare features and classes, which come last. A fleet's is one batched state,
+        with its `members` along the first axis.
         """
-        return self._driver.finished(Log()).state
+        return jax.tree.map(jnp.asarray, self._finished.engine.state)
 
     @property
     def config(self) -> Any:
-        return plain_config(self._driver.state.config)
+        return self._driver.config
+
+    @property
+    def members(self) -> NDArray:
+        """The keys of a fleet's members, in order of appearance. Empty for a lone learner."""
+        return (self._driver.members or Labels()).array()
+
+    def member(self, key: Any) -> "Model":
+        """Take one member out of a fleet, as a model that needs no column of groups."""
+        driver = self._driver
+        if driver.members is None:
+            raise ValueError("this model is no fleet: it was made without a column to group by")
+        if (index := driver.members.index.get(key_of(key) or "")) is None:
+            known = listed([*map(str, driver.members.values)])
+            raise ValueError(f"there is no member {key!r}; the members are {known}")
+        encoder, feeder = copy.deepcopy((self._encoder, driver.feeders[index]))
+        encoder.features.fields[encoder.roles.group or ""] = Field("ignored")
+        encoder.roles = dataclasses.replace(encoder.roles, group=None)
+        engine = Solo(driver.engine.member(index))
+        own = dataclasses.replace(driver, engine=engine, feeders=[feeder], members=None)
+        return Model(encoder, own, [])
 
     @property
     def labels(self) -> NDArray:
@@ -66,40 +100,58 @@ class Model:
         return decode(self._encoder, self._answer(data, "deviation"))
 
     def __repr__(self) -> str:
-        name, target = type(self._driver.state.config).__name__, self._encoder.roles.target
-        return f"Model({name}, target={', '.join(target)}, rows={self._driver.rows})"
+        name, target = type(self.config).__name__, ", ".join(self._encoder.roles.target)
+        members = f", members={len(self.members)}" if self._driver.members else ""
+        return f"Model({name}, target={target}, rows={self._driver.rows}{members})"
 
     def _answer(self, data: Any, name: str) -> NDArray:
         with open_table(data, {}, Limits()) as table:
             parts = [answers for _, _, answers in answer(self, table) if answers]
         if name not in parts[0]:
             raise ValueError(f"only KalmanBELS in regression gives a {name}")
-        return functools.reduce(join_answers, ({name: part[name]} for part in parts))[name]
+        return join_answers(parts)[name]
 
 
 def answer(
     model: Model, table: Table, skip_bad_rows: bool = False
 ) -> Iterator[tuple[Block, Encoded, Held]]:
     """Predict a table block by block, and learn nothing."""
-    encoder, state = model._encoder, model.state
+    encoder, driver = model._encoder, model._finished
     names = encoder.match(table, learning=False)
-    while (block := table.take(scans.block_shape(state, 1)[0])) is not None:
+    while (block := table.take(driver.batch_rows)) is not None:
         rows = encoder.transform(block.renamed(names), table, skip_bad_rows)
-        if n_rows := len(rows.x):
-            # Lengths are rounded up to a power of 16, so that few programs are compiled.
-            padding = 16 ** -(-(n_rows - 1).bit_length() // 4) - n_rows
-            padding = min(padding, scans.block_shape(state, 1)[0] - n_rows)
-            x = np.pad(widened(rows.x, state.n_features), ((0, padding), (0, 0)))
-            output = vars(jax.device_get(predict(state, scans.for_device(x))))
-            yield (
-                block,
-                rows,
-                {k: output[k][:n_rows] for k in scans.ANSWERS if output[k] is not None},
-            )
+        if len(rows.x):
+            members = np.zeros(len(rows.x), int)
+            if driver.members and rows.group:
+                members = driver.members.indices(rows.group)
+            places = places_of(members)
+            answers = {i: _predict(model, i, rows.x[own]) for i, own in places.items()}
+            yield block, rows, in_order(places, answers)
         elif len(rows.kept):
             yield block, rows, {}
         if rows.failure:
             raise ValueError(rows.failure)
+
+
+def _predict(model: Model, member: int, x: NDArray) -> Held:
+    """Member -1 is one that the fleet has not met. Lags are the latest labels that were learned."""
+    driver, encoder = model._finished, model._encoder
+    state = driver.newcomer() if member < 0 else driver.engine.member(member)
+    history = History() if member < 0 else copy.copy(driver.feeders[member].history)
+    none = np.zeros((0, encoder.n_outputs)) if encoder.regression else np.zeros(0, int)
+    recent = history.add(none, np.zeros(len(x), int), driver.lags.count)[1]
+    return predict_rows(state, driver.lags.before(x, recent))
+
+
+def predict_rows(state: Any, x: NDArray) -> Held:
+    """Lengths are rounded up to 1, 256 or a whole block, so that few programs are compiled."""
+    most, parts = scans.rows_in_block(state), []
+    for rows in np.split(x, range(most, len(x), most)):
+        length = min(size for size in (1, 256, most) if size >= len(rows))
+        padded = np.pad(widened(rows, state.n_features), ((0, length - len(rows)), (0, 0)))
+        output = vars(jax.device_get(predict(state, scans.for_device(padded))))
+        parts.append({k: output[k][: len(rows)] for k in scans.ANSWERS if output[k] is not None})
+    return join_answers(parts)
 
 
 def decode(encoder: Encoder, prediction: NDArray) -> NDArray:
@@ -109,16 +161,6 @@ def decode(encoder: Encoder, prediction: NDArray) -> NDArray:
     return (
         encoder.labels.array()[prediction] if encoder.n_outputs else np.full(len(prediction), None)
     )
-
-
-def over_known_classes(proba: NDArray, n_classes: int) -> NDArray:
-    """Drop the spare classes. They have a share only until the first label is learned."""
-    known = widened(proba, n_classes)
-    if proba[:, n_classes:].any():
-        return np.where(
-            proba[:, n_classes:].any(axis=1, keepdims=True), 1 / max(n_classes, 1), known
-        )
-    return known
 
 
 def plain_config(config: Any) -> Any:

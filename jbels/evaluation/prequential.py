@@ -1,28 +1,21 @@
 """`evaluate`: test-then-train evaluation of whatever the user has."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.data.encoding.categories import Labels
 from jbels.data.encoding.encoder import Encoder
-from jbels.data.encoding.inference import infer_encoder
-from jbels.data.encoding.roles import Roles
-from jbels.data.formats.memory import as_column, is_frame, plain_column
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
-from jbels.data.table import Table, distinct
+from jbels.evaluation.arguments import Names, first_encoder, roles_for
 from jbels.evaluation.arrivals import timing_for
-from jbels.evaluation.model import Model, decode, over_known_classes
+from jbels.evaluation.model import Model, decode
+from jbels.evaluation.probabilities import over_known_classes
 from jbels.evaluation.report import Report
-from jbels.evaluation.run import Run, new_model
+from jbels.evaluation.run import Run, check_same_lags, new_model
 from jbels.learners.registry import learner_of
-
-Names = str | int | Sequence[str | int]
-PIECE = 2**16
 
 
 def evaluate(
@@ -42,6 +35,8 @@ def evaluate(
     labelled: float = 1.0,
     time: Any = None,
     label_time: Any = None,
+    group: Any = None,
+    lags: int | None = None,
     positive: Any = None,
     probabilities: bool = False,
     skip_bad_rows: bool = False,
@@ -76,35 +71,30 @@ def evaluate(
         time: A column or an array of times. Rows of one time are all predicted before any of
             them is learned.
         label_time: A column or an array of the times at which the labels arrive.
+        group: A column or an array of keys. Each key gets a learner of its own, a member of a
+            fleet, and a delay in rows counts that member's rows.
+        lags: How many of the latest labels to have arrived are inputs too; by default none.
         positive: The class for ROC-AUC and average precision. The default is the second of two.
         probabilities: Keep each row's probabilities, as `Report.proba`.
         skip_bad_rows: Pass over rows that cannot be read, rather than raise.
         limits: Other bounds than those of `jbels.data.Limits()`.
     """
     limits = limits or Limits()
-    given = config._encoder.roles if isinstance(config, Model) else Roles()
-    if isinstance(ys, str):
-        target, ys = ys, None
-    extras = _targets(xs, ys, _names(target), given.target)
-    roles = Roles(
-        target=list(extras) or _names(target),
-        task=task,
-        categorical=_names(categorical),
-        ignore=_names(ignore),
-        weight=_role("weight", weight, extras),
-        time=_role("time", time, extras),
-        label_time=_role("label_time", label_time, extras),
-    )
-    if time is not None and roles.time in extras:
-        roles.ignore.append("time")
+    known = config._encoder.roles.target if isinstance(config, Model) else []
+    columns = {"weight": weight, "time": time, "label_time": label_time, "group": group}
+    roles, extras = roles_for(xs, ys, target, task, categorical, ignore, known, **columns)
+    ys = None if isinstance(ys, str) else ys
     with open_table(xs, extras, limits) as table:
         if isinstance(config, Model):
             model, names = config, config._encoder.match(table, learning=True, roles=roles)
             timing = timing_for(model._encoder, delay, labelled, seed)
+            check_same_lags(model, lags)
         else:
-            encoder, names = _encoder(config, table, roles, extras, limits), {}
+            learner_of(config).check(config)
+            regresses, names = learner_of(config).regresses, {}
+            encoder = first_encoder(table, roles, extras, limits, regresses)
             timing = timing_for(encoder, delay, labelled, seed)
-            model = new_model(config, encoder, table, timing, limits)
+            model = new_model(config, encoder, table, timing, lags or 0, limits)
         run = Run.begin(model, table, timing, window, warmup, positive)
         kept: dict[str, list[NDArray]] = {"prediction": [], "deviation": [], "proba": []}
         for _, _, answers in run.batches(table, names, limits, skip_bad_rows=skip_bad_rows):
@@ -119,60 +109,6 @@ def evaluate(
         )
     shaped = {"predictions": report.predictions.reshape(run.rows, -1)} if np.ndim(ys) == 2 else {}
     return dataclasses.replace(report, **shaped)  # type: ignore[arg-type]
-
-
-def _encoder(
-    config: Any, table: Table, roles: Roles, extras: dict[str, Any], limits: Limits
-) -> Encoder:
-    learner = learner_of(config)
-    learner.check(config)
-    encoder = infer_encoder(table, roles, limits, learner.regresses, eager=True)
-    if not encoder.regression and roles.target and roles.target[0] in extras:
-        know_all_classes(encoder, as_column(extras[roles.target[0]]), limits)
-    return encoder
-
-
-def know_all_classes(encoder: Encoder, ys: Any, limits: Limits) -> None:
-    """Number the classes of an array in sorted order, wherever each first occurs."""
-    values: dict[Any, None] = {}
-    for start in range(0, len(ys), PIECE):
-        values.update(dict.fromkeys(distinct(plain_column(ys[start : start + PIECE]))[0]))
-        encoder.enforce_classes(len(values) - 1, limits)
-    encoder.labels = Labels()
-    encoder.labels.add_sorted(list(values))
-
-
-def _names(names: Names) -> list[str]:
-    return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]
-
-
-def _targets(xs: Any, ys: Any, target: list[str], known: list[str]) -> dict[str, Any]:
-    """Return `ys` as columns, under the names that a model knows them by, if there is one."""
-    if ys is None:
-        if not target and hasattr(xs, "ndim") and not is_frame(xs):
-            raise ValueError("an array of features needs ys, its labels")
-        return {}
-    if target:
-        raise ValueError("give either ys or target, not both")
-    if not is_frame(ys) and not (hasattr(ys, "ndim") and ys.ndim == 2) and not _nested(ys):
-        return {known[0] if len(known) == 1 else "ys": ys}
-    columns = np.asarray(ys).T
-    if columns.ndim != 2 or len(columns) == 0 or (known and len(known) != len(columns)):
-        raise ValueError(f"ys must have shape (rows,) or (rows, n_targets), not {columns.T.shape}")
-    names = known or (["ys"] if len(columns) == 1 else [f"ys.{i}" for i in range(len(columns))])
-    return dict(zip(names, columns, strict=True))
-
-
-def _nested(ys: Any) -> bool:
-    return isinstance(ys, list) and len(ys) > 0 and isinstance(ys[0], list | np.ndarray)
-
-
-def _role(name: str, given: Any, extras: dict[str, Any]) -> str | None:
-    """Return the column for a role. An array becomes a column under the role's name."""
-    if given is None or isinstance(given, str | int):
-        return None if given is None else str(given)
-    extras[name] = given
-    return name
 
 
 def _compact(values: NDArray) -> NDArray:

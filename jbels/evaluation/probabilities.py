@@ -6,6 +6,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.evaluation.arrivals import widened
 from jbels.evaluation.metrics import ratio
 
 CONFIDENCE_BINS = 15
@@ -58,3 +59,13 @@ class Probabilities:
             "roc_auc": ratio(area, found[-1] * false[-1]) if ranked else math.nan,
             "average_precision": ratio(positives @ precision, found[-1]) if ranked else math.nan,
         }
+
+
+def over_known_classes(proba: NDArray, n_classes: int) -> NDArray:
+    """Drop the spare classes. They have a share only until the first label is learned."""
+    known = widened(proba, n_classes)
+    if proba[:, n_classes:].any():
+        return np.where(
+            proba[:, n_classes:].any(axis=1, keepdims=True), 1 / max(n_classes, 1), known
+        )
+    return known

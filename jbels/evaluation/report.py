@@ -57,6 +57,7 @@ class Report:
         drifts: The rows after which it changed to another concept, or to a shorter memory.
         concepts: The concept that took over at each of `drifts`. The first concept is 0.
         window_memory: The memory, in rows, that KalmanBELS favoured up to each of `memory_rows`.
+        members: For a fleet, columns with each member's key, rows, main figures and baselines.
         rows_per_second: The speed of predicting and learning alone.
         compile_seconds: The time spent compiling.
     """
@@ -77,6 +78,7 @@ class Report:
     predictions: NDArray = dataclasses.field(default_factory=_nothing)
     proba: NDArray = dataclasses.field(default_factory=_nothing)
     deviations: NDArray = dataclasses.field(default_factory=_nothing)
+    members: dict[str, NDArray] = dataclasses.field(default_factory=dict)
     notices: list[str] = dataclasses.field(default_factory=list)
 
     labels: NDArray = dataclasses.field(default_factory=_nothing)
@@ -139,6 +141,8 @@ class Report:
 def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list):
         return [_plain(item) for item in value]
     if isinstance(value, float):

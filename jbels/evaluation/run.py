@@ -5,23 +5,25 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-import jax
 import numpy as np
 
 from jbels.core.checks import check_count
+from jbels.core.chunk import Shape
 from jbels.core.screening import LARGEST
-from jbels.data.encoding.categories import key_of
+from jbels.data.encoding.categories import Labels
 from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoded, Encoder, first_rows
 from jbels.data.fingerprint import Fingerprint
 from jbels.data.limits import Limits
 from jbels.data.table import Block, Table
 from jbels.evaluation.arrivals import Held, Timing
-from jbels.evaluation.driver import Driver, Log, check_size
+from jbels.evaluation.driver import Driver, fresh_state
+from jbels.evaluation.engines import Solo, fleet_of, stacked
+from jbels.evaluation.feeder import Log
+from jbels.evaluation.history import Lags
 from jbels.evaluation.metrics import Window, ratio
-from jbels.evaluation.model import Model
+from jbels.evaluation.model import Model, plain_config
 from jbels.evaluation.report import Report
-from jbels.evaluation.tallies import ClassTally, RegressionTally
-from jbels.learners.functional import init
+from jbels.evaluation.tallies import MemberTally, Tally, new_tally
 
 # The first rows of a slow pipe show little, and growing later would hold its answers up.
 SPARE_CLASSES, SPARE_CATEGORIES = 8, 16
@@ -37,29 +39,40 @@ class Progress:
         unusable: Rows that were predicted, but held values too large to learn from.
     """
 
-    tally: ClassTally | RegressionTally
+    tally: Tally
     memory: Window
     first_row: int
     log: Log = dataclasses.field(default_factory=Log)
+    members: MemberTally = dataclasses.field(default_factory=MemberTally)
     bad_rows: int = 0
     unusable: int = 0
     missing_values: int = 0
 
 
-def new_model(config: Any, encoder: Encoder, table: Table, timing: Timing, limits: Limits) -> Model:
+def new_model(
+    config: Any, encoder: Encoder, table: Table, timing: Timing, n_lags: int, limits: Limits
+) -> Model:
+    check_count("lags", n_lags, least=0)
     n_features, n_outputs = encoder.features.width, encoder.n_outputs
     if table.live and len(first_rows(table)) < SAMPLE_ROWS and not table.ended:
         kinds = [field.kind for field in encoder.features.fields.values()]
         n_features += SPARE_CATEGORIES * kinds.count("category") + kinds.count("empty")
         n_outputs = n_outputs if encoder.regression else max(n_outputs, SPARE_CLASSES)
+    lags = Lags(n_lags, n_outputs if encoder.regression else max(n_outputs, 2))
+    limits.enforce("max_columns", lags.n_features, "the lags make over {} features")
+    if n_features + n_lags == 0 and not table.ragged and not encoder.features.fields:
+        raise ValueError(f"{table.name} has no column left to learn from (see --lags)")
+    shape = Shape(n_features + lags.n_features, n_outputs, encoder.regression)
+    state = fresh_state(config, timing.seed, shape, limits)
+    engine = fleet_of(stacked([state])) if encoder.roles.group else Solo(state)
+    members = Labels() if encoder.roles.group else None
+    driver = Driver(engine, plain_config(state.config), timing, lags, members=members)
+    return Model(encoder, driver, [])
 
-    def make(key: jax.Array) -> Any:
-        outputs = {"n_targets" if encoder.regression else "n_classes": max(n_outputs, 1)}
-        return init(config, key, max(n_features, 1), **outputs)
 
-    key = jax.random.key(timing.seed)
-    check_size(make, key, limits)
-    return Model(encoder, Driver(make(key), timing), [])
+def check_same_lags(model: Model, n_lags: int | None) -> None:
+    if n_lags not in (None, own := model._driver.lags.count):
+        raise ValueError(f"the model has {own} lags, which cannot change to {n_lags}")
 
 
 @dataclasses.dataclass
@@ -76,19 +89,13 @@ class Run:
         model: Model, table: Table, timing: Timing, window: int, warmup: int, positive: Any
     ) -> "Run":
         """Start on a table, with a copy of a model that is new or has learned others."""
-        check_count("window", window)
-        check_count("warmup", warmup, least=0)
+        tally = new_tally(model._encoder, window, warmup, positive)
         encoder, sources = copy.deepcopy((model._encoder, model._sources))
-        if encoder.regression and positive is not None:
-            raise ValueError("a positive label is for classification")
         driver = model._driver.copy()
         if (driver.timing.late, driver.timing.by_clock) != (timing.late, timing.by_clock):
-            driver = dataclasses.replace(driver.finished(Log()), now=-np.inf)
-        tally: ClassTally | RegressionTally = (
-            RegressionTally.empty(Window(window), encoder.n_outputs)
-            if encoder.regression
-            else ClassTally(Window(window), warmup, key_of(positive))
-        )
+            driver = driver.finished(Log())
+            for feeder in driver.feeders:
+                feeder.now = -np.inf
         sources.append(Fingerprint.of(table.name, first_rows(table)))
         progress = Progress(tally, Window(window), driver.rows)
         return Run(encoder, dataclasses.replace(driver, timing=timing), sources, progress)
@@ -130,7 +137,7 @@ class Run:
         """Return the figures so far. The run must not go on after this."""
         progress, log = self.progress, copy.deepcopy(self.progress.log)
         model = Model(self.encoder, self.driver, self.sources)
-        model.state = self.driver.finished(log).state
+        model._finished = self.driver.finished(log)
         memory_rows, window_memory = progress.memory.curve()
         return Report(
             config=model.config,
@@ -142,30 +149,37 @@ class Run:
             label_delay=log.longest_wait,
             rows_per_second=ratio(self.rows, log.seconds),
             compile_seconds=log.compile_seconds,
-            warnings=self._own(log.warnings),
-            drifts=self._own(log.drifts),
-            concepts=np.array(log.concepts, np.int64)[
-                np.greater_equal(log.drifts, progress.first_row)[: len(log.concepts)]
-            ],
+            **_events(log, progress.first_row),
             memory_rows=memory_rows,
             window_memory=np.exp(window_memory),
+            members=progress.members.figures(self.driver.members) if self.driver.members else {},
             **progress.tally.figures(self.encoder.labels),
             **extras,
         )
 
-    def _own(self, rows: list[int]) -> np.ndarray:
-        counted = np.array(rows, np.int64) - self.progress.first_row
-        return counted[counted >= 0]
-
     def _learn(self, rows: Encoded, limits: Limits) -> Held:
         progress, start = self.progress, self.rows
-        fed = self.driver.feed(rows, progress.log, limits)
-        progress.tally.add(rows.y, fed, start, self.encoder.labels)
+        answers = self.driver.feed(rows, progress.log, limits)
+        progress.tally.add(rows.y, answers, start, self.encoder.labels)
+        if self.driver.members:
+            progress.members.add(rows.y, answers, len(self.driver.feeders), self.encoder.n_outputs)
         progress.missing_values += rows.n_missing
         values = [rows.x, rows.y] if self.encoder.regression else [rows.x]
         progress.unusable += int(
             np.any([(np.abs(a) > LARGEST).any(axis=1) for a in values], axis=0).sum()
         )
-        if "memory" in fed.answers:
-            progress.memory.add(np.log(fed.answers["memory"]), start + 1 + np.arange(len(rows.x)))
-        return fed.answers
+        if "memory" in answers:
+            progress.memory.add(np.log(answers["memory"]), start + 1 + np.arange(len(rows.x)))
+        return answers
+
+
+def _events(log: Log, first_row: int) -> dict[str, Any]:
+    """Return the warnings, drifts and concepts of this run's own rows, in their order."""
+    warnings, drifts = (np.array(rows, np.int64) - first_row for rows in (log.warnings, log.drifts))
+    order = np.argsort(drifts)[np.sort(drifts) >= 0]
+    concepts = np.array(log.concepts, np.int64)[order if log.concepts else []]
+    return {
+        "warnings": np.sort(warnings[warnings >= 0]),
+        "drifts": drifts[order],
+        "concepts": concepts,
+    }

@@ -1,12 +1,13 @@
 """The two compiled programs that run a block of rows: for prompt labels, and for late ones.
 
-Every block is padded to one shape, so that a stream needs one compile. Both take over the buffers
-of the state that they are given.
+Every block is padded to one shape, so that a stream needs one compile. The host's side of each is
+a generator: it yields a `Job` for an engine to run, and is sent the output. That lets one engine
+gather the jobs of many streams.
 """
 
 import dataclasses
-import functools
-from typing import Any
+from collections.abc import Callable, Generator
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ from jbels.core.chunk import Chunk, Output
 from jbels.core.loops import scan_first
 from jbels.evaluation.arrivals import Held, count
 from jbels.learners.functional import predict, scan, step, stride
+from jbels.learners.protocol import shape_of
 
 # What is kept of a step's output: that about its predictions, and that about its learning.
 ANSWERS = ("prediction", "proba", "deviation", "memory")
@@ -27,10 +29,44 @@ BLOCK_ROWS = 4096
 BLOCK_VALUES = 2**21
 
 
-def block_shape(state: Any, size: int) -> tuple[int, int]:
-    """Return the steps in a block, and the rows in a step."""
-    width = max(state.n_features, state.n_classes or 0)
-    return max(min(BLOCK_ROWS, BLOCK_VALUES // width) // size, 1), size
+class Job(NamedTuple):
+    """A call of `program(state, *arguments)`. All zeros as arguments leave the state as it is."""
+
+    program: Callable
+    arguments: tuple
+    keeps_state: bool = True
+
+
+T = TypeVar("T")
+Work = Generator[Job, Held, T]
+
+
+class Layout(NamedTuple):
+    """What the host must know of a state, or of each in a batch, to cut a stream for it."""
+
+    n_features: int
+    n_outputs: int
+    chunk_size: int
+    stride: int
+    most_rows: int
+    issued: tuple[int, ...] | None
+
+    def block(self, late: bool) -> tuple[int, int]:
+        """Return the steps in a block, and the rows in a step."""
+        size = self.chunk_size if late else self.stride
+        return max(self.most_rows // size, 1), size
+
+
+def rows_in_block(state: Any) -> int:
+    return min(BLOCK_ROWS, BLOCK_VALUES // max(shape_of(state)[:2]) + 1)
+
+
+def layout_of(state: Any, most_rows: int) -> Layout:
+    (n_features, n_outputs, _), config = shape_of(state), state.config
+    issued = predict.eval_shape(state, np.zeros((1, n_features), np.float32)).issued
+    most_rows = min(most_rows, rows_in_block(state))
+    shape = None if issued is None else issued.shape[1:]
+    return Layout(n_features, n_outputs, config.chunk_size, stride(config), most_rows, shape)
 
 
 def for_device(values: NDArray) -> NDArray:
@@ -38,24 +74,23 @@ def for_device(values: NDArray) -> NDArray:
         return values.astype(jax.dtypes.canonicalize_dtype(values.dtype), copy=False)
 
 
-def run_prompt(state: Any, rows: Held) -> tuple[Any, Held]:
+def run_prompt(layout: Layout, rows: Held, keeps_state: bool = True) -> Work[Held]:
     """Test and then train on at most a block of rows, and return an output for each."""
-    shape, n_rows = block_shape(state, stride(state.config)), count(rows)
-    places = np.arange(n_rows)
-    chunks = _chunks(rows, places, shape)
-    state, output = _prompt(state, chunks, -(-n_rows // shape[1]))
-    return state, {name: column[:n_rows] for name, column in _by_row(output).items()}
+    shape, n_rows = layout.block(late=False), count(rows)
+    chunks = _chunks(rows, np.arange(n_rows), shape)
+    output = yield Job(_prompt, (chunks, np.int32(-(-n_rows // shape[1]))), keeps_state)
+    return {name: column[:n_rows] for name, column in _by_row(output).items()}
 
 
 def run_late(
-    state: Any, asked: Held, asked_at: NDArray, taught: Held, taught_at: NDArray
-) -> tuple[Any, Held, Held]:
+    layout: Layout, asked: Held, asked_at: NDArray, taught: Held, taught_at: NDArray
+) -> Work[tuple[Held, Held]]:
     """Run at most a block of steps, each of which predicts some rows and then learns others.
 
     The places, such as `asked_at`, count through the steps' rows. Returns the answers to the rows
     asked, and the events of the rows taught.
     """
-    shape = block_shape(state, state.config.chunk_size)
+    shape = layout.block(late=True)
     n_places = shape[0] * shape[1]
     chunks = _chunks(taught, taught_at, shape)
     issued = sources = None
@@ -68,10 +103,9 @@ def run_late(
         sources = _placed(sources.astype(np.int32), taught_at, shape)
     n_steps = -(-(max(asked_at.max(initial=-1), taught_at.max(initial=-1)) + 1) // shape[1])
     x = _placed(asked["x"], asked_at, shape)
-    state, output = _late(state, x, chunks, issued, sources, int(n_steps))
-    flat = _by_row(output)
+    flat = _by_row((yield Job(_late, (x, chunks, issued, sources, np.int32(n_steps)))))
     answers = {name: flat[name][asked_at] for name in (*ANSWERS, "issued") if name in flat}
-    return state, answers, {name: flat[name][taught_at] for name in EVENTS if name in flat}
+    return answers, {name: flat[name][taught_at] for name in EVENTS if name in flat}
 
 
 def _placed(values: NDArray, places: NDArray, shape: tuple[int, ...]) -> NDArray:
@@ -86,8 +120,8 @@ def _chunks(rows: Held, places: NDArray, shape: tuple[int, int]) -> Chunk:
     return Chunk(**{name: _placed(column, places, shape) for name, column in columns.items()})
 
 
-def _by_row(output: dict[str, Array]) -> Held:
-    return {name: np.asarray(a).reshape(-1, *a.shape[2:]) for name, a in output.items()}
+def _by_row(output: Held) -> Held:
+    return {name: a.reshape(-1, *a.shape[2:]) for name, a in output.items()}
 
 
 def _kept(output: Output, names: tuple[str, ...]) -> dict[str, Array]:
@@ -102,7 +136,6 @@ def _events(state: Any, output: Output) -> dict[str, Array]:
     return events
 
 
-@functools.partial(jax.jit, donate_argnums=0)
 def _prompt(state: Any, chunks: Chunk, n_steps: Array) -> tuple[Any, dict[str, Array]]:
     def advance(state: Any, chunk: Chunk) -> tuple[Any, dict[str, Array]]:
         if stride(state.config) == state.config.chunk_size:
@@ -115,7 +148,6 @@ def _prompt(state: Any, chunks: Chunk, n_steps: Array) -> tuple[Any, dict[str, A
     return scan_first(n_steps, advance, state, chunks)
 
 
-@functools.partial(jax.jit, donate_argnums=0)
 def _late(
     state: Any, x: Array, chunks: Chunk, issued: Any, sources: Any, n_steps: Array
 ) -> tuple[Any, dict[str, Array]]:

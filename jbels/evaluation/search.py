@@ -91,7 +91,13 @@ def search(
         raise ValueError(
             f"none of the first rows of {table.name} has a label to choose settings by"
         )
-    scored = score_candidates(rows.x, rows.y, encoder.n_outputs, metric, seed, fixed)
+    return best(rows.x, rows.y, encoder.n_outputs, metric, seed, fixed)
+
+
+def best(
+    x: NDArray, y: NDArray, n_classes: int, metric: str, seed: int, fixed: Mapping[str, Any]
+) -> BELS:
+    scored = score_candidates(x, y, n_classes, metric, seed, fixed)
     return max(scored, key=lambda pair: -math.inf if math.isnan(pair[1]) else pair[1])[0]
 
 

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.screening import LARGEST
-from jbels.data.encoding.categories import Labels
-from jbels.evaluation.driver import Fed
-from jbels.evaluation.metrics import Baselines, Errors, Scores, Window, ratio
-from jbels.evaluation.model import over_known_classes
-from jbels.evaluation.probabilities import Probabilities
+from jbels.core.checks import check_count
+from jbels.data.encoding.categories import Labels, key_of
+from jbels.data.encoding.encoder import Encoder
+from jbels.evaluation.arrivals import Held, take
+from jbels.evaluation.history import has_label
+from jbels.evaluation.metrics import Errors, Scores, Window, ratio
+from jbels.evaluation.probabilities import Probabilities, over_known_classes
 from jbels.learners.monitors import NINETY_PERCENT
 
 
@@ -20,28 +21,26 @@ class ClassTally:
     """`positive` is the key of the class to rank by. By default that is the second of two."""
 
     window: Window
-    warmup: int
-    positive: str | None
+    warmup: int = 0
+    positive: str | None = None
     scores: Scores = dataclasses.field(default_factory=Scores)
     late: Scores = dataclasses.field(default_factory=Scores)
-    baselines: Baselines = dataclasses.field(default_factory=Baselines)
     probabilities: Probabilities = dataclasses.field(default_factory=Probabilities)
+    no_change_hits: int = 0
+    majority_hits: int = 0
 
-    def add(self, y: NDArray, fed: Fed, start: int, labels: Labels) -> None:
+    def add(self, y: NDArray, answers: Held, start: int, labels: Labels) -> None:
         """Count the labelled rows of a batch that begins at row `start`."""
-        rows, prediction = np.flatnonzero(y >= 0), fed.answers["prediction"]
-        self.baselines.add(y, fed.arrived, fed.known)
+        rows, prediction = np.flatnonzero(y >= 0), answers["prediction"]
+        self.no_change_hits += int(np.sum(y[rows] == answers["no_change"][rows]))
+        self.majority_hits += int(np.sum(y[rows] == answers["majority"][rows]))
         self.scores.add(y[rows], prediction[rows])
         self.window.add(y[rows] == prediction[rows], start + rows + 1)
-        proba = over_known_classes(fed.answers["proba"][rows], max(len(labels.values), 1))
-        positive = (
-            labels.index.get(self.positive, -1)
-            if self.positive
-            else 1
-            if proba.shape[1] > 1
-            else -1
-        )
-        self.probabilities.add(y[rows], prediction[rows], proba, positive)
+        if "proba" in answers:
+            proba = over_known_classes(answers["proba"][rows], max(len(labels.values), 1))
+            second = 1 if proba.shape[1] > 1 else -1
+            positive = labels.index.get(self.positive, -1) if self.positive else second
+            self.probabilities.add(y[rows], prediction[rows], proba, positive)
         rows = rows[start + rows >= self.warmup]
         self.late.add(y[rows], prediction[rows])
 
@@ -62,9 +61,9 @@ class ClassTally:
             "labelled_rows": scores.rows,
             "warmup_rows": self.warmup,
             "accuracy_after_warmup": self.late.accuracy,
-            "kappa_temporal": scores.gain_over(self.baselines.no_change_hits),
-            "no_change_accuracy": ratio(self.baselines.no_change_hits, scores.rows),
-            "majority_accuracy": ratio(self.baselines.majority_hits, scores.rows),
+            "kappa_temporal": scores.gain_over(self.no_change_hits),
+            "no_change_accuracy": ratio(self.no_change_hits, scores.rows),
+            "majority_accuracy": ratio(self.majority_hits, scores.rows),
             "window_rows": window_rows,
             "window_accuracy": window_accuracy,
         }
@@ -72,29 +71,21 @@ class ClassTally:
 
 @dataclasses.dataclass
 class RegressionTally:
-    """`last` is the latest target to have arrived, and `covered` counts rows inside an interval."""
+    """`covered` counts the rows inside their interval."""
 
     window: Window
     errors: Errors
     baseline: Errors
-    last: NDArray
     covered: float | None = None
 
-    @staticmethod
-    def empty(window: Window, n_targets: int) -> "RegressionTally":
-        errors = Errors.empty(n_targets), Errors.empty(n_targets)
-        return RegressionTally(window, *errors, np.zeros(n_targets))
-
-    def add(self, y: NDArray, fed: Fed, start: int, labels: Labels) -> None:
-        rows, usable = np.flatnonzero(_labelled(y)), _labelled(fed.arrived)
-        history = np.vstack([self.last, fed.arrived[usable]])
-        error = np.abs(y - fed.answers["prediction"])[rows]
-        self.errors.add(y[rows], fed.answers["prediction"][rows])
-        self.baseline.add(y[rows], history[np.append(0, usable.cumsum())[fed.known[rows]]])
+    def add(self, y: NDArray, answers: Held, start: int, labels: Labels) -> None:
+        rows = np.flatnonzero(has_label(y))
+        error = np.abs(y - answers["prediction"])[rows]
+        self.errors.add(y[rows], answers["prediction"][rows])
+        self.baseline.add(y[rows], answers["no_change"][rows])
         self.window.add(error.mean(axis=1), start + rows + 1)
-        self.last = history[-1]
-        if "deviation" in fed.answers:
-            inside = error <= NINETY_PERCENT * fed.answers["deviation"][rows]
+        if "deviation" in answers:
+            inside = error <= NINETY_PERCENT * answers["deviation"][rows]
             self.covered = (self.covered or 0.0) + float(inside.mean(axis=1).sum())
 
     def figures(self, labels: Labels) -> dict[str, Any]:
@@ -111,5 +102,61 @@ class RegressionTally:
         }
 
 
-def _labelled(y: NDArray) -> NDArray:
-    return (np.abs(y) <= LARGEST).all(axis=1)
+Tally = ClassTally | RegressionTally
+
+
+def new_tally(encoder: Encoder, window: int = 1000, warmup: int = 0, positive: Any = None) -> Tally:
+    check_count("window", window)
+    check_count("warmup", warmup, least=0)
+    if not encoder.regression:
+        return ClassTally(Window(window), warmup, key_of(positive))
+    if positive is not None:
+        raise ValueError("a positive label is for classification")
+    errors = Errors.empty(encoder.n_outputs), Errors.empty(encoder.n_outputs)
+    return RegressionTally(Window(window), *errors)
+
+
+@dataclasses.dataclass
+class MemberTally:
+    """A few sums for each member of a fleet. Each array has the members on its first axis."""
+
+    sums: dict[str, NDArray] = dataclasses.field(default_factory=dict)
+
+    def add(self, y: NDArray, answers: Held, n_members: int, n_classes: int) -> None:
+        self._add("rows", answers["member"], 1, n_members)
+        own, y = take(answers, has_label(y)), y[has_label(y)]
+        if y.ndim == 2:
+            terms = {
+                "mae": np.abs(y - own["prediction"]).mean(axis=1),
+                "rmse": np.square(y - own["prediction"]).mean(axis=1),
+                "last_value_mae": np.abs(y - own["no_change"]).mean(axis=1),
+            }
+        else:
+            terms = {"accuracy": y == own["prediction"]}
+            terms |= {f"{name}_accuracy": y == own[name] for name in ("no_change", "majority")}
+            for name, classes in ("true", y), ("predicted", own["prediction"]):
+                self._add(name, (own["member"], classes), 1, n_members, max(n_classes, 1))
+        for name, values in {"labelled_rows": 1, **terms}.items():
+            self._add(name, own["member"], values, n_members)
+
+    def figures(self, members: Labels) -> dict[str, NDArray]:
+        table = {"member": members.array()}
+        if not self.sums:
+            return table
+        table |= {name: self.sums[name].astype(int) for name in ("rows", "labelled_rows")}
+        with np.errstate(divide="ignore", invalid="ignore"):
+            means = {
+                k: a.T / table["labelled_rows"] for k, a in self.sums.items() if k not in table
+            }
+            if "rmse" in means:
+                return table | means | {"rmse": np.sqrt(means["rmse"])}
+            chance = np.sum(means.pop("true") * means.pop("predicted"), axis=0)
+            for name, base in ("kappa", chance), ("kappa_temporal", means["no_change_accuracy"]):
+                means[name] = np.where(base < 1, (means["accuracy"] - base) / (1 - base), np.nan)
+        return table | means
+
+    def _add(self, name: str, index: Any, values: Any, *shape: int) -> None:
+        sums, old = np.zeros(shape), self.sums.get(name, np.zeros(shape))
+        sums[*map(slice, old.shape)] = old
+        np.add.at(sums, index, values)
+        self.sums[name] = sums

@@ -29,14 +29,16 @@ class Moments:
     def including(
         self, x: Float[Array, "rows columns"], weight: Float[Array, " rows"]
     ) -> "Moments":
-        """Merge a chunk in, by the pairwise formulas of Chan, Golub and LeVeque."""
-        total = self.weight.plus(weight.sum())
-        share = divide(weight.sum(), total.value)
         within = divide(weight, weight.sum())
         # Measured from one of its own rows, a constant column has a spread of exactly 0.
         anchor = x[jnp.argmax(weight)]
         centre = anchor + matmul(within, x - anchor[None])
-        spread = matmul(within, (x - centre[None]) ** 2)
+        return self.merged(weight.sum(), centre, matmul(within, (x - centre[None]) ** 2))
+
+    def merged(self, weight: Array, centre: Array, spread: Array) -> "Moments":
+        """Take in other rows' moments, by the pairwise formulas of Chan, Golub and LeVeque."""
+        total = self.weight.plus(weight)
+        share = divide(weight, total.value)
         shift = centre - self.mean.value
         return Moments(
             weight=total,

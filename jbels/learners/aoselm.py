@@ -271,4 +271,12 @@ def _detect(
     return state, dataclasses.replace(output, warning=last & warning, drift=last & drift)
 
 
-LEARNER = Learner(check=check, init=init, predict=predict, step=step, grow=grow, regresses=True)
+LEARNER = Learner(
+    check=check,
+    init=init,
+    predict=predict,
+    step=step,
+    grow=grow,
+    regresses=True,
+    tunable=("ridge", "weight_scale"),
+)

@@ -80,6 +80,14 @@ def settle(concepts: Concepts) -> Concepts:
     return dataclasses.replace(concepts, blocks=blocks, trial=jnp.zeros_like(concepts.trial))
 
 
+def merge(a: Concepts, b: Concepts, shift: Float[Array, " outputs"]) -> Concepts:
+    """Add the blocks of `b` to those of `a`, with `shift` added to each of its targets."""
+    a, blocks = settle(a), settle(b).blocks.value
+    blocks += blocks[:, :, -1:] * jnp.pad(shift, (0, 1))[None, None]
+    last_active = jnp.maximum(a.last_active, jnp.minimum(b.last_active, 0))
+    return dataclasses.replace(a, blocks=a.blocks.plus(blocks), last_active=last_active)
+
+
 def activate(concepts: Concepts, slot: Array) -> Concepts:
     last_active = concepts.last_active.at[slot].set(concepts.last_active.max() + 1)
     return dataclasses.replace(concepts, active=slot, last_active=last_active)

@@ -132,7 +132,7 @@ def grow(state: KalmanState, key: Array, shape: Shape, config: KalmanBELS) -> Ka
 
 def predict(state: KalmanState, x: Array, missing: Array) -> Output:
     known = None if state.seen is None else voting.eligible(state.seen)[None]
-    units = state.targets and tracking.scale(state.targets)
+    units = None if state.targets is None else tracking.scale(state.targets)
 
     def answer(_: None, rows: tuple[Array, Array]) -> tuple[None, Output]:
         inputs = _inputs(state, tracking.scale(state.scaler), *rows)
@@ -253,6 +253,7 @@ LEARNER = Learner(
     step=step,
     grow=grow,
     regresses=True,
+    tunable=tuple(name for name, value in vars(KalmanBELS()).items() if type(value) is float),
     step_rows=step_rows,
     rows_at_once=BLOCK,
 )

@@ -20,6 +20,11 @@ NAMES: dict[str, type] = {
 }
 
 
+def default_config(name: str, **fields: Any) -> Any:
+    """Return what a name stands for. Nobody tells a learner so chosen where the drifts are."""
+    return NAMES[name](**({"detect_drift": True} if name == "aoselm" else {}) | fields)
+
+
 def name_of(config: Any) -> str:
     return next(name for name, kind in NAMES.items() if kind is type(config))
 

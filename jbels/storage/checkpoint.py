@@ -1,12 +1,14 @@
 """Save and load states, models and unfinished runs."""
 
+import copy
 import dataclasses
 import importlib.metadata
 import os
 from pathlib import Path
 from typing import Any
 
-from jbels.evaluation.model import Model
+from jbels.evaluation.engines import Solo, fleet_of
+from jbels.evaluation.model import Model, plain_config
 from jbels.storage import archive, records, states
 
 
@@ -46,11 +48,12 @@ def write(path: Path, saved: Any, run: dict[str, Any] | None = None) -> None:
     arrays: archive.Arrays = {}
     header: dict[str, Any] = {"jbels": importlib.metadata.version("jbels")}
     if isinstance(saved, Model):
-        driver = dataclasses.replace(saved._driver, state=None)
+        driver = copy.copy(saved._driver)
+        vars(driver).update(engine=None, config=None)
         parts = {"encoder": saved._encoder, "driver": driver, "sources": saved._sources}
         header["model"] = records.pack(parts, "model", arrays)
         header["run"] = records.pack(run, "run", arrays)
-        saved = saved._driver.state
+        saved = saved._driver.engine.state
     header["state"] = states.pack(saved, arrays)
     archive.write(path, header, arrays)
 
@@ -64,7 +67,9 @@ def read(path: Path) -> Checkpoint:
             parts, run = (records.unpack(header.get(name), arrays) for name in ("model", "run"))
             if parts is None:
                 return Checkpoint(header, state, None, None)
-            driver = dataclasses.replace(parts["driver"], state=state)
+            driver = parts["driver"]
+            driver.engine = Solo(state) if driver.members is None else fleet_of(state)
+            driver.config = plain_config(driver.engine.member(0).config)
             return Checkpoint(header, state, Model(parts["encoder"], driver, parts["sources"]), run)
     except states.UnknownField as error:
         raise ValueError(

@@ -15,11 +15,13 @@ from jbels.data.encoding.fields import Field
 from jbels.data.encoding.roles import Roles
 from jbels.data.fingerprint import Fingerprint
 from jbels.evaluation.arrivals import Timing
-from jbels.evaluation.driver import Driver, Log
-from jbels.evaluation.metrics import Baselines, Errors, Scores, Window
+from jbels.evaluation.driver import Driver
+from jbels.evaluation.feeder import Feeder, Log
+from jbels.evaluation.history import History, Lags
+from jbels.evaluation.metrics import Errors, Scores, Window
 from jbels.evaluation.probabilities import Probabilities
 from jbels.evaluation.run import Progress
-from jbels.evaluation.tallies import ClassTally, RegressionTally
+from jbels.evaluation.tallies import ClassTally, MemberTally, RegressionTally
 from jbels.storage.archive import Arrays
 from jbels.storage.states import UnknownField
 
@@ -27,8 +29,8 @@ RECORDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         *(Encoder, Features, Field, Labels, Roles, Fingerprint, Driver, Timing),
-        *(Progress, Log, ClassTally, RegressionTally, Baselines, Errors, Scores, Window),
-        Probabilities,
+        *(Progress, Log, ClassTally, RegressionTally, MemberTally, Errors, Scores, Window),
+        *(Probabilities, Feeder, History, Lags),
     )
 }
 

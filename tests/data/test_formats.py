@@ -81,7 +81,7 @@ def values(result):
     return result.x + result.encoder.features.offset[None]
 
 
-@pytest.mark.parametrize("write", WRITERS, ids="csv tsv jsonl parquet arff sparse-arff".split())
+@pytest.mark.parametrize("write", WRITERS, ids=["csv", "tsv", "jsonl", "parquet", "arff", "sparse"])
 @given(table=tables(), pack=PACKERS, size=st.integers(1, 40))
 def test_round_trip(tmp_path_factory, write, table, pack, size):
     path = tmp_path_factory.mktemp("formats") / "rows"

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from jbels.evaluation.metrics import Baselines, Scores, Window
+from jbels.evaluation.history import History
+from jbels.evaluation.metrics import Scores, Window
 
 
 def in_blocks(y, prediction, n_blocks):
@@ -34,14 +35,11 @@ def test_scores_match_scikit_learn():
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=60), st.integers(1, 9))
 def test_baselines_use_earlier_labels_only(labels, n_blocks):
-    y = np.array(labels)
-    scores = Baselines()
-    for block in np.array_split(y, n_blocks):
-        scores.add(block, block, np.arange(len(block)))
-    assert scores.no_change_hits == sum(y[i] == y[i - 1] for i in range(1, len(y)))
-    assert scores.majority_hits == sum(
-        y[i] == np.bincount(y[:i]).argmax() for i in range(1, len(y))
-    )
+    y, history = np.array(labels), History()
+    parts = [history.add(part, np.arange(len(part)), 0)[0] for part in np.array_split(y, n_blocks)]
+    no_change, majority = (np.hstack([p[name] for p in parts]) for name in parts[0])
+    assert no_change.tolist() == [-1, *labels[:-1]]
+    assert majority.tolist() == [-1, *(np.bincount(y[:i]).argmax() for i in range(1, len(y)))]
 
 
 def test_undefined_scores_are_nan():

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.data.encoding import fields
-from jbels.data.encoding.categories import Labels, as_written
+from jbels.data.encoding.categories import Coded, Labels, as_written
 from jbels.data.encoding.features import Features
 from jbels.data.encoding.fields import Field
 from jbels.data.encoding.parsing import Parser
@@ -38,6 +38,7 @@ class Encoded:
     weight: NDArray | None = None
     time: NDArray | None = None
     label_time: NDArray | None = None
+    group: Coded | None = None
     sizes: list[tuple[int, int, int]] = dataclasses.field(default_factory=list)
 
 
@@ -85,6 +86,7 @@ class Encoder:
             name and parser.times(name, self.extras[name], required)
             for name, required in ((self.roles.time, True), (self.roles.label_time, False))
         )
+        group = parser.keys(self.roles.group) if self.roles.group else None
         kept, failure = parser.verdict(skip_bad_rows)
         rows = np.flatnonzero(kept)
         if len(rows) < len(block):
@@ -109,6 +111,7 @@ class Encoder:
             weight=_at(weight, rows),
             time=_at(time, rows),
             label_time=_at(label_time, rows),
+            group=group and group[rows],
             sizes=sorted(sizes),
         )
 
@@ -116,10 +119,13 @@ class Encoder:
         """Encode rows to predict, and remember nothing."""
         parser = Parser(block, table, self.roles.decimal or ".")
         values = parser.read_all(self.features.fields)
+        group = parser.keys(self.roles.group) if self.roles.group else None
         kept, failure = parser.verdict(skip_bad_rows)
-        values = {name: column[np.flatnonzero(kept)] for name, column in values.items()}
-        x, n_missing = self.features.encode(values, int(kept.sum()), learn=False)
-        return Encoded(kept=kept, failure=failure, x=x, n_missing=n_missing)
+        rows = np.flatnonzero(kept)
+        values = {name: column[rows] for name, column in values.items()}
+        x, n_missing = self.features.encode(values, len(rows), learn=False)
+        group = group and group[rows]
+        return Encoded(kept=kept, failure=failure, x=x, n_missing=n_missing, group=group)
 
     def enforce_classes(self, count: int, limits: Limits) -> None:
         advice = "if it is a quantity use --task regression, or "
@@ -148,11 +154,12 @@ class Encoder:
             ]
             if order := next((o for o in orders if len(o) == len(numbered)), None):
                 renamed.update(zip(numbered, order, strict=True))
-            elif named <= {*self.roles.target, *self.extras}:
+            elif named <= {*self.roles.apart, *self.extras}:
                 raise ValueError(
                     f"{table.name} has {len(numbered)} columns where the model takes {len(inputs)}"
                 )
         needed = [*self.roles.target, *self.extras] if learning else []
+        needed += [self.roles.group] if self.roles.group else []
         found = set(renamed.values())
         if not table.ragged or (not table.sparse and found.isdisjoint(used)):
             needed += used
@@ -166,9 +173,8 @@ class Encoder:
         return parser.read(name, self.extras[name] if self.regression else Field("category"))
 
     def _notice_columns(self, block: Block, table: Table) -> None:
-        apart = {*self.roles.target, self.roles.weight, self.roles.label_time}
         for name in block.columns:
-            if name not in self.features.fields and name not in apart:
+            if name not in self.features.fields and name not in self.roles.apart:
                 self.features.fields[name] = Field("empty")
 
     def infer(self, name: str, column: Column, table: Table) -> Field:

@@ -29,8 +29,8 @@ def infer_encoder(
     roles = roles.resolved(names, table.target)
     if roles.decimal is None:
         roles = dataclasses.replace(roles, decimal=fields.guess_decimal([*sample.columns.values()]))
-    apart = {*roles.target, roles.weight, roles.label_time}
-    if not table.sparse and apart.issuperset(names):
+    apart = roles.apart
+    if not table.sparse and len(names) == 1:
         raise ValueError(
             f"{table.name} has one column; a stream needs features and a target (see --delimiter)"
         )

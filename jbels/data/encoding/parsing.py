@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from jbels.core.screening import LARGEST
 from jbels.data.encoding import dates
+from jbels.data.encoding.categories import Coded, as_written
 from jbels.data.encoding.fields import Field
 from jbels.data.table import Block, Column, Table, as_text
 
@@ -51,6 +52,14 @@ class Parser:
         if required:
             self.complain(name, ~np.isfinite(times), lambda text: "the time is missing")
         return times
+
+    def keys(self, name: str) -> Coded:
+        """Return the column that says whose each row is."""
+        keys = Coded.of(self.column(name))
+        missing = np.array([key is None for key in keys.keys], bool)[keys.codes]
+        self.complain(name, missing, lambda text: "the group is missing")
+        values = [*map(as_written, keys.values)] if self.table.textual else keys.values
+        return Coded(values, keys.keys, keys.codes)
 
     def complain(self, name: str, bad: NDArray | None, why: Callable[[str], str]) -> None:
         if bad is not None and bad.any():

@@ -19,10 +19,16 @@ class Roles:
     weight: str | None = None
     time: str | None = None
     label_time: str | None = None
+    group: str | None = None
     ignore: list[str] = dataclasses.field(default_factory=list)
     categorical: list[str] = dataclasses.field(default_factory=list)
     decimal: str | None = None
     day_first: bool | None = None
+
+    @property
+    def apart(self) -> set[str | None]:
+        """The columns that are no features."""
+        return {*self.target, self.weight, self.label_time, self.group}
 
     def resolved(self, names: Sequence[str], marked_target: str | None = None) -> "Roles":
         """Return the roles with each column as the source spells it, and with a target."""
@@ -36,10 +42,11 @@ class Roles:
             weight=self.weight and find(self.weight, names),
             time=self.time and find(self.time, names),
             label_time=self.label_time and find(self.label_time, names),
+            group=self.group and find(self.group, names),
             ignore=[find(name, names) for name in self.ignore],
             categorical=[find(name, names) for name in self.categorical],
         )
-        others = {roles.weight, roles.time, roles.label_time, *roles.ignore}
+        others = {roles.weight, roles.time, roles.label_time, roles.group, *roles.ignore}
         target = roles.target or [marked_target or ""]
         if target == [""]:
             target = [name for name in names if name not in others][-1:] or list(names[-1:])

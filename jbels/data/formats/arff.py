@@ -11,7 +11,7 @@ import pyarrow as pa
 from jbels.data.formats.delimited import miscount, split_regular
 from jbels.data.formats.text import Lines
 from jbels.data.limits import Limits
-from jbels.data.table import BLOCK_VALUES, IDLE, Block, Table, block_of_texts
+from jbels.data.table import BLOCK_VALUES, IDLE, Block, Table, as_text, block_of_texts
 
 QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
@@ -147,6 +147,7 @@ def _with_iso_dates(block: Block, attributes: dict[str, Attribute]) -> Block:
 
     for name, attribute in attributes.items():
         if attribute.date_format:
-            texts = [iso(text, attribute.date_format) for text in block.columns[name].to_pylist()]
+            written = as_text(block.columns[name]).to_pylist()
+            texts = [iso(text, attribute.date_format) for text in written]
             block.columns[name] = pa.array(texts, pa.string())
     return block

@@ -49,7 +49,7 @@ class Peeked:
             self.file.seek(0)
             return self.file
         copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(self, copy)  # type: ignore[misc]
+        shutil.copyfileobj(self, copy)  # type: ignore[arg-type, type-var]
         copy.seek(0)
         return copy
 

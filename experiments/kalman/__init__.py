@@ -1,0 +1,1 @@
+"""KalmanBELS's experiments. Run each as `python -m experiments.kalman.NAME`."""

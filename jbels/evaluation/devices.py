@@ -1,0 +1,64 @@
+"""Run a batch of states on every device of every process, with JAX's own sharding.
+
+Under `jax.distributed` each process must make the same calls with the same data.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+MEMBERS = PartitionSpec("members")
+# On a CPU, members run side by side only as far as their states fit a core's cache together.
+CACHE_BYTES = 2**18
+
+
+def size_in_bytes(tree: Any) -> int:
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def spread(batch: Any) -> Any:
+    """Put arrays on the devices, split along their first axis."""
+    sharding = NamedSharding(_mesh(), MEMBERS)
+    return jax.tree.map(
+        lambda a: jax.make_array_from_callback(a.shape, sharding, a.__getitem__), batch
+    )
+
+
+def gather(batch: Any) -> Any:
+    """Return arrays that were spread as NumPy's, whole in every process."""
+    if jax.process_count() > 1:
+        return multihost_utils.process_allgather(batch, tiled=True)
+    return jax.device_get(batch)
+
+
+@functools.cache
+def for_each_member(program: Callable) -> Callable:
+    """Compile `program(state, *arguments)` for spread batches. It takes over the states."""
+
+    def on_device(states: Any, *arguments: Any) -> Any:
+        n_members = len(states.key)
+        fit = CACHE_BYTES * n_members // size_in_bytes(states) if on_cpu() else n_members
+        width = max(n for n in range(1, n_members + 1) if n_members % n == 0 and n <= max(fit, 1))
+        return jax.lax.map(
+            lambda own: program(*own), (states, *arguments), batch_size=width if width > 1 else None
+        )
+
+    sharded = jax.shard_map(
+        on_device, mesh=_mesh(), in_specs=MEMBERS, out_specs=MEMBERS, check_vma=False
+    )
+    return jax.jit(sharded, donate_argnums=0)
+
+
+@functools.cache
+def _mesh() -> Mesh:
+    return Mesh(np.array(jax.devices()), ("members",))

@@ -1,0 +1,1 @@
+"""Many runs over one stream: sweeps, gradient tuning and comparisons."""

@@ -1,0 +1,203 @@
+"""`compare`: jbels's learners, baselines and other libraries' estimators on the same rows."""
+
+import math
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from jbels.core.checks import check_choice
+from jbels.data import named
+from jbels.data.reading import Stream, read
+from jbels.evaluation import search
+from jbels.evaluation.arguments import Names, roles_for
+from jbels.evaluation.arrivals import Timing, timing_for
+from jbels.evaluation.driver import Driver, fresh_state
+from jbels.evaluation.engines import Solo
+from jbels.evaluation.history import History
+from jbels.evaluation.metrics import ratio
+from jbels.evaluation.tallies import new_tally
+from jbels.learners.registry import LEARNERS, NAMES, default_config, learner_of
+from jbels.studies import peers
+from jbels.studies.display import progress_bar
+from jbels.studies.recording import Advance, Recording, record
+from jbels.studies.results import Comparison
+from jbels.studies.scoring import Outcome, checked_metric, figure_names, run_members
+from jbels.studies.sweeping import seed_list
+
+BASELINES = ("no-change", "majority")
+KNOWN = (*NAMES, *BASELINES, *peers.FORESTS)
+
+
+def compare(
+    learners: Iterable[Any] | Mapping[str, Any] | None,
+    streams: Any,
+    *,
+    seeds: int | Iterable[int] = 1,
+    delay: int = 0,
+    metric: str | None = None,
+    limit: int | None = None,
+    window: int = 1000,
+    target: Names = (),
+    task: str | None = None,
+    categorical: Names = (),
+    ignore: Names = (),
+    progress: bool | None = None,
+) -> Comparison:
+    """Test and then train each learner on each stream, under the same label delay.
+
+    Args:
+        learners: A list, or a dict by name. Each is a config; a River estimator; a CapyMOA
+            estimator or its class; or one of the names `kalman`, `bels` (with its search),
+            `aoselm`, `bls`, `no-change`, `majority`, `river-forest` and `moa-forest`. `None` is
+            all of those that are installed. The estimators that are given stay untrained.
+        streams: One stream, a list, or a dict by name. Each is a name, a path, a stream from
+            `jbels.data.read`, a data frame, or a tuple `(xs, ys)`. Each is held in memory in turn.
+        seeds: The seeds, or how many. They also choose the rows of a generated stream.
+        delay: A label arrives just before the row that is this many later.
+        metric: The figure to rank by; by default `accuracy`, or `mae`.
+        limit: Use only the first rows of each stream.
+        progress: Whether to show a progress bar; by default, in a terminal.
+
+    The other arguments are those of `jbels.evaluate`.
+    """
+
+    def open_stream(source: Any) -> Recording:
+        xs, ys = source if isinstance(source, tuple) else (source, None)
+        roles, extras = roles_for(xs, ys, target, task, categorical, ignore)
+        return record(xs, roles, extras, regresses=True, limit=limit)
+
+    return compare_with(open_stream, learners, streams, seeds, delay, metric, window, progress)
+
+
+def compare_with(
+    open_stream: Callable[[Any], Recording],
+    learners: Any,
+    streams: Any,
+    seeds: int | Iterable[int],
+    delay: Any,
+    metric: str | None,
+    window: int,
+    progress: bool | None,
+) -> Comparison:
+    entrants = _by_name(_usual() if learners is None else learners, _learner_name)
+    sources = _by_name(streams if isinstance(streams, list | Mapping) else [streams], _stream_name)
+    chosen, runs, curves = seed_list(seeds), [], []
+    for stream, source in sources.items():
+        for seed in chosen:
+            if (generated := _generated(source, seed)) or seed == chosen[0]:
+                recording = open_stream(generated or source)
+            metric = checked_metric(metric, recording)
+            timing = timing_for(recording.encoder, delay, 1, seed)
+            for name, learner in entrants.items():
+                if learners is None and recording.encoder.regression and not _regresses(learner):
+                    continue
+                with progress_bar(f"{name} on {stream}", recording.rows, progress) as advance:
+                    figures = _figures(learner, recording, timing, window, advance)
+                if figures["error"]:
+                    warnings.warn(f"{name} failed on {stream}: {figures['error']}", stacklevel=3)
+                kept = *figure_names(recording), "rows_per_second", "label_delay"
+                runs.append(
+                    {"stream": stream, "learner": name, "seed": seed, "rows": recording.rows}
+                    | {key: figures.get(key, math.nan) for key in kept}
+                    | {"error": figures["error"]}
+                )
+                values = figures.get("window_accuracy", figures.get("window_mae", np.zeros(0)))
+                curves.append((figures.get("window_rows", np.zeros(0, int)), values))
+    return Comparison(metric or "", runs, curves)
+
+
+def _figures(
+    learner: Any, recording: Recording, timing: Timing, window: int, advance: Advance
+) -> dict[str, Any]:
+    new_tally(recording.encoder, window)
+    own = type(learner) in LEARNERS or (isinstance(learner, str) and learner in NAMES)
+    try:
+        if recording.encoder.regression and not _regresses(learner):
+            raise ValueError("it only classifies")
+        outcome = (_run_own if own else _run_other)(learner, recording, timing, window, advance)
+    # Another library may raise anything, and the other runs are still worth having.
+    except Exception as error:
+        return {"error": str(error) or type(error).__name__}
+    if not outcome.finite:
+        return {"error": "it left the finite numbers"}
+    extras = {"rows_per_second": outcome.rows_per_second, "label_delay": outcome.label_delay}
+    return outcome.figures[0] | extras | {"error": None}
+
+
+def _run_own(
+    config: Any, recording: Recording, timing: Timing, window: int, advance: Advance
+) -> Outcome:
+    if config == "bels":
+        x, y = (a[: search.warmup_rows(recording.rows)] for a in recording.arrays())
+        config = search.best(x, y, recording.encoder.n_outputs, "accuracy", timing.seed, {})
+    elif isinstance(config, str):
+        config = default_config(config)
+    state = fresh_state(config, timing.seed, recording.start, recording.limits)
+    return run_members(Driver(Solo(state), config, timing), recording, advance, window=window)[0]
+
+
+def _run_other(
+    learner: Any, recording: Recording, timing: Timing, window: int, advance: Advance
+) -> Outcome:
+    y, delay = recording.arrays()[1], max(int(timing.delay), 1)
+    order = np.arange(len(y))
+    known = np.maximum(order + 1 - delay, 0)
+    answers, seconds = History().add(y, known, 0)[0], 0.0
+    if learner in BASELINES:
+        # Before the first label a baseline has no answer, and is wrong.
+        guess = answers[learner.replace("-", "_")]
+        answers["prediction"] = guess if y.ndim == 2 else np.where(guess < 0, y == 0, guess)
+    else:
+        peer = peers.prepare(learner, recording, timing.seed)
+        answers["prediction"], seconds = peers.run(peer, y, order, known, advance)
+    tally = new_tally(recording.encoder, window)
+    tally.add(y, answers, 0, recording.encoder.labels)
+    figures = tally.figures(recording.encoder.labels)
+    return Outcome([figures], label_delay=delay, rows_per_second=ratio(len(y), seconds))
+
+
+def _usual() -> list[str]:
+    return [*NAMES, *BASELINES, *peers.installed_forests()]
+
+
+def _regresses(learner: Any) -> bool:
+    config = NAMES[learner]() if isinstance(learner, str) and learner in NAMES else learner
+    return learner_of(config).regresses if type(config) in LEARNERS else learner != "majority"
+
+
+def _generated(source: Any, seed: int) -> Stream | None:
+    name = source.source if isinstance(source, Stream) and source.seed == 0 else source
+    is_generated = isinstance(name, str) and name in named.GENERATED and not os.path.isfile(name)
+    return read(name, seed=seed) if is_generated else None
+
+
+def _by_name(items: Any, name_of: Callable[[Any], str]) -> dict[str, Any]:
+    pairs = items.items() if isinstance(items, Mapping) else [(None, item) for item in items]
+    found: dict[str, Any] = {}
+    for given, item in pairs:
+        default = name_of(item)
+        name = base = default if given is None else str(given)
+        while name in found:
+            name = f"{base} {len(found) + 1}" if name == base else name + "'"
+        found[name] = item
+    if not found:
+        raise ValueError("a comparison needs at least one learner and one stream")
+    return found
+
+
+def _learner_name(learner: Any) -> str:
+    if isinstance(learner, str):
+        check_choice("a learner", learner, KNOWN)
+        return learner
+    if not peers.is_peer(learner):
+        learner_of(learner).check(learner)
+    return getattr(learner, "__name__", type(learner).__name__)
+
+
+def _stream_name(source: Any) -> str:
+    source = source.source if isinstance(source, Stream) else source
+    is_path = isinstance(source, str | os.PathLike)
+    return os.path.basename(source).partition(".")[0] or str(source) if is_path else "stream"

@@ -1,0 +1,122 @@
+"""A stream that is encoded once and held in memory, to be run many times."""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jbels.core.checks import check_count
+from jbels.core.chunk import Shape
+from jbels.data.encoding.categories import Coded, Labels
+from jbels.data.encoding.encoder import Encoded, Encoder
+from jbels.data.encoding.parsing import Parser
+from jbels.data.encoding.roles import Roles
+from jbels.data.limits import Limits
+from jbels.data.reading import open_table
+from jbels.evaluation.arguments import first_encoder
+from jbels.evaluation.arrivals import widened
+from jbels.evaluation.scans import BLOCK_ROWS
+
+# Is told how many rows have just been run.
+Advance = Callable[[int], Any]
+
+
+@dataclasses.dataclass
+class Recording:
+    """A stream's batches. A learner starts with the shape `start`, and grows as in `evaluate`.
+
+    Attributes:
+        categories: For each column of categories, its values in each batch.
+    """
+
+    encoder: Encoder
+    start: Shape
+    limits: Limits
+    notices: list[str]
+    batches: list[Encoded] = dataclasses.field(default_factory=list)
+    categories: dict[str, dict[int, Coded]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def rows(self) -> int:
+        return sum(len(batch.x) for batch in self.batches)
+
+    def __iter__(self) -> Iterator[tuple[int, Encoded]]:
+        """Yield each batch with the number of its first row."""
+        starts = np.cumsum([0, *(len(batch.x) for batch in self.batches)]).tolist()
+        return zip(starts, self.batches, strict=False)
+
+    def arrays(self) -> tuple[NDArray, NDArray]:
+        width = max(self.encoder.features.width, 1)
+        x = np.concatenate([widened(batch.x, width) for batch in self.batches])
+        return x, np.concatenate([batch.y for batch in self.batches])
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(repr(self.start).encode())
+        for batch in self.batches:
+            digest.update(repr((batch.x.shape, batch.sizes)).encode())
+            for values in batch.x, batch.y, batch.weight, batch.time, batch.label_time:
+                digest.update(b"-" if values is None else values.tobytes())
+        return digest.hexdigest()
+
+    def columns(self) -> tuple[dict[str, NDArray], dict[str, int]]:
+        """Return numbers and category codes by name, and how many categories each has.
+
+        This is the form for learners that split on categories. A missing one is a category too.
+        """
+        x, features = self.arrays()[0], self.encoder.features
+        columns, sizes = {}, {}
+        for name, field in features.fields.items():
+            if name in self.categories:
+                codes, known = [], Labels()
+                for i, batch in enumerate(self.batches):
+                    coded = self.categories[name].get(i) or Coded.of(np.full(len(batch.x), None))
+                    for _, value in coded.unknown(known.index).values():
+                        known.add(value)
+                    codes.append(known.indices(coded))
+                sizes[name] = len(known.values) + int(min(map(np.min, codes)) < 0)
+                columns[name] = np.concatenate(codes) % sizes[name]
+            elif field.slot is not None:
+                for i in range(field.width):
+                    columns[name if field.width == 1 else f"{name}.{i}"] = x[:, field.slot + i]
+        return columns, sizes
+
+
+def record(
+    source: Any,
+    roles: Roles,
+    extras: dict[str, Any],
+    *,
+    regresses: bool,
+    eager: bool = True,
+    limit: int | None = None,
+    limits: Limits | None = None,
+    skip_bad_rows: bool = False,
+) -> Recording:
+    """Read a source, or its first `limit` rows."""
+    limits = limits or Limits()
+    if limit is not None:
+        check_count("limit", limit)
+    with open_table(source, extras, limits) as table:
+        encoder = first_encoder(table, roles, extras, limits, regresses, eager)
+        start = Shape(encoder.features.width, encoder.n_outputs, encoder.regression)
+        recording, left = Recording(encoder, start, limits, table.notices), limit or 2**62
+        while left and (block := table.take(min(BLOCK_ROWS, left))) is not None:
+            if not len(block):
+                continue
+            rows, left = encoder.encode(block, table, limits, skip_bad_rows), left - len(block)
+            if rows.failure:
+                raise ValueError(rows.failure)
+            if not len(rows.x):
+                continue
+            parser = Parser(block, table, ".")
+            for name, field in encoder.features.fields.items():
+                if field.kind == "category":
+                    coded = Coded.of(parser.column(name))[np.flatnonzero(rows.kept)]
+                    recording.categories.setdefault(name, {})[len(recording.batches)] = coded
+            recording.batches.append(rows)
+    if encoder.n_outputs == 0 or not recording.batches:
+        raise ValueError(f"no row of {table.name} has a label")
+    return recording

@@ -1,0 +1,127 @@
+"""What `sweep` and `compare` return."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jbels.core.extras import require
+from jbels.studies.display import as_text
+from jbels.studies.ranking import Ranking, rank
+from jbels.studies.scoring import LOWER_IS_BETTER, merit
+
+Row = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Sweep:
+    """What `jbels.sweep` returns.
+
+    Attributes:
+        axes: The fields that were varied.
+        metric: The figure that chooses the best config.
+        runs: For each run its axes, `seed`, figures and `error`, which is `None` if all went well.
+    """
+
+    _base: Any
+    axes: tuple[str, ...]
+    metric: str
+    runs: list[Row]
+
+    @functools.cached_property
+    def summary(self) -> list[Row]:
+        """For each config, best first: its axes, the metric's mean and `_std` over the seeds, and
+        how many `runs` succeeded. With `choose_on` the same for the `first_` and `later_` rows."""
+        names = [p + self.metric for p in ("first_", "later_") if p + self.metric in self.runs[0]]
+        names = names or [self.metric]
+        rows = _over_seeds(self.runs, self.axes, names)
+        return sorted(rows, key=lambda row: -merit(self.metric, row[names[0]]))
+
+    @property
+    def best_config(self) -> Any:
+        """The config with the best mean, on the first rows alone if `choose_on` was given."""
+        return dataclasses.replace(
+            self._base, **{name: self.summary[0][name] for name in self.axes}
+        )
+
+    def to_pandas(self) -> Any:
+        """Return `runs` as a data frame."""
+        return require("pandas", "pandas").DataFrame(self.runs)
+
+    def __repr__(self) -> str:
+        title = f"{type(self._base).__name__}: {len(self.runs):,} runs, best first"
+        rest = f"\n... and {len(self.summary) - 20:,} more" if len(self.summary) > 20 else ""
+        return f"{title}\n\n{as_text(self.summary[:20])}{rest}"
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Comparison:
+    """What `jbels.compare` returns.
+
+    Attributes:
+        metric: The figure by which learners are ranked.
+        runs: For each run its `stream`, `learner`, `seed`, figures and `error`.
+        curves: For each run, rows read and the accuracy, or the MAE, in the window that ends there.
+    """
+
+    metric: str
+    runs: list[Row]
+    curves: list[tuple[NDArray, NDArray]]
+
+    @functools.cached_property
+    def summary(self) -> list[Row]:
+        """For each stream and learner, the main figures' means over the seeds."""
+        second = "r2" if "r2" in self.runs[0] else "kappa"
+        names = list(dict.fromkeys([self.metric, second, "rows_per_second", "label_delay"]))
+        return _over_seeds(self.runs, ("stream", "learner"), names, spread=[self.metric])
+
+    @functools.cached_property
+    def ranking(self) -> Ranking:
+        """Mean ranks and their tests, for several streams. A run that failed ranks last."""
+        scores: dict[str, list[float]] = {}
+        for row in self.summary:
+            scores.setdefault(row["learner"], []).append(row[self.metric])
+        return rank(scores, higher_is_better=self.metric not in LOWER_IS_BETTER)
+
+    def to_pandas(self, *, windows: bool = False) -> Any:
+        """Return `runs` as a data frame or, with `windows`, a row for each point of `curves`."""
+        return require("pandas", "pandas").DataFrame(window_rows(self) if windows else self.runs)
+
+    def __repr__(self) -> str:
+        rows = self.summary
+        if all(row["runs"] <= 1 for row in rows):
+            hidden = "runs", f"{self.metric}_std"
+            rows = [{k: v for k, v in row.items() if k not in hidden} for row in rows]
+        several = all(len({row[name] for row in rows}) > 1 for name in ("stream", "learner"))
+        return as_text(rows) + (f"\n\n{self.ranking!r}" if several else "")
+
+
+def window_rows(comparison: Comparison) -> list[Row]:
+    name = "window_mae" if "mae" in comparison.runs[0] else "window_accuracy"
+    return [
+        {key: run[key] for key in ("stream", "learner", "seed")} | {"row": row, name: value}
+        for run, (rows, values) in zip(comparison.runs, comparison.curves, strict=True)
+        for row, value in zip(rows.tolist(), values.tolist(), strict=True)
+    ]
+
+
+def _over_seeds(
+    runs: list[Row], keys: Sequence[str], names: list[str], spread: list[str] | None = None
+) -> list[Row]:
+    groups: dict[tuple, list[Row]] = {}
+    for run in runs:
+        groups.setdefault(tuple(run[key] for key in keys), []).extend([] if run["error"] else [run])
+    rows = []
+    for values, sound in groups.items():
+        row = dict(zip(keys, values, strict=True))
+        for name in names:
+            figures = [run[name] for run in sound]
+            row[name] = float(np.mean(figures)) if figures else math.nan
+            if name in (spread or names):
+                row[f"{name}_std"] = float(np.std(figures, ddof=1)) if figures[1:] else math.nan
+        rows.append(row | {"runs": len(sound)})
+    return rows

@@ -1,0 +1,245 @@
+"""`sweep`: a grid of configs and seeds, with one compiled program for each size of model."""
+
+import hashlib
+import importlib.metadata
+import itertools
+import json
+import math
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jbels.core.checks import check_choice, check_count, check_number, check_seed
+from jbels.evaluation import devices, scans
+from jbels.evaluation.arguments import Names, roles_for
+from jbels.evaluation.arrivals import Timing, timing_for
+from jbels.evaluation.driver import Driver, fresh_state
+from jbels.evaluation.engines import Batch, stacked
+from jbels.evaluation.feeder import Feeder
+from jbels.learners.registry import learner_of
+from jbels.storage.archive import replacing
+from jbels.studies.display import progress_bar
+from jbels.studies.recording import Advance, Recording, record
+from jbels.studies.results import Sweep
+from jbels.studies.scoring import checked_metric, figure_names, run_members
+
+# A CPU gains nothing from more runs at once, and a killed sweep would lose more.
+MOST_RUNS_PER_CORE = 8
+Figures = dict[str, Any]
+
+
+class Trial(NamedTuple):
+    point: dict[str, Any]
+    config: Any
+    seed: int
+
+
+def sweep(
+    config: Any,
+    xs: Any,
+    ys: Any = None,
+    *,
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    seeds: int | Iterable[int] = 1,
+    metric: str | None = None,
+    delay: Any = 0,
+    choose_on: int | None = None,
+    target: Names = (),
+    task: str | None = None,
+    categorical: Names = (),
+    ignore: Names = (),
+    weight: Any = None,
+    time: Any = None,
+    memory_mb: float = 2000,
+    store: str | os.PathLike | None = None,
+    progress: bool | None = None,
+) -> Sweep:
+    """Evaluate every combination of some config fields, with each seed, on all devices.
+
+    Each run gives what `jbels.evaluate` would. The stream is held in memory.
+
+    Args:
+        config: A learner's config, which gives the fields that the grid leaves out.
+        grid: The values to try for each field.
+        seeds: The seeds, or how many.
+        metric: The figure that chooses the best config; by default `accuracy`, or `mae`.
+        choose_on: Choose on this many first rows, and report on the later ones too.
+        memory_mb: About how much the runs that are under way may take on each device.
+        store: A folder in which finished runs are kept, and from which they are taken again.
+        progress: Whether to show a progress bar; by default, in a terminal.
+
+    The other arguments are those of `jbels.evaluate`.
+    """
+    trials = plan(config, grid or {}, seeds)
+    roles, extras = roles_for(xs, ys, target, task, categorical, ignore, weight=weight, time=time)
+    recording = record(xs, roles, extras, regresses=learner_of(config).regresses)
+    return run_trials(trials, recording, metric, delay, choose_on, memory_mb, store, progress)
+
+
+def seed_list(seeds: int | Iterable[int]) -> list[int]:
+    chosen = list(seeds) if isinstance(seeds, Iterable) else list(range(seeds))
+    if not chosen:
+        raise ValueError("there must be at least one seed")
+    for seed in chosen:
+        check_seed(seed)
+    return list(dict.fromkeys(map(int, chosen)))
+
+
+def plan(config: Any, grid: Mapping[str, Iterable[Any]], seeds: int | Iterable[int]) -> list[Trial]:
+    learner_of(config)
+    axes, chosen = {}, seed_list(seeds)
+    for name, values in grid.items():
+        check_choice(f"a field of {type(config).__name__}", name, vars(config))
+        listed = [] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
+        if not listed:
+            raise ValueError(f"the grid needs a list of values for {name}, not {values!r}")
+        axes[name] = list(dict.fromkeys(v.item() if hasattr(v, "item") else v for v in listed))
+    points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    return [Trial(p, _with_floats(config, p), seed) for p in points for seed in chosen]
+
+
+def run_trials(
+    trials: list[Trial],
+    recording: Recording,
+    metric: str | None,
+    delay: Any,
+    choose_on: int | None,
+    memory_mb: float,
+    store: str | os.PathLike | None,
+    progress: bool | None,
+) -> Sweep:
+    metric, timing = checked_metric(metric, recording), timing_for(recording.encoder, delay, 1, 0)
+    check_number("memory_mb", memory_mb, 1e-3)
+    if choose_on is not None:
+        check_count("choose_on", choose_on)
+        if choose_on >= recording.rows:
+            raise ValueError(
+                f"choose_on must leave some of the {recording.rows:,} rows to report on"
+            )
+    shelf = Shelf(store, [recording.digest() if store else "", repr(timing), choose_on])
+    found = {i: figures for i, trial in enumerate(trials) if (figures := shelf.get(trial))}
+    groups: dict[Any, list[int]] = {}
+    for i, trial in enumerate(trials):
+        try:
+            learner_of(trial.config).check(trial.config)
+            if i not in found:
+                groups.setdefault(jax.tree.structure(trial.config), []).append(i)
+        except ValueError as error:
+            found[i] = {"error": str(error)}
+
+    n_runs = sum(map(len, groups.values()))
+    with progress_bar(f"{n_runs:,} runs", n_runs * recording.rows, progress) as advance:
+        for group in groups.values():
+            own = [trials[i] for i in group]
+            results = _run_group(own, recording, timing, choose_on, memory_mb, advance)
+            for i, figures in zip(group, results, strict=True):
+                found[i] = figures
+                shelf.put(trials[i], figures)
+
+    errors = [figures["error"] for figures in found.values() if figures["error"]]
+    if len(errors) == len(trials):
+        raise ValueError(f"every run failed: {errors[0]}")
+    if errors:
+        warnings.warn(f"{len(errors)} of {len(trials)} runs failed: {errors[0]}", stacklevel=3)
+    names = [
+        *figure_names(recording),
+        *([f"first_{metric}", f"later_{metric}"] if choose_on else []),
+    ]
+    runs = [
+        {**trial.point, "seed": trial.seed}
+        | {name: found[i].get(name, math.nan) for name in names}
+        | {"error": found[i]["error"]}
+        for i, trial in enumerate(trials)
+    ]
+    return Sweep(trials[0].config, tuple(trials[0].point), metric, runs)
+
+
+def _run_group(
+    trials: list[Trial],
+    recording: Recording,
+    timing: Timing,
+    split: int | None,
+    memory_mb: float,
+    advance: Advance,
+) -> Iterator[Figures]:
+    """Run trials of one size in batches of one size, and yield the figures of each in turn."""
+
+    def start(trial: Trial) -> Any:
+        return fresh_state(trial.config, trial.seed, recording.start, recording.limits)
+
+    try:
+        size = _batch_size(start(trials[0]), len(trials), recording, memory_mb)
+    except ValueError as error:
+        yield from [{"error": str(error)}] * len(trials)
+        return
+    for first in range(0, len(trials), size):
+        own = trials[first : first + size]
+        try:
+            engine = Batch(stacked([*map(start, own)]), size, scans.BLOCK_ROWS)
+            driver = Driver(engine, own[0].config, timing, feeders=[Feeder() for _ in own])
+            outcomes = run_members(driver, recording, advance, split)
+        except (ValueError, jax.errors.JaxRuntimeError) as error:
+            yield from [{"error": str(error)}] * len(own)
+            continue
+        for outcome in outcomes:
+            parts = zip(("", "first_", "later_"), outcome.figures, strict=False)
+            figures = {
+                p + name: part[name] for p, part in parts for name in figure_names(recording)
+            }
+            yield (
+                figures | {"error": None}
+                if outcome.finite
+                else {"error": "it left the finite numbers"}
+            )
+
+
+def _batch_size(state: Any, n_runs: int, recording: Recording, memory_mb: float) -> int:
+    """A run holds its state about four times over, and a block of rows with their answers."""
+    values = recording.encoder.features.width + 8 * recording.encoder.n_outputs
+    run_bytes = 4 * devices.size_in_bytes(state) + 16 * scans.rows_in_block(state) * values
+    most = max(int(memory_mb * 1e6 // run_bytes), 1)
+    most = min(most, MOST_RUNS_PER_CORE) if devices.on_cpu() else most
+    per_device = -(-n_runs // jax.device_count())
+    return -(-per_device // -(-per_device // most)) * jax.device_count()
+
+
+def _with_floats(config: Any, point: dict[str, Any]) -> Any:
+    """A whole number in a numeric field would be traced as another type, and compile again."""
+    fields, defaults = vars(config) | point, vars(type(config)())
+    numeric = [k for k, v in fields.items() if type(defaults[k]) is float and _is_number(v)]
+    return type(config)(**fields | {name: float(fields[name]) for name in numeric})
+
+
+def _is_number(value: Any) -> bool:
+    return np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf"
+
+
+class Shelf:
+    """Finished runs, a JSON file each, named by all that the result depends on."""
+
+    def __init__(self, folder: str | os.PathLike | None, context: list[Any]) -> None:
+        self.folder = None if folder is None else Path(folder)
+        version, precision = importlib.metadata.version("jbels"), str(jax.numpy.result_type(float))
+        self.context = [*context, version, precision]
+        if self.folder:
+            self.folder.mkdir(parents=True, exist_ok=True)
+
+    def get(self, trial: Trial) -> Figures | None:
+        try:
+            return json.loads(self._path(trial).read_text()) if self.folder else None
+        except (OSError, ValueError):
+            return None
+
+    def put(self, trial: Trial, figures: Figures) -> None:
+        if self.folder and not figures["error"] and jax.process_index() == 0:
+            with replacing(self._path(trial)) as file:
+                file.write(json.dumps(figures).encode())
+
+    def _path(self, trial: Trial) -> Path:
+        key = hashlib.sha256(repr([self.context, trial.config, trial.seed]).encode()).hexdigest()
+        return Path(self.folder or "", f"{key[:32]}.json")
