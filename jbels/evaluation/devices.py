@@ -13,6 +13,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jbels.core.loops import split
+
 MEMBERS = PartitionSpec("members")
 # On a CPU, members run side by side only as far as their states fit a core's cache together.
 CACHE_BYTES = 2**18
@@ -49,9 +51,11 @@ def for_each_member(program: Callable) -> Callable:
         n_members = len(states.key)
         fit = CACHE_BYTES * n_members // size_in_bytes(states) if on_cpu() else n_members
         width = max(n for n in range(1, n_members + 1) if n_members % n == 0 and n <= max(fit, 1))
-        return jax.lax.map(
-            lambda own: program(*own), (states, *arguments), batch_size=width if width > 1 else None
-        )
+        if width == 1:
+            return jax.lax.map(lambda own: program(*own), (states, *arguments))
+        groups = jax.tree.map(lambda a: split(a, width), (states, *arguments))
+        results = jax.lax.map(lambda group: jax.vmap(program)(*group), groups)
+        return jax.tree.map(lambda a: a.reshape(n_members, *a.shape[2:]), results)
 
     sharded = jax.shard_map(
         on_device, mesh=_mesh(), in_specs=MEMBERS, out_specs=MEMBERS, check_vma=False

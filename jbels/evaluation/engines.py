@@ -61,7 +61,7 @@ class Engine:
             # No rows are run, so that compiling is not counted as learning.
             with _timing(log, "compile_seconds"):
                 nothing = {0: jax.tree.map(np.zeros_like, arguments)}
-                self.pages[page] = self._call(program, self.pages[page], nothing)[0]
+                self.pages[page] = self._call(program, _copied(self.pages[page]), nothing)[0]
             self._compiled.add(program)
         with _timing(log, "seconds"):
             states = self.pages[page] if keeps_state else _copied(self.pages[page])

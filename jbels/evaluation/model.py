@@ -143,11 +143,11 @@ def _predict(model: Model, member: int, x: NDArray) -> Held:
     return predict_rows(state, driver.lags.before(x, recent))
 
 
-def predict_rows(state: Any, x: NDArray) -> Held:
-    """Lengths are rounded up to 1, 256 or a whole block, so that few programs are compiled."""
-    most, parts = scans.rows_in_block(state), []
+def predict_rows(state: Any, x: NDArray, lengths: tuple[int, ...] = (1, 256)) -> Held:
+    """Rows are cut and padded to one of `lengths`, so that few programs are compiled."""
+    most, parts = max(lengths), []
     for rows in np.split(x, range(most, len(x), most)):
-        length = min(size for size in (1, 256, most) if size >= len(rows))
+        length = min(size for size in lengths if size >= len(rows))
         padded = np.pad(widened(rows, state.n_features), ((0, length - len(rows)), (0, 0)))
         output = vars(jax.device_get(predict(state, scans.for_device(padded))))
         parts.append({k: output[k][: len(rows)] for k in scans.ANSWERS if output[k] is not None})

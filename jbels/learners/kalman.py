@@ -253,6 +253,7 @@ LEARNER = Learner(
     step=step,
     grow=grow,
     regresses=True,
+    ignores_spares=True,
     tunable=tuple(name for name, value in vars(KalmanBELS()).items() if type(value) is float),
     step_rows=step_rows,
     rows_at_once=BLOCK,

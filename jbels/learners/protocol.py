@@ -40,6 +40,7 @@ class Learner:
         step: `(state, rows) -> (state, output)`, with the predictions of `predict`.
         grow: `(state, key, shape, config) -> state`, for a shape and sizes that are no smaller.
         regresses: Whether it takes `n_targets`.
+        ignores_spares: Whether features that stay 0 and classes that never occur change nothing.
         tunable: The fields in which `jbels.tune` can follow the gradient of the loss.
         step_rows: Gives what a `step` for each row would, for `rows_at_once` rows in one call.
     """
@@ -50,6 +51,7 @@ class Learner:
     step: Callable[[Any, Rows], tuple[Any, Output]]
     grow: Callable[[Any, Array, Shape, Any], Any]
     regresses: bool = False
+    ignores_spares: bool = False
     tunable: tuple[str, ...] = ()
     step_rows: Callable[[Any, Rows], tuple[Any, Output]] | None = None
     rows_at_once: int = 1

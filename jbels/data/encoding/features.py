@@ -85,7 +85,7 @@ class Features:
         for name, column in values.items():
             field = self.fields[name]
             if isinstance(column, Coded):
-                slots = np.array([_slot(field, key) for key in column.keys], int)[column.codes]
+                slots = np.array([slot_of(field, key) for key in column.keys], int)[column.codes]
                 x[slots[slots >= 0], np.flatnonzero(slots >= 0)] = 1
                 n_missing += int(np.array([key is None for key in column.keys])[column.codes].sum())
                 continue
@@ -125,7 +125,7 @@ class Features:
         return 1 if key is not None else BUCKETS if field.kind == "category" else field.width
 
 
-def _slot(field: Field, key: str | None) -> int:
+def slot_of(field: Field, key: str | None) -> int:
     if key is None or (key not in field.categories and field.slot is None):
         return -1
     return field.categories.get(key, (field.slot or 0) + zlib.crc32(key.encode()) % BUCKETS)

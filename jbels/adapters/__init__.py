@@ -1,0 +1,1 @@
+"""What the River, scikit-learn and CapyMOA adapters share."""

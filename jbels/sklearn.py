@@ -1,0 +1,152 @@
+"""jbels's learners as scikit-learn estimators."""
+
+import dataclasses
+from typing import Any, Self
+
+import narwhals
+import numpy as np
+from numpy.typing import NDArray
+
+from jbels.adapters.online import Online
+from jbels.core.extras import require
+from jbels.data.formats.memory import as_column, is_frame
+from jbels.learners.kalman import KalmanBELS
+
+require("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils import check_random_state, multiclass, validation  # noqa: E402
+
+__all__ = ["Classifier", "Regressor"]
+
+
+class _Adapter(BaseEstimator):
+    def __init__(
+        self, config: Any = None, *, shuffle: bool | None = None, random_state: Any = 0
+    ) -> None:
+        self.config, self.shuffle, self.random_state = config, shuffle, random_state
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """With `deep`, the config's fields are there too, such as `config__ridge`."""
+        config = KalmanBELS() if self.config is None else self.config
+        fields = vars(config) if deep and dataclasses.is_dataclass(config) else {}
+        return super().get_params(deep=False) | {f"config__{k}": v for k, v in fields.items()}
+
+    def set_params(self, **params: Any) -> Self:
+        nested = {name: params.pop(name) for name in list(params) if name.startswith("config__")}
+        super().set_params(**params)
+        known = self.get_params()
+        if unknown := nested.keys() - known.keys():
+            raise ValueError(f"there is no parameter {min(unknown)}; there are {', '.join(known)}")
+        if changed := {k[8:]: v for k, v in nested.items() if v is not known[k]}:
+            self.config = dataclasses.replace(self.config or KalmanBELS(), **changed)
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Forget everything, and learn the rows once, in order unless they are shuffled."""
+        vars(self).pop("online_", None)
+        self._learn(X, y, sample_weight, None, whole=True)
+        self.online_.catch_up(unfinished=True)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Any, whole: bool) -> Self:
+        first, regression = not hasattr(self, "online_"), isinstance(self, RegressorMixin)
+        y = validation.validate_data(self, y=y, reset=False, multi_output=regression)
+        columns = self._columns(X, reset=first)
+        validation.check_consistent_length(columns["0"], y)
+        weight = validation._check_sample_weight(sample_weight, y, ensure_non_negative=True)
+        seed = self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31)
+        online = Online(self.config, int(seed), regression) if first else self.online_
+        y = self._targets(online, y, classes, first)
+        by_class = not regression and np.count_nonzero(np.diff(y)) < len(online.labels)
+        if whole and (by_class if self.shuffle is None else self.shuffle):
+            order = np.random.default_rng(seed).permutation(len(y))
+            columns = {name: column.take(order) for name, column in columns.items()}
+            y, weight = y[order], weight[order]
+        online.learn_table(columns, y, weight)
+        self.online_: Online = online
+        return self
+
+    def _targets(self, online: Online, y: NDArray, classes: Any, first: bool) -> NDArray:
+        raise NotImplementedError
+
+    def _columns(self, X: Any, reset: bool) -> dict[str, Any]:
+        """A frame with text or dates goes to the encoder as it is."""
+        frame = narwhals.from_native(X, eager_only=True) if is_frame(X) else None
+        if frame is not None and not all(kind.is_numeric() for kind in frame.schema.dtypes()):
+            validation.validate_data(self, X, reset=reset, skip_check_array=True)
+            return {
+                str(i): as_column(own.to_native()) for i, own in enumerate(frame.iter_columns())
+            }
+        X = validation.validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")
+        return {str(i): column for i, column in enumerate(X.T)}
+
+    def _answers(self, X: Any) -> dict[str, NDArray]:
+        validation.check_is_fitted(self, "online_")
+        return self.online_.predict_table(self._columns(X, reset=False))
+
+
+class Classifier(ClassifierMixin, _Adapter):
+    """A classifier that learns each row once, and trusts later rows more if they disagree.
+
+    Args:
+        config: A learner's config; by default `jbels.KalmanBELS()`.
+        shuffle: Whether `fit` shuffles the rows. By default it does if they are sorted by class.
+        random_state: Fixes the random weights, and the shuffle.
+    """
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn more rows. `classes` is optional, since a class may first come at any time."""
+        return self._learn(X, y, sample_weight, classes, whole=False)
+
+    def predict(self, X: Any) -> NDArray:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> NDArray:
+        proba = self._answers(X)["proba"]
+        return proba[:, [self.online_.labels[label] for label in self.classes_.tolist()]]
+
+    def _targets(self, online: Online, y: NDArray, classes: Any, first: bool) -> NDArray:
+        multiclass.check_classification_targets(y)
+        others = [own for own in (classes, None if first else self.classes_) if own is not None]
+        self.classes_: NDArray = multiclass.unique_labels(y, *others)
+        indices = np.array([online.index(label) for label in self.classes_.tolist()])
+        return indices[np.searchsorted(self.classes_, y)]
+
+
+class Regressor(RegressorMixin, _Adapter):
+    """A regressor for one target or several, with the arguments of `Classifier`."""
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn more rows."""
+        return self._learn(X, y, sample_weight, None, whole=False)
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Return the predictions and, on request, KalmanBELS's deviation for each."""
+        answers = self._answers(X)
+        if return_std and "deviation" not in answers:
+            raise ValueError("only KalmanBELS gives a deviation")
+        names = ["prediction", "deviation"] if return_std else ["prediction"]
+        parts = [answers[name].astype(float).reshape(-1, *self._target_shape) for name in names]
+        return tuple(parts) if return_std else parts[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _targets(self, online: Online, y: NDArray, classes: Any, first: bool) -> NDArray:
+        targets = validation.check_array(y, ensure_2d=False, dtype=float).reshape(len(y), -1)
+        if first:
+            self._target_shape = y.shape[1:]
+        elif targets.shape[1] != online.n_targets:
+            raise ValueError(f"y has {targets.shape[1]} targets, but had {online.n_targets} before")
+        return targets
