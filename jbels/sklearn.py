@@ -56,7 +56,10 @@ class _Adapter(BaseEstimator):
 
     def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Any, whole: bool) -> Self:
         first, regression = not hasattr(self, "online_"), isinstance(self, RegressorMixin)
-        y = validation.validate_data(self, y=y, reset=False, multi_output=regression)
+        if y is None:
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None")
+        y = validation._check_y(y, multi_output=regression, estimator=self)
         columns = self._columns(X, reset=first)
         validation.check_consistent_length(columns["0"], y)
         weight = validation._check_sample_weight(sample_weight, y, ensure_non_negative=True)

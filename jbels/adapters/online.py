@@ -1,6 +1,5 @@
 """The stateful wrapper behind every adapter: the functional core, the encoder and the labels."""
 
-import functools
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
@@ -10,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.adapters.rows import RowEncoder
+from jbels.adapters.stepping import Stepper, Waiting
 from jbels.core.checks import check_number, check_seed
-from jbels.core.chunk import Chunk, Shape
+from jbels.core.chunk import Shape
 from jbels.data.limits import Limits
 from jbels.data.table import is_null
 from jbels.evaluation import scans
@@ -21,7 +21,6 @@ from jbels.evaluation.engines import Solo
 from jbels.evaluation.feeder import Log
 from jbels.evaluation.model import predict_rows
 from jbels.evaluation.probabilities import over_known_classes
-from jbels.learners.functional import predict, update
 from jbels.learners.growth import grow
 from jbels.learners.kalman import KalmanBELS
 from jbels.learners.protocol import shape_of
@@ -29,8 +28,8 @@ from jbels.learners.registry import learner_of
 
 # More rows than this are learned in blocks, which is quicker for each but is another program.
 FEW_ROWS = 256
-# Where spare features and classes change nothing, there are at least so many, for fewer compiles.
-LEAST_FEATURES, LEAST_CLASSES = 16, 4
+# Where spare features and classes change nothing, sizes are rounded up, for fewer compiles.
+FEATURES_AT_A_TIME, CLASSES_AT_A_TIME = 8, 4
 
 
 class Online:
@@ -50,10 +49,8 @@ class Online:
         self.seed, self.regression, self.n_targets = seed, regression, 1
         self.labels: dict[Hashable, int] = {}
         self._encoder = RowEncoder()
-        self._waiting: list[tuple[NDArray, Any, float]] = []
-        # The state is held flat, since building its records would take as long as a row does.
-        self._leaves: list = []
-        self._structure: Any = None
+        self._waiting: list[Waiting] = []
+        self._stepper: Stepper | None = None
         self._shape = Shape(0, 0, regression)
 
     def learn_one(self, row: Mapping[Hashable, Any], y: Any, weight: float = 1.0) -> None:
@@ -79,26 +76,17 @@ class Online:
     def predict_one(self, row: Mapping[Hashable, Any]) -> tuple[Any, list[float]]:
         """Return a class index and the probabilities, or a quantity and its deviation if any."""
         x, size = self._encoder.row(row, learn=False), self.config.chunk_size
-        if not self._leaves and not self._waiting:
+        if not self._stepper and not self._waiting:
             return 0, [1 / len(self.labels) for _ in self.labels]
-        self._make_room()
         if len(self._waiting) > max(FEW_ROWS, 2 * size):
             self.catch_up()
-        width = self._shape.n_features
+        stepper = self._with_room()
         while True:
-            # One array goes in and one comes out, as each costs more than the arithmetic.
-            packed = np.zeros((size + 1, width + self.n_targets + 1), jnp.result_type(float))
-            packed[0, : len(x)] = x.clip(-1e30, 1e30)
-            if learns := len(self._waiting) >= size:
-                for line, (features, y, weight) in zip(packed[1:], self._waiting, strict=False):
-                    line[: len(features)] = features.clip(-1e30, 1e30)
-                    line[width:-1], line[-1] = y, weight
-                del self._waiting[:size]
-            program = _learn_and_predict if learns or size == 1 else _predict
-            self._leaves, answer = program(self._structure, self._leaves, packed)
+            chunk = self._waiting[:size] if len(self._waiting) >= size else []
+            best, *rest = stepper.step(chunk, x)
+            del self._waiting[: len(chunk)]
             if len(self._waiting) < size:
                 break
-        best, *rest = np.asarray(answer).tolist()
         if self.regression:
             return best, rest
         shares = rest[: len(self.labels)]
@@ -116,8 +104,9 @@ class Online:
         """Learn the whole chunks that wait, and perhaps the `unfinished` one after them."""
         n_rows = len(self._waiting)
         n_rows -= 0 if unfinished else n_rows % self.config.chunk_size
-        self._make_room()
-        engine = Solo(self.state)
+        if n_rows == 0:
+            return
+        engine = Solo(self._with_room().state)
         block = int(np.prod(engine.layout.block(late=False)))
         for start in range(0, n_rows, block):
             x, y, weight = zip(*self._waiting[start : min(start + block, n_rows)], strict=True)
@@ -127,73 +116,48 @@ class Online:
         self._hold(engine.state)
         del self._waiting[:n_rows]
 
-    @property
-    def state(self) -> Any:
-        """The next row to be learned takes over its buffers."""
-        return jax.tree.unflatten(self._structure, self._leaves) if self._leaves else None
-
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_leaves": jax.tree.map(np.array, self.state), "_structure": None}
+        state = self._stepper and jax.tree.map(np.array, self._stepper.state)
+        return vars(self) | {"_stepper": state}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
-        self._leaves, self._structure = jax.tree.flatten(jax.tree.map(jnp.array, self._leaves))
+        if self._stepper:
+            self._hold(jax.tree.map(jnp.array, self._stepper))
 
     def _answers(self, x: NDArray) -> Held:
-        if self._leaves or self._waiting:
-            self.catch_up()
-        if not self._leaves or not len(x):
+        self.catch_up()
+        if not (self._stepper or self._waiting) or not len(x):
             shape = (len(x), self.n_targets) if self.regression else len(x)
             return {
                 "prediction": np.zeros(shape, int),
                 "proba": np.zeros((len(x), len(self.labels))),
             }
         # One length for all, so that no bit of a row's answer depends on its company.
-        answers = predict_rows(self.state, x, lengths=(FEW_ROWS,))
+        answers = predict_rows(self._with_room().state, x, lengths=(FEW_ROWS,))
         if not self.regression:
             proba = over_known_classes(answers["proba"], len(self.labels)).astype(float)
             answers["proba"] = proba / proba.sum(axis=1, keepdims=True)
         return answers
 
-    def _make_room(self) -> None:
+    def _with_room(self) -> Stepper:
         n_features = self._encoder.features.width
         n_outputs = self.n_targets if self.regression else max(len(self.labels), 2)
-        if self._leaves and not larger_sizes(self._shape, n_features, n_outputs):
-            return
+        if self._stepper and not larger_sizes(self._shape, n_features, n_outputs):
+            return self._stepper
         if learner_of(self.config).ignores_spares:
-            n_features = _rounded_up(n_features, LEAST_FEATURES)
-            n_outputs = n_outputs if self.regression else _rounded_up(n_outputs, LEAST_CLASSES)
-        if self._leaves:
-            self._hold(grow(self.state, **larger_sizes(self._shape, n_features, n_outputs)))
-        else:
-            shape = Shape(n_features, n_outputs, self.regression)
-            self._hold(fresh_state(self.config, self.seed, shape, Limits()))
+            n_features = _rounded_up(n_features, FEATURES_AT_A_TIME)
+            n_outputs = n_outputs if self.regression else _rounded_up(n_outputs, CLASSES_AT_A_TIME)
+        if self._stepper:
+            sizes = larger_sizes(self._shape, n_features, n_outputs)
+            return self._hold(grow(self._stepper.state, **sizes))
+        shape = Shape(n_features, n_outputs, self.regression)
+        return self._hold(fresh_state(self.config, self.seed, shape, Limits()))
 
-    def _hold(self, state: Any) -> None:
-        self._leaves, self._structure = jax.tree.flatten(state)
-        self._shape = shape_of(state)
+    def _hold(self, state: Any) -> Stepper:
+        self._stepper, self._shape = Stepper(state), shape_of(state)
+        return self._stepper
 
 
 def _rounded_up(count: int, step: int) -> int:
     return max(-(-count // step), 1) * step
-
-
-def _answer(state: Any, packed: jax.Array) -> tuple[list, jax.Array]:
-    output = predict(state, packed[:1, : state.n_features])
-    parts = output.prediction, output.proba, output.deviation
-    answer = jnp.concatenate([a.ravel().astype(float) for a in parts if a is not None])
-    return jax.tree.leaves(state), answer
-
-
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
-def _predict(structure: Any, leaves: list, packed: jax.Array) -> tuple[list, jax.Array]:
-    return _answer(jax.tree.unflatten(structure, leaves), packed)
-
-
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
-def _learn_and_predict(structure: Any, leaves: list, packed: jax.Array) -> tuple[list, jax.Array]:
-    """The first line of `packed` is a row to predict, and the rest are `x`, `y` and weights."""
-    state = jax.tree.unflatten(structure, leaves)
-    x, y, weight = jnp.split(packed[1:], [state.n_features, packed.shape[1] - 1], axis=1)
-    chunk = Chunk(x=x, y=y[:, 0] if state.n_classes else y, weight=weight[:, 0])
-    return _answer(update(state, chunk), packed)

@@ -1,5 +1,6 @@
 """The encoder's features for rows that come as dicts, one at a time, or as small tables."""
 
+import contextlib
 import datetime
 from collections.abc import Hashable, Mapping
 from numbers import Number
@@ -33,12 +34,29 @@ class RowEncoder:
         self.features = Features()
         # For each feature, the rows that have been learned since it first had a value.
         self._ages = np.zeros(0)
+        # While every feature is a number, their keys in order.
+        self._numbers: list[Hashable] = []
 
     def row(self, row: Mapping[Hashable, Any], learn: bool) -> NDArray:
+        if len(row) == len(self._numbers):
+            with contextlib.suppress(KeyError, TypeError, ValueError):
+                x = np.array([row[key] for key in self._numbers], float) - self.features.offset
+                if np.abs(x).max() <= LARGEST:
+                    if learn:
+                        self._count(x, True)
+                    return x
+        return self._any_row(row, learn)
+
+    def _count(self, x: NDArray, usable: Any) -> None:
+        self.features.total += x
+        self.features.count += usable
+        self._ages += 1
+
+    def _any_row(self, row: Mapping[Hashable, Any], learn: bool) -> NDArray:
         features = self.features
         x, given = np.zeros(features.width), np.zeros(features.width, bool)
         for key, value in row.items():
-            field = features.fields.get(name := key if type(key) is str else repr(key))
+            field = features.fields.get(name := str(key))
             if field is None or (field.slot is None and field.kind != "category"):
                 if learn and not is_null(value):
                     return self._with_newcomers(row)
@@ -58,9 +76,7 @@ class RowEncoder:
             x[gaps] = features.total[gaps] / np.maximum(features.count[gaps], 1)
         if learn:
             usable = given & ~gaps & (np.abs(x) <= LARGEST)
-            features.total += np.where(usable, x, 0)
-            features.count += usable
-            self._ages += 1
+            self._count(np.where(usable, x, 0), usable)
         return x
 
     def table(self, data: Any, learn: bool) -> NDArray:
@@ -82,14 +98,17 @@ class RowEncoder:
 
     def _with_newcomers(self, row: Mapping[Hashable, Any]) -> NDArray:
         """Make room in an order that does not depend on that of the keys."""
-        named = {k if type(k) is str else repr(k): v for k, v in row.items() if not is_null(v)}
+        named = {str(k): v for k, v in row.items() if not is_null(v)}
         names = sorted(named, key=lambda name: (len(name), name))
         known = {name: self.features.fields.get(name) or _field(named[name]) for name in names}
         values = _read(named, known)
         self.features.fields.update(known)
         self.features.make_room(values, False, Limits(), at_once=True)
         self._ages = np.pad(self._ages, (0, self.features.width - len(self._ages)))
-        return self.row(named, learn=True)
+        keys = {str(k): k for k in [*self._numbers, *row]}
+        plain = all(field.kind == "number" for field in self.features.fields.values())
+        self._numbers = [keys[name] for name in self.features.fields] if plain else []
+        return self._any_row(named, learn=True)
 
 
 def _field(value: Any) -> Field:

@@ -30,6 +30,8 @@ def describe_checkpoint(path: Path, as_json: bool) -> None:
         for kind in dict.fromkeys(facts["columns"].values()):
             names = [name for name, own in facts["columns"].items() if own == kind]
             lines.append((f"{kind.capitalize()} columns", listed(names)))
+        lines += [("Members", listed([*map(str, facts["members"])]))] if facts["members"] else []
+        lines += [("Lags", str(facts["lags"]))] if facts["lags"] else []
         lines += [("Learned", f"{s['rows']:,} rows of {s['name']}") for s in facts["sources"]]
         lines += [
             (label, f"{facts[key]:.6g} in its last run")
@@ -60,6 +62,8 @@ def _facts(saved: checkpoint.Checkpoint) -> dict[str, Any]:
         "task": encoder.roles.task,
         "target": encoder.roles.target,
         "labels": encoder.labels.values,
+        "members": saved.model.members.tolist(),
+        "lags": saved.model._driver.lags.count,
         "columns": {name: field.kind for name, field in encoder.features.fields.items()},
         "rows": saved.model._driver.rows,
         "sources": [{"name": source.name, "rows": source.rows} for source in saved.model._sources],

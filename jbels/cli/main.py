@@ -4,63 +4,51 @@ import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
+import jbels
 from jbels.cli import options as shared
-from jbels.cli.options import columns, option
+from jbels.cli.options import option
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"jbels {jbels.__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def overview() -> None:
+def overview(
+    version: Annotated[
+        bool, option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     """Learn from data streams that drift."""
 
 
 @app.command()
 def run(
     source: shared.Source,
-    model: Annotated[
-        Literal["auto", "kalman", "bels", "aoselm", "bls"],
-        option(
-            help="'auto', the default, is the best learner for the task. "
-            "Its choice may change between releases."
-        ),
-    ] = "auto",
-    target: Annotated[
-        list[str] | None,
-        columns("The column to predict, by name or by place from 0; by default the last."),
-    ] = None,
-    task: Annotated[
-        Literal["classification", "regression"] | None,
-        option(help="Whether the target is a class, the default, or a quantity."),
-    ] = None,
-    settings: Annotated[
-        list[str] | None,
-        option(
-            "--set",
-            metavar="FIELD=VALUE",
-            help="Set a field of the model; may be repeated. chunk_size skips BELS's search.",
-        ),
-    ] = None,
+    model: shared.Model = "auto",
+    target: shared.Target = None,
+    task: shared.Task = None,
+    settings: shared.Settings = None,
     seed: Annotated[
         int | None,
         option(metavar="N", help="Fixes the random weights and a generator's rows.  [default: 0]"),
     ] = None,
-    limit: Annotated[
-        int | None, option(metavar="ROWS", min=1, help="Stop after this many rows.")
-    ] = None,
+    limit: shared.Limit = None,
     as_json: shared.Json = False,
     positive: Annotated[
         str | None, option(metavar="LABEL", help="The class for ROC-AUC and average precision.")
     ] = None,
-    categorical: Annotated[
-        list[str] | None, columns("A column whose numbers are categories.")
-    ] = None,
-    ignore: Annotated[list[str] | None, columns("Leave a column out.")] = None,
-    weight: Annotated[str | None, option(metavar="COLUMN", help="The rows' weights.")] = None,
+    categorical: shared.Categorical = None,
+    ignore: shared.Ignore = None,
+    weight: shared.Weight = None,
     predictions: Annotated[
         Path | None,
         option(metavar="FILE", help="Write each row's prediction as CSV; - for standard output."),
@@ -87,23 +75,12 @@ def run(
             help="Go on teaching the model in a checkpoint, with new rows.",
         ),
     ] = None,
-    delay: Annotated[
-        str | None,
-        option(
-            metavar="ROWS|TIME", help="How late labels come: in rows or, with --time, such as 3d."
-        ),
-    ] = None,
+    delay: shared.Delay = None,
     labelled: Annotated[
         float | None,
         option(metavar="SHARE", help="Show the learner only this share of the labels."),
     ] = None,
-    time: Annotated[
-        str | None,
-        option(
-            metavar="COLUMN",
-            help="Each row's time. Rows of one time are all predicted before any is learned.",
-        ),
-    ] = None,
+    time: shared.Time = None,
     label_time: Annotated[
         str | None, option(metavar="COLUMN", help="When each label arrives.")
     ] = None,
@@ -121,22 +98,13 @@ def run(
     header: shared.Header = None,
     delimiter: shared.Delimiter = None,
     encoding: shared.Encoding = None,
-    decimal: Annotated[
-        str | None, option(metavar=".|,", help="The decimal mark in forms such as 1,234.")
-    ] = None,
-    day_first: Annotated[
-        bool | None,
-        option("--day-first/--month-first", help="The order in dates such as 01/02/2024."),
-    ] = None,
+    decimal: shared.Decimal = None,
+    day_first: shared.DayFirst = None,
     skip_bad_rows: shared.SkipBadRows = False,
     max_columns: shared.MaxColumns = None,
     max_line_mb: shared.MaxLine = None,
-    max_classes: Annotated[
-        int | None, option(metavar="N", help="The most classes.  [default: 1000]")
-    ] = None,
-    max_model_mb: Annotated[
-        int | None, option(metavar="N", help="The largest model.  [default: 4000]")
-    ] = None,
+    max_classes: shared.MaxClasses = None,
+    max_model_mb: shared.MaxModel = None,
 ) -> int:
     """Predict each row of a stream, then learn from it, and report how that went."""
     given = dict(locals())
@@ -168,6 +136,121 @@ def predict(
     from jbels.cli.predict import predict_command
 
     predict_command(given)
+
+
+@app.command()
+def sweep(
+    source: shared.Source,
+    grid: Annotated[
+        list[str] | None,
+        option(metavar="FIELD=A,B,...", help="Values to try for a field; may be repeated."),
+    ] = None,
+    seeds: shared.Seeds = 1,
+    model: shared.Model = "auto",
+    settings: shared.Settings = None,
+    metric: shared.Metric = None,
+    choose_on: Annotated[
+        int | None,
+        option(metavar="ROWS", help="Choose on the first rows, and report on the later ones."),
+    ] = None,
+    delay: shared.Delay = None,
+    time: shared.Time = None,
+    weight: shared.Weight = None,
+    as_json: shared.Json = False,
+    results: shared.Results = None,
+    plot: shared.Plot = None,
+    store: Annotated[
+        Path | None,
+        option(metavar="FOLDER", help="Where finished runs are kept.  [default: jbels's cache]"),
+    ] = None,
+    fresh: Annotated[bool, option("--fresh", help="Neither use nor keep finished runs.")] = False,
+    memory_mb: Annotated[
+        int, option(metavar="N", min=1, help="Memory for the runs on each device.  [default: 2000]")
+    ] = 2000,
+    target: shared.Target = None,
+    task: shared.Task = None,
+    categorical: shared.Categorical = None,
+    ignore: shared.Ignore = None,
+    limit: shared.Limit = None,
+    format: shared.Format = None,
+    header: shared.Header = None,
+    delimiter: shared.Delimiter = None,
+    encoding: shared.Encoding = None,
+    decimal: shared.Decimal = None,
+    day_first: shared.DayFirst = None,
+    skip_bad_rows: shared.SkipBadRows = False,
+    max_columns: shared.MaxColumns = None,
+    max_line_mb: shared.MaxLine = None,
+    max_classes: shared.MaxClasses = None,
+    max_model_mb: shared.MaxModel = None,
+) -> None:
+    """Try a grid of settings and seeds, on every core. A sweep that was stopped resumes."""
+    given = dict(locals())
+    from jbels.cli.studies import sweep_command
+
+    sweep_command(given)
+
+
+@app.command()
+def compare(
+    sources: Annotated[
+        list[str], typer.Argument(metavar="SOURCE...", help="Files or names, as for `jbels run`.")
+    ],
+    model: Annotated[
+        list[str] | None,
+        option(
+            metavar="NAME",
+            help="kalman, bels, aoselm, bls, no-change, majority, river-forest or moa-forest; "
+            "may be repeated.  [default: all that are installed]",
+        ),
+    ] = None,
+    seeds: shared.Seeds = 1,
+    metric: shared.Metric = None,
+    delay: Annotated[int | None, option(metavar="ROWS", help="How late labels come.")] = None,
+    as_json: shared.Json = False,
+    results: shared.Results = None,
+    windows: Annotated[
+        Path | None, option(metavar="FILE", help="Write each run's sliding window as CSV.")
+    ] = None,
+    plot: shared.Plot = None,
+    target: shared.Target = None,
+    task: shared.Task = None,
+    categorical: shared.Categorical = None,
+    ignore: shared.Ignore = None,
+    limit: shared.Limit = None,
+    format: shared.Format = None,
+    header: shared.Header = None,
+    delimiter: shared.Delimiter = None,
+    encoding: shared.Encoding = None,
+    decimal: shared.Decimal = None,
+    day_first: shared.DayFirst = None,
+    skip_bad_rows: shared.SkipBadRows = False,
+    max_columns: shared.MaxColumns = None,
+    max_line_mb: shared.MaxLine = None,
+    max_classes: shared.MaxClasses = None,
+    max_model_mb: shared.MaxModel = None,
+) -> None:
+    """Run jbels's learners, baselines and River's and MOA's forests on the same rows."""
+    given = dict(locals())
+    from jbels.cli.studies import compare_command
+
+    compare_command(given)
+
+
+@app.command()
+def generate(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A stream from `jbels datasets`.")],
+    file: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="A new .csv or .arff file; - for standard output."),
+    ],
+    seed: Annotated[int, option(metavar="N", help="Fixes the rows.  [default: 0]")] = 0,
+    rows: Annotated[int | None, option(metavar="N", min=1, help="How many rows.")] = None,
+) -> None:
+    """Write a generated stream, and its true drift positions to FILE.drifts.json."""
+    from jbels.cli.generate import generate_command
+
+    generate_command(name, file, seed, rows)
 
 
 @app.command()
@@ -205,7 +288,7 @@ def main(arguments: list[str] | None = None) -> None:
         # The reader has gone, as `head` does. Python would complain again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141
-    except (ValueError, OSError, typer.TyperException) as error:
+    except (ValueError, OSError, ImportError, typer.TyperException) as error:
         say("error", error.format_message() if hasattr(error, "format_message") else error)
         status = 2
     sys.exit(status or 0)

@@ -21,7 +21,7 @@ def check_outputs(source: str, outputs: dict[str, Path | None], model: Path | No
         for owner, other in taken.items():
             if _same(path, other):
                 raise ValueError(f"{option} would overwrite {owner}, {path}")
-        if option == "--predictions" and ((model and _same(path, model)) or _is_checkpoint(path)):
+        if option != "--checkpoint" and ((model and _same(path, model)) or _is_checkpoint(path)):
             raise ValueError(f"{option} would overwrite the checkpoint {path}")
         _check_writable(option, path)
         taken[f"the file of {option}"] = path

@@ -57,10 +57,10 @@ class Writer:
         for i, name in enumerate(self.keep):
             if name in block.columns:
                 texts, codes = distinct(as_text(block.columns[name][: len(cells)]))
-                cells[:, i] = _cells(texts)[codes]
+                cells[:, i] = safe_cells(texts)[codes]
         if answers:
             cells[rows.kept, len(self.keep) :] = self._answers(answers)
-        text = _csv(cells.tolist())
+        text = as_csv(cells.tolist())
         with self._naming_failure():
             self.file = self.file or self._open()
             self.file.write(text)
@@ -91,9 +91,9 @@ class Writer:
             if len(next(rows)) == len(names):
                 return
             with replacing(self.path) as new:
-                new.write(_csv([names]))
+                new.write(as_csv([names]))
                 for row in rows:
-                    new.write(_csv([row + [row[-1] and "0.0"] * (len(names) - len(row))]))
+                    new.write(as_csv([row + [row[-1] and "0.0"] * (len(names) - len(row))]))
 
     def close(self) -> None:
         if self.file and self.path != STANDARD_OUTPUT:
@@ -108,12 +108,12 @@ class Writer:
         ]
         own += [f"proba_{label}" for label in self.encoder.labels.values if self.probabilities]
         kept = [f"kept_{name}" if name in own else name for name in self.keep]
-        return [name.replace("\n", " ") for name in _cells([*kept, *own])]
+        return [name.replace("\n", " ") for name in safe_cells([*kept, *own])]
 
     def _answers(self, answers: Held) -> NDArray:
         prediction = answers["prediction"]
         if not self.encoder.regression:
-            parts = [_cells(self.encoder.labels.values or [None])[prediction][:, None]]
+            parts = [safe_cells(self.encoder.labels.values or [None])[prediction][:, None]]
             if self.probabilities:
                 parts.append(
                     over_known_classes(answers["proba"], self.encoder.n_outputs).astype(str)
@@ -130,7 +130,7 @@ class Writer:
             os.truncate(self.path, self._end_of_lines())
             return self.path.open("ab")
         file = sys.stdout.buffer if self.path == STANDARD_OUTPUT else self.path.open("wb")
-        file.write(b"" if self.lines else _csv([self._names()]))
+        file.write(b"" if self.lines else as_csv([self._names()]))
         return file
 
     def _end_of_lines(self) -> int:
@@ -139,7 +139,7 @@ class Writer:
             with self.path.open("rb") as file:
                 header = file.readline().rstrip(b"\n")
                 whole = sum(line.endswith(b"\n") for line in itertools.islice(file, self.lines))
-                if whole == self.lines and _csv([self._names()]).startswith(header):
+                if whole == self.lines and as_csv([self._names()]).startswith(header):
                     return file.tell()
         raise ValueError(f"{self.path} does not hold the {self.lines:,} predictions of this run")
 
@@ -153,7 +153,7 @@ class Writer:
             raise OSError(f"cannot write {self.path}: {error.strerror}") from None
 
 
-def _cells(values: list[Any]) -> NDArray:
+def safe_cells(values: list[Any]) -> NDArray:
     """Return texts. One that a spreadsheet would run as a formula gets an apostrophe before it."""
     texts = ["" if value is None else str(value) for value in values]
     risky = tuple("=+-@\t\r")
@@ -162,7 +162,7 @@ def _cells(values: list[Any]) -> NDArray:
     )
 
 
-def _csv(rows: list[list[str]]) -> bytes:
+def as_csv(rows: list[list[str]]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().encode()

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from jbels.cli import starting
+from jbels.cli import pictures, starting
 from jbels.cli.main import say
 from jbels.cli.paths import check_outputs
 from jbels.cli.predictions import STANDARD_OUTPUT, Writer
-from jbels.cli.settings import Given, keep_compiled_programs, limits_of, stream_of
+from jbels.cli.settings import Given, keep_compiled_programs, limits_of, stream_of, use_every_core
 from jbels.cli.summary import print_summary
 from jbels.data.table import Table
 from jbels.evaluation.model import Model
@@ -26,6 +26,8 @@ SAVING_SHARE = 0.1
 
 def run_command(given: Given) -> int:
     """Return the exit status: 0, or 128 plus the number of a signal that stopped the run."""
+    if given["group"]:
+        use_every_core()
     saved = _check_options(given)
     given = starting.inherit(given, saved) if saved else given
     _check_writing(given, resuming=saved is not None)
@@ -63,6 +65,7 @@ def run_command(given: Given) -> int:
             sys.stderr if given["predictions"] == STANDARD_OUTPUT else sys.stdout
         ):
             print_summary(table.name, report, start.search_seconds)
+    pictures.draw(report, given["plot"])
     return session.stopped_by and 128 + session.stopped_by
 
 
@@ -181,7 +184,8 @@ def _check_options(given: Given) -> checkpoint.Checkpoint | None:
     path = given["checkpoint"]
     if given["resume"] and (not path or given["overwrite"]):
         raise ValueError("--resume needs --checkpoint, and does not go with --overwrite")
-    outputs = {"--checkpoint": path, "--predictions": given["predictions"]}
+    outputs = {"--checkpoint": path, "--predictions": given["predictions"], "--plot": given["plot"]}
+    pictures.check_plot(given["plot"])
     check_outputs(given["source"], outputs, given["start_from"])
     if path and given["resume"]:
         archive.remove_drafts(path)

@@ -1,7 +1,9 @@
 """From options to the library's objects, and the process-wide settings that the command owns."""
 
+import contextlib
 import dataclasses
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +55,17 @@ def roles_of(given: Given) -> Roles:
 def _picked(given: Given, kind: type) -> Given:
     names = [field.name for field in dataclasses.fields(kind)]
     return {name: given[name] for name in names if given.get(name) is not None}
+
+
+def use_every_core() -> None:
+    """Make each core a device, unless the user has chosen their number or JAX has started."""
+    if (
+        "device_count" not in os.environ.get("XLA_FLAGS", "")
+        and "JAX_NUM_CPU_DEVICES" not in os.environ
+    ):
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", cores)
 
 
 def keep_compiled_programs() -> None:

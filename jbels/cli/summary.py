@@ -3,6 +3,8 @@
 import math
 import textwrap
 
+import numpy as np
+
 from jbels.evaluation.report import Report
 
 MOST_CLASSES_LISTED = 10
@@ -17,7 +19,7 @@ def print_summary(source: str, report: Report, search_seconds: float) -> None:
     else:
         print(f"{name} on {source}: {report.rows:,} rows, {len(report.labels)} classes\n")
         lines = [*_scores(report), ("", ""), *_classes(report)]
-    lines += [*_drifts(report), *_run(report, search_seconds)]
+    lines += [*_members(report), *_drifts(report), *_run(report, search_seconds)]
     print_lines(lines)
 
 
@@ -62,6 +64,24 @@ def _errors(report: Report) -> list[tuple[str, str]]:
         ("R2", f"{_number(report.r2)}  (last value {_number(report.last_value_r2)})"),
         *([("90% intervals", f"cover {report.coverage:.1%}")] if report.coverage >= 0 else []),
     ]
+
+
+def _members(report: Report) -> list[tuple[str, str]]:
+    """List a fleet's members with the most rows."""
+    if not (table := report.members):
+        return []
+    lines = [("Members", f"{len(table['member']):,}")]
+    for i in np.argsort(-table["rows"], kind="stable")[:MOST_CLASSES_LISTED]:
+        if report.task == "regression":
+            figures = f"MAE {table['mae'][i]:.6g}, last value {table['last_value_mae'][i]:.6g}"
+        else:
+            accuracy, baseline = (_percent(table[k][i]) for k in ("accuracy", "no_change_accuracy"))
+            figures = f"accuracy {accuracy}, no-change {baseline}"
+        name = printable(str(table["member"][i])[:30])
+        lines.append((f"Member {name}", f"{figures}, {table['rows'][i]:,} rows"))
+    if len(table["member"]) > MOST_CLASSES_LISTED:
+        lines[0] = "Members", f"{lines[0][1]}; these have the most rows (--json has all)"
+    return [*lines, ("", "")]
 
 
 def _drifts(report: Report) -> list[tuple[str, str]]:

@@ -162,6 +162,10 @@ def random_rbf(
     return x, _noisy(keys[5], classes[concept, centre], noise, n_classes)
 
 
+def turn_length(n_rows: int, concepts: tuple[int, ...]) -> int:
+    return -(-n_rows // len(concepts))
+
+
 def _uniform(key: Array, *shape: int) -> Array:
     return jax.random.uniform(key, shape, jnp.float32)
 
@@ -176,9 +180,8 @@ def _in_turn(
         raise ValueError(f"concepts must be whole numbers from 0 to {known - 1}, not {concepts}")
     jitter = jax.random.logistic(jax.random.fold_in(key, 99), (n_rows,), jnp.float32) * width / 4
     place = jnp.arange(n_rows, dtype=jnp.int32) + jnp.round(jitter).astype(jnp.int32)
-    return jnp.array(concepts, jnp.int32)[
-        jnp.clip(place, 0, n_rows - 1) // -(-n_rows // len(concepts))
-    ]
+    turn = jnp.clip(place, 0, n_rows - 1) // turn_length(n_rows, concepts)
+    return jnp.array(concepts, jnp.int32)[turn]
 
 
 def _moved(x: Array, places: Array) -> Array:

@@ -1,6 +1,7 @@
 """Streams that have a name: generated ones, and public data sets that are downloaded once."""
 
 import hashlib
+import inspect
 import os
 from collections.abc import Callable
 from functools import partial
@@ -105,9 +106,20 @@ DATA_SETS = {
 }
 
 
-def generate(name: str, seed: int = 0) -> generators.Stream:
+def generate(name: str, seed: int = 0, n_rows: int | None = None) -> generators.Stream:
     check_seed(seed)
-    return GENERATED[name][0](jax.random.key(seed))
+    return GENERATED[name][0](jax.random.key(seed), *([] if n_rows is None else [n_rows]))
+
+
+def drifts(name: str, n_rows: int) -> dict[str, Any]:
+    """Return the first row of each later concept, counted from 0, and the width of the changes."""
+    defaults = {k: v.default for k, v in inspect.signature(GENERATED[name][0]).parameters.items()}
+    turn = generators.turn_length(n_rows, defaults["concepts"])
+    return {
+        "drifts": list(range(turn, n_rows, turn)),
+        "concepts": list(defaults["concepts"]),
+        "width": defaults["width"],
+    }
 
 
 def find(name: str) -> Path | None:

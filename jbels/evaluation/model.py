@@ -150,7 +150,8 @@ def predict_rows(state: Any, x: NDArray, lengths: tuple[int, ...] = (1, 256)) ->
         length = min(size for size in lengths if size >= len(rows))
         padded = np.pad(widened(rows, state.n_features), ((0, length - len(rows)), (0, 0)))
         output = vars(jax.device_get(predict(state, scans.for_device(padded))))
-        parts.append({k: output[k][: len(rows)] for k in scans.ANSWERS if output[k] is not None})
+        names = [name for name in ("prediction", "proba", "deviation") if output[name] is not None]
+        parts.append({name: output[name][: len(rows)] for name in names})
     return join_answers(parts)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,7 +48,7 @@ class Probabilities:
                 self.ranks, ((y == positive).astype(int), rank.clip(0, RANKS - 1).astype(int)), 1
             )
 
-    def figures(self, ranked: bool) -> dict[str, float]:
+    def figures(self, ranked: bool) -> dict[str, Any]:
         negatives, positives = self.ranks[:, ::-1].astype(float)
         found, false = positives.cumsum(), negatives.cumsum()
         area = negatives @ (found - positives / 2)
@@ -56,6 +57,7 @@ class Probabilities:
             "log_loss": ratio(self.log_loss, self.rows),
             "brier": ratio(self.brier, self.rows),
             "calibration_error": ratio(np.abs(self.bins[1] - self.bins[2]).sum(), self.rows),
+            "reliability": np.vstack([self.bins[0], self.bins[1:] / np.maximum(self.bins[0], 1)]).T,
             "roc_auc": ratio(area, found[-1] * false[-1]) if ranked else math.nan,
             "average_precision": ratio(positives @ precision, found[-1]) if ranked else math.nan,
         }

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.core.tables import html_table
 from jbels.evaluation.model import Model
 from jbels.learners.registry import name_of
 
@@ -44,6 +45,7 @@ class Report:
         log_loss: The mean of minus the natural log of the true class's probability.
         brier: The mean squared distance of the probabilities from the truth, from 0 to 2.
         calibration_error: The mean gap between confidence and accuracy, over 15 equal bands.
+        reliability: For each band its rows, their mean confidence and their accuracy.
         roc_auc: With `average_precision`, how well the class `positive` is ranked.
         no_change_accuracy: The accuracy of repeating the last label to have arrived.
         majority_accuracy: The accuracy of the most frequent label so far.
@@ -56,7 +58,9 @@ class Report:
         warnings: The rows, counted from 0, after which the learner warned of a drift.
         drifts: The rows after which it changed to another concept, or to a shorter memory.
         concepts: The concept that took over at each of `drifts`. The first concept is 0.
-        window_memory: The memory, in rows, that KalmanBELS favoured up to each of `memory_rows`.
+        window_memory: The memory that KalmanBELS favoured in the 100 rows up to each of
+            `insight_rows`.
+        window_heads: With `window_pooled`, how many of BELS's heads voted and waited there.
         members: For a fleet, columns with each member's key, rows, main figures and baselines.
         rows_per_second: The speed of predicting and learning alone.
         compile_seconds: The time spent compiling.
@@ -95,6 +99,7 @@ class Report:
     log_loss: float = math.nan
     brier: float = math.nan
     calibration_error: float = math.nan
+    reliability: NDArray = dataclasses.field(default_factory=_nothing)
     positive: Any = None
     roc_auc: float = math.nan
     average_precision: float = math.nan
@@ -114,8 +119,10 @@ class Report:
     warnings: NDArray[np.int64]
     drifts: NDArray[np.int64]
     concepts: NDArray[np.int64]
-    memory_rows: NDArray[np.int64]
-    window_memory: NDArray[np.float64]
+    insight_rows: NDArray = dataclasses.field(default_factory=_nothing)
+    window_memory: NDArray = dataclasses.field(default_factory=_nothing)
+    window_heads: NDArray = dataclasses.field(default_factory=_nothing)
+    window_pooled: NDArray = dataclasses.field(default_factory=_nothing)
 
     @property
     def state(self) -> Any:
@@ -124,11 +131,26 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the figures and the config as plain JSON values; NaN becomes `None`."""
-        bulky = "config", "model", "predictions", "proba", "deviations", "window", "memory"
+        bulky = (
+            "config",
+            "model",
+            "predictions",
+            "proba",
+            "deviations",
+            "window",
+            "insight",
+            "reliability",
+        )
         names = [name for name in vars(self) if not name.startswith(bulky)]
-        figures = {name: _plain(getattr(self, name)) for name in names}
-        config = {name: _plain(value) for name, value in vars(self.config).items()}
+        figures = {name: as_json(getattr(self, name)) for name in names}
+        config = {name: as_json(value) for name, value in vars(self.config).items()}
         return {"model": name_of(self.config), **figures, "config": config}
+
+    def _repr_html_(self) -> str:
+        figures = {k: v for k, v in self.to_dict().items() if isinstance(v, int | float | str)}
+        return html_table(
+            [{"figure": k, "value": v} for k, v in figures.items() if v or k == "rows"]
+        )
 
     def __repr__(self) -> str:
         shown: tuple[str, ...] = ("accuracy", "kappa", "kappa_temporal", "no_change_accuracy")
@@ -138,13 +160,13 @@ class Report:
         return f"Report({type(self.config).__name__}, rows={self.rows}, {figures})"
 
 
-def _plain(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
+        return {name: as_json(item) for name, item in value.items()}
     if isinstance(value, list):
-        return [_plain(item) for item in value]
+        return [as_json(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if isinstance(value, int | str | None) else str(value)

@@ -27,6 +27,9 @@ from jbels.evaluation.tallies import MemberTally, Tally, new_tally
 
 # The first rows of a slow pipe show little, and growing later would hold its answers up.
 SPARE_CLASSES, SPARE_CATEGORIES = 8, 16
+# What a learner says of itself, under its name in a report, as a mean over so many rows.
+INSIGHTS = {"memory": "window_memory", "n_heads": "window_heads", "n_pooled": "window_pooled"}
+INSIGHT_ROWS = 100
 
 
 @dataclasses.dataclass
@@ -35,13 +38,14 @@ class Progress:
 
     Attributes:
         first_row: How many rows the model had seen before.
+        insights: The curves of those of `INSIGHTS` that the learner gives.
         bad_rows: Rows that could not be read, and were passed over.
         unusable: Rows that were predicted, but held values too large to learn from.
     """
 
     tally: Tally
-    memory: Window
     first_row: int
+    insights: dict[str, Window] = dataclasses.field(default_factory=dict)
     log: Log = dataclasses.field(default_factory=Log)
     members: MemberTally = dataclasses.field(default_factory=MemberTally)
     bad_rows: int = 0
@@ -97,7 +101,7 @@ class Run:
             for feeder in driver.feeders:
                 feeder.now = -np.inf
         sources.append(Fingerprint.of(table.name, first_rows(table)))
-        progress = Progress(tally, Window(window), driver.rows)
+        progress = Progress(tally, driver.rows)
         return Run(encoder, dataclasses.replace(driver, timing=timing), sources, progress)
 
     @property
@@ -138,7 +142,6 @@ class Run:
         progress, log = self.progress, copy.deepcopy(self.progress.log)
         model = Model(self.encoder, self.driver, self.sources)
         model._finished = self.driver.finished(log)
-        memory_rows, window_memory = progress.memory.curve()
         return Report(
             config=model.config,
             model=model,
@@ -150,8 +153,7 @@ class Run:
             rows_per_second=ratio(self.rows, log.seconds),
             compile_seconds=log.compile_seconds,
             **_events(log, progress.first_row),
-            memory_rows=memory_rows,
-            window_memory=np.exp(window_memory),
+            **_curves(progress.insights),
             members=progress.members.figures(self.driver.members) if self.driver.members else {},
             **progress.tally.figures(self.encoder.labels),
             **extras,
@@ -168,9 +170,19 @@ class Run:
         progress.unusable += int(
             np.any([(np.abs(a) > LARGEST).any(axis=1) for a in values], axis=0).sum()
         )
-        if "memory" in answers:
-            progress.memory.add(np.log(answers["memory"]), start + 1 + np.arange(len(rows.x)))
+        for name in INSIGHTS.keys() & answers.keys():
+            values = np.log(answers[name]) if name == "memory" else answers[name]
+            curve = progress.insights.setdefault(name, Window(INSIGHT_ROWS))
+            curve.add(values, start + 1 + np.arange(len(rows.x)))
         return answers
+
+
+def _curves(insights: dict[str, Window]) -> dict[str, Any]:
+    curves = {}
+    for name, window in insights.items():
+        curves["insight_rows"], means = window.curve()
+        curves[INSIGHTS[name]] = np.exp(means) if name == "memory" else means
+    return curves
 
 
 def _events(log: Log, first_row: int) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from jbels.learners.functional import predict, scan, step, stride
 from jbels.learners.protocol import shape_of
 
 # What is kept of a step's output: that about its predictions, and that about its learning.
-ANSWERS = ("prediction", "proba", "deviation", "memory")
+ANSWERS = ("prediction", "proba", "deviation", "memory", "n_heads", "n_pooled")
 EVENTS = ("warning", "drift", "concept")
 # A block is long enough to hide the cost of a call, and short enough for a progress bar.
 BLOCK_ROWS = 4096
@@ -125,7 +125,9 @@ def _by_row(output: Held) -> Held:
 
 
 def _kept(output: Output, names: tuple[str, ...]) -> dict[str, Array]:
-    return {name: value for name in names if (value := getattr(output, name)) is not None}
+    """A figure for the whole chunk is repeated for each row."""
+    kept = {name: value for name in names if (value := getattr(output, name)) is not None}
+    return {k: a if a.ndim else jnp.full(len(output.prediction), a) for k, a in kept.items()}
 
 
 def _events(state: Any, output: Output) -> dict[str, Array]:

@@ -21,7 +21,7 @@ from jbels.evaluation.metrics import ratio
 from jbels.evaluation.tallies import new_tally
 from jbels.learners.registry import LEARNERS, NAMES, default_config, learner_of
 from jbels.studies import peers
-from jbels.studies.display import progress_bar
+from jbels.studies.progress import progress_bar
 from jbels.studies.recording import Advance, Recording, record
 from jbels.studies.results import Comparison
 from jbels.studies.scoring import Outcome, checked_metric, figure_names, run_members

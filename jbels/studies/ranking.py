@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from jbels.core.checks import check_number
-from jbels.studies.display import as_text
+from jbels.core.tables import text_table
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -36,7 +36,7 @@ class Ranking:
             for name, mean in self.mean_ranks.items()
         ]
         return (
-            f"{as_text(rows)}\n\n"
+            f"{text_table(rows)}\n\n"
             f"Friedman: chi-square {self.statistic:.2f}, p = {self.p_value:.2g}\n"
             f"Bonferroni-Dunn at {self.alpha:g}: critical difference {self.critical_difference:.2f}"
         )

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.extras import require
-from jbels.studies.display import as_text
+from jbels.core.tables import html_table, text_table
 from jbels.studies.ranking import Ranking, rank
 from jbels.studies.scoring import LOWER_IS_BETTER, merit
 
@@ -52,10 +52,13 @@ class Sweep:
         """Return `runs` as a data frame."""
         return require("pandas", "pandas").DataFrame(self.runs)
 
+    def _repr_html_(self) -> str:
+        return html_table(self.summary[:20], repr(self).partition("\n")[0])
+
     def __repr__(self) -> str:
         title = f"{type(self._base).__name__}: {len(self.runs):,} runs, best first"
         rest = f"\n... and {len(self.summary) - 20:,} more" if len(self.summary) > 20 else ""
-        return f"{title}\n\n{as_text(self.summary[:20])}{rest}"
+        return f"{title}\n\n{text_table(self.summary[:20])}{rest}"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -91,13 +94,16 @@ class Comparison:
         """Return `runs` as a data frame or, with `windows`, a row for each point of `curves`."""
         return require("pandas", "pandas").DataFrame(window_rows(self) if windows else self.runs)
 
+    def _repr_html_(self) -> str:
+        return html_table(self.summary)
+
     def __repr__(self) -> str:
         rows = self.summary
         if all(row["runs"] <= 1 for row in rows):
             hidden = "runs", f"{self.metric}_std"
             rows = [{k: v for k, v in row.items() if k not in hidden} for row in rows]
         several = all(len({row[name] for row in rows}) > 1 for name in ("stream", "learner"))
-        return as_text(rows) + (f"\n\n{self.ranking!r}" if several else "")
+        return text_table(rows) + (f"\n\n{self.ranking!r}" if several else "")
 
 
 def window_rows(comparison: Comparison) -> list[Row]:

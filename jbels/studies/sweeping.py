@@ -23,7 +23,7 @@ from jbels.evaluation.engines import Batch, stacked
 from jbels.evaluation.feeder import Feeder
 from jbels.learners.registry import learner_of
 from jbels.storage.archive import replacing
-from jbels.studies.display import progress_bar
+from jbels.studies.progress import progress_bar
 from jbels.studies.recording import Advance, Recording, record
 from jbels.studies.results import Sweep
 from jbels.studies.scoring import checked_metric, figure_names, run_members

@@ -21,7 +21,7 @@ from jbels.evaluation.scans import for_device
 from jbels.learners.functional import scan
 from jbels.learners.protocol import shape_of
 from jbels.learners.registry import learner_of
-from jbels.studies.display import progress_bar
+from jbels.studies.progress import progress_bar
 from jbels.studies.recording import record
 
 # Only the states between segments of so many rows are kept; the rest is computed again.

@@ -104,8 +104,9 @@ class Features:
         if gaps.any():
             counts = self.count[slots, None] + usable.cumsum(axis=1)
             x[gaps] = totals[:, 1:][gaps] / np.maximum(counts[gaps], 1)
-        self.total[slots] = totals[:, -1]
-        self.count[slots] += usable.sum(axis=1)
+        if learn:
+            self.total[slots] = totals[:, -1]
+            self.count[slots] += usable.sum(axis=1)
         return x
 
     @staticmethod

@@ -1,0 +1,49 @@
+"""`--plot`: one figure for a run, a sweep or a comparison."""
+
+from pathlib import Path
+from typing import Any
+
+from jbels.core.extras import require
+from jbels.evaluation.report import Report
+from jbels.storage.archive import replacing
+from jbels.studies.results import Comparison, Sweep
+
+FORMATS = ("png", "svg", "pdf")
+MOST_STREAMS = 6
+
+
+def check_plot(path: Path | None) -> None:
+    if path is not None:
+        require("matplotlib", "plot")
+        if path.suffix[1:].lower() not in FORMATS:
+            raise ValueError(f"--plot needs a name that ends in .{', .'.join(FORMATS)}, not {path}")
+
+
+def draw(result: Report | Sweep | Comparison, path: Path | None) -> None:
+    if path is None:
+        return
+    from matplotlib.figure import Figure
+
+    from jbels import plot
+
+    panels: list[tuple[Any, dict[str, Any], float]]
+    if isinstance(result, Sweep):
+        panels = [(plot.heat_map, {}, 5 if len(result.axes) > 1 else 2.2)]
+    elif isinstance(result, Comparison):
+        streams, learners = (
+            list(dict.fromkeys(r[k] for r in result.runs)) for k in ("stream", "learner")
+        )
+        height = max(3, 1 + 0.3 * len(learners))
+        panels = [(plot.critical_difference, {}, height)] if streams[1:] and learners[1:] else []
+        panels += [(plot.accuracy, {"stream": name}, height) for name in streams[:MOST_STREAMS]]
+    else:
+        panels = [(plot.accuracy, {}, 3.4)]
+        panels += [(plot.memory, {}, 2.4)] if len(result.window_memory) else []
+        panels += [(plot.occupancy, {}, 2.4)] if len(result.window_heads) else []
+    heights = [height for *_, height in panels]
+    figure = Figure((9, sum(heights)), layout="constrained")
+    axes = figure.subplots(len(panels), squeeze=False, height_ratios=heights)
+    for (panel, options, _), ax in zip(panels, axes.flat, strict=True):
+        panel(result, ax, **options)
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)

@@ -1,0 +1,127 @@
+"""`jbels sweep` and `jbels compare`."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+from jbels.cli import pictures
+from jbels.cli.main import say
+from jbels.cli.paths import check_outputs
+from jbels.cli.predictions import as_csv, safe_cells
+from jbels.cli.settings import (
+    Given,
+    keep_compiled_programs,
+    limits_of,
+    parse_fields,
+    roles_of,
+    stream_of,
+    use_every_core,
+)
+from jbels.cli.starting import config_for
+from jbels.data.named import cache_folder
+from jbels.data.reading import Stream
+from jbels.evaluation.report import as_json
+from jbels.learners.registry import learner_of, name_of
+from jbels.storage.archive import replacing
+from jbels.studies import comparing, results, sweeping
+from jbels.studies.recording import Recording, record
+
+
+def sweep_command(given: Given) -> None:
+    use_every_core()
+    _prepare(given, [given["source"]])
+    config, _ = config_for(given, given["task"] or "classification")
+    trials = sweeping.plan(config, _grid(type(config), given["grid"] or []), given["seeds"])
+    recording = _record(stream_of(given), given, learner_of(config).regresses)
+    store = None if given["fresh"] else given["store"] or _default_store()
+    options = given["metric"], given["delay"] or 0, given["choose_on"], given["memory_mb"]
+    sweep = sweeping.run_trials(trials, recording, *options, store, None)
+    if given["as_json"]:
+        best = {"model": name_of(config), "best_config": vars(sweep.best_config)}
+        print(
+            json.dumps(
+                as_json(
+                    best | {"metric": sweep.metric, "summary": sweep.summary, "runs": sweep.runs}
+                )
+            )
+        )
+    else:
+        settings = "".join(f" --set {name}={sweep.summary[0][name]}" for name in sweep.axes)
+        print(f"{sweep!r}\n\nBest: --model {name_of(config)}{settings}")
+    _write(sweep.runs, given["results"])
+    pictures.draw(sweep, given["plot"])
+
+
+def compare_command(given: Given) -> None:
+    _prepare(given, given["sources"])
+    streams = [stream_of(given | {"source": source}) for source in given["sources"]]
+    names = [name.strip() for listed in given["model"] or [] for name in listed.split(",")]
+    options = given["seeds"], given["delay"] or 0, given["metric"], 1000, None
+    comparison = comparing.compare_with(
+        lambda stream: _record(stream, given, regresses=True), names or None, streams, *options
+    )
+    if given["as_json"]:
+        facts = {
+            "metric": comparison.metric,
+            "summary": comparison.summary,
+            "runs": comparison.runs,
+        }
+        if len(streams) > 1 and len(comparison.summary) > len(streams):
+            facts["ranking"] = dataclasses.asdict(comparison.ranking)
+        print(json.dumps(as_json(facts)))
+    else:
+        print(repr(comparison))
+    _write(comparison.runs, given["results"])
+    _write(results.window_rows(comparison) if given["windows"] else [], given["windows"])
+    pictures.draw(comparison, given["plot"])
+
+
+def _prepare(given: Given, sources: list[str]) -> None:
+    outputs = {f"--{name}": given.get(name) for name in ("results", "windows", "plot")}
+    for source in sources:
+        check_outputs(source, outputs, None)
+    pictures.check_plot(given["plot"])
+    keep_compiled_programs()
+
+
+def _record(stream: Stream, given: Given, regresses: bool) -> Recording:
+    options = {"limit": given["limit"], "skip_bad_rows": given["skip_bad_rows"]}
+    recording = record(
+        stream,
+        roles_of(given),
+        {},
+        regresses=regresses,
+        eager=False,
+        limits=limits_of(given),
+        **options,
+    )
+    for notice in recording.notices:
+        say("note", notice)
+    return recording
+
+
+def _grid(kind: type, axes: list[str]) -> dict[str, list[Any]]:
+    grid: dict[str, list[Any]] = {}
+    for axis in axes:
+        name, equals, values = (part.strip() for part in axis.partition("="))
+        if not equals:
+            raise ValueError(f"--grid takes FIELD=VALUE,VALUE,... and not {axis!r}")
+        parsed = [parse_fields(kind, [f"{name}={value}"])[name] for value in values.split(",")]
+        grid.setdefault(name, []).extend(parsed)
+    return grid
+
+
+def _default_store() -> Path | None:
+    try:
+        (cache_folder() / "sweeps").mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return cache_folder() / "sweeps"
+
+
+def _write(rows: list[dict[str, Any]], path: Path | None) -> None:
+    if path is not None:
+        lines = [list(rows[0]) if rows else [], *(list(row.values()) for row in as_json(rows))]
+        with replacing(path) as file:
+            file.write(as_csv([safe_cells(line).tolist() for line in lines]))
