@@ -12,6 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import jbels
 from experiments.aoselm.speed import time_aoselm, time_pyoselm
 from experiments.common import in_new_process, load, parser, peak_megabytes, print_table
@@ -32,17 +34,41 @@ class Timing(NamedTuple):
     peak_megabytes: float
 
 
-def time_forest(data: Path, limit: int | None) -> Figures:
+def time_river(data: Path, limit: int | None, ours: bool = False) -> Figures:
+    """Time River's default forest, or our adapter, row by row. The first rows are left out."""
     from river.forest import ARFClassifier
 
     xs, ys = load(data, "electricity")
-    rows: list[tuple[dict, int]]
+    model: Any = jbels.river.Classifier() if ours else ARFClassifier(seed=0)
     rows = [(dict(enumerate(x)), y) for x, y in zip(xs.tolist(), ys.tolist(), strict=True)][:limit]
-    forest, hits, started = ARFClassifier(seed=0), 0, time.perf_counter()
+    hits, times = 0, [time.perf_counter()]
     for row, label in rows:
-        hits += forest.predict_one(row) == label
-        forest.learn_one(row, label)
-    return len(rows) / (time.perf_counter() - started), hits / len(rows), 0.0
+        hits += model.predict_one(row) == label
+        model.learn_one(row, label)
+        times.append(time.perf_counter())
+    first, seconds = np.split(np.diff(times), [2])
+    median, slow = 1e6 * np.percentile(seconds, [50, 99])
+    print(f"a row takes {median:.0f} us (median), {slow:.0f} us (99%)", file=sys.stderr)
+    return 1 / seconds.mean(), hits / len(rows), first.sum()
+
+
+def time_moa(data: Path, limit: int | None) -> Figures:
+    """Time MOA's forest of 100 trees in CapyMOA's own loop."""
+    from capymoa.classifier import AdaptiveRandomForestClassifier
+    from capymoa.evaluation import prequential_evaluation
+    from capymoa.stream import NumpyStream
+
+    xs, ys = (values[:limit] for values in load(data, "electricity"))
+    stream = NumpyStream(xs, np.unique(ys, return_inverse=True)[1], target_type="categorical")
+    forest, started = AdaptiveRandomForestClassifier(stream.get_schema()), time.perf_counter()
+    accuracy = prequential_evaluation(stream, forest).cumulative.accuracy()
+    return len(xs) / (time.perf_counter() - started), accuracy / 100, 0.0
+
+
+def time_width(n_features: int, limit: int | None) -> Figures:
+    xs = np.random.default_rng(0).normal(size=(limit or 4096, n_features))
+    report = jbels.evaluate(jbels.KalmanBELS(), xs, xs[:, 0] > 0)
+    return report.rows_per_second, report.accuracy, report.compile_seconds
 
 
 def time_jbels(data: Path, limit: int | None, stream: str, config: Any) -> Figures:
@@ -67,7 +93,15 @@ def suites(data: Path, limit: int | None) -> dict[str, dict[str, Callable[[], Fi
         }
         for suite, testing in (("learn", False), ("test-then-train", True))
     }
-    return {"bels": {"River ARFClassifier": partial(time_forest, data, limit), **bels}, **elms}
+    forest = {"River ARFClassifier": partial(time_river, data, limit)}
+    kalman = {"KalmanBELS": partial(time_jbels, data, limit, "electricity", jbels.KalmanBELS())}
+    return {
+        "kalman": {**forest, **kalman, "Through River": partial(time_river, data, limit, True)},
+        "moa": {"MOA's forest of 100 trees": partial(time_moa, data, limit), **kalman},
+        "width": {f"{n:,} features": partial(time_width, n, limit) for n in (10, 100, 1000, 10**4)},
+        "bels": {**forest, **bels},
+        **elms,
+    }
 
 
 def measure(workload: Callable[[], Figures]) -> Timing:

@@ -15,9 +15,10 @@ from experiments.common import in_new_process, peak_megabytes, print_table
 from jbels.data.generators import sea
 
 PERIOD = 100_000
+CONFIGS = {"bels": jbels.BELS(n_enhancement=1, chunk_size=50), "kalman": jbels.KalmanBELS()}
 
 
-def measure(n_periods: int, config: jbels.BELS) -> list[Any]:
+def measure(n_periods: int, config: Any) -> list[Any]:
     xs, ys = np.empty((n_periods, PERIOD, 3), np.float32), np.empty((n_periods, PERIOD), np.int8)
     for i in range(n_periods):
         xs[i], ys[i] = sea(jax.random.key(i), PERIOD)
@@ -34,14 +35,12 @@ def measure(n_periods: int, config: jbels.BELS) -> list[Any]:
 if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--rows", type=int, default=10**7)
-    options.add_argument("--n-enhancement", type=int, default=1)
-    options.add_argument("--chunk-size", type=int, default=50)
+    options.add_argument("--model", choices=CONFIGS, default="bels")
     given = options.parse_args()
-    config = jbels.BELS(n_enhancement=given.n_enhancement, chunk_size=given.chunk_size)
     print_table(
         ["Rows", "Seconds", "Peak MB", "MB of rows", "Second tenth", "Last tenth", "Finite"],
         (
-            in_new_process(measure, max(rows // PERIOD, 1), config)
+            in_new_process(measure, max(rows // PERIOD, 1), CONFIGS[given.model])
             for rows in (given.rows // 10, given.rows)
         ),
     )

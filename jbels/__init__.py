@@ -80,7 +80,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("jbels")
-    if name in ("aoselm", "capymoa", "data", "layers", "plot", "river", "sklearn"):
+    if name in ("aoselm", "capymoa", "data", "extend", "layers", "plot", "river", "sklearn"):
         return importlib.import_module(f"jbels.{name}")
     for module, names in _HOMES.items():
         if name in names:

@@ -176,8 +176,8 @@ def _difference(a: AOSELMState, b: AOSELMState) -> str | None:
         "hidden biases": lambda state: state.hidden.bias,
     }
     for name, part in parts.items():
-        (first, layout), (second, other) = (jax.tree.flatten(part(state)) for state in (a, b))
-        if layout != other or not all(map(np.array_equal, first, second)):
+        first, second = (jax.tree.flatten(part(state)) for state in (a, b))
+        if first[1:] != second[1:] or not all(map(np.array_equal, first[0], second[0])):
             return name
     return None
 

@@ -71,7 +71,7 @@ def occupancy(result: Report | Output, ax: "Axes | None" = None) -> "Axes":
     """Draw how many of BELS's heads vote and wait, from a report or the outputs of `scan`."""
     if isinstance(result, Report) and len(result.window_heads):
         rows, counts = result.insight_rows, [result.window_heads, result.window_pooled]
-    elif isinstance(result, Output) and np.ndim(result.n_heads) == 1:
+    elif isinstance(result, Output) and result.n_heads is not None and result.n_heads.ndim == 1:
         n_chunks, size = result.prediction.shape
         kept = np.arange(0, n_chunks, n_chunks // MOST_POINTS + 1)
         rows, counts = kept * size, [np.asarray(a)[kept] for a in (result.n_heads, result.n_pooled)]

@@ -44,7 +44,8 @@ class _Adapter(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Forget everything, and learn the rows once, in order unless they are shuffled."""
-        vars(self).pop("online_", None)
+        if hasattr(self, "online_"):
+            del self.online_
         self._learn(X, y, sample_weight, None, whole=True)
         self.online_.catch_up(unfinished=True)
         return self

@@ -39,7 +39,7 @@ def judge(opinions: jax.Array, y: jax.Array) -> tuple[jax.Array, jax.Array]:
         return jury.learn(jbels.KalmanBELS(), state, *rows)
 
     lesson = Lesson(target=target, weight=jnp.ones(len(y)), known=known)
-    verdict = in_blocks(block, jury.init(), (opinions, lesson, before), 32)[1]
+    verdict: jury.Verdict = in_blocks(block, jury.init(), (opinions, lesson, before), 32)[1]
     votes = verdict.parts[:, panel.N_HEADS : jury.N_INPUTS].mean(axis=1)
     return jnp.mean(verdict.forecast.argmax(axis=1) == y), jnp.mean(votes.argmax(axis=1) == y)
 

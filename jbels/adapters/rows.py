@@ -108,7 +108,7 @@ class RowEncoder:
         keys = {str(k): k for k in [*self._numbers, *row]}
         plain = all(field.kind == "number" for field in self.features.fields.values())
         self._numbers = [keys[name] for name in self.features.fields] if plain else []
-        return self._any_row(named, learn=True)
+        return self._any_row(row, learn=True)
 
 
 def _field(value: Any) -> Field:

@@ -27,11 +27,11 @@ def generate_command(name: str, path: Path, seed: int, n_rows: int | None) -> No
         header += [f"@attribute class {{{classes}}}", "@data"]
     table, style = np.column_stack([xs, ys]), {"fmt": "%.9g", "delimiter": ",", "comments": ""}
     if path == Path("-"):
-        np.savetxt(sys.stdout, table, header=header[0], **style)  # type: ignore[arg-type]
+        np.savetxt(sys.stdout, table, header=header[0], **style)
         print(json.dumps(facts), file=sys.stderr)
         return
     with replacing(path) as file:
-        np.savetxt(file, table, header="\n".join(header), **style)  # type: ignore[arg-type]
+        np.savetxt(file, table, header="\n".join(header), **style)
     with replacing(path.with_name(f"{path.name}.drifts.json")) as file:
         file.write(json.dumps(facts).encode())
     print(json.dumps(facts))

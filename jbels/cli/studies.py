@@ -62,7 +62,7 @@ def compare_command(given: Given) -> None:
         lambda stream: _record(stream, given, regresses=True), names or None, streams, *options
     )
     if given["as_json"]:
-        facts = {
+        facts: dict[str, Any] = {
             "metric": comparison.metric,
             "summary": comparison.summary,
             "runs": comparison.runs,

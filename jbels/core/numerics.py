@@ -33,7 +33,7 @@ def normals(key: Array, *shapes: tuple[int, ...]) -> list[Array]:
     `key` is a state's raw key. One draw serves all the arrays, as each draw is slow to compile.
     """
     ends = list(itertools.accumulate(map(math.prod, shapes)))
-    draws = jax.random.normal(_typed(key), (ends[-1],), jnp.float32)
+    draws = jax.random.normal(typed_key(key), (ends[-1],), jnp.float32)
     parts = jnp.split(draws.astype(float), ends[:-1])
     return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
@@ -41,12 +41,12 @@ def normals(key: Array, *shapes: tuple[int, ...]) -> list[Array]:
 def next_keys(key: Array) -> tuple[Array, Array]:
     """Return two new raw keys. `fold_in` keeps them apart from what `normals(key)` drew."""
     first, second = jax.random.key_data(
-        jax.random.split(jax.random.fold_in(_typed(key), 2**32 - 1))
+        jax.random.split(jax.random.fold_in(typed_key(key), 2**32 - 1))
     )
     return first, second
 
 
-def _typed(key: Array) -> Array:
+def typed_key(key: Array) -> Array:
     # States hold raw keys, which NumPy can read, and do not follow the user's choice of generator.
     return jax.random.wrap_key_data(key, impl="threefry2x32")
 

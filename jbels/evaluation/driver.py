@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -134,7 +133,10 @@ def fresh_state(config: Any, seed: int, shape: Shape, limits: Limits | None = No
     outputs: dict[str, Any] = {
         "n_targets" if shape.regression else "n_classes": max(shape.n_outputs, 1)
     }
-    make = functools.partial(init, config, n_features=max(shape.n_features, 1), **outputs)
+
+    def make(key: jax.Array) -> Any:
+        return init(config, key, max(shape.n_features, 1), **outputs)
+
     if limits:
         check_size(jax.eval_shape(make, jax.random.key(seed)), limits)
     return make(jax.random.key(seed))

@@ -171,14 +171,14 @@ class Run:
             np.any([(np.abs(a) > LARGEST).any(axis=1) for a in values], axis=0).sum()
         )
         for name in INSIGHTS.keys() & answers.keys():
-            values = np.log(answers[name]) if name == "memory" else answers[name]
+            figures = np.log(answers[name]) if name == "memory" else answers[name]
             curve = progress.insights.setdefault(name, Window(INSIGHT_ROWS))
-            curve.add(values, start + 1 + np.arange(len(rows.x)))
+            curve.add(figures, start + 1 + np.arange(len(rows.x)))
         return answers
 
 
 def _curves(insights: dict[str, Window]) -> dict[str, Any]:
-    curves = {}
+    curves: dict[str, Any] = {}
     for name, window in insights.items():
         curves["insight_rows"], means = window.curve()
         curves[INSIGHTS[name]] = np.exp(means) if name == "memory" else means

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
-from jbels.core.numerics import matmul
+from jbels.core.numerics import matmul, typed_key
 from jbels.core.pytree import record
 
 # The nodes take these frequencies in turn. Those up to 1 are called smooth, and the rest sharp.
@@ -33,7 +33,7 @@ class FourierLayer:
 
 def init(seed: Array, n_features: int, max_linear: int, n_nodes: int) -> FourierLayer:
     n_linear = min(n_features, max_linear)
-    key = jax.random.wrap_key_data(seed, impl="threefry2x32")
+    key = typed_key(seed)
 
     def draw(place: Array) -> Array:
         shape = (n_nodes + max_linear,)

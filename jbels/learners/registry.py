@@ -18,6 +18,7 @@ NAMES: dict[str, type] = {
     "aoselm": aoselm.AOSELM,
     "bls": bls.BLS,
 }
+BUILT_IN = tuple(NAMES)
 
 
 def default_config(name: str, **fields: Any) -> Any:
@@ -26,7 +27,8 @@ def default_config(name: str, **fields: Any) -> Any:
 
 
 def name_of(config: Any) -> str:
-    return next(name for name, kind in NAMES.items() if kind is type(config))
+    names = (name for name, kind in NAMES.items() if kind is type(config))
+    return next(names, type(config).__name__)
 
 
 def learner_of(config: Any) -> Learner:

@@ -35,7 +35,10 @@ def pack(state: Any, arrays: Arrays) -> dict[str, Any]:
                     statics[f"{name}/{field.name}"] = getattr(node, field.name)
                 else:
                     visit(f"{name}/{field.name}", getattr(node, field.name))
-        elif node is not None:
+        elif not jax.tree_util.all_leaves([node]):
+            for path, child in _children(node)[0]:
+                visit(f"{name}/{jax.tree_util.keystr(path, simple=True)}", child)
+        else:
             arrays[name] = np.asarray(node)
 
     visit("state", jax.device_get(state))
@@ -51,7 +54,7 @@ def pack(state: Any, arrays: Arrays) -> dict[str, Any]:
 def unpack(description: dict[str, Any], arrays: Arrays) -> Any:
     """Build a state. A config field that the file lacks takes its default."""
     if description["learner"] not in NAMES:
-        raise UnknownField(f"the learner {description['learner']!r}")
+        raise UnknownField(f"the learner {description['learner']!r} (if it is yours, register it)")
     kind = NAMES[description["learner"]]
     defaults = vars(kind())
     if unknown := description["config"].keys() - defaults.keys():
@@ -73,8 +76,12 @@ def unpack(description: dict[str, Any], arrays: Arrays) -> Any:
         if isinstance(like, LeastSquares):
             shapes = jax.eval_shape(lambda layer: (layer.root, layer.weights), like)
             return least_squares.assemble(*map(leaf, (f"{name}/root", f"{name}/weights"), shapes))
+        if jax.tree_util.all_leaves([like]):
+            return leaf(name, like)
         if not dataclasses.is_dataclass(like) or isinstance(like, type):
-            return None if like is None else leaf(name, like)
+            children, structure = _children(like)
+            names = (f"{name}/{jax.tree_util.keystr(path, simple=True)}" for path, _ in children)
+            return structure.unflatten(map(build, names, (child for _, child in children)))
         values = {}
         for field in dataclasses.fields(like):
             path, value = f"{name}/{field.name}", getattr(like, field.name)
@@ -92,6 +99,11 @@ def warn_of_rounding(arrays: Arrays) -> None:
     if double and jnp.result_type(float) != np.float64:
         message = "the checkpoint is in float64 and is rounded to float32; set JAX_ENABLE_X64=1"
         warnings.warn(message, stacklevel=4)
+
+
+def _children(container: Any) -> tuple[list, Any]:
+    """Flatten a dict, a tuple or `None` by one level."""
+    return jax.tree.flatten_with_path(container, is_leaf=lambda node: node is not container)
 
 
 def _plain(value: Any) -> Any:

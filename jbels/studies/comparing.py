@@ -19,7 +19,7 @@ from jbels.evaluation.engines import Solo
 from jbels.evaluation.history import History
 from jbels.evaluation.metrics import ratio
 from jbels.evaluation.tallies import new_tally
-from jbels.learners.registry import LEARNERS, NAMES, default_config, learner_of
+from jbels.learners.registry import BUILT_IN, LEARNERS, NAMES, default_config, learner_of
 from jbels.studies import peers
 from jbels.studies.progress import progress_bar
 from jbels.studies.recording import Advance, Recording, record
@@ -28,7 +28,7 @@ from jbels.studies.scoring import Outcome, checked_metric, figure_names, run_mem
 from jbels.studies.sweeping import seed_list
 
 BASELINES = ("no-change", "majority")
-KNOWN = (*NAMES, *BASELINES, *peers.FORESTS)
+KNOWN = (*BUILT_IN, *BASELINES, *peers.FORESTS)
 
 
 def compare(
@@ -160,7 +160,7 @@ def _run_other(
 
 
 def _usual() -> list[str]:
-    return [*NAMES, *BASELINES, *peers.installed_forests()]
+    return [*BUILT_IN, *BASELINES, *peers.installed_forests()]
 
 
 def _regresses(learner: Any) -> bool:
