@@ -119,13 +119,11 @@ def score_candidates(
 
     x = for_device(x)
     indices = np.array([SCALINGS.index(name) for name in scalings])
-    # The largest size runs while the others compile. No two may run at once: in jaxlib 0.10,
-    # batched factorisations can then take every worker thread and wait for each other for ever.
+    # The largest size runs while the others compile.
     predictions: list[Array] = []
     for model in reversed(models):
         arguments = model, jax.random.key(seed), x, y, indices
         program = compile_quickly(_predict_all, arguments, (n_classes, chunk_sizes))
-        jax.block_until_ready(predictions)
         predictions.insert(0, program(*arguments))
 
     rows = np.flatnonzero((y >= 0) & (np.arange(len(y)) >= min(len(y) // 2, 300)))

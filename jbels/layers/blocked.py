@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jbels.core.lapack import inverse_cholesky
 from jbels.core.numerics import divide, matmul
 from jbels.layers import filters
 from jbels.layers.filters import Beliefs, Filters, Lesson
@@ -63,9 +64,7 @@ def _inverse_root(kernel: Float[Array, "heads rows rows"]) -> Array:
     """Return the inverse of the Cholesky factor of `I + kernel`, from its lower triangle."""
     if kernel.shape[1] == 1:
         return jax.lax.rsqrt(1 + jnp.maximum(kernel, 0))
-    identity = jnp.broadcast_to(jnp.eye(kernel.shape[1]), kernel.shape)
-    factor = jax.lax.linalg.cholesky(identity + kernel, symmetrize_input=False)
-    return jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
+    return jax.vmap(inverse_cholesky)(jnp.eye(kernel.shape[1])[None] + kernel)
 
 
 def _correct(

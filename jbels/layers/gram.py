@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float
 
+from jbels.core.lapack import cholesky, in_small_batches
 from jbels.core.loops import split
 from jbels.core.numerics import Sum, matmul
 
@@ -45,6 +46,11 @@ def symmetric(upper: Float[Array, "nodes nodes"]) -> Float[Array, "nodes nodes"]
     return upper + jnp.triu(upper, 1).mT
 
 
+@in_small_batches
+def _solve_factored(factor: Array, right: Array) -> Array:
+    return cho_solve((factor, True), right)
+
+
 def solve(
     upper: Float[Array, "nodes nodes"], cross: Float[Array, "nodes outputs"], ridge: Array | float
 ) -> Float[Array, "nodes outputs"]:
@@ -61,12 +67,12 @@ def solve(
         # Repeated rows round alike, and can leave `K` further from positive definite.
         floor = jnp.maximum(fixed_ridge, noise * 10 ** attempt[0].astype(float))
         matrix = fixed_upper + floor * identity
-        return attempt[0] + 1, jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False)
+        return attempt[0] + 1, cholesky(matrix.T)
 
     _, factor = jax.lax.while_loop(failed, factorise, factorise((jnp.int32(0), identity)))
     return jax.lax.custom_linear_solve(
         lambda beta: matmul(symmetric(upper), beta) + ridge * beta,
         cross,
-        lambda _, right: cho_solve((factor, True), right),
+        lambda _, right: _solve_factored(factor, right),
         symmetric=True,
     )

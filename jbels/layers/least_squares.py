@@ -11,11 +11,13 @@ three matrix products, and nothing is ever squared.
 """
 
 import dataclasses
+import functools
 
 import jax.numpy as jnp
 from jax.scipy.linalg import qr, solve_triangular
 from jaxtyping import Array, Float, Int
 
+from jbels.core.lapack import in_small_batches
 from jbels.core.numerics import matmul
 from jbels.core.pytree import record, static
 
@@ -89,7 +91,7 @@ def learn(
     """Add any number of weighted rows to one layer."""
     inputs, targets = weigh(inputs, weight), weigh(targets, weight)
     if len(inputs) > layer.n_nodes:
-        q, inputs = jnp.linalg.qr(inputs)
+        q, inputs = in_small_batches(jnp.linalg.qr)(inputs)
         targets = matmul(q.T, targets)
     return absorb(layer, inputs, targets)
 
@@ -107,7 +109,7 @@ def condense(
     Smooth features of a few inputs are nearly dependent, so fifty rows often condense to
     twenty. Only what lies under the rounding error of `inputs` is dropped.
     """
-    q, r, order = qr(inputs, mode="economic", pivoting=True)
+    q, r, order = in_small_batches(functools.partial(qr, mode="economic", pivoting=True))(inputs)
     energy = jnp.sum(r * r, axis=1)
     place = jnp.arange(len(r), dtype=jnp.int32)
     rank = jnp.where(energy > jnp.finfo(r.dtype).eps ** 2 * energy.sum(), place + 1, 0).max()
@@ -137,11 +139,15 @@ def _absorb_block(packed: Array, inputs: Array, targets: Array, n_nodes: int) ->
     identity = jnp.eye(len(inputs))
     projected = matmul(packed, inputs.T) - targets.T
     f, excess = projected[:n_nodes], projected[n_nodes:]
-    factored, _ = jnp.linalg.qr(jnp.concatenate([identity, f]), mode="raw")
-    u_inverse_t = solve_triangular(factored[:, : len(inputs)], identity, lower=True)
-    v = factored[:, len(inputs) :]
+    u_inverse_t, v = _reflectors(jnp.concatenate([identity, f]))
     gain = matmul(jnp.pad(matmul(identity - u_inverse_t, v), ((0, 0), (0, len(excess)))), packed)
     return packed - matmul(jnp.concatenate([v.T, -matmul(excess, u_inverse_t.T)]), gain)
+
+
+@in_small_batches
+def _reflectors(stacked: Array) -> tuple[Array, Array]:
+    factored, size = jnp.linalg.qr(stacked, mode="raw")[0], stacked.shape[1]
+    return solve_triangular(factored[:, :size], jnp.eye(size), lower=True), factored[:, size:]
 
 
 def _absorb_pair(packed: Array, inputs: Array, targets: Array, n_nodes: int) -> Array:
