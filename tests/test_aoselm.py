@@ -4,6 +4,8 @@ import functools
 import jax
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import jbels
 from jbels import aoselm
@@ -104,3 +106,35 @@ def test_a_falling_rank_warns_and_a_rising_one_does_not():
 def test_other_learners_are_refused():
     with pytest.raises(TypeError, match="state of an AOSELM"):
         aoselm.start_concept(jbels.init(jbels.BLS(), jax.random.key(0), 2, 2))
+
+
+@pytest.mark.parametrize("outputs", [{"n_classes": 3}, {"n_targets": 1}])
+def test_merged_shards_equal_sequential_training(outputs, x64):
+    xs, ys = steady(60)
+    ys = ys if "n_classes" in outputs else 100 + xs[:, 0] * ys
+    state = jbels.init(jbels.AOSELM(n_hidden=12), jax.random.key(0), 4, **outputs)
+    state = jbels.aoselm.calibrate(state, xs)
+
+    def learned(mask):
+        return jbels.update(state, jbels.Chunk(x=xs, y=ys, mask=mask))
+
+    @given(st.lists(st.integers(0, 3), min_size=60, max_size=60))
+    def check(owners):
+        merged = jbels.aoselm.merge(*(learned(np.equal(owners, i)) for i in range(4)))
+        whole = learned(np.ones(60, bool))
+        for figure in (lambda s: s.weights), (lambda s: jbels.predict(s, xs).prediction):
+            np.testing.assert_allclose(figure(merged), figure(whole), atol=1e-7)
+
+    check()
+
+
+@pytest.mark.parametrize(
+    ("seed", "scale", "message"), [(1, 1, "hidden layers differ"), (0, 2, "scalings differ")]
+)
+def test_merge_refuses_states_that_do_not_share_a_layer(seed, scale, message):
+    def calibrated(seed, scale):
+        state = jbels.init(jbels.AOSELM(n_hidden=12), jax.random.key(seed), 4, 3)
+        return jbels.aoselm.calibrate(state, scale * steady(60)[0])
+
+    with pytest.raises(ValueError, match=message):
+        jbels.aoselm.merge(calibrated(0, 1), calibrated(seed, scale))

@@ -10,7 +10,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jbels.core.loops import split
@@ -39,7 +38,7 @@ def spread(batch: Any) -> Any:
 def gather(batch: Any) -> Any:
     """Return arrays that were spread as NumPy's, whole in every process."""
     if jax.process_count() > 1:
-        return multihost_utils.process_allgather(batch, tiled=True)
+        batch = jax.jit(_same, out_shardings=NamedSharding(_mesh(), PartitionSpec()))(batch)
     return jax.device_get(batch)
 
 
@@ -61,6 +60,10 @@ def for_each_member(program: Callable) -> Callable:
         on_device, mesh=_mesh(), in_specs=MEMBERS, out_specs=MEMBERS, check_vma=False
     )
     return jax.jit(sharded, donate_argnums=0)
+
+
+def _same(batch: Any) -> Any:
+    return batch
 
 
 @functools.cache

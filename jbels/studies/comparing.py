@@ -82,8 +82,13 @@ def compare_with(
     window: int,
     progress: bool | None,
 ) -> Comparison:
-    entrants = _by_name(_usual() if learners is None else learners, _learner_name)
-    sources = _by_name(streams if isinstance(streams, list | Mapping) else [streams], _stream_name)
+    listed = learners if isinstance(learners, list | tuple | Mapping) else [learners]
+    entrants = _by_name(_usual() if learners is None else listed, _learner_name)
+    several = isinstance(streams, list | Mapping) or (
+        isinstance(streams, tuple)
+        and all(isinstance(s, str | os.PathLike | tuple) for s in streams)
+    )
+    sources = _by_name(streams if several else [streams], _stream_name)
     chosen, runs, curves = seed_list(seeds), [], []
     for stream, source in sources.items():
         for seed in chosen:

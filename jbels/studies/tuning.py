@@ -97,12 +97,13 @@ def tune(
                 if trial == config:
                     raise
                 break
-            value, slopes = _loss_and_gradient(state.config, state, segments)
+            value, slopes = loss_and_gradient(state.config, state, segments)
             gradient = np.array([getattr(slopes, k) * getattr(trial, k) for k in fields], float)
             value = float(value) + weight * float(np.sum(moves**2))
             best = (value, trial) if value < best[0] else best
             gradient = np.nan_to_num(gradient, posinf=0, neginf=0) + 2 * weight * moves
-            change, memory = optimiser.update(gradient, memory)
+            with jax.numpy_dtype_promotion("standard"):
+                change, memory = optimiser.update(gradient, memory)
             moves = moves + np.asarray(change)
             advance(1)
     return best[1]
@@ -138,4 +139,4 @@ def _losses(output: Output, y: Array) -> tuple[Array, Array]:
     return -jnp.log((1 - SMOOTHING) * right + SMOOTHING / output.proba.shape[-1]), y >= 0
 
 
-_loss_and_gradient = jax.jit(jax.value_and_grad(loss))
+loss_and_gradient = jax.jit(jax.value_and_grad(loss))
