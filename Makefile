@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test benchmark
+.PHONY: demo test test-moa benchmark
 
 demo: .venv/installed
 	$(BIN)/jbels run sea
@@ -11,6 +11,9 @@ test: .venv/installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+test-moa: .venv/installed-test .venv/installed-capymoa
+	$(BIN)/pytest -q -m moa tests/adapters
 
 benchmark: .venv/installed-benchmark
 	$(BIN)/python -m experiments.benchmark

@@ -98,11 +98,13 @@ def reliability(report: Report, ax: "Axes | None" = None) -> "Axes":
         ax.plot([0, 1], [0, 1], ":", color="grey", label="Calibrated")
     label = f"{type(report.config).__name__}, error {report.calibration_error:.3f}"
     [line] = ax.plot(confidence, right, linewidth=1.1, label=label)
-    ax.scatter(confidence, right, 8 + 400 * rows / rows.sum(), line.get_color(), clip_on=False)
+    ax.scatter(
+        confidence, right, 8 + 400 * rows / rows.sum(), color=line.get_color(), clip_on=False
+    )
     ax.set(xlabel="Confidence", ylabel="Accuracy", xlim=(0, 1), ylim=(0, 1), aspect="equal")
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_formatter(PERCENT(1))
-    ax.legend(loc="upper left", frameon=False)
+    ax.legend(loc="lower right", frameon=False)
     return ax
 
 
@@ -134,6 +136,7 @@ def heat_map(
         shown = range(0, len(ticks), len(ticks) // MOST_LABELS + 1)
         axis.set_ticks(shown, [_text(cell(ticks[i]), 12) for i in shown])
         axis.set_label_text(label)
+        axis.set_visible(bool(label))
     ax.tick_params("x", labelrotation=45 if len(xs) > 8 else 0)
     for (i, j), value in np.ndenumerate(values) if max(values.shape) <= 10 else ():
         dark = sum(image.to_rgba(np.array(value))[:3]) < 1.4 and not math.isnan(value)

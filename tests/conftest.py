@@ -1,11 +1,19 @@
 import os
 import tempfile
+from unittest import mock
 
 import jax
 import pytest
 from hypothesis import settings
 
 from jbels.cli.main import main
+from jbels.learners import registry
+
+# The tests spend their time compiling programs that then run briefly, so XLA optimises less here.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
+)
+os.environ |= {"MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1"}
 
 # Users may run JAX strictly, so the library must not rely on silent broadcasts or casts.
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -16,10 +24,11 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    # The command line turns the compilation cache on; keep it out of the user's home.
-    folder = tempfile.TemporaryDirectory(prefix="jbels-tests-")
-    config.add_cleanup(folder.cleanup)
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+    # One compilation cache for all workers and subprocesses, outside the user's home.
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="jbels-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["XDG_CACHE_HOME"] = os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
 
 
 @pytest.fixture
@@ -49,3 +58,10 @@ def command(capsys):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def own_learners():
+    """Forget the learners that a test registers."""
+    with mock.patch.dict(registry.LEARNERS), mock.patch.dict(registry.NAMES):
+        yield

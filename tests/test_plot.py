@@ -1,0 +1,62 @@
+import io
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import jbels
+from tests.streams import drifting
+
+XS, YS = drifting(3000, period=1500)
+
+
+@pytest.fixture
+def ax():
+    figure = Figure()
+    yield figure.subplots()
+    figure.savefig(io.BytesIO())
+
+
+@pytest.fixture(scope="module")
+def kalman():
+    return jbels.evaluate(jbels.KalmanBELS(n_enhancement=12, window=40), XS, YS)
+
+
+def test_accuracy_and_memory_mark_the_drifts(kalman, ax):
+    for draw, values in (
+        (jbels.plot.accuracy, "window_accuracy"),
+        (jbels.plot.memory, "window_memory"),
+    ):
+        assert draw(kalman, ax) is ax
+        assert ax.lines[-1].get_ydata()[-1] == getattr(kalman, values)[-1]
+        assert 1500 <= ax.collections[-1].get_segments()[0][0, 0] < 1600
+
+
+def test_reliability(kalman, ax):
+    confidence, right = jbels.plot.reliability(kalman, ax).lines[-1].get_data()
+    assert confidence[-1] == pytest.approx(right[-1], abs=0.05)
+
+
+def test_occupancy(kalman, ax):
+    config = jbels.BELS(n_groups=2, n_enhancement=6, max_heads=20, max_pool=4, chunk_size=20)
+    ensemble, pool = jbels.plot.occupancy(jbels.evaluate(config, XS, YS), ax).lines
+    assert 4 >= pool.get_ydata().max() > 0
+    assert 20 >= ensemble.get_ydata().max() > 10
+    with pytest.raises(ValueError, match="only BELS"):
+        jbels.plot.occupancy(kalman, ax)
+
+
+def test_a_heat_map_has_the_best_over_other_axes(ax):
+    runs = [
+        {"a": a, "b": b, "c": c, "accuracy": a + b / 10 + c / 100, "error": None}
+        for a, b, c in np.ndindex(3, 2, 2)
+    ]
+    image = jbels.plot.heat_map(
+        jbels.Sweep(jbels.BLS(), ("a", "b", "c"), "accuracy", runs), ax
+    ).images[0]
+    np.testing.assert_allclose(image.get_array(), [[0.01, 1.01, 2.01], [0.11, 1.11, 2.11]])
+
+
+def test_names_stay_text(ax):
+    jbels.plot.critical_difference(jbels.rank({r"$\nonsense$": [2, 2], "b": [1, 1]}), ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == [r"\$\nonsense\$", "b"]
