@@ -10,10 +10,12 @@ from experiments.common import parser, print_table, with_mean
 from experiments.streams import CODES, GENERATED, PUBLIC, source
 
 DELAY = 50
+# With its nominal columns, River's forest runs at about 130 rows a second on airlines.
+LATE_LIMITS = {"airlines": 20_000}
 
 
 def compared(given: Any, name: str, learner: Any, **options: Any) -> list[float]:
-    options |= {"categorical": CODES.get(name, ()), "limit": given.limit}
+    options = {"categorical": CODES.get(name, ()), "limit": given.limit} | options
     runs = jbels.compare([learner], source(given.data, name), **options).runs
     return [100 * run["accuracy"] for run in runs]
 
@@ -28,13 +30,13 @@ def late(given: Any) -> Iterator[list[Any]]:
     """BELS has no further delay: its chunks hold each label back for up to 50 rows."""
     for name in given.stream or PUBLIC:
         bels = jbels.select(source(given.data, name), fixed={"chunk_size": DELAY})
-        path, limit = source(given.data, name), given.limit
+        limit = given.limit or LATE_LIMITS.get(name)
         yield [
             name,
-            *compared(given, name, "kalman", delay=DELAY),
-            100 * jbels.compare([bels], path, limit=limit).runs[0]["accuracy"],
-            *compared(given, name, "river-forest", delay=DELAY),
-            *compared(given, name, "no-change", delay=DELAY),
+            *compared(given, name, "kalman", delay=DELAY, limit=limit),
+            *compared(given, name, bels, categorical=(), limit=limit),
+            *compared(given, name, "river-forest", delay=DELAY, limit=limit),
+            *compared(given, name, "no-change", delay=DELAY, limit=limit),
         ]
 
 

@@ -79,11 +79,14 @@ def _river(estimator: Any, recording: Recording, y: list, seed: int) -> Peer:
         columns, sizes = {str(i): a for i, a in enumerate(recording.arrays()[0].T)}, {}
     own = {"seed": seed} | ({"nominal_attributes": list(sizes)} if sizes else {})
     model = estimator.clone({name: value for name, value in own.items() if name in parameters})
-    cells = [column.tolist() for column in columns.values()]
     if not recording.encoder.regression and recording.encoder.n_outputs == 2:
         y = [label == 1 for label in y]
-    rows = [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
-    return Peer(lambda i: model.predict_one(rows[i]), lambda i: model.learn_one(rows[i], y[i]))
+    names, table = list(columns), np.column_stack([*columns.values()])
+
+    def row(i: int) -> dict[str, float]:
+        return dict(zip(names, table[i].tolist(), strict=True))
+
+    return Peer(lambda i: model.predict_one(row(i)), lambda i: model.learn_one(row(i), y[i]))
 
 
 def _capymoa(make: Any, recording: Recording, y: list, seed: int) -> Peer:

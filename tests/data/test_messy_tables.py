@@ -114,6 +114,7 @@ def test_features_depend_on_neither_blocks_nor_labels(file):
     [
         ("", {}, "it is empty"),
         ("a,b\n", {}, "has no rows"),
+        ("{}\n{}\n", {}, "have no columns"),
         (CLEAN, {"target": ["lable"]}, "no column 'lable'; the columns are size, drink, label"),
         (as_csv("a,y", ((1, i) for i in range(3000))), {}, "--task regression"),
         (gzip.compress(CLEAN.encode())[:-20], {}, "damaged|cut"),
@@ -122,7 +123,7 @@ def test_features_depend_on_neither_blocks_nor_labels(file):
         (CLEAN, {"limits": Limits(max_classes=1)}, "over 1 classes.*--max-classes"),
         ("a,b\n" + "1" * 3_000_000, {"limits": Limits(max_line_mb=1)}, "--max-line-mb"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_refusals_name_their_cause(file, content, options, message):
     with pytest.raises(ValueError, match=message):

@@ -25,6 +25,8 @@ def infer_encoder(
     """
     sample = first_rows(table)
     names = list(sample.columns)
+    if not names:
+        raise ValueError(f"the first rows of {table.name} have no columns")
     limits.enforce_columns(len(names))
     roles = roles.resolved(names, table.target)
     if roles.decimal is None:
