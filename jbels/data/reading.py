@@ -141,7 +141,8 @@ def _recognise(head: str) -> str:
     first = "\n".join(content[:2])
     if re.match(r"@(relation|attribute)\b", first, re.IGNORECASE):
         return "arff"
-    if re.match(r'(\[\s*)?\{\s*("|\}|$)', first):
+    objects = sum(line.startswith('{"') and line.endswith("}") for line in content[:20])
+    if re.match(r'(\[\s*)?\{\s*("|\}|$)', first) or 2 * objects > max(len(content[:20]), 2):
         return "jsonl"
     pairs = sum(bool(libsvm.LINE.match(line)) for line in content[:20])
     alone = sum(len(line.partition("#")[0].split()) == 1 for line in content[:20])

@@ -96,6 +96,13 @@ def test_ids_and_free_text_are_left_out_with_a_notice(file):
     assert len(result.notices) == 2
 
 
+@pytest.mark.parametrize("row", [0, 2000])
+def test_spellings_that_nearly_agree_stay_apart_with_a_notice(file, row):
+    result = encoded(file("city,y\n" + "Oslo,0\n" * (row + 1) + "OSLO.,1\n"))
+    assert result.x[-1].tolist() == [0, 1]
+    assert result.notices == ["in column 'city', 'Oslo' and 'OSLO.' count as different values"]
+
+
 def test_endless_categories_take_bounded_room(file):
     path = file(as_csv("code,y", ((i, i % 2) for i in range(5000))))
     assert encoded(path, categorical=["code"]).x.shape[1] < 400
@@ -114,6 +121,7 @@ def test_features_depend_on_neither_blocks_nor_labels(file):
     [
         ("", {}, "it is empty"),
         ("a,b\n", {}, "has no rows"),
+        ("// about\n" + '{"a": 1, "y": 0}\n' * 9, {}, "line 1: it is not JSON"),
         ("{}\n{}\n", {}, "have no columns"),
         (CLEAN, {"target": ["lable"]}, "no column 'lable'; the columns are size, drink, label"),
         (as_csv("a,y", ((1, i) for i in range(3000))), {}, "--task regression"),
@@ -123,7 +131,7 @@ def test_features_depend_on_neither_blocks_nor_labels(file):
         (CLEAN, {"limits": Limits(max_classes=1)}, "over 1 classes.*--max-classes"),
         ("a,b\n" + "1" * 3_000_000, {"limits": Limits(max_line_mb=1)}, "--max-line-mb"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_refusals_name_their_cause(file, content, options, message):
     with pytest.raises(ValueError, match=message):

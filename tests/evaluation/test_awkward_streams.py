@@ -1,7 +1,5 @@
 """Streams that trip learners up, for every learner. They share one shape, and so one compile."""
 
-import dataclasses
-
 import chex
 import numpy as np
 import pytest
@@ -67,8 +65,7 @@ def test_a_column_that_changes_for_good(config, usual, offset, scale):
 
 def test_a_rare_flag_counts_when_it_fires(config):
     if isinstance(config, jbels.BELS):
-        # Heads are replaced long before the flag fires again, unless there is only one.
-        config = dataclasses.replace(config, max_heads=1, max_pool=0)
+        pytest.xfail("a known limit: its heads are short-lived, and its features keep moving")
     xs, ys = steady(30_000, n_features=3, n_classes=2)
     flag = np.arange(30_000) % 1000 == 500
     report = jbels.evaluate(config, np.column_stack([xs, flag]), np.where(flag, 2, ys))

@@ -60,7 +60,8 @@ def test_everyone_gets_the_same_rows_and_delay(delay):
 def test_categories_reach_trees_and_linear_models():
     table = {"sky": ["sun", "rain", "fog"] * 200, "wet": ["no", "yes", "no"] * 200}
     learners = {"tree": tree.HoeffdingTreeClassifier(), "linear": linear_model.PAClassifier()}
-    assert min(run["accuracy"] for run in jbels.compare(learners, [table]).runs) > 0.9
+    curves = jbels.compare(learners, [table], window=100).curves
+    assert [accuracy[-1] for _, accuracy in curves] == [1, 1]
 
 
 def test_several_streams_and_seeds():

@@ -99,6 +99,8 @@ class Encoder:
         for row, label in labels.values():
             self.labels.add(as_written(label) if table.textual else label)
             sizes.append((row, 0, self.n_outputs))
+        if len(sizes) > 1:
+            self.notice_spellings(table)
         x, n_missing = self.features.encode(values, len(rows), learn=True)
         return Encoded(
             kept=kept,
@@ -126,6 +128,17 @@ class Encoder:
         x, n_missing = self.features.encode(values, len(rows), learn=False)
         group = group and group[rows]
         return Encoded(kept=kept, failure=failure, x=x, n_missing=n_missing, group=group)
+
+    def notice_spellings(self, table: Table) -> None:
+        """Values such as "Oslo" and "OSLO." stay apart, since "a" and "A" may be two things."""
+        columns = {name: field.categories for name, field in self.features.fields.items()}
+        for name, keys in (columns | {self.roles.target[0]: self.labels.index}).items():
+            firsts: dict[str, str] = {}
+            for key in keys:
+                if (first := firsts.setdefault(plain(key).rstrip("."), key)) != key:
+                    notice = f"in column {name!r}, {first!r} and {key!r} count as different values"
+                    table.notices += [notice] * (notice not in table.notices)
+                    break
 
     def enforce_classes(self, count: int, limits: Limits) -> None:
         advice = "if it is a quantity use --task regression, or "

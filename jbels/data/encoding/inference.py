@@ -65,6 +65,7 @@ def infer_encoder(
             ]
         )
         encoder.enforce_classes(encoder.n_outputs, limits)
+    encoder.notice_spellings(table)
     return encoder
 
 
