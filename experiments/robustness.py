@@ -48,7 +48,7 @@ def encode(source: Any) -> int:
 
 def kill(folder: Path, given: Any) -> Iterator[list[Any]]:
     """Kill a run at a random moment after it has begun to write, and resume it, 20 times."""
-    (folder / "rows.csv").write_bytes(csv_rows(500_000))
+    (folder / "rows.csv").write_bytes(csv_rows(100_000) * 10)
     run = [*RUN, str(folder / "rows.csv"), "--probabilities", "--json", "--predictions"]
     whole, broken, rng = folder / "whole.csv", folder / "broken.csv", random.Random(0)
     subprocess.check_output([*run, str(whole)])
@@ -57,7 +57,7 @@ def kill(folder: Path, given: Any) -> Iterator[list[Any]]:
     for _ in range(20):
         broken.touch()
         written = broken.stat().st_mtime_ns
-        with subprocess.Popen(run, stdout=subprocess.DEVNULL) as process:
+        with subprocess.Popen(run, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
             while process.poll() is None and broken.stat().st_mtime_ns == written:
                 time.sleep(0.01)
             time.sleep(rng.uniform(0, 0.5))

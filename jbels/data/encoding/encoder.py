@@ -1,6 +1,7 @@
 """The streaming encoder: from blocks of a table to features, targets, weights and times."""
 
 import dataclasses
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -135,7 +136,8 @@ class Encoder:
         for name, keys in (columns | {self.roles.target[0]: self.labels.index}).items():
             firsts: dict[str, str] = {}
             for key in keys:
-                if (first := firsts.setdefault(plain(key).rstrip("."), key)) != key:
+                folded = unicodedata.normalize("NFKC", key).casefold().rstrip(".")
+                if (first := firsts.setdefault(folded, key)) != key:
                     notice = f"in column {name!r}, {first!r} and {key!r} count as different values"
                     table.notices += [notice] * (notice not in table.notices)
                     break

@@ -1,5 +1,7 @@
 """Decide from the first rows whether the target is a class or a quantity, or refuse it."""
 
+import shlex
+
 import numpy as np
 
 from jbels.data.encoding import numbers
@@ -53,6 +55,6 @@ def choose_task(table: Table, sample: Block, roles: Roles, regresses: bool, eage
         raise ValueError(
             f"the target, column {name!r}, has {len(keys):,} different numbers in its first "
             f"{len(sample):,} rows; if it is a quantity use --task regression, and if they are "
-            f"classes, --categorical {name}"
+            f"classes, --categorical {shlex.quote(name)}"
         )
     return "classification"
