@@ -29,7 +29,7 @@ SEGMENT_ROWS = 256
 # This share of each probability is spread evenly, so that a 0 costs a finite loss.
 SMOOTHING = 1e-3
 # A setting that moves by a factor of e must save this many nats over all the rows.
-RELUCTANCE = 1.0
+RELUCTANCE = 0.1
 
 
 def tune(
@@ -40,7 +40,7 @@ def tune(
     fields: Sequence[str] | None = None,
     limit: int = 5000,
     steps: int = 25,
-    learning_rate: float = 0.25,
+    learning_rate: float = 0.5,
     seed: int = 0,
     target: Names = (),
     task: str | None = None,
