@@ -22,7 +22,9 @@ def random_search(xs: np.ndarray, ys: np.ndarray, seconds: float) -> tuple[Any, 
     rng, deadline, tried = np.random.default_rng(0), time.perf_counter() + seconds, [DEFAULT]
     losses = [jbels.evaluate(DEFAULT, xs, ys).log_loss]
     while time.perf_counter() < deadline:
-        fields = {name: 10 ** rng.uniform(-1, 1) for name in learner_of(DEFAULT).tunable}
+        fields: dict[str, Any] = {
+            name: 10 ** rng.uniform(-1, 1) for name in learner_of(DEFAULT).tunable
+        }
         tried.append(dataclasses.replace(DEFAULT, **fields))
         losses.append(jbels.evaluate(tried[-1], xs, ys).log_loss)
     return tried[np.argmin(losses)], len(tried)

@@ -50,7 +50,7 @@ def members(name, kind):
         k: v for base in kind.__mro__ if "jbels" in base.__module__ for k, v in vars(base).items()
     }
     for key in {*own, *(field.name for field in fields)}:
-        if not key.startswith("_") and not key.endswith("_request"):
+        if not key.startswith(("_", "enforce")) and not key.endswith("_request"):
             value = getattr(kind, key, None)
             yield from (
                 arguments(f"{name}.{key}", value)
