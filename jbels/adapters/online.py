@@ -56,9 +56,10 @@ class Online:
     def learn_one(self, row: Mapping[Hashable, Any], y: Any, weight: float = 1.0) -> None:
         if not 0 <= weight <= 1e15:
             check_number("a weight", weight, 0, 1e15)
-        target = [np.nan if is_null(y) else float(y)] if self.regression else None
+        if self.regression:
+            y = np.nan if is_null(y) else min(max(float(y), -1e30), 1e30)
         x = self._encoder.row(row, learn=True)
-        self._waiting.append((x, target or self.index(y), weight))
+        self._waiting.append((x, y if self.regression else self.index(y), weight))
         if len(self._waiting) >= max(scans.BLOCK_ROWS, self.config.chunk_size):
             self.catch_up()
 

@@ -1,6 +1,5 @@
 """The encoder's features for rows that come as dicts, one at a time, or as small tables."""
 
-import contextlib
 import datetime
 from collections.abc import Hashable, Mapping
 from numbers import Number
@@ -38,14 +37,18 @@ class RowEncoder:
         self._numbers: list[Hashable] = []
 
     def row(self, row: Mapping[Hashable, Any], learn: bool) -> NDArray:
-        if len(row) == len(self._numbers):
-            with contextlib.suppress(KeyError, TypeError, ValueError):
-                x = np.array([row[key] for key in self._numbers], float) - self.features.offset
-                if np.abs(x).max() <= LARGEST:
-                    if learn:
-                        self._count(x, True)
-                    return x
-        return self._any_row(row, learn)
+        try:
+            values = [row[key] for key in self._numbers]
+            plain = len(values) == len(row) and sum(map(abs, values)) <= LARGEST
+        except (KeyError, TypeError):
+            plain = False
+        if not plain or not values:
+            # What is this large is never learned, and now fits float32.
+            return self._any_row(row, learn).clip(-1e30, 1e30)
+        x = np.array(values, float) - self.features.offset
+        if learn:
+            self._count(x, 1.0)
+        return x
 
     def _count(self, x: NDArray, usable: Any) -> None:
         self.features.total += x

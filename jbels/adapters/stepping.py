@@ -22,27 +22,35 @@ Waiting = tuple[NDArray, Any, float]
 
 
 class Stepper:
-    """Takes over a state's buffers."""
+    """Takes over the buffers of a state for classes, or for one target."""
 
     def __init__(self, state: Any) -> None:
-        leaves, structure = jax.tree.flatten(state)
+        # A learner of single rows that is given back what it issued need not predict them again.
+        issued = predict.eval_shape(state, np.zeros((1, state.n_features), np.float32)).issued
+        self._reissues, self._asked = issued is not None and state.config.chunk_size == 1, b""
+        leaves, structure = jax.tree.flatten(
+            (state, jnp.zeros(issued.shape) if self._reissues else None)
+        )
         self._form = structure, tuple(leaf.shape if _is_small(leaf) else None for leaf in leaves)
         self._arrays, self._programs = _pack(leaves), _programs(self._form)
-        self._width, self._dtype = state.n_features, jnp.result_type(float)
-        self._lines = state.config.chunk_size + 1, state.n_features + (state.n_targets or 1) + 1
+        self._dtype = jnp.result_type(float)
+        self._lines = state.config.chunk_size + 1, state.n_features + 2
 
     @property
     def state(self) -> Any:
-        return _unpack(self._form, self._arrays)
+        return _unpack(self._form, self._arrays)[0]
 
     def step(self, chunk: list[Waiting], x: NDArray) -> list[float]:
         """Return the prediction for `x`, followed by its probabilities or its deviation."""
+        if self._reissues:
+            if chunk and chunk[0][0].tobytes() != self._asked:
+                self.step([], chunk[0][0])
+            self._asked = x.tobytes()
         lines = np.zeros(self._lines, self._dtype)
-        with np.errstate(over="ignore"):
-            lines[0, : len(x)] = x
-            for i, (features, y, weight) in enumerate(chunk, 1):
-                lines[i, : len(features)] = features
-                lines[i, self._width : -1], lines[i, -1] = y, weight
+        lines[0, : len(x)] = x
+        for i, (features, y, weight) in enumerate(chunk, 1):
+            lines[i, : len(features)] = features
+            lines[i, -2], lines[i, -1] = y, weight
         # With chunks of one row, learning nothing is cheaper than compiling a second program.
         program = self._programs[bool(chunk) or len(lines) == 2]
         self._arrays, answer = program(self._arrays, lines)
@@ -73,14 +81,14 @@ def _programs(form: tuple) -> list[Callable]:
     """Return the program that only predicts, and the one that learns first."""
 
     def run(learns: bool, arrays: list, lines: jax.Array) -> tuple[list, jax.Array]:
-        state = _unpack(form, arrays)
-        x, y, weight = jnp.split(lines, [state.n_features, lines.shape[1] - 1], axis=1)
+        state, issued = _unpack(form, arrays)
+        x, y, weight = lines[:, :-2], lines[:, -2], lines[:, -1]
         if learns:
-            targets = y[1:, 0] if state.n_classes else y[1:]
-            state = update(state, Chunk(x=x[1:], y=targets, weight=weight[1:, 0]))
+            state = update(state, Chunk(x=x[1:], y=y[1:], weight=weight[1:], issued=issued))
         output = predict(state, x[:1])
         parts = output.prediction, output.proba, output.deviation
         answer = jnp.concatenate([a.ravel().astype(float) for a in parts if a is not None])
-        return _pack(jax.tree.leaves(state)), answer
+        issued = None if issued is None else output.issued
+        return _pack(jax.tree.leaves((state, issued))), answer
 
     return [jax.jit(functools.partial(run, learns), donate_argnums=0) for learns in (False, True)]

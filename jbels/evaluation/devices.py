@@ -38,7 +38,7 @@ def spread(batch: Any) -> Any:
 def gather(batch: Any) -> Any:
     """Return arrays that were spread as NumPy's, whole in every process."""
     if jax.process_count() > 1:
-        batch = jax.jit(_same, out_shardings=NamedSharding(_mesh(), PartitionSpec()))(batch)
+        batch = jax.jit(_copy, out_shardings=NamedSharding(_mesh(), PartitionSpec()))(batch)
     return jax.device_get(batch)
 
 
@@ -59,11 +59,16 @@ def for_each_member(program: Callable) -> Callable:
     sharded = jax.shard_map(
         on_device, mesh=_mesh(), in_specs=MEMBERS, out_specs=MEMBERS, check_vma=False
     )
-    return jax.jit(sharded, donate_argnums=0)
+    return jax.jit(sharded, donate_argnums=0, out_shardings=NamedSharding(_mesh(), MEMBERS))
 
 
-def _same(batch: Any) -> Any:
-    return batch
+def copied(batch: Any) -> Any:
+    """Left to itself, XLA gives an empty array another sharding, which would compile anew."""
+    return jax.jit(_copy, out_shardings=NamedSharding(_mesh(), MEMBERS))(batch)
+
+
+def _copy(batch: Any) -> Any:
+    return jax.tree.map(jax.numpy.copy, batch)
 
 
 @functools.cache

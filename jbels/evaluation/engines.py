@@ -61,10 +61,10 @@ class Engine:
             # No rows are run, so that compiling is not counted as learning.
             with _timing(log, "compile_seconds"):
                 nothing = {0: jax.tree.map(np.zeros_like, arguments)}
-                self.pages[page] = self._call(program, _copied(self.pages[page]), nothing)[0]
+                self.pages[page] = self._call(program, self._copy(self.pages[page]), nothing)[0]
             self._compiled.add(program)
         with _timing(log, "seconds"):
-            states = self.pages[page] if keeps_state else _copied(self.pages[page])
+            states = self.pages[page] if keeps_state else self._copy(self.pages[page])
             given = {member % self.page_size: job.arguments for member, job in jobs.items()}
             states, outputs = self._call(program, states, given)
             if keeps_state:
@@ -73,6 +73,9 @@ class Engine:
 
     def _call(self, program: Callable, states: Any, given: dict[int, tuple]) -> tuple[Any, list]:
         raise NotImplementedError
+
+    def _copy(self, states: Any) -> Any:
+        return _copied(states)
 
 
 class Solo(Engine):
@@ -133,7 +136,7 @@ class Batch(Engine):
 
     def copy(self) -> "Batch":
         batch = object.__new__(Batch)
-        vars(batch).update(vars(self), pages=[_copied(page) for page in self.pages])
+        vars(batch).update(vars(self), pages=[self._copy(page) for page in self.pages])
         return batch
 
     def grown(self, **sizes: int) -> "Batch":
@@ -153,6 +156,9 @@ class Batch(Engine):
         states, output = devices.for_each_member(program)(states, *arguments)
         output = devices.gather(output)
         return states, [_at(output, place) for place in given]
+
+    def _copy(self, states: Any) -> Any:
+        return devices.copied(states)
 
 
 def fleet_of(states: Any) -> Batch:

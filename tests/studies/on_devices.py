@@ -7,13 +7,15 @@ import jax
 import numpy as np
 
 import jbels
-from tests.streams import drifting
+from tests.streams import counting_compiles, drifting
 
 
 def results():
     (xs, ys), config = drifting(600), jbels.AOSELM(n_hidden=10, chunk_size=4)
     sweep = jbels.sweep(config, xs, ys, grid={"ridge": [0.1, 1, 10]}, seeds=3)
-    fleet = jbels.evaluate(config, xs, ys, group=np.arange(600) % 40)
+    with counting_compiles() as compiles:
+        fleet = jbels.evaluate(config, xs, ys, group=np.arange(600) % 40)
+    assert compiles.count("jit(on_device)") <= 1
     alone = fleet.model.member(39).predict(xs)
     return [[run["accuracy"] for run in sweep.runs], fleet.predictions.tolist(), alone.tolist()]
 
