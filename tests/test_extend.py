@@ -41,10 +41,11 @@ def report(own_learners):
     return jbels.evaluate(Ridge(), XS, YS)
 
 
-def test_it_learns_sweeps_tunes_and_saves(report, tmp_path):
+def test_it_learns_sweeps_and_saves(report, tmp_path):
     assert report.r2 > 0.8
     assert jbels.sweep(Ridge(), XS, YS).runs[0]["mae"] == pytest.approx(report.mae, rel=1e-4)
-    assert jbels.tune(Ridge(ridge=100.0), XS, YS, steps=3).ridge < 100
+    with pytest.raises(ValueError, match="no gradient"):
+        jbels.tune(Ridge(), XS, YS)
     jbels.save(tmp_path / "own.npz", report.model)
     chex.assert_trees_all_equal(jbels.load(tmp_path / "own.npz"), report.state)
     with pytest.raises(ValueError, match="register it with grow="):

@@ -37,6 +37,7 @@ def arguments(name, function):
     for place, (key, given) in enumerate(inspect.signature(function).parameters.items()):
         where = "keyword" if given.kind >= given.KEYWORD_ONLY else f"place {place}"
         default = "" if given.default is given.empty else f"={given.default!r}"
+        default = "=" if given.default is dataclasses.MISSING else default
         yield f"{name}({key}{default}), {where}"
 
 

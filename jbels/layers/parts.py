@@ -50,7 +50,10 @@ class RandomFeatures:
 
 @record
 class RidgeOutput:
-    """BELS's output layer: ridge regression over all rows so far, in square-root form."""
+    """BELS's output layer: ridge regression over all rows so far, in square-root form.
+
+    Its updates have no gradient, so a learner that uses it can be swept but not tuned.
+    """
 
     _layer: least_squares.LeastSquares
 

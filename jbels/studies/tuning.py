@@ -66,8 +66,9 @@ def tune(
 
     learner = learner_of(config)
     learner.check(config)
+    no_gradient = f"{type(config).__name__} has no gradient to follow: use jbels.sweep"
     if not learner.tunable:
-        raise ValueError(f"{type(config).__name__} has no gradient to follow: use jbels.sweep")
+        raise ValueError(no_gradient)
     for name in (fields := list(learner.tunable if fields is None else fields)):
         check_choice("a field to tune", name, learner.tunable)
         check_number(f"to be tuned, {name}", getattr(config, name), 1e-30)
@@ -97,7 +98,10 @@ def tune(
                 if trial == config:
                     raise
                 break
-            value, slopes = loss_and_gradient(state.config, state, segments)
+            try:
+                value, slopes = loss_and_gradient(state.config, state, segments)
+            except NotImplementedError as error:
+                raise ValueError(no_gradient) from error
             gradient = np.array([getattr(slopes, k) * getattr(trial, k) for k in fields], float)
             value = float(value) + weight * float(np.sum(moves**2))
             best = (value, trial) if value < best[0] else best
