@@ -22,7 +22,8 @@ from jbels.learners.functional import init
 from jbels.learners.growth import grow
 from jbels.learners.protocol import Shape, shape_of
 
-FLEET_ROWS = 2**16
+# A fleet's batch has about so many rows for each member, which hides the cost of serving it.
+MEMBER_ROWS = 512
 
 
 @dataclasses.dataclass
@@ -55,7 +56,8 @@ class Driver:
         layout = self.engine.layout
         if self.members is None:
             return math.prod(layout.block(self.timing.late))
-        return min(FLEET_ROWS, 4 * scans.BLOCK_VALUES // max(layout.n_features, layout.n_outputs))
+        wanted = max(MEMBER_ROWS * len(self.feeders), scans.BLOCK_ROWS)
+        return min(wanted, 4 * scans.BLOCK_VALUES // max(layout.n_features, layout.n_outputs))
 
     def feed(self, batch: Encoded, log: Log, limits: Limits) -> Held:
         """Take a batch of at least one row. A fleet's answers also give each row's "member"."""
