@@ -12,6 +12,7 @@ from jbels.adapters.rows import RowEncoder
 from jbels.adapters.stepping import Stepper, Waiting
 from jbels.core.checks import check_number, check_seed
 from jbels.core.chunk import Shape
+from jbels.core.screening import LARGEST
 from jbels.data.limits import Limits
 from jbels.data.table import is_null
 from jbels.evaluation import scans
@@ -54,8 +55,8 @@ class Online:
         self._shape = Shape(0, 0, regression)
 
     def learn_one(self, row: Mapping[Hashable, Any], y: Any, weight: float = 1.0) -> None:
-        if not 0 <= weight <= 1e15:
-            check_number("a weight", weight, 0, 1e15)
+        if not 0 <= weight <= LARGEST:
+            check_number("a weight", weight, 0, LARGEST)
         if self.regression:
             y = np.nan if is_null(y) else min(max(float(y), -1e30), 1e30)
         x = self._encoder.row(row, learn=True)

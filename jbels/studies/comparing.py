@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jbels.core.checks import check_choice
+from jbels.core.checks import check_choice, check_count
 from jbels.data import named
 from jbels.data.reading import Stream, read
 from jbels.evaluation import search
@@ -117,7 +117,7 @@ def compare_with(
 def _figures(
     learner: Any, recording: Recording, timing: Timing, window: int, advance: Advance
 ) -> dict[str, Any]:
-    new_tally(recording.encoder, window)
+    check_count("window", window)
     own = type(learner) in LEARNERS or (isinstance(learner, str) and learner in NAMES)
     try:
         if recording.encoder.regression and not _regresses(learner):
@@ -147,9 +147,8 @@ def _run_own(
 def _run_other(
     learner: Any, recording: Recording, timing: Timing, window: int, advance: Advance
 ) -> Outcome:
-    y, delay = recording.arrays()[1], max(int(timing.delay), 1)
-    order = np.arange(len(y))
-    known = np.maximum(order + 1 - delay, 0)
+    y, delay = recording.targets(), max(int(timing.delay), 1)
+    known = np.maximum(np.arange(len(y)) + 1 - delay, 0)
     answers, seconds = History().add(y, known, 0)[0], 0.0
     if learner in BASELINES:
         # Before the first label a baseline has no answer, and is wrong.
@@ -157,7 +156,7 @@ def _run_other(
         answers["prediction"] = guess if y.ndim == 2 else np.where(guess < 0, y == 0, guess)
     else:
         peer = peers.prepare(learner, recording, timing.seed)
-        answers["prediction"], seconds = peers.run(peer, y, order, known, advance)
+        answers["prediction"], seconds = peers.run(peer, y, known, advance)
     tally = new_tally(recording.encoder, window)
     tally.add(y, answers, 0, recording.encoder.labels)
     figures = tally.figures(recording.encoder.labels)

@@ -44,21 +44,19 @@ def prepare(learner: Any, recording: Recording, seed: int) -> Peer:
         kind = "Regressor" if regression else "Classifier"
         module = require(f"capymoa.{kind.lower()}", "capymoa")
         learner = getattr(module, f"AdaptiveRandomForest{kind}")
-    y = recording.arrays()[1].ravel().tolist()
+    y = recording.targets().ravel().tolist()
     return (_river if hasattr(learner, "learn_one") else _capymoa)(learner, recording, y, seed)
 
 
-def run(
-    peer: Peer, y: NDArray, order: NDArray, known: NDArray, advance: Advance
-) -> tuple[NDArray, float]:
-    """Return the predictions and the seconds. Before row `i`, `order[:known[i]]` have arrived.
+def run(peer: Peer, y: NDArray, known: NDArray, advance: Advance) -> tuple[NDArray, float]:
+    """Return the predictions and the seconds. Before row `i`, the first `known[i]` labels are in.
 
     An estimator that has no answer yet is given the first class, or 0, as jbels's learners give.
     """
-    usable, arrivals = has_label(y).tolist(), order.tolist()
+    usable = has_label(y).tolist()
     predictions, learned, started = [], 0, time.perf_counter()
     for row, n_known in enumerate(known.tolist()):
-        for earlier in arrivals[learned:n_known]:
+        for earlier in range(learned, n_known):
             if usable[earlier]:
                 peer.learn(earlier)
         predictions.append(peer.predict(row) or 0)

@@ -51,7 +51,10 @@ class Recording:
     def arrays(self) -> tuple[NDArray, NDArray]:
         width = max(self.encoder.features.width, 1)
         x = np.concatenate([widened(batch.x, width) for batch in self.batches])
-        return x, np.concatenate([batch.y for batch in self.batches])
+        return x, self.targets()
+
+    def targets(self) -> NDArray:
+        return np.concatenate([batch.y for batch in self.batches])
 
     def digest(self) -> str:
         digest = hashlib.sha256(repr(self.start).encode())
