@@ -1,6 +1,7 @@
 """jbels's learners as scikit-learn estimators."""
 
 import dataclasses
+import itertools
 from typing import Any, Self
 
 import narwhals
@@ -38,8 +39,9 @@ class _Adapter(BaseEstimator):
         known = self.get_params()
         if unknown := nested.keys() - known.keys():
             raise ValueError(f"there is no parameter {min(unknown)}; there are {', '.join(known)}")
-        if changed := {k[8:]: v for k, v in nested.items() if v is not known[k]}:
-            self.config = dataclasses.replace(self.config or KalmanBELS(), **changed)
+        if changed := {k: v for k, v in nested.items() if v is not known[k]}:
+            fields = {k.removeprefix("config__"): v for k, v in changed.items()}
+            self.config = dataclasses.replace(self.config or KalmanBELS(), **fields)
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -119,9 +121,12 @@ class Classifier(ClassifierMixin, _Adapter):
         return proba[:, [self.online_.labels[label] for label in self.classes_.tolist()]]
 
     def _targets(self, online: Online, y: NDArray, classes: Any, first: bool) -> NDArray:
-        multiclass.check_classification_targets(y)
-        others = [own for own in (classes, None if first else self.classes_) if own is not None]
-        self.classes_: NDArray = multiclass.unique_labels(y, *others)
+        declared = [] if classes is None else [classes]
+        # These checks cost more than learning a row, and labels that are known have passed them.
+        if first or any(label not in online.labels for label in itertools.chain(y, *declared)):
+            multiclass.check_classification_targets(y)
+            earlier = [] if first else [self.classes_]
+            self.classes_: NDArray = multiclass.unique_labels(y, *declared, *earlier)
         indices = np.array([online.index(label) for label in self.classes_.tolist()])
         return indices[np.searchsorted(self.classes_, y)]
 

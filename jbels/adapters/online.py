@@ -1,7 +1,7 @@
 """The stateful wrapper behind every adapter: the functional core, the encoder and the labels."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -32,9 +32,14 @@ FEW_ROWS = 256
 # Where spare features and classes change nothing, sizes are rounded up, for fewer compiles.
 FEATURES_AT_A_TIME, CLASSES_AT_A_TIME = 8, 4
 
+Owner = TypeVar("Owner", Stepper, Solo)
+
 
 class Online:
     """Rows wait until a prediction needs them, and until they fill a chunk.
+
+    The state has one owner at a time: a `Stepper` for single rows, or a `Solo` for blocks. Making
+    either costs more than learning a row, so the state changes hands only when the other is needed.
 
     Attributes:
         labels: The index of each class.
@@ -51,7 +56,7 @@ class Online:
         self.labels: dict[Hashable, int] = {}
         self._encoder = RowEncoder()
         self._waiting: list[Waiting] = []
-        self._stepper: Stepper | None = None
+        self._owner: Stepper | Solo | None = None
         self._shape = Shape(0, 0, regression)
 
     def learn_one(self, row: Mapping[Hashable, Any], y: Any, weight: float = 1.0) -> None:
@@ -78,11 +83,11 @@ class Online:
     def predict_one(self, row: Mapping[Hashable, Any]) -> tuple[Any, list[float]]:
         """Return a class index and the probabilities, or a quantity and its deviation if any."""
         x, size = self._encoder.row(row, learn=False), self.config.chunk_size
-        if not self._stepper and not self._waiting:
+        if not (self._owner or self._waiting):
             return 0, [1 / len(self.labels) for _ in self.labels]
         if len(self._waiting) > max(FEW_ROWS, 2 * size):
             self.catch_up()
-        stepper = self._with_room()
+        stepper = self._owned_by(Stepper)
         while True:
             chunk = self._waiting[:size] if len(self._waiting) >= size else []
             best, *rest = stepper.step(chunk, x)
@@ -108,28 +113,28 @@ class Online:
         n_rows -= 0 if unfinished else n_rows % self.config.chunk_size
         if n_rows == 0:
             return
-        engine = Solo(self._with_room().state)
+        engine = self._owned_by(Solo)
         block = int(np.prod(engine.layout.block(late=False)))
         for start in range(0, n_rows, block):
-            x, y, weight = zip(*self._waiting[start : min(start + block, n_rows)], strict=True)
+            x, y, weight = zip(*self._waiting[: min(block, n_rows - start)], strict=True)
             rows = {"x": np.stack([widened(row, self._shape.n_features) for row in x])}
             rows |= {"y": np.array(y), "weight": np.array(weight, float), "row": np.arange(len(x))}
             engine.run({0: scans.run_prompt(engine.layout, rows)}, Log())
-        self._hold(engine.state)
-        del self._waiting[:n_rows]
+            del self._waiting[: len(x)]
 
     def __getstate__(self) -> dict[str, Any]:
-        state = self._stepper and jax.tree.map(np.array, self._stepper.state)
-        return vars(self) | {"_stepper": state}
+        """A pickle holds the bare state, under the name `_stepper`."""
+        state = self._owner and jax.tree.map(np.array, self._owner.state)
+        return vars(self) | {"_owner": None, "_stepper": state}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        vars(self).update(attributes)
-        if self._stepper:
-            self._hold(jax.tree.map(jnp.array, self._stepper))
+        vars(self).update(attributes, _owner=None)
+        if state := vars(self).pop("_stepper"):
+            self._hold(jax.tree.map(jnp.array, state))
 
     def _answers(self, x: NDArray) -> Held:
         self.catch_up()
-        if not (self._stepper or self._waiting) or not len(x):
+        if not (self._owner or self._waiting) or not len(x):
             shape = (len(x), self.n_targets) if self.regression else len(x)
             return {
                 "prediction": np.zeros(shape, int),
@@ -142,23 +147,31 @@ class Online:
             answers["proba"] = proba / proba.sum(axis=1, keepdims=True)
         return answers
 
-    def _with_room(self) -> Stepper:
+    def _owned_by(self, kind: type[Owner]) -> Owner:
+        owner = self._with_room()
+        if isinstance(owner, kind):
+            return owner
+        self._owner = new = kind(owner.state)
+        return new
+
+    def _with_room(self) -> Stepper | Solo:
+        """Make or grow the state, so that it fits the features and the classes so far."""
         n_features = self._encoder.features.width
         n_outputs = self.n_targets if self.regression else max(len(self.labels), 2)
-        if self._stepper and not larger_sizes(self._shape, n_features, n_outputs):
-            return self._stepper
+        if self._owner and not larger_sizes(self._shape, n_features, n_outputs):
+            return self._owner
         if learner_of(self.config).ignores_spares:
             n_features = _rounded_up(n_features, FEATURES_AT_A_TIME)
             n_outputs = n_outputs if self.regression else _rounded_up(n_outputs, CLASSES_AT_A_TIME)
-        if self._stepper:
+        if self._owner:
             sizes = larger_sizes(self._shape, n_features, n_outputs)
-            return self._hold(grow(self._stepper.state, **sizes))
+            return self._hold(grow(self._owner.state, **sizes))
         shape = Shape(n_features, n_outputs, self.regression)
         return self._hold(fresh_state(self.config, self.seed, shape, Limits()))
 
-    def _hold(self, state: Any) -> Stepper:
-        self._stepper, self._shape = Stepper(state), shape_of(state)
-        return self._stepper
+    def _hold(self, state: Any) -> Solo:
+        self._owner, self._shape = Solo(state), shape_of(state)
+        return self._owner
 
 
 def _rounded_up(count: int, step: int) -> int:

@@ -66,8 +66,7 @@ def as_column(values: Any) -> Any:
     """Return an Arrow or a NumPy array. NumPy and JAX numbers are not copied."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
-    series = narwhals.from_native(values, series_only=True, pass_through=True)
-    if isinstance(series, narwhals.Series):
+    if (series := _as_series(values)) is not None:
         try:
             return series.to_arrow()
         except (pa.ArrowInvalid, pa.ArrowTypeError):
@@ -83,6 +82,14 @@ def as_column(values: Any) -> Any:
             f"expected a column of real values, not {array.dtype} of shape {array.shape}"
         )
     return array
+
+
+def _as_series(values: Any) -> narwhals.Series | None:
+    # Asking narwhals costs more than encoding a short column.
+    if isinstance(values, np.ndarray):
+        return None
+    series = narwhals.from_native(values, series_only=True, pass_through=True)
+    return series if isinstance(series, narwhals.Series) else None
 
 
 def is_frame(data: Any) -> bool:
