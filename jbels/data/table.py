@@ -89,7 +89,13 @@ def distinct(column: Column) -> tuple[list[Any], NDArray[np.integer]]:
     """Return a column's values in order of appearance, and each row's place among them."""
     if isinstance(column, np.ndarray) and column.dtype == object:
         places: dict[Any, int] = {}
-        codes = [places.setdefault(None if is_null(v) else v, len(places)) for v in column]
+        try:
+            codes = [places.setdefault(None if is_null(v) else v, len(places)) for v in column]
+        except TypeError as error:
+            raise ValueError(
+                f"a list or a dict is no category or label ({error}): give each of its parts a "
+                "column, or ignore its column"
+            ) from None
         return list(places), np.array(codes, np.int64)
     array = pa.array(column) if isinstance(column, np.ndarray) else column
     array = as_text(array) if array.type == pa.null() else array

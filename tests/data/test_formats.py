@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import zipfile
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jbels.data.encoding import dates
 from tests.streams import SHARED, needs_shared
 from tests.tables import encoded
 
@@ -109,6 +111,38 @@ def test_data_frames(frame):
     assert (result.y, result.missing) == (["u", None, "v"], 2)
 
 
+@pytest.mark.parametrize("zone", [None, "Europe/Oslo"])
+def test_nanoseconds_are_read_by_arrow(zone):
+    times = pd.date_range("2024-01-01", periods=60, freq="h", tz=zone)
+    with mock.patch.object(dates, "_read_time", side_effect=AssertionError):
+        fine, coarse = (
+            encoded(pd.DataFrame({"t": times.as_unit(unit), "y": 0})) for unit in ("ns", "s")
+        )
+    np.testing.assert_array_equal(fine.x, coarse.x)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        np.ma.masked_equal([1.0, -999, 3], -999),
+        np.ma.masked_equal([1, -999, 3], -999),
+        np.array([1, "NaT", 3], "m8[s]"),
+    ],
+)
+def test_numpys_own_gaps_are_missing(column):
+    result = encoded({"a": column, "y": [0, 1, 0]})
+    assert (result.x.tolist(), result.missing) == ([[1], [1], [3]], 1)
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [({"a": [1], "y": "u"}, "a list or a dict is no category"), ([1, "u"], "every row must be")],
+)
+def test_rows_that_are_no_flat_dicts_are_refused(second, message):
+    with pytest.raises(ValueError, match=message):
+        encoded([{"a": "p", "y": "u"}, second])
+
+
 def test_arff_from_moa(file):
     text = "@relation 'x -i 1'\n@attribute a numeric\n@attribute c {p,q}\n@data\n\n1,p,\n2,q,\n"
     result = encoded(file(text))
@@ -143,6 +177,12 @@ def test_json_keys_may_come_late_and_in_any_order(file):
     lines = ['{"a": 1, "y": "u"}'] * 1100 + ['{"y": "v", "b": {"c": 4}, "a": 2}']
     result = encoded(file("\n".join(lines)))
     assert (result.x[-2:].tolist(), result.y[-1]) == ([[1, 0], [2, 4]], "v")
+
+
+def test_a_default_target_that_comes_late_gets_a_notice(file):
+    path = file('{"a": 1, "y": "u"}\n' * 5 + '{"a": 1, "b": 2, "y": "v"}\n')
+    assert "the target is column 'b'" in encoded(path).notices[0]
+    assert encoded(path, target=["y"]).notices == []
 
 
 @needs_shared

@@ -72,6 +72,13 @@ def test_a_late_bad_row_is_named_or_skipped(file, row, message):
     assert encoded(path, skip=True).x[-2:, 0].tolist() == [2, 3]
 
 
+def test_a_quote_that_is_never_closed_costs_one_row(file):
+    path = file("a,b,y\n" + "1,p,u\n" * 300 + '2,"q,v\n' + "3,p,v\n" * 300)
+    with pytest.raises(ValueError, match="line 302: a quote is never closed"):
+        encoded(path)
+    assert encoded(path, skip=True).y == ["u"] * 300 + ["v"] * 300
+
+
 def test_a_late_fraction_and_a_late_first_value_are_numbers(file):
     result = encoded(file(LONG + "2.5,4.5,x\n"))
     assert (result.x[-1].tolist(), set(result.kinds.values())) == ([2.5, 4.5], {"number"})
@@ -88,6 +95,11 @@ def test_dates_become_a_few_features_that_repeat_daily(file):
 def test_unix_time_keeps_its_steps_in_float32(file):
     result = encoded(file(as_csv("t,y", ((1_700_000_000 + i, i % 2) for i in range(100)))))
     np.testing.assert_array_equal(np.diff(result.x[:, 0].astype(np.float32)), 1)
+
+
+def test_a_wild_first_value_is_no_offset():
+    result = encoded({"a": [1.0] * 1003, "b": [np.nan] * 1000 + [1e30, 1, 2], "y": [0] * 1003})
+    assert result.x[-2:, 1].tolist() == [1, 2]
 
 
 def test_ids_and_free_text_are_left_out_with_a_notice(file):

@@ -51,7 +51,8 @@ def looks_like_date(text: str) -> bool:
 
 
 def read_times(column: Column, day_first: bool) -> Times:
-    texts = as_text(column)
+    # Arrow refuses the nine decimals of nanoseconds, and dateutil is far slower.
+    texts = pc.replace_substring_regex(as_text(column), r"(:\d\d\.\d{6})\d+", r"\1")
     try:
         local = _seconds(pc.replace_substring_regex(texts, ZONE, "").cast(pa.timestamp("us")))
         zoned = pc.any(pc.match_substring_regex(texts, ZONE)).as_py()

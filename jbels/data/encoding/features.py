@@ -22,6 +22,8 @@ BUCKETS = 64
 # Float32 has about seven digits. A column that spends more than four on its offset is shifted.
 OFFSET_OVER_SPREAD = 1e4
 LARGE_OFFSET = 1e8
+# No time is this large, even in nanoseconds. A column's one value beyond it is an outlier.
+WILD = 2.0**64
 
 
 def _none() -> NDArray:
@@ -135,7 +137,7 @@ def slot_of(field: Field, key: str | None) -> int:
 def _offset(values: NDArray) -> float:
     """Return what to take from a column such as Unix time, whose steps float32 would round away."""
     values = values[np.isfinite(values)]
-    if len(values) == 0:
+    if len(values) == 0 or (len(values) == 1 and abs(values[0]) > WILD):
         return 0.0
     low, middle, high = np.percentile(values, [1, 50, 99])
     least = OFFSET_OVER_SPREAD * (high - low) if high > low else LARGE_OFFSET

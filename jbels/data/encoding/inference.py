@@ -13,7 +13,7 @@ from jbels.data.encoding.parsing import Parser
 from jbels.data.encoding.roles import Roles
 from jbels.data.encoding.task import choose_task
 from jbels.data.limits import Limits
-from jbels.data.table import Column, Table
+from jbels.data.table import Block, Column, Table
 
 
 def infer_encoder(
@@ -28,7 +28,10 @@ def infer_encoder(
     if not names:
         raise ValueError(f"the first rows of {table.name} have no columns")
     limits.enforce_columns(len(names))
+    named_target = bool(roles.target or table.target)
     roles = roles.resolved(names, table.target)
+    if table.ragged and not named_target:
+        _notice_late_target(roles.target[0], sample, table)
     if roles.decimal is None:
         roles = dataclasses.replace(roles, decimal=fields.guess_decimal([*sample.columns.values()]))
     apart = roles.apart
@@ -67,6 +70,15 @@ def infer_encoder(
         encoder.enforce_classes(encoder.n_outputs, limits)
     encoder.notice_spellings(table)
     return encoder
+
+
+def _notice_late_target(name: str, sample: Block, table: Table) -> None:
+    """Where keys come and go, the last column is the last to appear, and may be a feature."""
+    if Coded.of(sample.columns[name][:1]).keys == [None]:
+        table.notices.append(
+            f"the target is column {name!r}, the last to appear, which the first row lacks "
+            "(see --target)"
+        )
 
 
 def _time_field(name: str, column: Column, encoder: Encoder, table: Table) -> Field:

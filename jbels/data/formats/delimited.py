@@ -80,8 +80,11 @@ def _blocks(runs: Iterator[Lines], dialect: Dialect, limits: Limits) -> Iterator
             block, unfinished = _split_any(run, dialect)
         yield from [block] if len(block) else []
         limits.enforce_line(len(unfinished.text), unfinished.first)
-    if unfinished.text:
+    while unfinished.text:
+        # Only the line that opens the quote is bad. Those that it took in are rows after all.
         yield block_of_texts(dialect.names, ["a quote is never closed"], [unfinished.first])
+        block, unfinished = _split_any(unfinished.after(1), dialect)
+        yield from [block] if len(block) else []
 
 
 def _split_any(run: Lines, dialect: Dialect) -> tuple[Block, Lines]:

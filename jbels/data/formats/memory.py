@@ -76,12 +76,20 @@ def as_column(values: Any) -> Any:
         kinds = {type(value) for value in values}
         if len(kinds) > 1 or not all(issubclass(kind, int | float | np.generic) for kind in kinds):
             return np.fromiter(values, object, len(values))
-    array = np.asarray(values)
+    array = _as_array(values)
     if array.ndim != 1 or array.dtype.kind == "c":
         raise ValueError(
             f"expected a column of real values, not {array.dtype} of shape {array.shape}"
         )
     return array
+
+
+def _as_array(values: Any) -> np.ndarray:
+    """What a masked array hides is missing."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        gap: Any = np.nan if values.dtype.kind == "f" else None
+        return np.where(values.mask, gap, values.data)
+    return np.asarray(values)
 
 
 def _as_series(values: Any) -> narwhals.Series | None:
@@ -105,6 +113,8 @@ def _columns(data: Any) -> dict[str, Any]:
         frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
         data = {series.name: series.to_native() for series in frame.iter_columns()}
     elif isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        if not all(isinstance(row, Mapping) for row in data):
+            raise ValueError("the first row of xs is a dict, so every row must be one")
         names = dict.fromkeys(name for row in data for name in row)
         data = {name: [row.get(name) for row in data] for name in names}
     if isinstance(data, Mapping):
@@ -114,7 +124,7 @@ def _columns(data: Any) -> dict[str, Any]:
         return columns
     if hasattr(data, "toarray"):
         raise ValueError("xs is a sparse matrix: give xs.toarray(), or a LIBSVM file")
-    matrix = np.asarray(data)
+    matrix = _as_array(data)
     if matrix.ndim != 2 or matrix.shape[1] == 0 or matrix.dtype.kind == "c":
         raise ValueError(f"xs must have shape (rows, features) and be real, not {matrix.shape}")
     return {str(i): column for i, column in enumerate(matrix.T)}
@@ -145,7 +155,9 @@ def plain_column(column: Any) -> Column:
     if isinstance(column, np.ndarray):
         if column.dtype.kind in "biu" or column.dtype in (np.float32, np.float64):
             return column
-        if column.dtype.kind in "fVm":
+        if column.dtype.kind == "m":
+            return np.where(np.isnat(column), np.nan, column.astype(float))
+        if column.dtype.kind in "fV":
             return column.astype(float)
         if column.dtype == object and not all(isinstance(v, str) or is_null(v) for v in column):
             return column
