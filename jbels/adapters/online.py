@@ -76,9 +76,10 @@ class Online:
         self.catch_up()
 
     def index(self, label: Any) -> int:
-        if label is None or (isinstance(label, float) and label != label):
-            return -1
-        return self.labels.setdefault(label, len(self.labels))
+        """Return a label's class, which is added if it is new, or -1 for a missing label."""
+        if (known := self.labels.get(label)) is not None:
+            return known
+        return -1 if is_null(label) else self.labels.setdefault(label, len(self.labels))
 
     def predict_one(self, row: Mapping[Hashable, Any]) -> tuple[Any, list[float]]:
         """Return a class index and the probabilities, or a quantity and its deviation if any."""

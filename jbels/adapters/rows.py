@@ -39,7 +39,7 @@ class RowEncoder:
     def row(self, row: Mapping[Hashable, Any], learn: bool) -> NDArray:
         try:
             values = [row[key] for key in self._numbers]
-            plain = len(values) == len(row) and sum(map(abs, values)) <= LARGEST
+            plain = len(values) == len(row) and bool(sum(map(abs, values)) <= LARGEST)
         except (KeyError, TypeError):
             plain = False
         if not plain or not values:

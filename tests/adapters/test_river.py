@@ -50,6 +50,14 @@ def test_a_sensor_that_drops_out_counts_as_its_mean():
         assert model.predict_one(row) == pytest.approx(1, abs=0.3)
 
 
+@pytest.mark.parametrize("gap", [None, np.nan, np.float32("nan"), pd.NA], ids=repr)
+def test_a_gap_of_any_kind_is_neither_a_number_nor_a_class(gap):
+    model = jbels.river.Classifier(QUICK)
+    model.learn_one({"a": 1.0}, "u")
+    model.learn_one({"a": gap}, gap)
+    assert model.predict_proba_one({"a": gap}) == {"u": 1.0}
+
+
 def test_dates():
     model, start = jbels.river.Classifier(QUICK), datetime.datetime(2024, 1, 1)
     for hours in range(0, 700, 5):
