@@ -58,7 +58,8 @@ def register(
         raise ValueError(f"{name} is one of jbels's own learners")
     if not dataclasses.is_dataclass(config_type) or jax.tree_util.all_leaves([config_type()]):
         raise TypeError(f"{name} must be decorated with jbels.extend.record")
-    if not any(f.name == "chunk_size" and f.metadata for f in dataclasses.fields(config_type)):
+    statics = [f.name for f in dataclasses.fields(config_type) if f.metadata.get("static")]
+    if "chunk_size" not in statics:
         raise TypeError(f"{name} needs a field such as chunk_size: int = static(default=10)")
 
     def start(config: Any, key: Array, shape: Shape) -> State:
@@ -77,6 +78,7 @@ def register(
             raise ValueError(f"{name} cannot take new features or classes: register it with grow=")
         return _state(config, key, grow(config, state.learned, typed_key(key), shape), shape)
 
+    numbers = [k for k, default in vars(config_type()).items() if type(default) is float]
     if config_type in LEARNERS:
         jax.clear_caches()
     NAMES[name] = config_type
@@ -87,7 +89,7 @@ def register(
         step=step,
         grow=enlarge,
         regresses=regresses,
-        tunable=tuple(k for k, value in vars(config_type()).items() if type(value) is float),
+        tunable=tuple(k for k in numbers if k not in statics),
     )
 
 

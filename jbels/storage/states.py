@@ -60,7 +60,9 @@ def unpack(description: dict[str, Any], arrays: Arrays) -> Any:
     if unknown := description["config"].keys() - defaults.keys():
         raise UnknownField(f"the field {min(unknown)!r}")
     # Numbers come from the arrays, which hold one for each member of a batch.
-    sizes = {k: v for k, v in description["config"].items() if not isinstance(defaults[k], float)}
+    leaves = [f.name for f in dataclasses.fields(kind) if not f.metadata.get("static")]
+    numbers = [name for name in leaves if isinstance(defaults[name], float)]
+    sizes = {k: _hashable(v) for k, v in description["config"].items() if k not in numbers}
     config, shape = kind(**sizes), description["shape"]
     template = jax.eval_shape(lambda: init(config, jax.random.key(0), **shape))
     batch = arrays["state/key"].shape[:-1]
@@ -85,10 +87,10 @@ def unpack(description: dict[str, Any], arrays: Arrays) -> Any:
         values = {}
         for field in dataclasses.fields(like):
             path, value = f"{name}/{field.name}", getattr(like, field.name)
-            static = field.metadata.get("static")
-            values[field.name] = (
-                description["statics"].get(path, value) if static else build(path, value)
-            )
+            if field.metadata.get("static"):
+                values[field.name] = _hashable(description["statics"].get(path, value))
+            else:
+                values[field.name] = build(path, value)
         return dataclasses.replace(like, **values)
 
     return build("state", template)
@@ -108,3 +110,8 @@ def _children(container: Any) -> tuple[list, Any]:
 
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _hashable(value: Any) -> Any:
+    """JSON has made lists of a static field's tuples."""
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value

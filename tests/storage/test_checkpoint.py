@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import jbels
+from jbels.extend import record, register, static
 from jbels.storage import archive
 from tests.streams import steady
 
@@ -85,6 +86,19 @@ def test_a_field_that_the_file_lacks_takes_its_default(saved):
     del header["state"]["config"]["ridge"], arrays["state/config/ridge"]
     archive.write(saved, header, arrays)
     assert jbels.load_model(saved).config.ridge == pytest.approx(jbels.BLS().ridge)
+
+
+def test_a_registered_learners_static_fields_come_back(tmp_path, own_learners):
+    @record
+    class Own:
+        chunk_size: int = static(default=1)
+        share: float = static(default=0.5)
+        widths: tuple = static(default=(1,))
+
+    register(Own, init=lambda config, *_: np.ones(config.widths), predict=None, update=None)
+    state = jbels.init(Own(share=0.25, widths=(2, 3)), jax.random.key(0), 1, 2)
+    jbels.save(tmp_path / "own.npz", state)
+    assert jbels.load(tmp_path / "own.npz").config == state.config
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(saved, report):
