@@ -36,7 +36,8 @@ def roles_for(
     extras = _targets(xs, ys, _names(target), list(known))
     targets = list(extras) or _names(target)
     others: dict[str, Any] = {name: _role(name, given, extras) for name, given in columns.items()}
-    ignored = _names(ignore) + ["time"] * ("time" in extras)
+    # Times that come as an array only set the clock. A column of them is a feature too.
+    ignored = _names(ignore) + (["time"] if "time" in extras and "time" not in targets else [])
     roles = Roles(
         target=targets, task=task, categorical=_names(categorical), ignore=ignored, **others
     )
@@ -55,6 +56,13 @@ def first_encoder(
     if not encoder.regression and roles.target and roles.target[0] in extras:
         _know_all_classes(encoder, as_column(extras[roles.target[0]]), limits)
     return encoder
+
+
+def has_columns(ys: Any) -> bool:
+    """Tell whether `ys` has a column for each target. A tuple in a list is one label."""
+    if isinstance(ys, list | tuple):
+        return len(ys) > 0 and isinstance(ys[0], list | np.ndarray)
+    return is_frame(ys) or getattr(ys, "ndim", None) == 2
 
 
 def _know_all_classes(encoder: Encoder, ys: Any, limits: Limits) -> None:
@@ -79,17 +87,13 @@ def _targets(xs: Any, ys: Any, target: list[str], known: list[str]) -> dict[str,
         return {}
     if target:
         raise ValueError("give either ys or target, not both")
-    if not is_frame(ys) and not (hasattr(ys, "ndim") and ys.ndim == 2) and not _nested(ys):
+    if not has_columns(ys):
         return {known[0] if len(known) == 1 else "ys": ys}
     columns = np.asarray(ys).T
     if columns.ndim != 2 or len(columns) == 0 or (known and len(known) != len(columns)):
         raise ValueError(f"ys must have shape (rows,) or (rows, n_targets), not {columns.T.shape}")
     names = known or (["ys"] if len(columns) == 1 else [f"ys.{i}" for i in range(len(columns))])
     return dict(zip(names, columns, strict=True))
-
-
-def _nested(ys: Any) -> bool:
-    return isinstance(ys, list) and len(ys) > 0 and isinstance(ys[0], list | np.ndarray)
 
 
 def _role(name: str, given: Any, extras: dict[str, Any]) -> str | None:

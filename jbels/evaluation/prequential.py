@@ -1,6 +1,5 @@
 """`evaluate`: test-then-train evaluation of whatever the user has."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 from jbels.data.encoding.encoder import Encoder
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
-from jbels.evaluation.arguments import Names, first_encoder, roles_for
+from jbels.evaluation.arguments import Names, first_encoder, has_columns, roles_for
 from jbels.evaluation.arrivals import timing_for
 from jbels.evaluation.model import Model, decode
 from jbels.evaluation.probabilities import over_known_classes
@@ -96,19 +95,20 @@ def evaluate(
             timing = timing_for(encoder, delay, labelled, seed)
             model = new_model(config, encoder, table, timing, lags or 0, limits)
         run = Run.begin(model, table, timing, window, warmup, positive)
-        kept: dict[str, list[NDArray]] = {"prediction": [], "deviation": [], "proba": []}
+        kept: dict[str, list[NDArray]] = {"prediction": [], "deviation": []}
+        kept |= {"proba": []} if probabilities else {}
         for _, _, answers in run.batches(table, names, limits, skip_bad_rows=skip_bad_rows):
-            for name in kept.keys() & answers.keys() - ({"proba"} if not probabilities else set()):
+            for name in kept.keys() & answers.keys():
                 kept[name].append(_compact(answers[name]))
     if run.encoder.n_outputs == 0 or run.rows == 0:
         raise ValueError(f"no row of {table.name} has a label")
-    report = run.report(notices=table.notices, **_columns(run.encoder, kept))
+    by_row = _columns(run.encoder, kept)
+    # Predictions look like `ys`, but a model may know labels that do not fit their type.
     if isinstance(ys, np.ndarray) and not run.encoder.regression and model is not config:
-        return dataclasses.replace(
-            report, predictions=report.predictions.astype(ys.dtype, copy=False)
-        )
-    shaped = {"predictions": report.predictions.reshape(run.rows, -1)} if np.ndim(ys) == 2 else {}
-    return dataclasses.replace(report, **shaped)  # type: ignore[arg-type]
+        by_row["predictions"] = by_row["predictions"].astype(ys.dtype, copy=False)
+    elif has_columns(ys):
+        by_row["predictions"] = by_row["predictions"].reshape(run.rows, -1)
+    return run.report(notices=table.notices, **by_row)
 
 
 def _compact(values: NDArray) -> NDArray:
@@ -119,7 +119,7 @@ def _columns(encoder: Encoder, kept: dict[str, list[NDArray]]) -> dict[str, NDAr
     columns = {"predictions": decode(encoder, np.concatenate(kept["prediction"]))}
     if kept["deviation"]:
         columns["deviations"] = decode(encoder, np.concatenate(kept["deviation"]))
-    if kept["proba"]:
+    if kept.get("proba"):
         parts = [over_known_classes(part, encoder.n_outputs) for part in kept["proba"]]
         columns["proba"] = np.concatenate(parts)
     return columns

@@ -43,6 +43,18 @@ def test_any_labels(report, labels):
     np.testing.assert_array_equal(renamed.labels, labels)
 
 
+@pytest.mark.parametrize("labels", [[(0, 1), (1, 0), (1, 1)], [(0, 1), "a", "b"]], ids=str)
+def test_a_tuple_is_one_label(labels):
+    report = jbels.evaluate(CONFIG, XS[:100], [labels[y] for y in YS[:100]])
+    assert report.predictions.shape == (100,)
+    assert set(report.predictions) <= set(labels)
+
+
+def test_a_target_named_time_is_no_clock():
+    model = jbels.evaluate(CONFIG, dict(enumerate(XS[:100].T)) | {"time": YS[:100]}).model
+    assert jbels.evaluate(model, XS[100:200], YS[100:200]).rows == 100
+
+
 @pytest.mark.parametrize("blank", [None, np.nan])
 def test_rows_without_a_label_are_predicted_but_not_scored(blank):
     ys = [blank if i % 4 == 0 else y for i, y in enumerate(YS[:400])]
