@@ -104,9 +104,7 @@ class Session:
                 except StopIteration:
                     break
                 except ValueError as error:
-                    self._finish()
-                    kept = f"; the {self.run.rows:,} rows before are saved in {given['checkpoint']}"
-                    raise ValueError(f"{error}{kept if given['checkpoint'] else ''}") from None
+                    raise ValueError(f"{error}{self._salvage()}") from None
                 if self.writer and rows is not None:
                     self.writer.write(block, rows, answers)
                 if rows is None or not rows.failure:
@@ -135,6 +133,16 @@ class Session:
         for notice in self.table.notices[self.n_notices :]:
             say("note", notice)
         self.n_notices = len(self.table.notices)
+
+    def _salvage(self) -> str:
+        """Save what can be saved after an error, and return the words that say so."""
+        if self.run.whole:
+            self._finish()
+        if not (path := self.given["checkpoint"]):
+            return ""
+        if self.run.whole:
+            return f"; the {self.run.rows:,} rows before are saved in {path}"
+        return f"; {path} stays as it was last saved, for --resume"
 
     def _finish(self) -> None:
         self._save()

@@ -81,12 +81,18 @@ def check_same_lags(model: Model, n_lags: int | None) -> None:
 
 @dataclasses.dataclass
 class Run:
-    """A model that is learning. Its last source is the one being read."""
+    """A model that is learning. Its last source is the one being read.
+
+    Attributes:
+        whole: False while the encoder has seen a block that the learner has not finished. If an
+            error leaves it so, as a model that outgrows its limit does, the run must not be saved.
+    """
 
     encoder: Encoder
     driver: Driver
     sources: list[Fingerprint]
     progress: Progress
+    whole: bool = True
 
     @staticmethod
     def begin(
@@ -118,7 +124,7 @@ class Run:
     ) -> Iterator[tuple[Block, Encoded | None, Held]]:
         """Learn the table, and yield each block with its answers, or with none while it is idle.
 
-        At each yield, and after an error in the data, the run is whole and can be saved.
+        At each yield, and after an error in the data, the run is `whole` and can be saved.
         """
         while limit is None or self.sources[-1].rows < limit:
             size = self.driver.batch_rows
@@ -130,9 +136,11 @@ class Run:
                 yield block, None, {}
                 continue
             rows = self.encoder.encode(block.renamed(names), table, limits, skip_bad_rows)
+            self.whole = False
             answers = self._learn(rows, limits) if len(rows.x) else {}
             self.sources[-1].add(block[: len(rows.kept)])
             self.progress.bad_rows += len(rows.kept) - len(rows.x)
+            self.whole = True
             yield block, rows, answers
             if rows.failure:
                 raise ValueError(rows.failure)

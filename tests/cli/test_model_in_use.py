@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import jbels
+from jbels.evaluation.driver import Driver
 from tests.streams import steady
 from tests.tables import as_csv
 
@@ -62,6 +63,23 @@ def test_work_before_bad_input_is_saved_and_the_mended_file_resumes(command, fil
     assert "bad.csv, line 1202, column 'a'" in error
     assert json.loads(command("info", "m.npz", "--json")[1])["rows"] == 1200
     assert figures(command("run", "all.csv", *SAVING, "--resume")[1])["rows"] == 1500
+
+
+def test_a_block_that_fails_halfway_is_not_saved(command, monkeypatch):
+    _, whole, _ = command("run", "all.csv", *SAVING)
+    feed = Driver.feed
+
+    def outgrow(*arguments):
+        feed(*arguments)
+        raise ValueError("the model is too large")
+
+    command("run", "all.csv", *SAVING, "--overwrite", "--limit=1037")
+    with monkeypatch.context() as patch:
+        patch.setattr(Driver, "feed", outgrow)
+        status, _, error = command("run", "all.csv", *SAVING, "--resume", "--limit=9999")
+    assert (status, "m.npz stays as it was" in error) == (2, True)
+    _, resumed, _ = command("run", "all.csv", *SAVING, "--resume", "--limit=9999")
+    assert figures(resumed)["confusion"] == figures(whole)["confusion"]
 
 
 @pytest.mark.parametrize(
