@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from jbels.cli.summary import print_lines, printable
+from jbels.cli.terminal import print_lines, printable
 from jbels.data import named
 from jbels.data.encoding.roles import listed
 from jbels.storage import checkpoint

@@ -4,13 +4,14 @@ import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import jbels
 from jbels.cli import options as shared
 from jbels.cli.options import option
+from jbels.cli.terminal import say
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -269,16 +270,11 @@ def datasets() -> None:
     list_data_sets()
 
 
-def say(kind: str, message: Any) -> None:
-    """Print one line to standard error. Text from a file cannot steer the terminal."""
-    line = "".join(c if c.isprintable() else " " for c in " ".join(str(message).split()))
-    print(f"jbels: {kind}: {line}", file=sys.stderr)
-
-
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. Bad input ends it with one line and status 2."""
     arguments = sys.argv[1:] if arguments is None else arguments
-    getattr(sys.stdout, "reconfigure", dict)(errors="backslashreplace")
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say("warning", message)

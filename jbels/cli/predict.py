@@ -2,10 +2,10 @@
 
 import contextlib
 
-from jbels.cli.main import say
 from jbels.cli.paths import check_outputs
 from jbels.cli.predictions import Writer
 from jbels.cli.settings import Given, keep_compiled_programs, limits_of, stream_of
+from jbels.cli.terminal import say
 from jbels.evaluation.model import answer
 from jbels.storage.checkpoint import load_model
 

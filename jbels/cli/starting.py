@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from jbels.cli.main import say
 from jbels.cli.settings import Given, limits_of, parse_fields, roles_of
+from jbels.cli.terminal import say
 from jbels.data.encoding.encoder import first_rows
 from jbels.data.encoding.inference import infer_encoder
 from jbels.data.fingerprint import Fingerprint, digest

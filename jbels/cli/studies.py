@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from jbels.cli import pictures
-from jbels.cli.main import say
 from jbels.cli.paths import check_outputs
 from jbels.cli.predictions import as_csv, safe_cells
 from jbels.cli.settings import (
@@ -19,6 +18,7 @@ from jbels.cli.settings import (
     use_every_core,
 )
 from jbels.cli.starting import config_for
+from jbels.cli.terminal import say
 from jbels.data.named import cache_folder
 from jbels.data.reading import Stream
 from jbels.evaluation.report import as_json

@@ -1,10 +1,10 @@
 """The summary that `jbels run` prints for people."""
 
 import math
-import textwrap
 
 import numpy as np
 
+from jbels.cli.terminal import print_lines, printable
 from jbels.evaluation.report import Report
 
 MOST_CLASSES_LISTED = 10
@@ -21,13 +21,6 @@ def print_summary(source: str, report: Report, search_seconds: float) -> None:
         lines = [*_scores(report), ("", ""), *_classes(report)]
     lines += [*_members(report), *_drifts(report), *_run(report, search_seconds)]
     print_lines(lines)
-
-
-def print_lines(lines: list[tuple[str, str]]) -> None:
-    width = max(len(label) for label, _ in lines)
-    for label, value in lines:
-        indent = f"  {label:<{width}}  "
-        print(textwrap.fill(value, 100, initial_indent=indent, subsequent_indent=" " * len(indent)))
 
 
 def _scores(report: Report) -> list[tuple[str, str]]:
@@ -166,7 +159,3 @@ def _percent(share: float) -> str:
 
 def _number(value: float) -> str:
     return "undefined" if math.isnan(value) else f"{value:.3f}"
-
-
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else "?" for c in text)

@@ -10,13 +10,19 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from jbels.studies.recording import Advance
 
 
-@contextlib.contextmanager
-def progress_bar(text: str, total: int, wanted: bool | None) -> Iterator[Advance]:
+def new_bar(wanted: bool | None) -> Progress:
     """By default there is a bar in a terminal, and in a notebook that has widgets."""
     console = Console(stderr=True)
     if wanted is None:
         wanted = console.is_terminal or (console.is_jupyter and "ipywidgets" in sys.modules)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=console, transient=True, disable=not wanted) as bar:
+    return Progress(
+        *columns, console=console, transient=True, disable=not wanted, redirect_stdout=False
+    )
+
+
+@contextlib.contextmanager
+def progress_bar(text: str, total: int, wanted: bool | None) -> Iterator[Advance]:
+    with new_bar(wanted) as bar:
         task = bar.add_task(text, total=total)
         yield lambda rows: bar.advance(task, rows)

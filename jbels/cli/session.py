@@ -1,0 +1,141 @@
+"""The loop of `jbels run`: learn, write the predictions, save, and stop at a signal."""
+
+import contextlib
+import signal
+import time
+from collections.abc import Iterator
+
+from jbels.cli import starting
+from jbels.cli.predictions import Writer
+from jbels.cli.settings import Given, limits_of
+from jbels.cli.terminal import say
+from jbels.data.table import Table
+from jbels.evaluation.model import Model
+from jbels.storage import checkpoint
+
+# However large the model, saving takes at most this share of the time.
+SAVING_SHARE = 0.1
+
+
+class Session:
+    """Keeps the predictions file and the checkpoint in step with a run.
+
+    Attributes:
+        saved_at: The `_position` of the run in the checkpoint, if there is one.
+        stopped_by: The number of the signal that stopped the run, or 0.
+    """
+
+    def __init__(
+        self, given: Given, table: Table, start: starting.Start, saved: checkpoint.Checkpoint | None
+    ) -> None:
+        self.given, self.table, self.start, self.run = given, table, start, start.run
+        before = (saved and saved.run) or {}
+        self.saved_at = self._position() if saved else None
+        self.next_save, self.stopped_by, self.n_notices = 0.0, 0, 0
+        self.writer = None
+        if given["intervals"] and not hasattr(self.run.driver.engine.like, "spread"):
+            raise ValueError("--intervals needs --model kalman")
+        if given["predictions"]:
+            self.writer = Writer(given, self.run.encoder, table, before.get("lines", 0))
+            self.writer.check_resumable()
+        elif before.get("writes") and self._has_rows_left():
+            raise ValueError(
+                "the run in the checkpoint writes predictions: give --predictions again"
+            )
+
+    def learn(self) -> Iterator[float | None]:
+        """Learn to the end, to bad input or to a signal, yielding the share that is done."""
+        given, limit = self.given, self.given["limit"]
+        batches = self.run.batches(
+            self.table, self.start.names, limits_of(given), limit, given["skip_bad_rows"]
+        )
+        with self._catching_signals():
+            self._save()
+            while not self.stopped_by:
+                try:
+                    block, rows, answers = next(batches)
+                except StopIteration:
+                    break
+                except ValueError as error:
+                    raise ValueError(f"{error}{self._salvage()}") from None
+                if self.writer and rows is not None:
+                    self.writer.write(block, rows, answers)
+                if rows is None or not rows.failure:
+                    self._tell_notices()
+                if time.monotonic() >= self.next_save:
+                    self._save()
+                yield self.run.rows / limit if limit else self.table.progress()
+            self._finish()
+        if self.stopped_by:
+            advice = "; go on with --resume" if given["checkpoint"] else ""
+            say("note", f"stopped after {self.run.rows:,} rows{advice}")
+        elif self.run.encoder.n_outputs == 0:
+            raise ValueError(f"no row of {self.table.name} has a label")
+
+    def close(self) -> None:
+        if self.writer:
+            self.writer.close()
+
+    def _has_rows_left(self) -> bool:
+        return len(self.table.peek(1)) > 0 and self.run.sources[-1].rows != self.given["limit"]
+
+    def _position(self) -> tuple[int, int]:
+        """Return how many sources the run has had, and the rows read of the last."""
+        return len(self.run.sources), self.run.sources[-1].rows
+
+    def _tell_notices(self) -> None:
+        for notice in self.table.notices[self.n_notices :]:
+            say("note", notice)
+        self.n_notices = len(self.table.notices)
+
+    def _salvage(self) -> str:
+        """Save what can be saved after an error, and return the words that say so."""
+        if self.run.whole:
+            self._finish()
+        if not (path := self.given["checkpoint"]):
+            return ""
+        if self.run.whole:
+            return f"; the {self.run.rows:,} rows before are saved in {path}"
+        return f"; {path} stays as it was last saved, for --resume"
+
+    def _finish(self) -> None:
+        self._save()
+        if self.writer:
+            self.writer.finish()
+
+    def _save(self) -> None:
+        if not self.given["checkpoint"] or self.saved_at == self._position():
+            return
+        started, run = time.monotonic(), self.run
+        if self.writer:
+            self.writer.sync()
+        details = {
+            "progress": run.progress,
+            "options": starting.remembered(self.given),
+            "search_seconds": self.start.search_seconds,
+            "live": self.table.live,
+            "writes": self.writer is not None,
+            "lines": self.writer.lines if self.writer else 0,
+        }
+        checkpoint.write(
+            self.given["checkpoint"], Model(run.encoder, run.driver, run.sources), details
+        )
+        self.saved_at = self._position()
+        self.next_save = started + max(
+            self.given["checkpoint_every"], (time.monotonic() - started) / SAVING_SHARE
+        )
+
+    @contextlib.contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        """Let the block at hand finish. A second signal ends the process at once."""
+
+        def stop(number: int, frame: object) -> None:
+            self.stopped_by = number
+            signal.signal(number, signal.SIG_DFL)
+
+        before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
