@@ -1,14 +1,10 @@
 """`sweep`: a grid of configs and seeds, with one compiled program for each size of model."""
 
-import hashlib
-import importlib.metadata
 import itertools
-import json
 import math
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -22,15 +18,14 @@ from jbels.evaluation.driver import Driver, fresh_state
 from jbels.evaluation.engines import Batch, stacked
 from jbels.evaluation.feeder import Feeder
 from jbels.learners.registry import learner_of
-from jbels.storage.archive import replacing
 from jbels.studies.progress import progress_bar
 from jbels.studies.recording import Advance, Recording, record
 from jbels.studies.results import Sweep
 from jbels.studies.scoring import checked_metric, figure_names, run_members
+from jbels.studies.shelf import Figures, Shelf
 
 # A CPU gains nothing from more runs at once, and a killed sweep would lose more.
 MOST_RUNS_PER_CORE = 8
-Figures = dict[str, Any]
 
 
 class Trial(NamedTuple):
@@ -122,7 +117,7 @@ def run_trials(
                 f"choose_on must leave some of the {recording.rows:,} rows to report on"
             )
     shelf = Shelf(store, [recording.digest() if store else "", repr(timing), choose_on])
-    found = {i: figures for i, trial in enumerate(trials) if (figures := shelf.get(trial))}
+    found = {i: kept for i, t in enumerate(trials) if (kept := shelf.get(t.config, t.seed))}
     groups: dict[Any, list[int]] = {}
     for i, trial in enumerate(trials):
         try:
@@ -139,7 +134,7 @@ def run_trials(
             results = _run_group(own, recording, timing, choose_on, memory_mb, advance)
             for i, figures in zip(group, results, strict=True):
                 found[i] = figures
-                shelf.put(trials[i], figures)
+                shelf.put(trials[i].config, trials[i].seed, figures)
 
     errors = [figures["error"] for figures in found.values() if figures["error"]]
     if len(errors) == len(trials):
@@ -204,8 +199,10 @@ def _batch_size(state: Any, n_runs: int, recording: Recording, memory_mb: float)
     run_bytes = 4 * devices.size_in_bytes(state) + 16 * scans.rows_in_block(state) * values
     most = max(int(memory_mb * 1e6 // run_bytes), 1)
     most = min(most, MOST_RUNS_PER_CORE) if devices.on_cpu() else most
-    per_device = -(-n_runs // jax.device_count())
-    return -(-per_device // -(-per_device // most)) * jax.device_count()
+    # As few batches as fit, and all of one size, so that they share a program.
+    per_device = math.ceil(n_runs / jax.device_count())
+    n_batches = math.ceil(per_device / most)
+    return math.ceil(per_device / n_batches) * jax.device_count()
 
 
 def _with_floats(config: Any, point: dict[str, Any]) -> Any:
@@ -217,29 +214,3 @@ def _with_floats(config: Any, point: dict[str, Any]) -> Any:
 
 def _is_number(value: Any) -> bool:
     return np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf"
-
-
-class Shelf:
-    """Finished runs, a JSON file each, named by all that the result depends on."""
-
-    def __init__(self, folder: str | os.PathLike | None, context: list[Any]) -> None:
-        self.folder = None if folder is None else Path(folder)
-        version, precision = importlib.metadata.version("jbels"), str(jax.numpy.result_type(float))
-        self.context = [*context, version, precision]
-        if self.folder:
-            self.folder.mkdir(parents=True, exist_ok=True)
-
-    def get(self, trial: Trial) -> Figures | None:
-        try:
-            return json.loads(self._path(trial).read_text()) if self.folder else None
-        except (OSError, ValueError):
-            return None
-
-    def put(self, trial: Trial, figures: Figures) -> None:
-        if self.folder and not figures["error"] and jax.process_index() == 0:
-            with replacing(self._path(trial)) as file:
-                file.write(json.dumps(figures).encode())
-
-    def _path(self, trial: Trial) -> Path:
-        key = hashlib.sha256(repr([self.context, trial.config, trial.seed]).encode()).hexdigest()
-        return Path(self.folder or "", f"{key[:32]}.json")

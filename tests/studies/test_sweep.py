@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jbels
-from jbels.studies import sweeping
+from jbels.studies import shelf, sweeping
 from tests.streams import counting_compiles, drifting
 
 XS, YS = drifting(505)
@@ -86,6 +86,9 @@ def test_a_stopped_sweep_resumes_and_other_data_starts_afresh(tmp_path, monkeypa
     assert repr(resumed.runs) == repr(jbels.sweep(ELM, XS, YS, seeds=5, memory_mb=0.01).runs)
     jbels.sweep(ELM, XS[::-1], YS, **options)
     assert len(calls) == 16
+    monkeypatch.setattr(shelf, "code_digest", lambda: "of another commit")
+    jbels.sweep(ELM, XS, YS, **options)
+    assert len(calls) == 21
 
 
 @pytest.mark.parametrize(
