@@ -157,7 +157,7 @@ def larger_sizes(has: Shape, n_features: int, n_outputs: int) -> dict[str, int]:
 def check_size(like: Any, limits: Limits, n_members: int = 1) -> None:
     megabytes = n_members * devices.size_in_bytes(like) / 1e6
     owner = "the model" if n_members == 1 else f"{n_members:,} models"
-    subject = f"{owner} would take {megabytes:,.0f} MB, which is over {{}} MB"
+    subject = f"{owner} would take {math.ceil(megabytes):,} MB, which is over {{}} MB"
     limits.enforce("max_model_mb", megabytes, subject, "make it smaller, or ")
 
 

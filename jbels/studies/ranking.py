@@ -53,11 +53,11 @@ def rank(
     from scipy import stats
 
     check_number("alpha", alpha, 0, 1)
-    if len(scores) < 2 or len({len(own) for own in scores.values()} - {0}) != 1:
+    lengths = {len(own) for own in scores.values()}
+    if len(scores) < 2 or len(lengths) != 1 or 0 in lengths:
         raise ValueError("a ranking needs two or more learners, with a score on each stream")
-    costs = np.array([list(own) for own in scores.values()], float) * (
-        -1 if higher_is_better else 1
-    )
+    table = np.array([list(own) for own in scores.values()], float)
+    costs = -table if higher_is_better else table
     ranks = stats.rankdata(np.where(np.isnan(costs), np.inf, costs), axis=0)
     (k, n), means = ranks.shape, ranks.mean(axis=1)
     # SciPy's own test needs three learners.

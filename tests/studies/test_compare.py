@@ -41,6 +41,12 @@ def test_the_papers_ranks_and_critical_difference():
     assert (ranking.statistic, ranking.p_value) == pytest.approx(stats.friedmanchisquare(*scores))
 
 
+@pytest.mark.parametrize("other", [[], [0.5]])
+def test_a_ranking_needs_every_score(other):
+    with pytest.raises(ValueError, match="a score on each stream"):
+        jbels.rank({"a": [0.9, 0.8], "b": other})
+
+
 @pytest.mark.parametrize("delay", [0, 25])
 def test_everyone_gets_the_same_rows_and_delay(delay):
     theirs, report = tree.HoeffdingTreeClassifier(), jbels.evaluate(ELM, XS, YS, delay=delay)
