@@ -39,20 +39,27 @@ def scores(
     return matmul(weights, inputs.T).reshape(len(outputs), len(slots), len(inputs))
 
 
-def test_first(
-    count: Int[Array, ""], slots: Int[Array, " heads"], test: Callable[[Array], Array]
+def first_to_pass(
+    wanted: Int[Array, ""],
+    candidates: Bool[Array, " heads"],
+    slots: Int[Array, " heads"],
+    test: Callable[[Array], Array],
 ) -> Bool[Array, " heads"]:
-    """Apply `test` to groups of slots until the first `count` are covered."""
+    """Test groups of slots in turn until `wanted` candidates have passed. The rest count as not."""
     if len(slots) == 0:
         return jnp.zeros(0, bool)
     size = min(SCORING_GROUP, len(slots))
-    groups = split(slots, size)
-    passed = repeat_at_least(
-        -(-count // size),
-        lambda i, passed: passed.at[i].set(test(groups[i])),
-        jnp.zeros(groups.shape, bool),
-    )
-    return passed.ravel()[: len(slots)]
+    groups, entered = split(slots, size), split(candidates, size)
+    last = jnp.where(entered.any(axis=1), jnp.arange(len(groups), dtype=jnp.int32), -1).max()
+
+    def test_group(loop: tuple) -> tuple:
+        i, wanted, passed = loop
+        passes = test(groups[i]) & entered[i]
+        return i + 1, wanted - passes.sum(dtype=jnp.int32), passed.at[i].set(passes)
+
+    start = jnp.int32(0), wanted, jnp.zeros(groups.shape, bool)
+    passed = jax.lax.while_loop(lambda loop: (loop[0] <= last) & (loop[1] > 0), test_group, start)
+    return passed[2].ravel()[: len(slots)]
 
 
 def reset(heads: LeastSquares, slot: Int[Array, ""], ridge: Array | float) -> LeastSquares:
@@ -124,19 +131,23 @@ def _absorb(heads: LeastSquares, slots: Array, inputs: Array, targets: Array) ->
     if jax.default_backend() == "cpu":
         size = min(size, SMALL_GROUP if height * width <= SMALL_HEAD else 1)
     groups = split(slots, size, padding=n_slots)
-
-    def absorb_head(packed: Array) -> Array:
-        head = dataclasses.replace(heads, packed=packed)
-        return least_squares.absorb(head, inputs, targets).packed
+    absorb_rows = least_squares.absorber(inputs, targets, width)
 
     def absorb_group(i: Array, packed: Array) -> Array:
         group = packed.at[groups[i]].get(mode="clip")
-        return packed.at[groups[i]].set(jax.vmap(absorb_head)(group), mode="drop")
+        return packed.at[groups[i]].set(jax.vmap(absorb_rows)(group), mode="drop")
 
-    def absorb_single(i: Array, packed: Array) -> Array:
-        head = packed.at[slots[i]].get(mode="clip")
-        return packed.at[slots[i]].set(absorb_head(head), mode="drop")
+    def absorb_single(i: Array, flat: Array) -> Array:
+        # Without the barrier XLA cuts the head out of the stack once for each use.
+        start = jax.lax.dynamic_index_in_dim(starts, i, 0, False, allow_negative_indices=False)
+        head = jax.lax.optimization_barrier(jax.lax.dynamic_slice_in_dim(flat, start, height))
+        return jax.lax.dynamic_update_slice_in_dim(flat, absorb_rows(head), start, 0)
 
-    n_groups = -(-jnp.sum(slots < n_slots, dtype=jnp.int32) // size)
-    packed = repeat_at_least(n_groups, absorb_single if size == 1 else absorb_group, heads.packed)
+    n_heads = jnp.sum(slots < n_slots, dtype=jnp.int32)
+    if size > 1:
+        packed = repeat_at_least(-(-n_heads // size), absorb_group, heads.packed)
+    else:
+        starts = (slots * height).astype(jnp.uint32)
+        flat = jax.lax.fori_loop(0, n_heads, absorb_single, heads.packed.reshape(-1, width))
+        packed = flat.reshape(heads.packed.shape)
     return dataclasses.replace(heads, packed=packed)

@@ -12,7 +12,9 @@ three matrix products, and nothing is ever squared.
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import qr, solve_triangular
 from jaxtyping import Array, Float, Int
@@ -122,32 +124,40 @@ def absorb(
     layer: LeastSquares, inputs: Float[Array, "rows nodes"], targets: Float[Array, "rows outputs"]
 ) -> LeastSquares:
     """Add a few rows to one layer. Rows of zeros change nothing."""
+    absorb_rows = absorber(inputs, targets, layer.packed.shape[1])
+    return dataclasses.replace(layer, packed=absorb_rows(layer.packed))
+
+
+def absorber(inputs: Array, targets: Array, width: int) -> Callable[[Array], Array]:
+    """Lay out a few rows once, and return the function that adds them to any layer's `packed`."""
     n_rows, n_nodes = inputs.shape
-    kernel = _absorb_pair if n_rows <= 2 else _absorb_block
     spare = (0, max(2 - n_rows, 0))
-    inputs = jnp.pad(inputs, (spare, (0, layer.packed.shape[1] - n_nodes)))
+    inputs = jnp.pad(inputs, (spare, (0, width - n_nodes)))
     targets = jnp.pad(targets, (spare, (n_nodes, 0)))
-    return dataclasses.replace(layer, packed=kernel(layer.packed, inputs, targets, n_nodes))
+    if n_rows <= 2:
+        return lambda packed: _absorb_pair(packed, inputs, targets, n_nodes)
+    columns = jax.lax.optimization_barrier((inputs.T, targets.T))
+    return lambda packed: _absorb_block(packed, *columns, n_nodes)
 
 
 def _absorb_block(packed: Array, inputs: Array, targets: Array, n_nodes: int) -> Array:
     """Update through the Householder vectors `[I; V']` that turn `[I; F']` into `[U; 0]`.
 
     Their product is `I - [I; V'] T [I, V]`. Its top corner is `U^-1`, which gives `T` for the
-    price of one small triangular solve.
+    price of one small triangular solve. Here the rows come as columns.
     """
-    identity = jnp.eye(len(inputs))
-    projected = matmul(packed, inputs.T) - targets.T
+    identity = jnp.eye(inputs.shape[1])
+    projected = matmul(packed, inputs) - targets
     f, excess = projected[:n_nodes], projected[n_nodes:]
-    u_inverse_t, v = _reflectors(jnp.concatenate([identity, f]))
-    gain = matmul(jnp.pad(matmul(identity - u_inverse_t, v), ((0, 0), (0, len(excess)))), packed)
-    return packed - matmul(jnp.concatenate([v.T, -matmul(excess, u_inverse_t.T)]), gain)
+    u_inverse, v = _reflectors(jnp.concatenate([identity, f]))
+    gain = matmul(identity - u_inverse.T, matmul(v, packed[:n_nodes]))
+    return packed - matmul(jnp.concatenate([v.T, -matmul(excess, u_inverse)]), gain)
 
 
 @in_small_batches
 def _reflectors(stacked: Array) -> tuple[Array, Array]:
     factored, size = jnp.linalg.qr(stacked, mode="raw")[0], stacked.shape[1]
-    return solve_triangular(factored[:, :size], jnp.eye(size), lower=True), factored[:, size:]
+    return solve_triangular(factored[:, :size].T, jnp.eye(size)), factored[:, size:]
 
 
 def _absorb_pair(packed: Array, inputs: Array, targets: Array, n_nodes: int) -> Array:

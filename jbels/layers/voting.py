@@ -59,7 +59,8 @@ def hard_vote(
     the winner has the largest probability, and all classes the same while no head votes.
     """
     ballots = jnp.where(votes[:, None], choice, -1)
-    tally = jax.nn.one_hot(ballots, len(seen), axis=0).sum(axis=1).T
+    # With the heads last, the count runs along whole vectors.
+    tally = jax.nn.one_hot(jax.lax.optimization_barrier(ballots.T), len(seen), axis=1).sum(axis=2)
     total = jnp.where(votes[None, :, None], scores, 0).sum(axis=1).T
     leads = (tally == tally.max(axis=1, keepdims=True)) & eligible(seen)[None]
     total = jnp.where(leads, total, -jnp.inf)

@@ -7,6 +7,7 @@ in the pool return when they predict well again.
 """
 
 import dataclasses
+import functools
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
@@ -171,51 +172,64 @@ def step_as(
     block: int = heads.BLOCK,
 ) -> tuple[BELSState, Output]:
     """Step with a scaling and a chunk size that may be traced, as the warm-up search needs."""
-    config, weight = state.config, rows.label_weight
-
-    # Test: the ensemble votes, and each head is judged.
+    # Test: the ensemble votes, and its heads and the pool's are judged.
     nodes = broad.transform(state.features, state.scaler.scale(scaling, rows.x, rows.missing))
     output, choices = _vote(state, nodes)
     delta = jnp.where(chunk_size == 2, 0.5, divide(state.hits.value, state.tries.value))
-    weak = _accuracy(choices, rows) < delta
-
-    def qualifies(slots: Array) -> Array:
-        choices = voting.choices(heads.scores(state.heads, slots, nodes), state.seen)
-        return _accuracy(choices, rows) > config.pool_threshold
-
     # The paper revises the ensemble when the next chunk arrives. That needs nothing from the
     # chunk, and doing it now lets `predict` see the same ensemble as `step`.
-    revised = roster.revise(
-        state.roster, weak, lambda count: heads.test_first(count, state.roster.pool, qualifies)
-    )
-    revised = choose(weight.sum() > 0, revised, state.roster)
-    voted = jnp.where(state.roster.votes.any(), weight, 0)
+    revised = _revise(state, _accuracy(choices, rows) < delta, nodes, rows)
 
     # Train: the feature layer, then every head that was in the ensemble for this chunk.
-    scaler = state.scaler
-    if not isinstance(scaling, int) or SCALINGS[scaling] == "standard":
-        scaler = scaler.including(rows.x, rows.weight)
-    scaled = scaler.scale(scaling, rows.x, rows.missing)
-    features, nodes = broad.learn(state.features, scaled, rows.weight, config.sparsity)
-    targets, seen = voting.one_hot(rows.y, weight, state.seen)
-    # Both lists start with the same head. Taking it from the new one tells XLA that the stack
-    # is read before it is written; otherwise it copies the whole stack twice a step.
-    learners = state.roster.ensemble.at[0].set(revised.ensemble[0])
-    # Feature nodes are affine in the features, which bounds the rank of a chunk.
-    block = min(block, state.n_features + 1 + config.n_enhancement)
-    trained = heads.learn(state.heads, learners, nodes, targets, weight, block)
+    scaler, features, nodes = _learn_features(state, rows, scaling)
+    targets, seen = voting.one_hot(rows.y, rows.label_weight, state.seen)
+    trained = _learn_heads(state, revised, nodes, targets, rows.label_weight, block)
 
+    voted = jnp.where(state.roster.votes.any(), rows.label_weight, 0)
     state = dataclasses.replace(
         state,
         scaler=scaler,
         features=features,
-        heads=heads.reset(trained, revised.newborn, config.ridge),
+        heads=heads.reset(trained, revised.newborn, state.config.ridge),
         roster=revised,
         seen=seen,
         hits=state.hits.plus(jnp.where(output.prediction == rows.y, voted, 0).sum()),
         tries=state.tries.plus(voted.sum()),
     )
     return state, output
+
+
+def _revise(state: BELSState, weak: Bool[Array, " heads"], nodes: Array, rows: Rows) -> Roster:
+    """Trade weak heads for those of the pool that pass `eta`, unless no row has a label."""
+
+    def qualifies(slots: Array) -> Array:
+        choices = voting.choices(heads.scores(state.heads, slots, nodes), state.seen)
+        return _accuracy(choices, rows) > state.config.pool_threshold
+
+    test_pool = functools.partial(heads.first_to_pass, slots=state.roster.pool, test=qualifies)
+    revised = roster.revise(state.roster, weak, test_pool)
+    return choose(rows.label_weight.sum() > 0, revised, state.roster)
+
+
+def _learn_features(
+    state: BELSState, rows: Rows, scaling: int | Array
+) -> tuple[Scaler, BroadLayer, Float[Array, "rows nodes"]]:
+    scaler = state.scaler
+    if not isinstance(scaling, int) or SCALINGS[scaling] == "standard":
+        scaler = scaler.including(rows.x, rows.weight)
+    scaled = scaler.scale(scaling, rows.x, rows.missing)
+    return scaler, *broad.learn(state.features, scaled, rows.weight, state.config.sparsity)
+
+
+def _learn_heads(
+    state: BELSState, revised: Roster, nodes: Array, targets: Array, weight: Array, block: int
+) -> LeastSquares:
+    # Both lists start with the same head. Taking it from the new one tells XLA that the stack
+    # is read before it is written; otherwise it copies the whole stack twice a step.
+    learners = state.roster.ensemble.at[0].set(revised.ensemble[0])
+    # Feature nodes are affine in the features, which bounds the rank of a chunk.
+    block = min(block, state.n_features + 1 + state.config.n_enhancement)
+    return heads.learn(state.heads, learners, nodes, targets, weight, block)
 
 
 def _vote(state: BELSState, nodes: Array) -> tuple[Output, Int[Array, "heads rows"]]:

@@ -58,14 +58,15 @@ def init(max_heads: int, max_pool: int) -> Roster:
 def revise(
     roster: Roster,
     weak: Bool[Array, " max_heads"],
-    test_pool: Callable[[Array], Bool[Array, " max_pool"]],
+    test_pool: Callable[[Array, Array], Bool[Array, " max_pool"]],
 ) -> Roster:
     """Add a head if there is room, then trade weak heads for good ones from the pool.
 
     Args:
         roster: The roster that predicted the last chunk.
         weak: Which places in the ensemble did badly on it.
-        test_pool: Tells which of the first so many places in the pool did well on it.
+        test_pool: Takes a number and some places in the pool, and tells which of them did well on
+            it. It may stop once it has found that many.
     """
     ensemble, pool, vacant = roster.ensemble, roster.pool, roster.n_slots
     max_heads, max_pool = len(ensemble), len(pool)
@@ -86,7 +87,7 @@ def revise(
 
     overflow = roster.n_pooled + _count(retires) - max_pool
     waits = (pool < vacant) & (jnp.arange(max_pool, dtype=jnp.int32) >= overflow)
-    qualifies = waits & prunes & test_pool(jnp.where(prunes, roster.n_pooled, 0))
+    qualifies = test_pool(jnp.where(prunes, max_heads - size + _count(leaves), 0), waits)
 
     queue = jnp.concatenate([ensemble, newborn[None], pool])
     seat = _rank(jnp.concatenate([active & ~leaves, adds[None], qualifies]))
