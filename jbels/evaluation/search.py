@@ -32,8 +32,9 @@ from jbels.learners.bels import BELS
 from jbels.learners.functional import init
 from jbels.learners.protocol import shape_of
 
-# Each axis runs from its cheapest choice to its dearest, and the first candidate wins a tie.
-SIZES = ((5, 5, 1), (5, 5, 50), (10, 10, 100))
+# The first candidate wins a tie, so each axis starts with its cheapest choice. The exception is the
+# size: first rows that every size gets right do not show that one node will do for the later ones.
+SIZES = ((5, 5, 50), (5, 5, 1), (10, 10, 100))
 CHUNK_SIZES = (50, 20, 10, 5, 2)
 WARMUP_ROWS = 1000
 # Most steps of the search have few rows, so its heads absorb small blocks.
