@@ -5,16 +5,18 @@ of arrivals, before it is learned.
 """
 
 import dataclasses
+import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.evaluation import scans
+from jbels.evaluation import scans, schedule
 from jbels.evaluation.arrivals import Held, Timing, count, join, join_answers, take, widened
 from jbels.evaluation.history import History, Lags
 from jbels.evaluation.scans import Layout, Work
+from jbels.evaluation.schedule import Schedule
 
 
 @dataclasses.dataclass
@@ -42,6 +44,14 @@ class Setting(NamedTuple):
     timing: Timing
     lags: Lags
     log: Log
+
+    def plan(self, levels: NDArray, n_taught: int) -> Schedule:
+        """Take turns if the learner can, in steps so short that no row meets its own label."""
+        layout, size = self.layout, min(self.layout.stride // 2, int(self.timing.delay) - 1)
+        steady = layout.chunk_size == 1 and size > 1 and not self.timing.by_clock
+        if steady and schedule.can_take_turns(levels, size):
+            return schedule.by_turns(levels, n_taught, size)
+        return schedule.by_chunks(levels, n_taught, layout.chunk_size)
 
 
 @dataclasses.dataclass
@@ -87,7 +97,8 @@ class Feeder:
         if arrived:
             self.history.add(arrived["y"], order[:0], setting.lags.count)
         if count(rows) and setting.timing.late:
-            yield from self._run_late(take(rows, slice(0)), np.zeros(0, int), rows, setting)
+            plan = setting.plan(np.zeros(0, int), count(rows))
+            yield from self._run_late(take(rows, slice(0)), rows, plan, plan.end, setting)
         else:
             yield from _run_prompt(rows, setting)
 
@@ -112,42 +123,46 @@ class Feeder:
 
     def _late(self, new: Held, order: NDArray, known: NDArray, setting: Setting) -> Work[Held]:
         """`order` sorts the rows that wait and the `new` ones by the arrival of their labels."""
-        layout, log, size = setting.layout, setting.log, setting.layout.chunk_size
+        layout, size = setting.layout, setting.layout.chunk_size
         if layout.issued:
             new["issued"] = scans.for_device(np.zeros((count(new), *layout.issued)))
         held = join(self.waiting, new)
         queue = join(self.ready, take(held, order[: known[-1]]))
-        whole = count(queue) // size * size
         levels = (count(self.ready) + known) // size
         self.waiting = take(held, np.sort(order[known[-1] :]))
+
+        lessons = np.arange(count(self.ready) // size * size, count(queue) // size * size)
+        first_use = new["row"][0] + np.searchsorted(levels, lessons // size + 1)
+        waits = np.append(first_use - queue["row"][lessons], self.rows - self.waiting["row"])
+        setting.log.longest_wait = int(waits.max(initial=setting.log.longest_wait))
+
+        plan = setting.plan(levels, count(queue))
+        whole = count(queue) // plan.size * plan.size
         self.ready = take(queue, np.arange(whole, count(queue)))
-        answers = yield from self._run_late(new, levels, take(queue, slice(whole)), setting)
+        if not plan.in_turns:
+            plan = plan._replace(taught_at=plan.taught_at[:whole])
+        # As with prompt labels, an unfinished step is run for its answers, and again when whole.
+        unfinished = (plan.end - 1) // plan.size * plan.size if plan.in_turns else plan.end
+        return (yield from self._run_late(new, queue, plan, unfinished, setting))
 
-        first_use = new["row"][0] + np.searchsorted(levels, np.arange(whole) // size + 1)
-        waits = [first_use - queue["row"][:whole], self.rows - self.waiting["row"]]
-        log.longest_wait = int(np.concatenate(waits).max(initial=log.longest_wait))
-        return answers
-
-    def _run_late(self, asked: Held, levels: NDArray, taught: Held, setting: Setting) -> Work[Held]:
-        """Predict each row after as many chunks of `taught` as its level, and learn them all."""
-        n_steps, size = setting.layout.block(late=True)
-        n_levels = -(-count(taught) // size) + 1
-        per_level = np.bincount(levels, minlength=n_levels)
-        ends = np.cumsum(np.maximum(-(-per_level // size), 1))
-        rank = np.arange(len(levels)) - (np.cumsum(per_level) - per_level)[levels]
-        asked_at = np.append(0, ends)[levels] * size + rank
-        # A chunk is learned in the last step of its level.
-        chunk, rank = np.divmod(np.arange(count(taught)), size)
-        taught_at = (ends[chunk] - 1) * size + rank
-
-        parts, block = [], n_steps * size
-        for start in range(0, max(asked_at.max(initial=0), taught_at.max(initial=0)) + 1, block):
-            a, t = (
-                slice(*np.searchsorted(at, [start, start + block])) for at in (asked_at, taught_at)
+    def _run_late(
+        self, asked: Held, taught: Held, plan: Schedule, unfinished: int, setting: Setting
+    ) -> Work[Held]:
+        """Run a plan block by block. The state keeps nothing from the place `unfinished` on."""
+        block = setting.layout.steps_of(plan.size) * plan.size
+        edges, parts = sorted({*range(0, unfinished, block), unfinished, plan.end}), []
+        for start, stop in itertools.pairwise(edges):
+            a = slice(*np.searchsorted(plan.asked_at, [start, stop]))
+            t = slice(*np.searchsorted(plan.taught_at, [start, stop]))
+            own = plan._replace(
+                asked_at=plan.asked_at[a] - start, taught_at=plan.taught_at[t] - start
             )
-            arguments = take(asked, a), asked_at[a] - start, take(taught, t), taught_at[t] - start
-            answers, events = yield from scans.run_late(setting.layout, *arguments)
-            setting.log.note(taught["place"][t], events)
+            keeps_state = start < unfinished
+            answers, events = yield from scans.run_late(
+                setting.layout, take(asked, a), take(taught, t), own, keeps_state
+            )
+            if keeps_state:
+                setting.log.note(taught["place"][t], events)
             if "issued" in answers:
                 holders = [taught, self.ready, self.waiting]
                 _remember(asked["row"][a], answers.pop("issued"), holders)

@@ -1,4 +1,4 @@
-"""The two compiled programs that run a block of rows: for prompt labels, and for late ones.
+"""The compiled programs that run a block of rows: for prompt labels, and for late ones.
 
 Every block is padded to one shape, so that a stream needs one compile. The host's side of each is
 a generator: it yields a `Job` for an engine to run, and is sent the output. That lets one engine
@@ -6,6 +6,7 @@ gather the jobs of many streams.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,16 +18,19 @@ from numpy.typing import NDArray
 
 from jbels.core.chunk import Chunk, Output
 from jbels.core.loops import scan_first
+from jbels.core.screening import screen
+from jbels.data.table import BLOCK_VALUES
 from jbels.evaluation.arrivals import Held, count
+from jbels.evaluation.schedule import Schedule
 from jbels.learners.functional import predict, scan, step, stride
 from jbels.learners.protocol import shape_of
+from jbels.learners.registry import learner_of_state
 
 # What is kept of a step's output: that about its predictions, and that about its learning.
 ANSWERS = ("prediction", "proba", "deviation", "memory", "n_heads", "n_pooled")
 EVENTS = ("warning", "drift", "concept")
 # A block is long enough to hide the cost of a call, and short enough for a progress bar.
 BLOCK_ROWS = 4096
-BLOCK_VALUES = 2**21
 
 
 class Job(NamedTuple):
@@ -54,7 +58,10 @@ class Layout(NamedTuple):
     def block(self, late: bool) -> tuple[int, int]:
         """Return the steps in a block, and the rows in a step."""
         size = self.chunk_size if late else self.stride
-        return max(self.most_rows // size, 1), size
+        return self.steps_of(size), size
+
+    def steps_of(self, size: int) -> int:
+        return max(self.most_rows // size, 1)
 
 
 def rows_in_block(state: Any) -> int:
@@ -83,14 +90,14 @@ def run_prompt(layout: Layout, rows: Held, keeps_state: bool = True) -> Work[Hel
 
 
 def run_late(
-    layout: Layout, asked: Held, asked_at: NDArray, taught: Held, taught_at: NDArray
+    layout: Layout, asked: Held, taught: Held, plan: Schedule, keeps_state: bool
 ) -> Work[tuple[Held, Held]]:
-    """Run at most a block of steps, each of which predicts some rows and then learns others.
+    """Run at most a block of steps, each of which predicts some rows and learns others.
 
-    The places, such as `asked_at`, count through the steps' rows. Returns the answers to the rows
-    asked, and the events of the rows taught.
+    Returns the answers to the rows asked, and the events of the rows taught.
     """
-    shape = layout.block(late=True)
+    asked_at, taught_at, size, in_turns = plan
+    shape = layout.steps_of(size), size
     n_places = shape[0] * shape[1]
     chunks = _chunks(taught, taught_at, shape)
     issued = sources = None
@@ -101,9 +108,9 @@ def run_late(
         here = np.isin(taught["row"], asked["row"])
         sources[here] = n_places + asked_at[np.searchsorted(asked["row"], taught["row"][here])]
         sources = _placed(sources.astype(np.int32), taught_at, shape)
-    n_steps = -(-(max(asked_at.max(initial=-1), taught_at.max(initial=-1)) + 1) // shape[1])
-    x = _placed(asked["x"], asked_at, shape)
-    flat = _by_row((yield Job(_late, (x, chunks, issued, sources, np.int32(n_steps)))))
+    x, n_steps = _placed(asked["x"], asked_at, shape), np.int32(-(-plan.end // size))
+    program = _late_in_turns if in_turns else _late_in_chunks
+    flat = _by_row((yield Job(program, (x, chunks, issued, sources, n_steps), keeps_state)))
     answers = {name: flat[name][asked_at] for name in (*ANSWERS, "issued") if name in flat}
     return answers, {name: flat[name][taught_at] for name in EVENTS if name in flat}
 
@@ -133,8 +140,9 @@ def _kept(output: Output, names: tuple[str, ...]) -> dict[str, Array]:
 def _events(state: Any, output: Output) -> dict[str, Array]:
     """The concept given here is the one that is active after the step."""
     events = _kept(output, ("warning", "drift"))
-    if output.concept is not None:
-        events["concept"] = jnp.broadcast_to(state.concept, events["drift"].shape)
+    if output.concept is not None and "drift" in events:
+        concept = getattr(state, "concept", output.concept)
+        events["concept"] = jnp.broadcast_to(concept, events["drift"].shape)
     return events
 
 
@@ -151,19 +159,40 @@ def _prompt(state: Any, chunks: Chunk, n_steps: Array) -> tuple[Any, dict[str, A
 
 
 def _late(
-    state: Any, x: Array, chunks: Chunk, issued: Any, sources: Any, n_steps: Array
+    advance: Callable, state: Any, x: Array, chunks: Chunk, issued: Any, sources: Any, n: Array
 ) -> tuple[Any, dict[str, Array]]:
+    """Run `n` steps. Each adds to `issued`, from which `sources` picks for the rows taught."""
     n_places = x.shape[0] * x.shape[1]
-
-    def advance(carry: tuple, item: tuple) -> tuple[tuple, dict[str, Array]]:
-        (state, issued), (first, x, chunk, sources) = carry, item
-        answer = predict(state, x)
-        if issued is not None:
-            issued = jax.lax.dynamic_update_slice_in_dim(issued, answer.issued, n_places + first, 0)
-            chunk = dataclasses.replace(chunk, issued=issued[sources])
-        state, output = step(state, chunk)
-        return (state, issued), _kept(answer, (*ANSWERS, "issued")) | _events(state, output)
-
-    items = jnp.arange(0, n_places, x.shape[1]), x, chunks, sources
-    (state, _), output = scan_first(n_steps, advance, (state, issued), items)
+    items = jnp.arange(n_places, 2 * n_places, x.shape[1]), x, chunks, sources
+    (state, _), output = scan_first(n, advance, (state, issued), items)
     return state, output
+
+
+def _ask_then_teach(carry: tuple, item: tuple) -> tuple[tuple, dict[str, Array]]:
+    (state, issued), (place, x, chunk, sources) = carry, item
+    answer = predict(state, x)
+    if issued is not None:
+        issued = jax.lax.dynamic_update_slice_in_dim(issued, answer.issued, place, 0)
+        chunk = dataclasses.replace(chunk, issued=issued[sources])
+    state, output = step(state, chunk)
+    return (state, issued), _kept(answer, (*ANSWERS, "issued")) | _events(state, output)
+
+
+def _take_turns(carry: tuple, item: tuple) -> tuple[tuple, dict[str, Array]]:
+    """Put a masked row before each lesson. `step_rows` predicts it, and learns nothing from it."""
+    (state, issued), (place, x, chunk, sources) = carry, item
+    step_rows = learner_of_state(state).step_rows
+    assert step_rows is not None
+    if issued is not None:
+        chunk = dataclasses.replace(chunk, issued=issued[sources])
+    asked = dataclasses.replace(jax.tree.map(jnp.zeros_like, chunk), x=x)
+    both = jax.tree.map(lambda *a: jnp.stack(a, 1).reshape(-1, *a[0].shape[1:]), asked, chunk)
+    state, output = step_rows(state, screen(both, shape_of(state))[0])
+    answers = {name: a[::2] for name, a in _kept(output, (*ANSWERS, "issued")).items()}
+    if issued is not None:
+        issued = jax.lax.dynamic_update_slice_in_dim(issued, answers["issued"], place, 0)
+    return (state, issued), answers | {k: a[1::2] for k, a in _events(state, output).items()}
+
+
+_late_in_chunks = functools.partial(_late, _ask_then_teach)
+_late_in_turns = functools.partial(_late, _take_turns)

@@ -75,28 +75,30 @@ def decide(config: Any, jury: Jury, heads: Array, known: Array | None) -> Verdic
 
 
 def learn(
-    config: Any, jury: Jury, issued: Array, lesson: Lesson, known: Array | None
+    config: Any, jury: Jury, heads: Array, issued: Array | None, lesson: Lesson, known: Array | None
 ) -> tuple[Jury, Verdict]:
-    """Judge what was issued for a block of rows.
+    """Give a verdict on the heads' forecasts for each row of a block, and then judge the row.
 
-    If that is only the heads' forecasts, each round first issues its own, row by row.
+    What is judged is that verdict's parts or, for a late label, the parts that were `issued` for
+    its row at the time.
     """
-    prompt = issued.shape[1] == N_HEADS
-    losses = _tally(jury.losses, issued[:, :N_HEADS], lesson, VOTES)
-    parts = _voted(config, losses[:-1], issued, known) if prompt else issued[:, :N_INPUTS]
+    losses = _tally(jury.losses, heads if issued is None else issued[:, :N_HEADS], lesson, VOTES)
+    parts = _voted(config, losses[:-1], heads, known)
 
-    inputs, base, unit = _inputs(losses[:-1], parts, known)
+    judged = parts if issued is None else issued[:, :N_INPUTS]
+    inputs, base, unit = _inputs(losses[:-1], judged, known)
     if known is None:
         scaled = Lesson(target=divide(lesson.target, unit), weight=lesson.weight, known=None)
     else:
         # A class that had not occurred could not be predicted, which says nothing of the heads.
-        foreseeable = jnp.sum(parts[:, -1] * lesson.target, axis=1) > 0
+        foreseeable = jnp.sum(judged[:, -1] * lesson.target, axis=1) > 0
         weight = jnp.where(foreseeable, lesson.weight, 0)
         scaled = Lesson(target=lesson.target, weight=weight, known=known)
     stackers, weights = mixing.stack(jury.stackers, _beliefs(), inputs, base, scaled)
-    parts = _stacked(losses[:-1], weights, parts, known) if prompt else issued
+    parts = _stacked(losses[:-1], weights, parts, known)
 
-    last = _tally(jury.last_losses, parts[:, N_INPUTS:], lesson, LAST_VOTE)
+    judged = parts if issued is None else issued
+    last = _tally(jury.last_losses, judged[:, N_INPUTS:], lesson, LAST_VOTE)
     verdict = _verdict(config, losses[:-1], last[:-1], parts, known)
     return Jury(losses=losses[-1], stackers=stackers, last_losses=last[-1]), verdict
 

@@ -27,6 +27,8 @@ from jbels.learners.protocol import Learner
 BLOCK = neighbours.SPARE
 # A regression target is learned as if it lay at most this many deviations from the mean.
 WILDEST = 30.0
+# In regression, `Output.issued` has these two after the jury's parts.
+FORECAST, DEVIATION = jury.N_PARTS, jury.N_PARTS + 1
 
 
 @record
@@ -177,8 +179,9 @@ def _learn_classes(state: KalmanState, inputs: Inputs, rows: Rows) -> tuple:
     lesson = Lesson(target=target, weight=rows.label_weight, known=known[1:])
 
     heads, opinions = panel.learn(state.config, state.heads, inputs, lesson, known[:-1])
-    issued = opinions.forecasts if rows.issued is None else jnp.nan_to_num(rows.issued).clip(0, 1)
-    judged, verdict = jury.learn(state.config, state.jury, issued, lesson, known[:-1])
+    forecasts = opinions.forecasts
+    issued = None if rows.issued is None else jnp.nan_to_num(rows.issued).clip(0, 1)
+    judged, verdict = jury.learn(state.config, state.jury, forecasts, issued, lesson, known[:-1])
     state = dataclasses.replace(state, heads=heads, jury=judged, seen=seen[-1])
     return state, verdict, _output(verdict, opinions, None, None)
 
@@ -193,18 +196,18 @@ def _learn_quantities(state: KalmanState, inputs: Inputs, rows: Rows) -> tuple:
     lesson = Lesson(target=centred, weight=rows.label_weight, known=None)
     heads, opinions = panel.learn(state.config, state.heads, inputs, lesson, None)
 
-    issued = opinions.forecasts
+    forecasts, issued = _standard(opinions.forecasts, units), None
     if rows.issued is not None:
-        issued = jnp.nan_to_num(rows.issued[:, : jury.N_PARTS]) - units.mean[:, None]
+        parts = jnp.nan_to_num(rows.issued[:, : jury.N_PARTS])
+        issued = _standard(parts - units.mean[:, None], units)
     lesson = dataclasses.replace(lesson, target=_standard(centred[:, None], units)[:, 0])
-    judged, verdict = jury.learn(state.config, state.jury, _standard(issued, units), lesson, None)
+    judged, verdict = jury.learn(state.config, state.jury, forecasts, issued, lesson, None)
 
     answer = functools.partial(_output, verdict, opinions, units)
     said = answer(state.spread).issued if rows.issued is None else rows.issued
     assert said is not None
-    spread, before = monitors.watch_intervals(
-        state.spread, rows.y - said[:, -2], said[:, -1], lesson.ticks
-    )
+    error, deviation = rows.y - said[:, FORECAST], said[:, DEVIATION]
+    spread, before = monitors.watch_intervals(state.spread, error, deviation, lesson.ticks)
     state = dataclasses.replace(state, heads=heads, jury=judged, targets=targets, spread=spread)
     return state, verdict, answer(before)
 

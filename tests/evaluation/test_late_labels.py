@@ -66,3 +66,37 @@ def test_labels_that_are_still_waiting_survive_a_save(tmp_path):
 def test_mistakes_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         run(**options)
+
+
+KALMAN = jbels.KalmanBELS(n_enhancement=12, max_linear=3, window=40)
+
+
+@pytest.mark.parametrize(
+    ("ys", "delay"), [(YS, 20), (XS[:, 0] * XS[:, 1], 3)], ids=["classes", "quantities"]
+)
+def test_kalman_in_blocks_gives_what_it_does_row_by_row(x64, ys, delay):
+    options = {"delay": delay, "labelled": 0.8, "probabilities": ys is YS}
+    in_blocks = jbels.evaluate(KALMAN, XS, ys, **options)
+    by_row = jbels.evaluate(KALMAN, XS, ys, time=np.arange(300), **options)
+    for name in ["proba"] if ys is YS else ["predictions", "deviations"]:
+        np.testing.assert_allclose(getattr(in_blocks, name), getattr(by_row, name), atol=1e-6)
+    np.testing.assert_array_equal(in_blocks.drifts, by_row.drifts)
+    np.testing.assert_allclose(in_blocks.state.jury.losses, by_row.state.jury.losses, rtol=1e-6)
+    assert in_blocks.label_delay == by_row.label_delay == delay
+
+
+@pytest.mark.parametrize("delays", [(20, 20, 20, 20), (20, 20, 45, 18)])
+def test_kalman_goes_on_from_any_row_even_with_another_delay(x64, delays):
+    def in_parts(clock):
+        model, parts = KALMAN, []
+        for rows, delay in zip(np.split(np.arange(300), [7, 101, 200]), delays, strict=True):
+            options = {"delay": delay, "time": rows if clock else None, "probabilities": True}
+            report = jbels.evaluate(model, XS[rows], YS[rows], **options)
+            model = report.model
+            parts.append(report.proba)
+        return np.concatenate(parts[1:])
+
+    np.testing.assert_allclose(in_parts(clock=False), in_parts(clock=True), atol=1e-6)
+    if len(set(delays)) == 1:
+        whole = jbels.evaluate(KALMAN, XS, YS, delay=20, probabilities=True)
+        np.testing.assert_array_equal(in_parts(clock=False), whole.proba[7:])
