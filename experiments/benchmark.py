@@ -16,7 +16,15 @@ import numpy as np
 
 import jbels
 from experiments.aoselm.speed import time_aoselm, time_pyoselm
-from experiments.common import in_new_process, load, parser, peak_megabytes, print_table
+from experiments.common import (
+    in_new_process,
+    keep_to_one_core,
+    load,
+    parser,
+    peak_megabytes,
+    print_table,
+    stored_as,
+)
 
 Figures = tuple[float, float, float]
 MNIST_ROWS = 15_000
@@ -71,9 +79,9 @@ def time_width(n_features: int, limit: int | None) -> Figures:
     return report.rows_per_second, report.accuracy, report.compile_seconds
 
 
-def time_jbels(data: Path, limit: int | None, stream: str, config: Any) -> Figures:
+def time_jbels(data: Path, limit: int | None, stream: str, config: Any, delay: int = 0) -> Figures:
     xs, ys = load(data, stream)
-    report = jbels.evaluate(config, xs[:limit], ys[:limit])
+    report = jbels.evaluate(config, xs[:limit], ys[:limit], delay=delay)
     return report.rows_per_second, report.accuracy, report.compile_seconds
 
 
@@ -83,7 +91,7 @@ def suites(data: Path, limit: int | None) -> dict[str, dict[str, Callable[[], Fi
         f"{name}, scaling {scaling}": partial(
             time_jbels, data, limit, stream, jbels.BELS(scaling=scaling, **fields)
         )
-        for scaling in ("none", "standard")
+        for scaling in ("standard", "none")
         for name, (stream, fields) in BELS_WORKLOADS.items()
     }
     elms: dict[str, dict[str, Callable[[], Figures]]] = {
@@ -96,10 +104,15 @@ def suites(data: Path, limit: int | None) -> dict[str, dict[str, Callable[[], Fi
     forest = {"River ARFClassifier": partial(time_river, data, limit)}
     kalman = {"KalmanBELS": partial(time_jbels, data, limit, "electricity", jbels.KalmanBELS())}
     return {
-        "kalman": {**forest, **kalman, "Through River": partial(time_river, data, limit, True)},
+        "yardstick": {
+            **forest,
+            **kalman,
+            "KalmanBELS, labels 50 rows late": partial(kalman["KalmanBELS"], delay=50),
+            "KalmanBELS through `jbels.river`": partial(time_river, data, limit, True),
+            **bels,
+        },
         "moa": {"MOA's forest of 100 trees": partial(time_moa, data, limit), **kalman},
         "width": {f"{n:,} features": partial(time_width, n, limit) for n in (10, 100, 1000, 10**4)},
-        "bels": {**forest, **bels},
         **elms,
     }
 
@@ -108,7 +121,9 @@ def measure(workload: Callable[[], Figures]) -> Timing:
     return Timing(*workload(), peak_megabytes())
 
 
-def run_suite(title: str, workloads: dict[str, Callable[[], Figures]], rounds: int) -> None:
+def run_suite(
+    title: str, workloads: dict[str, Callable[[], Figures]], rounds: int, store: bool
+) -> None:
     timings: dict[str, list[Timing]] = {name: [] for name in workloads}
     for _ in range(rounds):
         for name, workload in workloads.items():
@@ -117,11 +132,12 @@ def run_suite(title: str, workloads: dict[str, Callable[[], Figures]], rounds: i
     best = {name: max(runs) for name, runs in timings.items()}
     yardstick = next(iter(best.values())).rows_per_second
     print_table(
-        [title, "Rows/s", "Ratio", "Accuracy", "Compile (s)", "Peak memory (MB)"],
+        ["Workload", "Rows/s", "Ratio", "Accuracy", "Compile (s)", "Peak memory (MB)"],
         [
             [name, f"{speed:,.0f}", speed / yardstick, 100 * right, f"{wait:.1f}", f"{peak:.0f}"]
             for name, (speed, right, wait, peak) in best.items()
         ],
+        stored_as(title, store),
     )
 
 
@@ -131,13 +147,14 @@ def main() -> None:
     options.add_argument("--rounds", type=int, default=3)
     options.add_argument("--limit", type=int, help="use only the first rows of each stream")
     options.add_argument("--all-cores", action="store_true", help="do not keep to one core")
+    options.add_argument("--store", action="store_true", help="replace the manual's results")
     given = options.parse_args()
-    if sys.platform == "linux" and not given.all_cores:
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    if not given.all_cores:
+        keep_to_one_core()
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     for title, workloads in suites(given.data, given.limit).items():
         if title in (given.suite or [title]):
-            run_suite(title, workloads, given.rounds)
+            run_suite(title, workloads, given.rounds, given.store)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """What the experiments share: where the public streams are, and how results are printed."""
 
 import argparse
+import csv
+import itertools
 import os
 import resource
 import sys
@@ -17,6 +19,7 @@ from numpy.typing import NDArray
 from jbels.cli.settings import keep_compiled_programs
 
 T = TypeVar("T")
+STORED = Path(__file__).parent / "results"
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -65,10 +68,34 @@ def with_mean(rows: Iterable[Sequence[Any]]) -> Iterator[Sequence[Any]]:
     yield ["Mean", *np.mean(numbers, axis=0)]
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Print a Markdown table, each row as soon as it is known."""
-    print("| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|", flush=True)
+def keep_to_one_core() -> None:
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+    yield "| " + " | ".join(header) + " |"
+    yield "|---" * len(header) + "|"
     for row in rows:
-        cells = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row)
-        print("| " + " | ".join(cells) + " |", flush=True)
-    print()
+        yield "| " + " | ".join(map(cell, row)) + " |"
+
+
+def cell(value: Any) -> str:
+    return f"{value:.2f}" if isinstance(value, float) else str(value)
+
+
+def stored_as(name: str, wanted: bool) -> Path | None:
+    return STORED / "tables" / f"{name}.csv" if wanted else None
+
+
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[Any]], store: Path | None = None
+) -> None:
+    """Print a Markdown table, each row as soon as it is known, and perhaps store it as CSV."""
+    shown, kept = itertools.tee(rows)
+    for line in itertools.chain(markdown(header, shown), [""]):
+        print(line, flush=True)
+    if store:
+        store.parent.mkdir(exist_ok=True)
+        with store.open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file, lineterminator="\n").writerows([header, *(map(cell, a) for a in kept)])

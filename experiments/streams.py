@@ -1,43 +1,61 @@
-"""The streams of the BELS paper, and the figures of its Table V that we compare with."""
+"""The 19 streams of the BELS paper that we have. Its twentieth is Poker."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from experiments.common import locate
+import numpy as np
+from numpy.typing import NDArray
 
+import jbels
+from experiments import held_out
+from experiments.common import load, locate
+from jbels.data import named
 
-class Quoted(NamedTuple):
-    """Accuracies in percent: the paper's BELS, and the best of its nine other methods."""
-
-    bels: float
-    best_other: float
-
-
+# Each name with its number of rows.
 PUBLIC = {
-    "electricity": Quoted(87.21, 86.64),
-    "email": Quoted(68.36, 63.04),
-    "phishing": Quoted(93.74, 92.43),
-    "spam": Quoted(95.30, 94.00),
-    "usenet": Quoted(70.29, 67.90),
-    "weather": Quoted(77.36, 78.22),
-    "covertype": Quoted(87.29, 95.32),
-    "airlines": Quoted(61.85, 66.68),
-    "interchanging_rbf": Quoted(98.20, 96.92),
-    "mg_2c_2d": Quoted(92.94, 92.95),
-    "moving_squares": Quoted(89.99, 97.37),
-    "rotating_hyperplane": Quoted(90.85, 89.64),
+    "electricity": 45_312,
+    "email": 1_500,
+    "phishing": 11_055,
+    "spam": 6_213,
+    "usenet": 1_500,
+    "weather": 18_159,
+    "covertype": 581_012,
+    "airlines": 539_383,
+    "interchanging_rbf": 200_000,
+    "mg_2c_2d": 200_000,
+    "moving_squares": 200_000,
+    "rotating_hyperplane": 200_000,
 }
 GENERATED = {
-    "sea-abrupt-01210": Quoted(88.65, 88.37),
-    "sea-abrupt-13123": Quoted(88.68, 88.29),
-    "sea-incremental-01210": Quoted(78.53, 78.38),
-    "sea-incremental-13123": Quoted(78.53, 78.28),
-    "waveform": Quoted(84.96, 83.67),
-    "waveform-noisy": Quoted(85.77, 83.51),
-    "led-drift": Quoted(100.00, 100.00),
+    "sea-abrupt-01210": 100_000,
+    "sea-abrupt-13123": 100_000,
+    "sea-incremental-01210": 100_000,
+    "sea-incremental-13123": 100_000,
+    "waveform": 100_000,
+    "waveform-noisy": 100_000,
+    "led-drift": 100_000,
 }
-CODES = {"airlines": ["Airline", "Flight", "AirportFrom", "AirportTo", "DayOfWeek"]}
+# KalmanBELS's settings were chosen on the first 20,000 rows of the public streams, and on streams
+# from the same generators as these.
+PAPER = PUBLIC | GENERATED
+LENGTHS = PAPER | held_out.LENGTHS
+CODES = {
+    "airlines": ["Airline", "Flight", "AirportFrom", "AirportTo", "DayOfWeek"],
+    **held_out.CODES,
+}
 
 
-def source(data: Path, name: str) -> Any:
-    return name if name in GENERATED else locate(data, name)
+def source(data: Path, name: str, seed: int = 0) -> Any:
+    """Return what `jbels.compare` takes. The seed chooses the rows of a generated stream."""
+    if name in held_out.LENGTHS:
+        return held_out.frame(name, seed)
+    return jbels.data.read(name, seed=seed) if name in GENERATED else locate(data, name)
+
+
+def arrays(data: Path, name: str, seed: int, rows: int) -> tuple[NDArray, NDArray]:
+    """Return the first rows with every column as a number."""
+    if name in held_out.LENGTHS:
+        table = held_out.frame(name, seed)[:rows]
+        return table.iloc[:, :-1].to_numpy(float), table.iloc[:, -1].to_numpy()
+    xs, ys = named.generate(name, seed) if name in GENERATED else load(data, name)
+    return np.asarray(xs[:rows]), np.asarray(ys[:rows])

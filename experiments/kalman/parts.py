@@ -36,7 +36,7 @@ def judge(opinions: jax.Array, y: jax.Array) -> tuple[jax.Array, jax.Array]:
     before = jnp.concatenate([jnp.ones_like(known[:1]), known[:-1]])
 
     def block(state: jury.Jury, rows: tuple) -> tuple:
-        return jury.learn(jbels.KalmanBELS(), state, *rows)
+        return jury.learn(jbels.KalmanBELS(), state, rows[0], None, *rows[1:])
 
     lesson = Lesson(target=target, weight=jnp.ones(len(y)), known=known)
     verdict: jury.Verdict = in_blocks(block, jury.init(), (opinions, lesson, before), 32)[1]

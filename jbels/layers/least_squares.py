@@ -136,8 +136,8 @@ def absorber(inputs: Array, targets: Array, width: int) -> Callable[[Array], Arr
     targets = jnp.pad(targets, (spare, (n_nodes, 0)))
     if n_rows <= 2:
         return lambda packed: _absorb_pair(packed, inputs, targets, n_nodes)
-    columns = jax.lax.optimization_barrier((inputs.T, targets.T))
-    return lambda packed: _absorb_block(packed, *columns, n_nodes)
+    inputs, targets = jax.lax.optimization_barrier((inputs.T, targets.T))
+    return lambda packed: _absorb_block(packed, inputs, targets, n_nodes)
 
 
 def _absorb_block(packed: Array, inputs: Array, targets: Array, n_nodes: int) -> Array:

@@ -18,8 +18,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jbels.core.numerics import divide
 from jbels.core.pytree import choose, record
-from jbels.learners import concepts as blocks
-from jbels.learners.concepts import Concepts
+from jbels.learners.concepts import Concepts, activate, clear, settle
 
 # The rise in loss that the tests are tuned to, and the least loss that they take as usual.
 MARGIN = 0.04
@@ -82,9 +81,9 @@ def observe(
     slot = jnp.where(returning, slot, concepts.spare)
     rollback = ~drift & ((trial.alarm == 0) | (trial.rows >= LONGEST_TRIAL))
 
-    committed = blocks.activate(choose(returning, concepts, blocks.clear(concepts, slot)), slot)
+    committed = activate(choose(returning, concepts, clear(concepts, slot)), slot)
     concepts = choose(drift, committed, concepts)
-    concepts = choose(drift | rollback, blocks.settle(concepts), concepts)
+    concepts = choose(drift | rollback, settle(concepts), concepts)
     restarted = restart(choose(returning, detector, forget(detector, slot)))
     detector = choose(rollback, restart(_credit(detector, concepts.active)), detector)
     return choose(drift, restarted, detector), concepts, trial.warned & ~before.warned, drift

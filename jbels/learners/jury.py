@@ -156,7 +156,8 @@ def _stacked(losses: Array, weights: Array, parts: Array, known: Array | None) -
 
 def _verdict(config: Any, losses: Array, last: Array, parts: Array, known: Array | None) -> Verdict:
     favour = jax.nn.softmax(_logits(config, losses, VOTES, known)[:, -1, : len(BROAD)], axis=1)
-    memory = jnp.log(config.memory_scale * jnp.array(BROAD, float)[None, :, 0].clip(max=FOR_EVER))
+    memories = jnp.array([[min(head.memory, FOR_EVER) for head in BROAD]], float)
+    memory = jnp.log(config.memory_scale * memories)
     return Verdict(
         forecast=mixing.average(_logits(config, last, LAST_VOTE, known), parts[:, N_INPUTS:])[:, 0],
         parts=parts,

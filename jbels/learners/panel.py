@@ -4,7 +4,7 @@ The tables are part of what a checkpoint means. Their figures were chosen on the
 of twelve public streams and on generated ones.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,11 +15,39 @@ from jbels.layers import blocked, filters, fourier, logistic, neighbours
 from jbels.layers.filters import Beliefs, Filters, Lesson
 from jbels.layers.neighbours import Kernel, Window
 
-# Memory, and the prior of the linear inputs, the smooth nodes and the sharp nodes.
-BROAD = ((150, 10, 10, 10), (3000, 3, 3, 3), (1e5, 30, 20, 20), (1e7, 5, 0.3, 0.05))
-# Memory, the prior for classes, the expected share of random labels, and the prior in regression.
-LINEAR = ((300, 100, 0, 3), (1e5, 3000, 0.2, 10), (1e6, 1e4, 0.4, 1))
-DIAGONAL = ((30, 50, 0, 10), (100, 50, 0, 3), (500, 300, 0, 30), (3000, 100, 0, 3), (3e4, 30, 0, 1))
+
+class Broad(NamedTuple):
+    """A broad head's memory, and its priors for the linear inputs and the two kinds of node."""
+
+    memory: float
+    linear: float
+    smooth: float
+    sharp: float
+
+
+class Plain(NamedTuple):
+    """A linear or a diagonal head. `noise` is the expected share of random labels."""
+
+    memory: float
+    class_prior: float
+    noise: float
+    regression_prior: float
+
+
+BROAD = (
+    Broad(150, 10, 10, 10),
+    Broad(3000, 3, 3, 3),
+    Broad(1e5, 30, 20, 20),
+    Broad(1e7, 5, 0.3, 0.05),
+)
+LINEAR = (Plain(300, 100, 0, 3), Plain(1e5, 3000, 0.2, 10), Plain(1e6, 1e4, 0.4, 1))
+DIAGONAL = (
+    Plain(30, 50, 0, 10),
+    Plain(100, 50, 0, 3),
+    Plain(500, 300, 0, 30),
+    Plain(3000, 100, 0, 3),
+    Plain(3e4, 30, 0, 1),
+)
 # The kernels over the whole window, and over its latest rows.
 DISTANT = [Kernel(power=8, ageing=0)]
 RECENT, RECENT_ROWS = [Kernel(power=2, ageing=0.002), Kernel(power=4, ageing=0.002)], 224
@@ -81,15 +109,20 @@ def init(config: Any, n_features: int, n_outputs: int, regression: bool) -> Pane
 def beliefs(config: Any, n_features: int, regression: bool) -> tuple[Beliefs, Beliefs, Beliefs]:
     """Return those of the broad, the linear and the diagonal heads."""
     n_linear = min(n_features, config.max_linear)
-    kinds = np.r_[1, np.where(fourier.frequencies(config.n_enhancement) > 1, 3, 2), [1] * n_linear]
-    table = jnp.array(BROAD, float)
-    broad = Beliefs(memory=config.memory_scale * table[:, 0], prior=table[:, kinds] / config.ridge)
+    sharp = fourier.frequencies(config.n_enhancement) > 1
+    priors = [
+        np.r_[h.linear, np.where(sharp, h.sharp, h.smooth), [h.linear] * n_linear] for h in BROAD
+    ]
+    broad = Beliefs(
+        memory=config.memory_scale * jnp.array([head.memory for head in BROAD], float),
+        prior=jnp.array(priors, float) / config.ridge,
+    )
 
-    def plain(rows: tuple, n_inputs: int) -> Beliefs:
-        table = jnp.array(rows, float)
-        prior = table[:, 3 if regression else 1, None] / config.linear_ridge
-        memory = config.linear_memory_scale * table[:, 0]
-        return Beliefs(memory=memory, prior=jnp.broadcast_to(prior, (len(rows), 1 + n_inputs)))
+    def plain(heads: tuple[Plain, ...], n_inputs: int) -> Beliefs:
+        memory = config.linear_memory_scale * jnp.array([head.memory for head in heads], float)
+        priors = [[head.regression_prior if regression else head.class_prior] for head in heads]
+        prior = jnp.array(priors, float) / config.linear_ridge
+        return Beliefs(memory=memory, prior=jnp.broadcast_to(prior, (len(heads), 1 + n_inputs)))
 
     return broad, plain(LINEAR, n_linear), plain(DIAGONAL, n_features)
 
@@ -110,15 +143,15 @@ def learn(
     held, a = beliefs(config, inputs.columns.shape[1], known is None), inputs.for_filters()
     broad, *of_broad = blocked.learn(panel.broad, held[0], a[0], lesson)
     plain = panel.linear, panel.diagonal
-    (linear, diagonal), *of_plain = logistic.learn(plain, held[1:], a[1:], _noise(), lesson)
+    (linear, diagonal), *of_plain = logistic.learn(plain, held[1:], a[1:], label_noise(), lesson)
     distant, of_distant = neighbours.learn(panel.distant, inputs.linear, lesson, DISTANT)
     recent, of_recent = neighbours.learn(panel.recent, inputs.linear, lesson, RECENT)
     panel = Panel(broad=broad, linear=linear, diagonal=diagonal, distant=distant, recent=recent)
     return panel, _opinions([of_broad, of_plain], [of_distant, of_recent], known)
 
 
-def _noise() -> Array:
-    return jnp.array(LINEAR + DIAGONAL, float)[:, 2]
+def label_noise() -> Array:
+    return jnp.array([head.noise for head in LINEAR + DIAGONAL], float)
 
 
 def _opinions(filtered: list, averages: list[Array], known: Array | None) -> Opinions:
@@ -126,7 +159,7 @@ def _opinions(filtered: list, averages: list[Array], known: Array | None) -> Opi
     plain, spread = (jnp.concatenate(pair, axis=1) for pair in zip(*filtered[1:], strict=True))
     if known is not None:
         broad = jnp.clip(blocked.shares(broad, known[:, None]), 0, 1)
-        plain = logistic.shares(plain, spread, _noise(), known)
+        plain = logistic.shares(plain, spread, label_noise(), known)
     forecasts = jnp.concatenate([broad, plain, *averages], axis=1)
     return Opinions(forecasts=_finite(forecasts), variance=_finite(variance))
 

@@ -1,0 +1,42 @@
+"""The learners that are compared, by the names that the tables give them."""
+
+import dataclasses
+from typing import Any
+
+import jbels
+
+# CapyMOA's classes, with its defaults. Its build of MOA has no KUE, so that is only quoted.
+MOA = {
+    "ARF": "AdaptiveRandomForestClassifier",
+    "SRP": "StreamingRandomPatches",
+    "LevBag": "LeveragingBagging",
+    "SAM-kNN": "SAMkNN",
+    "HAT": "HoeffdingAdaptiveTree",
+    "DWM": "DynamicWeightedMajority",
+}
+NAMED = {"KalmanBELS": "kalman", "River ARF": "river-forest", "No-change": "no-change"}
+OURS, PEERS = ["KalmanBELS", "BELS"], [*MOA, "River ARF"]
+ABLATIONS = {"BELS-FPs": "max_heads=1 max_pool=0", "BELS-Ens": "max_pool=0"}
+
+
+def is_bels(name: str) -> bool:
+    return name.startswith(("BELS", "BLS"))
+
+
+def variant(name: str, searched: jbels.BELS) -> Any:
+    """Return BLS, BELS or an ablation. A name such as "BELS chunk_size=50" sets fields."""
+    if name == "BLS":
+        return jbels.BLS(**{f.name: vars(searched)[f.name] for f in dataclasses.fields(jbels.BLS)})
+    texts = dict(a.split("=") for a in ABLATIONS.get(name, name.removeprefix("BELS")).split())
+    return dataclasses.replace(
+        searched, **{field: type(vars(searched)[field])(text) for field, text in texts.items()}
+    )
+
+
+def entrant(name: str) -> Any:
+    """Return what `jbels.compare` takes for a learner."""
+    if name not in MOA:
+        return NAMED[name]
+    import capymoa.classifier
+
+    return getattr(capymoa.classifier, MOA[name])

@@ -1,0 +1,134 @@
+"""The manual's tables, from the ledgers. Each function returns Markdown."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import jbels
+from experiments import grids, sensitivity
+from experiments.common import markdown
+from experiments.ledger import quoted
+from experiments.runs import Bench
+from experiments.streams import PAPER
+
+
+def ablation(bench: Bench) -> str:
+    ours, paper = grids.ABLATION.table(bench, "after_warmup"), quoted("table-4")
+    return _text(_beside(ours, paper))
+
+
+def ablation_time(bench: Bench) -> str:
+    return _text(milliseconds(grids.ABLATION_SPEED.table(bench)).map(_brief))
+
+
+def reproduction(bench: Bench) -> str:
+    """BELS beside the paper's Table V, which leaves out the warm-up rows."""
+    after, paper = grids.WHOLE.table(bench, "after_warmup")["BELS"], quoted("table-5")
+    columns = {
+        "BELS": after,
+        "Range": grids.WHOLE.table(bench, "after_warmup", np.ptp)["BELS"],
+        "All rows": grids.WHOLE.table(bench)["BELS"],
+        "Paper's BELS": paper.BELS[after.index],
+        "Difference": after - paper.BELS[after.index],
+    }
+    return _text(_with_mean(pd.DataFrame(columns, after.index)))
+
+
+def misses(bench: Bench) -> str:
+    lines = pd.concat(grid.lines(bench) for grid in grids.misses(bench))
+    table = lines.groupby(["stream", "learner"], sort=False).after_warmup.mean().reset_index(1)
+    table["learner"] = [f"`{name[5:]}`" if name[5:] else "None" for name in table.learner]
+    table["paper"] = quoted("table-5").BELS[table.index]
+    return _text(table.set_axis(["Fields set", "BELS", "Paper's BELS"], axis=1))
+
+
+def against_paper(bench: Bench) -> str:
+    ours = grids.WHOLE.table(bench)["KalmanBELS"]
+    paper = quoted("table-5").loc[ours.index]
+    columns = {
+        "KalmanBELS": ours,
+        "Range": grids.WHOLE.table(bench, over_seeds=np.ptp)["KalmanBELS"],
+        "Paper's BELS": paper.BELS,
+        "Paper's KUE": paper.KUE,
+        "Paper's best other": paper.drop(columns="BELS").max(axis=1),
+    }
+    return _text(_marked(_with_mean(pd.DataFrame(columns))))
+
+
+def run_time(bench: Bench) -> str:
+    times = milliseconds(grids.SPEED.table(bench))
+    # The paper's Table VI is in hundredths of a second.
+    table = times.assign(**{"Paper's BELS": 10 * quoted("table-6").BELS})
+    table.loc["Geometric mean"] = geometric_mean(table)
+    table = table.map(_brief)
+    table.loc["Mean rank"] = [*_mean_ranks(-times), ""]
+    return _text(table)
+
+
+def sensitivity_to(field: str) -> Callable[[Bench], str]:
+    def table(bench: Bench) -> str:
+        lines = sensitivity.lines(bench)
+        own = lines[lines.field == field]
+        ours, paper = (
+            own.pivot_table(name, "value", "stream", sort=False) for name in ("accuracy", "paper")
+        )
+        return _text(_beside(ours, paper), f"`{field}`")
+
+    return table
+
+
+def contest(grid: grids.Grid) -> Callable[[Bench], str]:
+    """Accuracy with the best of each stream in bold, then the means and the mean ranks."""
+
+    def table(bench: Bench) -> str:
+        scores = grid.table(bench)
+        cells = _with_mean(scores).round(2).apply(_best_in_bold, axis=1)
+        cells.loc["Mean rank"] = _mean_ranks(scores)
+        return _text(_marked(cells))
+
+    return table
+
+
+def milliseconds(rows_per_second: pd.DataFrame) -> pd.DataFrame:
+    """Return the time of 1,000 rows."""
+    return 1e6 / rows_per_second
+
+
+def geometric_mean(table: pd.DataFrame) -> pd.Series:
+    return np.exp(np.log(table).mean())
+
+
+def ranking(scores: pd.DataFrame) -> jbels.Ranking:
+    return jbels.rank(scores.to_dict("list"))
+
+
+def _mean_ranks(scores: pd.DataFrame) -> list[float]:
+    return [ranking(scores).mean_ranks[learner] for learner in scores]
+
+
+def _best_in_bold(row: pd.Series) -> pd.Series:
+    return row.map(lambda value: f"**{value:.2f}**" if value == row.max() else value)
+
+
+def _beside(ours: pd.DataFrame, paper: pd.DataFrame) -> pd.DataFrame:
+    """Put the paper's figure in brackets after ours."""
+    text = ours.map("{:.2f}".format) + paper.reindex_like(ours).map(" ({:.2f})".format)
+    return text.where(ours.notna(), "")
+
+
+def _with_mean(table: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([table, table.mean().to_frame("Mean").T])
+
+
+def _marked(table: pd.DataFrame) -> pd.DataFrame:
+    return table.rename(index=lambda name: f"{name} †" if name in PAPER else name)
+
+
+def _brief(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.1f}"
+
+
+def _text(table: pd.DataFrame, corner: Any = "Stream") -> str:
+    return "\n".join(markdown([corner, *table.columns], table.itertuples()))
