@@ -15,7 +15,7 @@ from experiments.streams import LENGTHS, PAPER
 # With its nominal columns, airlines fills 8 GB with MOA's forest after about 11,000 rows.
 FIRST_ROWS = dict.fromkeys(LENGTHS, 25_000) | {"airlines": 5_000}
 # SRP takes a quarter of a second for a row of email.
-TIMED_ROWS = dict.fromkeys(LENGTHS, 5_000) | {"email": 250, "spam": 500, "airlines": 2_000}
+TIMED_ROWS = dict.fromkeys(LENGTHS, 3_000) | {"email": 150, "spam": 300, "airlines": 1_500}
 # The four streams of the paper's Tables IV and VII.
 STUDIED = ("electricity", "usenet", "mg_2c_2d", "rotating_hyperplane")
 
@@ -74,7 +74,7 @@ WHOLE = Grid(OURS, seeded=True)
 SPEED = Grid([*OURS, *PEERS], limits=TIMED_ROWS, ledger="speed")
 FIRST = Grid([*OURS, *PEERS, "No-change"], limits=FIRST_ROWS)
 HELD_OUT = Grid(FIRST.learners, tuple(held_out.LENGTHS))
-QUICK_PEERS = ("SAM-kNN", "HAT", "DWM", "No-change")
+QUICK_PEERS = ("HAT", "DWM", "No-change")
 LONG = Grid([*OURS, *QUICK_PEERS])
 LATE = Grid([*OURS, "River ARF", *QUICK_PEERS], limits=FIRST_ROWS, delay=50)
 CURVES = Grid([*OURS, "SRP", "DWM"], DRAWN)

@@ -37,6 +37,8 @@ def run_command(given: Given) -> int:
                     bar.update(stage, description=rows, completed=share, total=share and 1)
             report = start.run.report(notices=table.notices)
 
+    for notice in start.run.late_notices():
+        say("note", notice)
     if given["as_json"]:
         extras = {"seed": given["seed"] or 0, "search_seconds": start.search_seconds}
         print(json.dumps(report.to_dict() | extras))

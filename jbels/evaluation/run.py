@@ -12,6 +12,7 @@ from jbels.core.chunk import Shape
 from jbels.core.screening import LARGEST
 from jbels.data.encoding.categories import Labels
 from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoded, Encoder, first_rows
+from jbels.data.encoding.roles import listed
 from jbels.data.fingerprint import Fingerprint
 from jbels.data.limits import Limits
 from jbels.data.table import Block, Table
@@ -145,7 +146,7 @@ class Run:
             if rows.failure:
                 raise ValueError(rows.failure)
 
-    def report(self, **extras: Any) -> Report:
+    def report(self, notices: list[str], **extras: Any) -> Report:
         """Return the figures so far. The run must not go on after this."""
         progress, log = self.progress, copy.deepcopy(self.progress.log)
         model = Model(self.encoder, self.driver, self.sources)
@@ -164,8 +165,17 @@ class Run:
             **_curves(progress.insights),
             members=progress.members.figures(self.driver.members) if self.driver.members else {},
             **progress.tally.figures(self.encoder.labels),
+            notices=[*notices, *self.late_notices()],
             **extras,
         )
+
+    def late_notices(self) -> list[str]:
+        """Return what can be told only at the end of a run."""
+        positive, labels = getattr(self.progress.tally, "positive", None), self.encoder.labels
+        if positive is None or positive in labels.index:
+            return []
+        known = listed([*map(str, labels.values)])
+        return [f"the positive label never occurred, so nothing is ranked; the labels are {known}"]
 
     def _learn(self, rows: Encoded, limits: Limits) -> Held:
         progress, start = self.progress, self.rows

@@ -88,3 +88,9 @@ def test_to_dict_is_strict_json(report):
 def test_bad_streams_are_named(xs, ys, message):
     with pytest.raises(ValueError, match=message):
         jbels.evaluate(CONFIG, xs, ys)
+
+
+def test_a_positive_label_that_never_occurs_gets_a_notice():
+    xs, ys = drifting(60)
+    report = jbels.evaluate(jbels.AOSELM(n_hidden=10, chunk_size=1), xs, ys, positive="yes")
+    assert "the positive label never occurred" in report.notices[-1]
