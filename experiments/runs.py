@@ -75,11 +75,13 @@ class Bench:
             xs, ys = arrays(self.data, stream, seed, warmup_rows(self.rows(stream)))
             small = dict(zip(SEARCHED, (2, 2, 2, 10), strict=True)) if self.quick else {}
             config = jbels.select(xs, ys, seed=seed, fixed=small)
-            return {name: getattr(config, name) for name in (*SEARCHED, "scaling")}
+            return {name: getattr(config, name) for name in (*SEARCHED, "scaling")} | {
+                "ridge": repr(config.ridge)
+            }
 
         line = self.ledger("search").once(search, stream=stream, seed=seed)
         sizes: dict[str, Any] = {name: int(line[name]) for name in SEARCHED}
-        return jbels.BELS(scaling=line["scaling"], **sizes)
+        return jbels.BELS(scaling=line["scaling"], ridge=float(line["ridge"]), **sizes)
 
     def _warm_up(self, learner: str) -> None:
         """Let Java compile a learner once, since our compile time is left out too."""

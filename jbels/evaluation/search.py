@@ -36,6 +36,9 @@ from jbels.learners.protocol import shape_of
 # size: first rows that every size gets right do not show that one node will do for the later ones.
 SIZES = ((5, 5, 50), (5, 5, 1), (10, 10, 100))
 CHUNK_SIZES = (50, 20, 10, 5, 2)
+# The feature nodes drift a little with each chunk. With the paper's tiny ridge the heads fit label
+# noise along that drift, so standardised columns are also tried with this one.
+FIRM_RIDGE = 1.0
 WARMUP_ROWS = 1000
 # Most steps of the search have few rows, so its heads absorb small blocks.
 BLOCK = 5
@@ -56,8 +59,9 @@ def select(
 ) -> BELS:
     """Return the `BELS` config that does best, test-then-train, on a stream's first rows.
 
-    It tries the paper's three sizes and five chunk sizes with each scaling. It reads at most
-    1,000 rows and scores them from row 300, or from half way if that comes first.
+    It tries the paper's three sizes and five chunk sizes with each scaling, and the standard
+    scaling also with a ridge of 1. It reads at most 1,000 rows and scores them from row 300, or
+    from half way if that comes first.
 
     Args:
         xs: Features, as for `evaluate`.
@@ -66,6 +70,7 @@ def select(
             `"balanced_accuracy"`.
         seed: Fixes the random weights; give `evaluate` the same.
         fixed: Config fields to set rather than search, such as `{"max_pool": 0}`.
+            `{"ridge": 2**-30}` keeps to the paper's ridge.
     """
     limits = Limits()
     with open_table(xs, {} if ys is None else {"ys": ys}, limits) as table:
@@ -112,6 +117,9 @@ def score_candidates(
     bels.check(BELS(**fixed))
     chunk_sizes = (fixed["chunk_size"],) if "chunk_size" in fixed else CHUNK_SIZES
     scalings = (fixed["scaling"],) if "scaling" in fixed else SCALINGS
+    settings = [(scaling, BELS(**fixed).ridge) for scaling in scalings]
+    if "standard" in scalings and "ridge" not in fixed:
+        settings.append(("standard", FIRM_RIDGE))
     models: list[BELS] = []
     for size in SIZES:
         fields = dict(zip(("n_groups", "group_size", "n_enhancement"), size, strict=True))
@@ -119,25 +127,26 @@ def score_candidates(
             models.append(model)
 
     x = for_device(x)
-    indices = np.array([SCALINGS.index(name) for name in scalings])
+    indices = np.array([SCALINGS.index(scaling) for scaling, _ in settings])
+    ridges = for_device(np.array([ridge for _, ridge in settings], float))
     # The largest size runs while the others compile.
     predictions: list[Array] = []
     for model in reversed(models):
-        arguments = model, jax.random.key(seed), x, y, indices
+        arguments = model, jax.random.key(seed), x, y, indices, ridges
         program = compile_quickly(_predict_all, arguments, (n_classes, chunk_sizes))
         predictions.insert(0, program(*arguments))
 
     rows = np.flatnonzero((y >= 0) & (np.arange(len(y)) >= min(len(y) // 2, 300)))
     no_change_hits = int(np.sum(y[rows][1:] == y[rows][:-1]))
     scored = []
-    for (model, chunk_size, scaling), predicted in zip(
-        itertools.product(models, chunk_sizes, scalings),
+    for (model, chunk_size, (scaling, ridge)), predicted in zip(
+        itertools.product(models, chunk_sizes, settings),
         np.reshape(predictions, (-1, len(y))),
         strict=True,
     ):
         scores = Scores()
         scores.add(y[rows], predicted[rows])
-        config = dataclasses.replace(model, chunk_size=chunk_size, scaling=scaling)
+        config = dataclasses.replace(model, chunk_size=chunk_size, scaling=scaling, ridge=ridge)
         temporal = metric == "kappa_temporal"
         scored.append(
             (config, scores.gain_over(no_change_hits) if temporal else getattr(scores, metric))
@@ -151,19 +160,19 @@ def _predict_all(
     x: Array,
     y: Array,
     scalings: Array,
+    ridges: Array,
     n_classes: int,
     chunk_sizes: tuple[int, ...],
-) -> Int[Array, "chunk_sizes scalings rows"]:
+) -> Int[Array, "chunk_sizes settings rows"]:
     """Run every candidate of one size. All chunks are padded to the longest, and masked.
 
-    The scalings run side by side under `vmap`. The chunk sizes take turns, or else all of them
-    would take as many steps as the smallest.
+    The pairs of a scaling and a ridge run side by side under `vmap`. The chunk sizes take turns,
+    or else all of them would take as many steps as the smallest.
     """
-    state = init(model, key, x.shape[1], n_classes)
     offsets = jnp.arange(max(chunk_sizes))
     steps = jnp.arange(-(-len(x) // min(chunk_sizes)))
 
-    def run(chunk_size: Array, scaling: Array) -> Array:
+    def run(chunk_size: Array, scaling: Array, ridge: Array) -> Array:
         def step(state: bels.BELSState, i: Array) -> tuple[bels.BELSState, Array]:
             index = i * chunk_size + offsets
             chunk = Chunk(x=x[index], y=y[index], mask=(offsets < chunk_size) & (index < len(x)))
@@ -171,8 +180,9 @@ def _predict_all(
             state, output = bels.step_as(state, rows, scaling, chunk_size, BLOCK)
             return state, output.prediction
 
+        state = init(dataclasses.replace(model, ridge=ridge), key, x.shape[1], n_classes)
         _, predictions = scan_first(-(-len(x) // chunk_size), step, state, steps)
         return predictions[jnp.divmod(jnp.arange(len(x)), chunk_size)]
 
-    side_by_side = jax.vmap(run, in_axes=(None, 0))
-    return jax.lax.map(lambda size: side_by_side(size, scalings), jnp.array(chunk_sizes))
+    side_by_side = jax.vmap(run, in_axes=(None, 0, 0))
+    return jax.lax.map(lambda size: side_by_side(size, scalings, ridges), jnp.array(chunk_sizes))

@@ -27,7 +27,7 @@ from jbels.learners.roster import Roster
 
 @record
 class BELS:
-    """The Broad Ensemble Learning System. `jbels.select` chooses its size, chunk and scaling.
+    """The Broad Ensemble Learning System. `jbels.select` searches for its settings.
 
     The paper's ablations are `BELS(max_pool=0)`, its BELS-Ens, and
     `BELS(max_heads=1, max_pool=0)`, its BELS-FPs.

@@ -7,16 +7,16 @@ from jbels.evaluation import search
 from tests.streams import counting_compiles, drifting
 
 XS, YS = drifting(207, period=40)
-FIXED = {"max_heads": 5, "max_pool": 3, "ridge": 1e-3}
+FIXED = {"max_heads": 5, "max_pool": 3}
 
 
 def test_candidates_score_as_their_own_runs_with_one_program_a_size(x64):
     with counting_compiles() as compiles:
         scored = search.score_candidates(XS, YS.astype(np.int32), 3, "balanced_accuracy", 3, FIXED)
     assert compiles.count("jit(_predict_all)") == 3
-    assert len({config for config, _ in scored}) == 45
+    assert len({config for config, _ in scored}) == 60
 
-    for config, score in scored[0], scored[13], scored[26], scored[34]:
+    for config, score in scored[3], scored[19], scored[27], scored[47]:
         predictions = jbels.evaluate(config, XS, YS, seed=3).predictions
         assert score == pytest.approx(balanced_accuracy_score(YS[103:], predictions[103:]))
 
@@ -35,6 +35,14 @@ def test_candidates_score_as_their_own_runs_with_one_program_a_size(x64):
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         jbels.select(XS, YS, **options)
+
+
+def test_a_fixed_ridge_is_not_searched():
+    fixed = {"n_groups": 1, "group_size": 3, "n_enhancement": 2, "chunk_size": 20, "ridge": 1e-3}
+    scored = search.score_candidates(XS, YS.astype(np.int32), 3, "accuracy", 0, FIXED | fixed)
+    assert [(config.scaling, config.ridge) for config, _ in scored] == [
+        (scaling, 1e-3) for scaling in ("none", "row", "standard")
+    ]
 
 
 def test_short_streams_have_a_short_warmup():
