@@ -2,9 +2,8 @@
 
 import copy
 import dataclasses
-import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -36,9 +35,10 @@ from jbels.learners.protocol import shape_of
 # size: first rows that every size gets right do not show that one node will do for the later ones.
 SIZES = ((5, 5, 50), (5, 5, 1), (10, 10, 100))
 CHUNK_SIZES = (50, 20, 10, 5, 2)
-# The feature nodes drift a little with each chunk. With the paper's tiny ridge the heads fit label
-# noise along that drift, so standardised columns are also tried with this one.
-FIRM_RIDGE = 1.0
+# The feature nodes drift a little with each chunk, and with the paper's tiny ridge the heads fit
+# label noise along that drift. So a winner with large chunks is tried again with a firm ridge. As a
+# rival of the others it would win too often, since the drift is largest in the first rows.
+FIRM_RIDGE, FIRM_CHUNK = 1.0, 20
 WARMUP_ROWS = 1000
 # Most steps of the search have few rows, so its heads absorb small blocks.
 BLOCK = 5
@@ -59,9 +59,9 @@ def select(
 ) -> BELS:
     """Return the `BELS` config that does best, test-then-train, on a stream's first rows.
 
-    It tries the paper's three sizes and five chunk sizes with each scaling, and the standard
-    scaling also with a ridge of 1. It reads at most 1,000 rows and scores them from row 300, or
-    from half way if that comes first.
+    It tries the paper's three sizes and five chunk sizes with each scaling. A winner with chunks
+    of 20 or more then meets one with the standard scaling and a ridge of 1. It reads at most 1,000
+    rows and scores them from row 300, or from half way if that comes first.
 
     Args:
         xs: Features, as for `evaluate`.
@@ -103,8 +103,7 @@ def search(
 def best(
     x: NDArray, y: NDArray, n_classes: int, metric: str, seed: int, fixed: Mapping[str, Any]
 ) -> BELS:
-    scored = score_candidates(x, y, n_classes, metric, seed, fixed)
-    return max(scored, key=lambda pair: -math.inf if math.isnan(pair[1]) else pair[1])[0]
+    return _winner(score_candidates(x, y, n_classes, metric, seed, fixed))
 
 
 def score_candidates(
@@ -117,62 +116,75 @@ def score_candidates(
     bels.check(BELS(**fixed))
     chunk_sizes = (fixed["chunk_size"],) if "chunk_size" in fixed else CHUNK_SIZES
     scalings = (fixed["scaling"],) if "scaling" in fixed else SCALINGS
-    settings = [(scaling, BELS(**fixed).ridge) for scaling in scalings]
-    if "standard" in scalings and "ridge" not in fixed:
-        settings.append(("standard", FIRM_RIDGE))
+    indices = np.array([SCALINGS.index(name) for name in scalings])
+    data = jax.random.key(seed), for_device(x), y, indices
+    programs: dict[tuple, Callable] = {}
+
+    def start(config: BELS) -> list[tuple[BELS, Array, int]]:
+        """Return a config with each scaling, their predictions, and its place among them."""
+        # These two are traced, so the config must not carry them into the program's type.
+        model = dataclasses.replace(config, chunk_size=1, scaling=scalings[0])
+        arguments = model, *data, for_device(np.array(config.chunk_size))
+        if (size := (model.n_groups, model.group_size, model.n_enhancement)) not in programs:
+            programs[size] = compile_quickly(_predict, arguments, (n_classes, chunk_sizes))
+        predictions = programs[size](*arguments)
+        return [
+            (dataclasses.replace(config, scaling=name), predictions, i)
+            for i, name in enumerate(scalings)
+        ]
+
+    def scored(runs: list[tuple[BELS, Array, int]]) -> list[tuple[BELS, float]]:
+        return [(config, _score(y, np.asarray(own)[i], metric)) for config, own, i in runs]
+
+    runs: list[tuple[BELS, Array, int]] = []
+    # The largest size runs while the others compile.
+    for model in reversed(_sizes(fixed)):
+        runs[:0] = [a for n in chunk_sizes for a in start(dataclasses.replace(model, chunk_size=n))]
+    candidates = scored(runs)
+    winner = _winner(candidates)
+    if winner.chunk_size >= FIRM_CHUNK and "ridge" not in fixed and scalings[-1] == "standard":
+        candidates += scored(start(dataclasses.replace(winner, ridge=FIRM_RIDGE))[-1:])
+    return candidates
+
+
+def _sizes(fixed: Mapping[str, Any]) -> list[BELS]:
     models: list[BELS] = []
     for size in SIZES:
         fields = dict(zip(("n_groups", "group_size", "n_enhancement"), size, strict=True))
         if (model := BELS(**{**fields, **fixed})) not in models:
             models.append(model)
+    return models
 
-    x = for_device(x)
-    indices = np.array([SCALINGS.index(scaling) for scaling, _ in settings])
-    ridges = for_device(np.array([ridge for _, ridge in settings], float))
-    # The largest size runs while the others compile.
-    predictions: list[Array] = []
-    for model in reversed(models):
-        arguments = model, jax.random.key(seed), x, y, indices, ridges
-        program = compile_quickly(_predict_all, arguments, (n_classes, chunk_sizes))
-        predictions.insert(0, program(*arguments))
 
+def _score(y: NDArray, predicted: NDArray, metric: str) -> float:
     rows = np.flatnonzero((y >= 0) & (np.arange(len(y)) >= min(len(y) // 2, 300)))
-    no_change_hits = int(np.sum(y[rows][1:] == y[rows][:-1]))
-    scored = []
-    for (model, chunk_size, (scaling, ridge)), predicted in zip(
-        itertools.product(models, chunk_sizes, settings),
-        np.reshape(predictions, (-1, len(y))),
-        strict=True,
-    ):
-        scores = Scores()
-        scores.add(y[rows], predicted[rows])
-        config = dataclasses.replace(model, chunk_size=chunk_size, scaling=scaling, ridge=ridge)
-        temporal = metric == "kappa_temporal"
-        scored.append(
-            (config, scores.gain_over(no_change_hits) if temporal else getattr(scores, metric))
-        )
-    return scored
+    scores = Scores()
+    scores.add(y[rows], predicted[rows])
+    if metric == "kappa_temporal":
+        return scores.gain_over(int(np.sum(y[rows][1:] == y[rows][:-1])))
+    return getattr(scores, metric)
 
 
-def _predict_all(
+def _winner(scored: list[tuple[BELS, float]]) -> BELS:
+    return max(scored, key=lambda pair: -math.inf if math.isnan(pair[1]) else pair[1])[0]
+
+
+def _predict(
     model: BELS,
     key: Array,
     x: Array,
     y: Array,
     scalings: Array,
-    ridges: Array,
+    chunk_size: Array,
     n_classes: int,
     chunk_sizes: tuple[int, ...],
-) -> Int[Array, "chunk_sizes settings rows"]:
-    """Run every candidate of one size. All chunks are padded to the longest, and masked.
-
-    The pairs of a scaling and a ridge run side by side under `vmap`. The chunk sizes take turns,
-    or else all of them would take as many steps as the smallest.
-    """
+) -> Int[Array, "scalings rows"]:
+    """Run the scalings side by side. One program serves all `chunk_sizes`, by masking rows."""
+    state = init(model, key, x.shape[1], n_classes)
     offsets = jnp.arange(max(chunk_sizes))
     steps = jnp.arange(-(-len(x) // min(chunk_sizes)))
 
-    def run(chunk_size: Array, scaling: Array, ridge: Array) -> Array:
+    def run(scaling: Array) -> Array:
         def step(state: bels.BELSState, i: Array) -> tuple[bels.BELSState, Array]:
             index = i * chunk_size + offsets
             chunk = Chunk(x=x[index], y=y[index], mask=(offsets < chunk_size) & (index < len(x)))
@@ -180,9 +192,7 @@ def _predict_all(
             state, output = bels.step_as(state, rows, scaling, chunk_size, BLOCK)
             return state, output.prediction
 
-        state = init(dataclasses.replace(model, ridge=ridge), key, x.shape[1], n_classes)
         _, predictions = scan_first(-(-len(x) // chunk_size), step, state, steps)
         return predictions[jnp.divmod(jnp.arange(len(x)), chunk_size)]
 
-    side_by_side = jax.vmap(run, in_axes=(None, 0, 0))
-    return jax.lax.map(lambda size: side_by_side(size, scalings, ridges), jnp.array(chunk_sizes))
+    return jax.vmap(run)(scalings)
