@@ -16,12 +16,12 @@ from jbels.core.screening import LARGEST
 from jbels.data.limits import Limits
 from jbels.data.table import is_null
 from jbels.evaluation import scans
-from jbels.evaluation.arrivals import Held, widened
-from jbels.evaluation.driver import fresh_state, larger_sizes
 from jbels.evaluation.engines import Solo
 from jbels.evaluation.feeder import Log
+from jbels.evaluation.held import Held, widened
 from jbels.evaluation.model import predict_rows
 from jbels.evaluation.probabilities import over_known_classes
+from jbels.evaluation.sizing import fresh_state, larger_sizes
 from jbels.learners.growth import grow
 from jbels.learners.kalman import KalmanBELS
 from jbels.learners.protocol import shape_of

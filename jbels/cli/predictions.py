@@ -18,7 +18,7 @@ from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoded, Encoder
 from jbels.data.encoding.numbers import is_number
 from jbels.data.encoding.roles import find
 from jbels.data.table import Block, Table, as_text, distinct
-from jbels.evaluation.arrivals import Held
+from jbels.evaluation.held import Held
 from jbels.evaluation.probabilities import over_known_classes
 from jbels.learners.monitors import NINETY_PERCENT
 from jbels.storage.archive import replacing

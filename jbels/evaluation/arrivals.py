@@ -1,4 +1,4 @@
-"""When labels arrive, and the rows that wait for theirs or for a chunk to fill."""
+"""When labels arrive, and whether."""
 
 import dataclasses
 import datetime
@@ -11,41 +11,7 @@ from numpy.typing import NDArray
 from jbels.core.checks import check_number, check_seed
 from jbels.data.encoding.dates import read_duration
 from jbels.data.encoding.encoder import Encoder
-
-# Columns of the same rows: "x", "y", "weight", "row" in their own stream, "place" among the rows of
-# all members, and for late labels "due" and "issued".
-Held = dict[str, NDArray[Any]]
-
-
-def take(rows: Held, index: Any) -> Held:
-    return {name: column[index] for name, column in rows.items()}
-
-
-def join(first: Held, second: Held) -> Held:
-    if not count(first):
-        return second
-    return {name: np.concatenate([first[name], second[name]]) for name in second} or first
-
-
-def count(rows: Held) -> int:
-    return len(rows["row"]) if rows else 0
-
-
-def widened(values: NDArray, width: int) -> NDArray:
-    """Pad the last axis with zeros, or cut it."""
-    if values.shape[-1] >= width:
-        return values[..., :width]
-    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, width - values.shape[-1])])
-
-
-def join_answers(parts: list[Held]) -> Held:
-    """Join the answers to runs of rows, between which classes may have been added."""
-    return {
-        name: np.concatenate(
-            [widened(p[name], last.shape[1]) if name == "proba" else p[name] for p in parts]
-        )
-        for name, last in parts[-1].items()
-    }
+from jbels.evaluation.held import Held
 
 
 @dataclasses.dataclass(frozen=True)

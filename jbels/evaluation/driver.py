@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 from jbels.data.encoding.categories import Coded, Labels
 from jbels.data.encoding.encoder import Encoded
 from jbels.data.limits import Limits
-from jbels.evaluation import devices, scans
-from jbels.evaluation.arrivals import Held, Timing, join_answers, take
+from jbels.evaluation import scans
+from jbels.evaluation.arrivals import Timing
 from jbels.evaluation.engines import Batch, Solo, stacked
 from jbels.evaluation.feeder import Feeder, Log, Setting
+from jbels.evaluation.held import Held, in_order, join_answers, places_of, take
 from jbels.evaluation.history import Lags
-from jbels.learners.functional import init
+from jbels.evaluation.sizing import check_size, fresh_state, larger_sizes
 from jbels.learners.growth import grow
-from jbels.learners.protocol import Shape, shape_of
+from jbels.learners.protocol import shape_of
 
 # A fleet's batch has about so many rows for each member, which hides the cost of serving it.
 MEMBER_ROWS = 512
@@ -129,46 +130,3 @@ class Driver:
         self.engine = self.engine.grown(**sizes)
         for feeder in self.feeders:
             feeder.widen(self.engine.layout)
-
-
-def fresh_state(config: Any, seed: int, shape: Shape, limits: Limits | None = None) -> Any:
-    outputs: dict[str, Any] = {
-        "n_targets" if shape.regression else "n_classes": max(shape.n_outputs, 1)
-    }
-
-    def make(key: jax.Array) -> Any:
-        return init(config, key, max(shape.n_features, 1), **outputs)
-
-    if limits:
-        check_size(jax.eval_shape(make, jax.random.key(seed)), limits)
-    return make(jax.random.key(seed))
-
-
-def larger_sizes(has: Shape, n_features: int, n_outputs: int) -> dict[str, int]:
-    """Return what to `grow` to, if anything. The margin is wide, as each shape is a new compile."""
-    sizes = {}
-    if n_features > has.n_features:
-        sizes["n_features"] = max(n_features, has.n_features + max(has.n_features // 2, 16))
-    if n_outputs > has.n_outputs:
-        sizes["n_classes"] = max(n_outputs, 2 * has.n_outputs, 8)
-    return sizes
-
-
-def check_size(like: Any, limits: Limits, n_members: int = 1) -> None:
-    megabytes = n_members * devices.size_in_bytes(like) / 1e6
-    owner = "the model" if n_members == 1 else f"{n_members:,} models"
-    subject = f"{owner} would take {math.ceil(megabytes):,} MB, which is over {{}} MB"
-    limits.enforce("max_model_mb", megabytes, subject, "make it smaller, or ")
-
-
-def places_of(members: NDArray) -> dict[int, NDArray]:
-    """Return each member's rows."""
-    order = np.argsort(members, kind="stable")
-    present, starts = np.unique(members[order], return_index=True)
-    return dict(zip(present.tolist(), np.split(order, starts[1:]), strict=True))
-
-
-def in_order(places: dict[int, NDArray], answers: dict[int, Held]) -> Held:
-    """Put the members' answers back in the order of the rows."""
-    joined = join_answers([answers[member] for member in places])
-    return take(joined, np.argsort(np.concatenate(list(places.values()))))

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbels.evaluation import devices
-from jbels.evaluation.arrivals import Held
 from jbels.evaluation.feeder import Log
+from jbels.evaluation.held import Held
 from jbels.evaluation.scans import BLOCK_ROWS, Job, Layout, Work, layout_of
 from jbels.learners.growth import grow
 

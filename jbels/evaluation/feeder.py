@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.evaluation import scans, schedule
-from jbels.evaluation.arrivals import Held, Timing, count, join, join_answers, take, widened
+from jbels.evaluation.arrivals import Timing
+from jbels.evaluation.held import Held, count, join, join_answers, take, widened
 from jbels.evaluation.history import History, Lags
 from jbels.evaluation.scans import Layout, Work
 from jbels.evaluation.schedule import Schedule

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.screening import LARGEST
-from jbels.evaluation.arrivals import Held
+from jbels.evaluation.held import Held
 
 
 def has_label(y: NDArray) -> NDArray[np.bool_]:

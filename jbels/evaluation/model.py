@@ -20,10 +20,10 @@ from jbels.data.limits import Limits
 from jbels.data.reading import open_table
 from jbels.data.table import Block, Table
 from jbels.evaluation import scans
-from jbels.evaluation.arrivals import Held, join_answers, widened
-from jbels.evaluation.driver import Driver, in_order, places_of
+from jbels.evaluation.driver import Driver
 from jbels.evaluation.engines import Solo
 from jbels.evaluation.feeder import Log
+from jbels.evaluation.held import Held, in_order, join_answers, places_of, widened
 from jbels.evaluation.history import History
 from jbels.evaluation.probabilities import over_known_classes
 from jbels.learners.functional import predict

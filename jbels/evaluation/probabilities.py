@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.evaluation.arrivals import widened
+from jbels.evaluation.held import widened
 from jbels.evaluation.metrics import ratio
 
 CONFIDENCE_BINS = 15

@@ -16,14 +16,16 @@ from jbels.data.encoding.roles import listed
 from jbels.data.fingerprint import Fingerprint
 from jbels.data.limits import Limits
 from jbels.data.table import Block, Table
-from jbels.evaluation.arrivals import Held, Timing
-from jbels.evaluation.driver import Driver, fresh_state
+from jbels.evaluation.arrivals import Timing
+from jbels.evaluation.driver import Driver
 from jbels.evaluation.engines import Solo, fleet_of, stacked
 from jbels.evaluation.feeder import Log
+from jbels.evaluation.held import Held
 from jbels.evaluation.history import Lags
 from jbels.evaluation.metrics import Window, ratio
 from jbels.evaluation.model import Model, plain_config
 from jbels.evaluation.report import Report
+from jbels.evaluation.sizing import fresh_state
 from jbels.evaluation.tallies import MemberTally, Tally, new_tally
 
 # The first rows of a slow pipe show little, and growing later would hold its answers up.

@@ -20,7 +20,7 @@ from jbels.core.chunk import Chunk, Output
 from jbels.core.loops import scan_first
 from jbels.core.screening import screen
 from jbels.data.table import BLOCK_VALUES
-from jbels.evaluation.arrivals import Held, count
+from jbels.evaluation.held import Held, count
 from jbels.evaluation.schedule import Schedule
 from jbels.learners.functional import predict, scan, step, stride
 from jbels.learners.protocol import shape_of

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from jbels.core.checks import check_count
 from jbels.data.encoding.categories import Labels, key_of
 from jbels.data.encoding.encoder import Encoder
-from jbels.evaluation.arrivals import Held, take
+from jbels.evaluation.held import Held, take
 from jbels.evaluation.history import has_label
 from jbels.evaluation.metrics import Errors, Scores, Window, ratio
 from jbels.evaluation.probabilities import Probabilities, over_known_classes

@@ -14,10 +14,11 @@ from jbels.data.reading import Stream, read
 from jbels.evaluation import search
 from jbels.evaluation.arguments import Names, roles_for
 from jbels.evaluation.arrivals import Timing, timing_for
-from jbels.evaluation.driver import Driver, fresh_state
+from jbels.evaluation.driver import Driver
 from jbels.evaluation.engines import Solo
 from jbels.evaluation.history import History
 from jbels.evaluation.metrics import ratio
+from jbels.evaluation.sizing import fresh_state
 from jbels.evaluation.tallies import new_tally
 from jbels.learners.registry import BUILT_IN, LEARNERS, NAMES, default_config, learner_of
 from jbels.studies import peers

@@ -17,7 +17,7 @@ from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
 from jbels.evaluation.arguments import first_encoder
-from jbels.evaluation.arrivals import widened
+from jbels.evaluation.held import widened
 from jbels.evaluation.scans import BLOCK_ROWS
 
 # Is told how many rows have just been run.

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from jbels.core.checks import check_choice
-from jbels.evaluation.arrivals import take
 from jbels.evaluation.driver import Driver
 from jbels.evaluation.feeder import Log
+from jbels.evaluation.held import take
 from jbels.evaluation.metrics import METRICS, ratio
 from jbels.evaluation.tallies import Tally, new_tally
 from jbels.studies.recording import Advance, Recording

@@ -14,9 +14,10 @@ from jbels.core.checks import check_choice, check_count, check_number, check_see
 from jbels.evaluation import devices, scans
 from jbels.evaluation.arguments import Names, roles_for
 from jbels.evaluation.arrivals import Timing, timing_for
-from jbels.evaluation.driver import Driver, fresh_state
+from jbels.evaluation.driver import Driver
 from jbels.evaluation.engines import Batch, stacked
 from jbels.evaluation.feeder import Feeder
+from jbels.evaluation.sizing import fresh_state
 from jbels.learners.registry import learner_of
 from jbels.studies.progress import progress_bar
 from jbels.studies.recording import Advance, Recording, record

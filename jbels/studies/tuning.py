@@ -15,9 +15,9 @@ from jbels.core.chunk import Chunk, Output, Shape, chunked
 from jbels.core.loops import split
 from jbels.core.screening import LARGEST
 from jbels.evaluation.arguments import Names, roles_for
-from jbels.evaluation.driver import fresh_state
 from jbels.evaluation.history import has_label
 from jbels.evaluation.scans import for_device
+from jbels.evaluation.sizing import fresh_state
 from jbels.learners.functional import scan
 from jbels.learners.protocol import shape_of
 from jbels.learners.registry import learner_of
