@@ -41,6 +41,7 @@ EXPERIMENTS = {
         {"reproduction": tables.reproduction, "against-paper": tables.against_paper},
     ),
     "misses": Experiment([_measure_misses], {"misses": tables.misses}),
+    "ridge": Experiment([grids.RIDGE.measure], {"ridge": tables.ridge}),
     "table-6": Experiment([grids.SPEED.measure], {"run-time": tables.run_time}),
     "table-7": Experiment(
         [sensitivity.measure],

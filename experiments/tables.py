@@ -37,11 +37,23 @@ def reproduction(bench: Bench) -> str:
 
 
 def misses(bench: Bench) -> str:
-    lines = pd.concat(grid.lines(bench) for grid in grids.misses(bench))
-    table = lines.groupby(["stream", "learner"], sort=False).after_warmup.mean().reset_index(1)
-    table["learner"] = [f"`{name[5:]}`" if name[5:] else "None" for name in table.learner]
-    table["paper"] = quoted("table-5").BELS[table.index]
-    return _text(table.set_axis(["Fields set", "BELS", "Paper's BELS"], axis=1))
+    rows = {}
+    for grid in grids.misses(bench):
+        (stream,), lines = grid.streams, grid.lines(bench)
+        searched, fixed = (lines[lines.learner == name].after_warmup for name in grid.learners)
+        rows[stream] = {
+            "Each seed's search": ", ".join(map("{:.2f}".format, searched)),
+            "Fields set": f"`{grids.MISSES[stream]}`",
+            "Mean with them": fixed.mean(),
+            "Paper's BELS": quoted("table-5").BELS[stream],
+        }
+    return _text(pd.DataFrame.from_dict(rows, orient="index"))
+
+
+def ridge(bench: Bench) -> str:
+    table = grids.RIDGE.table(bench, "after_warmup")
+    table = table.set_axis(["As searched", "With the paper's ridge"], axis=1)
+    return _text(table.assign(**{"Paper's BELS": quoted("table-5").BELS}))
 
 
 def against_paper(bench: Bench) -> str:

@@ -33,7 +33,8 @@ def leave_the_cache_alone(monkeypatch):
 
 
 def test_every_experiment_runs_and_then_resumes(quick, capsys, monkeypatch):
-    names = [name for name in reproduce.EXPERIMENTS if name not in ("held-out", "misses")]
+    elsewhere = "held-out", "misses", "ridge"
+    names = [name for name in reproduce.EXPERIMENTS if name not in elsewhere]
     folder = quick(*names, "--stream=electricity")
     first = capsys.readouterr().out
     assert first.count("| electricity") >= 8
