@@ -1,5 +1,7 @@
 """The commands and their options. The work is imported when needed, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -272,7 +274,12 @@ def datasets() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. Bad input ends it with one line and status 2."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # Importing JAX and tracing make objects that last. Searching them for cycles, as they are
+        # made and again at exit, takes most of a second.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
