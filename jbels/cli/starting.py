@@ -13,6 +13,7 @@ from jbels.data.fingerprint import Fingerprint, digest
 from jbels.data.table import Table
 from jbels.evaluation import search
 from jbels.evaluation.arrivals import timing_for
+from jbels.evaluation.engines import Solo
 from jbels.evaluation.model import Model
 from jbels.evaluation.run import Run, check_same_lags, new_model
 from jbels.learners.registry import NAMES, default_config, learner_of, name_of
@@ -26,6 +27,7 @@ CHANGEABLE = (
     *("limit", "format", "header", "delimiter", "encoding", "skip_bad_rows"),
     *("max_columns", "max_classes", "max_line_mb", "max_model_mb"),
 )
+SHORT_BATCHES = 4
 
 
 @dataclasses.dataclass
@@ -71,7 +73,18 @@ def afresh(given: Given, table: Table, announce: Callable[[str], None]) -> Start
         )
         model = new_model(config, encoder, table, timing, given["lags"] or 0, limits)
     seconds = time.perf_counter() - started if warmup else 0.0
-    return Start(Run.begin(model, table, timing, WINDOW, warmup, given["positive"]), {}, seconds)
+    run = Run.begin(model, table, timing, WINDOW, warmup, given["positive"])
+    # Other learners can turn a difference in rounding into one in accuracy.
+    if name_of(config) == "kalman" and isinstance(run.driver.engine, Solo):
+        run.driver.engine.hasty = _is_a_glance(given, table, SHORT_BATCHES * run.driver.batch_rows)
+    return Start(run, {}, seconds)
+
+
+def _is_a_glance(given: Given, table: Table, n_rows: int) -> bool:
+    """Is the file so short that compiling is most of the wait, and no last digit of it kept?"""
+    if table.live or given["predictions"] or given["checkpoint"] or given["as_json"]:
+        return False
+    return len(table.peek(min(given["limit"] or n_rows, n_rows))) < n_rows
 
 
 def from_model(given: Given, table: Table, model: Model) -> Start:

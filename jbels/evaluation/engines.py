@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jbels.core.compiling import quick_options
 from jbels.evaluation import devices
 from jbels.evaluation.feeder import Log
 from jbels.evaluation.held import Held
@@ -79,10 +80,15 @@ class Engine:
 
 
 class Solo(Engine):
-    """One state on the default device. It takes over the buffers."""
+    """One state on the default device. It takes over the buffers.
 
-    def __init__(self, state: Any) -> None:
+    Attributes:
+        hasty: Compile in half the time, to run at half the speed and round a little differently.
+    """
+
+    def __init__(self, state: Any, hasty: bool = False) -> None:
         super().__init__([state], state, 1, BLOCK_ROWS)
+        self.hasty = hasty
 
     @property
     def state(self) -> Any:
@@ -92,16 +98,16 @@ class Solo(Engine):
         return self.state
 
     def copy(self) -> "Solo":
-        return Solo(_copied(self.state))
+        return Solo(_copied(self.state), self.hasty)
 
     def grown(self, **sizes: int) -> "Solo":
-        return Solo(grow(self.state, **sizes))
+        return Solo(grow(self.state, **sizes), self.hasty)
 
     def __reduce__(self) -> tuple:
         return Solo, (self.state,)
 
     def _call(self, program: Callable, states: Any, given: dict[int, tuple]) -> tuple[Any, list]:
-        states, output = _donating(program)(states, *given[0])
+        states, output = _donating(program, self.hasty)(states, *given[0])
         return states, [jax.device_get(output)]
 
 
@@ -186,8 +192,8 @@ def _copied(state: Any) -> Any:
 
 
 @functools.cache
-def _donating(program: Callable) -> Callable:
-    return jax.jit(program, donate_argnums=0)
+def _donating(program: Callable, hasty: bool) -> Callable:
+    return jax.jit(program, donate_argnums=0, compiler_options=quick_options() if hasty else None)
 
 
 @contextlib.contextmanager
