@@ -52,6 +52,9 @@ EXPERIMENTS = {
     "figure-4": Experiment(RANKED, picture=pictures.critical_differences),
     "peers": Experiment([grids.FIRST.measure], {"peers": tables.contest(grids.FIRST)}),
     "held-out": Experiment([grids.HELD_OUT.measure], {"held-out": tables.contest(grids.HELD_OUT)}),
+    "overall": Experiment(
+        [grids.FIRST.measure, grids.HELD_OUT.measure], {"overall": tables.overall}
+    ),
     "peers-whole": Experiment([grids.LONG.measure], {"peers-whole": tables.contest(grids.LONG)}),
     "peers-late": Experiment([grids.LATE.measure], {"peers-late": tables.contest(grids.LATE)}),
     "accuracy-speed": Experiment(RANKED, picture=pictures.accuracy_and_speed),

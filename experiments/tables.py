@@ -103,6 +103,13 @@ def contest(grid: grids.Grid) -> Callable[[Bench], str]:
     return table
 
 
+def overall(bench: Bench) -> str:
+    """The paper's streams and the held-out ones, in one ranking."""
+    scores = pd.concat([grids.FIRST.table(bench), grids.HELD_OUT.table(bench)])
+    rows = {"Mean": scores.mean(), "Mean rank": pd.Series(_mean_ranks(scores), scores.columns)}
+    return _text(pd.DataFrame(rows).T, "")
+
+
 def milliseconds(rows_per_second: pd.DataFrame) -> pd.DataFrame:
     """Return the time of 1,000 rows."""
     return 1e6 / rows_per_second
