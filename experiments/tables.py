@@ -74,7 +74,7 @@ def run_time(bench: Bench) -> str:
     # The paper's Table VI is in hundredths of a second.
     table = times.assign(**{"Paper's BELS": 10 * quoted("table-6").BELS})
     table.loc["Geometric mean"] = geometric_mean(table)
-    table = table.map(_brief)
+    table = table.map(_brief).astype(object)
     table.loc["Mean rank"] = [*_mean_ranks(-times), ""]
     return _text(table)
 
@@ -96,7 +96,7 @@ def contest(grid: grids.Grid) -> Callable[[Bench], str]:
 
     def table(bench: Bench) -> str:
         scores = grid.table(bench)
-        cells = _with_mean(scores).round(2).apply(_best_in_bold, axis=1)
+        cells = _with_mean(scores).round(2).apply(_best_in_bold, axis=1).astype(object)
         cells.loc["Mean rank"] = _mean_ranks(scores)
         return _text(_marked(cells))
 
