@@ -1,7 +1,7 @@
 """Checkpoints from released versions open whole. Never write these files again.
 
-Each was written by `jbels run` on the first 100 rows of `ROWS`, with the settings in its header.
-`expected.json` has what that release answered.
+`released.py` describes those in the folders named `stopped`. Each of the others was written by
+`jbels run` on the first 100 rows of `ROWS`, and `expected.json` has what that release answered.
 """
 
 import json
@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import jbels
+from tests.storage import released
 from tests.tables import as_csv
 
 FOLDER = Path(__file__).with_name("version-1")
@@ -46,3 +47,13 @@ def answers(command, folder, name):
 def test_version_1(command, tmp_path, name):
     expected = json.loads((FOLDER / "expected.json").read_text())[name]
     np.testing.assert_allclose(answers(command, tmp_path, name), expected, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.parent.glob("*/stopped/*.json")), ids=lambda p: f"{p.parts[-3]}-{p.stem}"
+)
+def test_it_predicts_and_resumes_as_its_release_did(path, own_learners):
+    released.register_own_learner()
+    found = released.answers(path.parent, path.stem)
+    for name, expected in json.loads(path.read_text()).items():
+        np.testing.assert_allclose(found[name], expected, rtol=1e-4, atol=1e-3, err_msg=name)
