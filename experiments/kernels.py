@@ -15,9 +15,12 @@ import numpy as np
 import jbels
 from experiments.common import keep_to_one_core, parser, print_table, stored_as
 from jbels.core.numerics import Sum, matmul
-from jbels.layers import blocked, broad, gram, heads, least_squares, logistic, neighbours, tracking
-from jbels.learners import jury, panel
-from jbels.learners.kalman import BLOCK
+from jbels.layers import broad, least_squares
+from jbels.learners.aoselm import gram
+from jbels.learners.bels import heads
+from jbels.learners.kalman import scaler
+from jbels.learners.kalman.heads import BLOCK_ROWS, Inputs
+from jbels.learners.kalman.tasks import Classification, Targets
 
 ROUNDS, N_HEADS = 7, 75
 RNG = np.random.default_rng(0)
@@ -82,34 +85,35 @@ def bels_kernels() -> Iterator[tuple[str, Kernel]]:
 
 def kalman_kernels(n: int = 6) -> Iterator[tuple[str, Kernel]]:
     """A block of rows, with electricity's `n` features and two classes."""
-    config, k = jbels.KalmanBELS(), BLOCK
-    state, held = jbels.init(config, jax.random.key(0), n, 2), panel.beliefs(config, n, False)
-    known, d, parts = jnp.ones((k, 2), bool), 1 + n + config.n_enhancement, jury.N_INPUTS
-    lesson = blocked.Lesson(target=jnp.eye(2)[np.arange(k) % 2], weight=jnp.ones(k), known=known)
+    config, k = jbels.KalmanBELS(), BLOCK_ROWS
+    state, d = jbels.init(config, jax.random.key(0), n, 2), 1 + n + config.n_enhancement
+    task, families = Classification(seen=jnp.ones((k, 2), bool)), dict(state.spec.families)
+    targets = Targets(values=jnp.eye(2)[np.arange(k) % 2], weight=jnp.ones(k))
 
-    def of_broad(bank: Any, a: jax.Array) -> tuple:
-        bank, *outputs = blocked.learn(bank, held[0], a / d, lesson)
-        return bank, outputs
+    def of_family(name: str, flops: float) -> Kernel:
+        def learn(own: Any, a: jax.Array) -> tuple:
+            x, features = a[:, :n] / n, a[:, n:] / d
+            inputs = Inputs(
+                raw=x, missing=x < 0, standardised=x, projected=x, fourier=features, task=task
+            )
+            return families[name].learn(config, own, inputs, targets)
 
-    def of_logistic(banks: Any, a: jax.Array) -> tuple:
-        banks, *outputs = logistic.learn(banks, held[1:], (a, a), panel.label_noise(), lesson)
-        return banks, outputs
+        return Kernel(learn, state.heads[name], (k, d - 1), flops)
 
-    def of_window(window: Any, z: jax.Array) -> tuple:
-        return neighbours.learn(window, z, lesson, panel.DISTANT)
+    def of_combiner(own: Any, heads: jax.Array) -> tuple:
+        return state.spec.combiner.learn(own, heads, task, 1.0, targets, lambda issued, _: issued)
 
-    def of_jury(own: Any, heads: jax.Array) -> tuple:
-        return jury.learn(config, own, heads, None, lesson, known)
+    def of_scaler(own: Any, x: jax.Array) -> tuple:
+        return scaler.learn(own, x, task.seen[:, 0])
 
-    def of_scaler(scaler: Any, x: jax.Array) -> tuple:
-        return tracking.learn(scaler, x, known[:, 0])
-
-    own, places = state.heads, config.window + k
+    n_heads = state.spec.n_heads
     kernels = {
-        "broad heads": Kernel(of_broad, own.broad, (k, d), 4 * 4 * k * d * (d + k)),
-        "long window": Kernel(of_window, own.distant, (k, n), k * places * (2 * n + 20)),
-        "logistic heads": Kernel(of_logistic, [own.linear, own.diagonal], (k, n + 1), k * 2000),
-        "jury": Kernel(of_jury, state.jury, (k, panel.N_HEADS, 2), k * 2 * 8 * parts**2),
+        "broad heads": of_family("broad", 4 * 4 * k * d * (d + k)),
+        "long window": of_family("long_window", k * (config.window + k) * (2 * n + 20)),
+        "logistic heads": of_family("logistic", k * 2000),
+        "combiner": Kernel(
+            of_combiner, state.combiner, (k, n_heads, 2), 16 * k * (n_heads + 2) ** 2
+        ),
         "scaler": Kernel(of_scaler, state.scaler, (k, n), k * n * 30),
     }
     for name, kernel in kernels.items():

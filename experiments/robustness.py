@@ -40,7 +40,7 @@ def encode(source: Any) -> int:
     """Read and encode a source as a run does, and return its rows."""
     limits, n_rows = Limits(), 0
     with open_table(source, {}, limits) as table:
-        encoder = infer_encoder(table, Roles(), limits, regresses=True, eager=False)
+        encoder = infer_encoder(table, Roles(), limits, regresses=True, infer_task=False)
         while (block := table.take(4096)) is not None:
             n_rows += len(encoder.encode(block, table, limits, skip_bad_rows=True).x)
     return n_rows

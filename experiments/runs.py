@@ -11,7 +11,7 @@ import jbels
 from experiments.entrants import MOA, PEERS, entrant, is_bels, variant
 from experiments.ledger import Ledger
 from experiments.streams import CODES, LENGTHS, arrays, source
-from jbels.evaluation.search import warmup_rows
+from jbels.studies.search import warmup_rows
 
 # The streams of the paper's Figure 2, whose runs also keep a curve.
 DRAWN = ("electricity", "interchanging_rbf", "rotating_hyperplane")

@@ -20,7 +20,10 @@ from experiments.common import in_new_process, load, parser, peak_megabytes, pri
 from jbels.cli.settings import keep_compiled_programs
 
 GRID = {"ridge": np.geomspace(1e-3, 10, 8)}
-CONFIGS = {"BELS": jbels.BELS(n_enhancement=1, chunk_size=10), "KalmanBELS": jbels.KalmanBELS()}
+CONFIGS: dict[str, Any] = {
+    "BELS": jbels.BELS(n_enhancement=1, chunk_size=10),
+    "KalmanBELS": jbels.KalmanBELS(),
+}
 SMALL = jbels.KalmanBELS(n_enhancement=24, window=100)
 ROWS_A_MEMBER = 500
 

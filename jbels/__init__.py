@@ -1,73 +1,40 @@
 """Learn from data streams that drift, with pure functions compiled by JAX."""
 
+# ruff: noqa: F401
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jbels import aoselm, data
     from jbels.core.chunk import Chunk, Output, chunked
-    from jbels.evaluation.model import Model
     from jbels.evaluation.prequential import evaluate
     from jbels.evaluation.report import Report
-    from jbels.evaluation.search import select
-    from jbels.learners.aoselm import AOSELM
-    from jbels.learners.bels import BELS
+    from jbels.learners.aoselm.learner import AOSELM
+    from jbels.learners.bels.learner import BELS
     from jbels.learners.bls import BLS
-    from jbels.learners.functional import init, predict, scan, step, update
-    from jbels.learners.growth import grow
-    from jbels.learners.kalman import KalmanBELS
+    from jbels.learners.functional import grow, init, predict, scan, step, update
+    from jbels.learners.kalman.config import KalmanBELS
+    from jbels.runtime.model import Model
     from jbels.storage.checkpoint import load, load_model, save
     from jbels.studies.comparing import compare
     from jbels.studies.ranking import Ranking, rank
     from jbels.studies.results import Comparison, Sweep
+    from jbels.studies.search import select
     from jbels.studies.sweeping import sweep
     from jbels.studies.tuning import tune
-
-__all__ = [
-    "AOSELM",
-    "BELS",
-    "BLS",
-    "Chunk",
-    "Comparison",
-    "KalmanBELS",
-    "Model",
-    "Output",
-    "Ranking",
-    "Report",
-    "Sweep",
-    "aoselm",
-    "chunked",
-    "compare",
-    "data",
-    "evaluate",
-    "grow",
-    "init",
-    "load",
-    "load_model",
-    "predict",
-    "rank",
-    "save",
-    "scan",
-    "select",
-    "step",
-    "sweep",
-    "tune",
-    "update",
-]
 
 # Names load on first use, so that `jbels --help` does not wait for JAX.
 _HOMES = {
     "core.chunk": ("Chunk", "Output", "chunked"),
-    "evaluation.model": ("Model",),
+    "runtime.model": ("Model",),
     "evaluation.prequential": ("evaluate",),
     "evaluation.report": ("Report",),
-    "evaluation.search": ("select",),
-    "learners.aoselm": ("AOSELM",),
-    "learners.growth": ("grow",),
-    "learners.kalman": ("KalmanBELS",),
-    "learners.bels": ("BELS",),
+    "studies.search": ("select",),
+    "learners.aoselm.learner": ("AOSELM",),
+    "learners.kalman.config": ("KalmanBELS",),
+    "learners.bels.learner": ("BELS",),
     "learners.bls": ("BLS",),
-    "learners.functional": ("init", "predict", "scan", "step", "update"),
+    "learners.functional": ("grow", "init", "predict", "scan", "step", "update"),
     "storage.checkpoint": ("load", "load_model", "save"),
     "studies.comparing": ("compare",),
     "studies.ranking": ("Ranking", "rank"),
@@ -75,9 +42,10 @@ _HOMES = {
     "studies.sweeping": ("sweep",),
     "studies.tuning": ("tune",),
 }
+__all__ = sorted(["aoselm", "data", *(name for names in _HOMES.values() for name in names)])
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> Any:  # A module, a class or a function.
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("jbels")
     if name in ("aoselm", "capymoa", "data", "extend", "layers", "plot", "river", "sklearn"):

@@ -28,10 +28,8 @@ from jbels.core.checks import check_number
 from jbels.core.chunk import Output
 from jbels.core.numerics import divide
 from jbels.core.screening import screen_features
-from jbels.layers import hidden
-from jbels.learners import aoselm, concepts, detector
-from jbels.learners.aoselm import AOSELMState
-from jbels.learners.protocol import shape_of
+from jbels.learners.aoselm import concepts, detector, hidden, learner
+from jbels.learners.aoselm.learner import AOSELMState
 
 __all__ = [
     "UnderfittingWarning",
@@ -57,6 +55,10 @@ def calibrate(state: AOSELMState, x: ArrayLike) -> AOSELMState:
 
     From then on the result does not depend on how rows are split into chunks. What is fixed
     already stays so: after `jbels.grow`, this fixes the new columns and nodes alone.
+
+    >>> import jbels
+    >>> state = jbels.init(jbels.AOSELM(n_hidden=5), jax.random.key(0), 2, n_classes=2)
+    >>> state = calibrate(state, jnp.eye(2))
     """
     x, missing = screen_features(x, _checked(state).n_features)
     if len(x) == 0:
@@ -67,15 +69,26 @@ def calibrate(state: AOSELMState, x: ArrayLike) -> AOSELMState:
 
 @jax.jit
 def activations(state: AOSELMState, x: ArrayLike) -> Array:
-    """Return `H`, the hidden nodes' values for the rows of `x`."""
+    """Return `H`, the hidden nodes' values for the rows of `x`.
+
+    >>> import jbels
+    >>> state = jbels.init(jbels.AOSELM(n_hidden=5), jax.random.key(0), 2, n_classes=2)
+    >>> activations(state, jnp.eye(2)).shape
+    (2, 5)
+    """
     x, missing = screen_features(x, _checked(state).n_features)
-    return aoselm.activations(state.config, state.hidden, x, missing)
+    return learner.activations(state.config, state.hidden, x, missing)
 
 
 def start_concept(state: AOSELMState) -> AOSELMState:
     """Make a new, empty block of outputs the active one. `state.concept` gives its number.
 
     Inside `jit`, when all `max_concepts` slots are taken, the one longest out of use is replaced.
+
+    >>> import jbels
+    >>> state = jbels.init(jbels.AOSELM(n_hidden=5), jax.random.key(0), 2, n_classes=2)
+    >>> start_concept(state).concept.item()
+    1
     """
     if _known_true(_checked(state).concepts.used.all()):
         raise ValueError(
@@ -86,12 +99,23 @@ def start_concept(state: AOSELMState) -> AOSELMState:
 
 
 def reactivate_concept(state: AOSELMState, concept: int | Array) -> AOSELMState:
-    """Make an earlier concept the one that predicts and learns."""
+    """Make an earlier concept the one that predicts and learns.
+
+    >>> import jbels
+    >>> state = jbels.init(jbels.AOSELM(n_hidden=5), jax.random.key(0), 2, n_classes=2)
+    >>> reactivate_concept(start_concept(state), 0).concept.item()
+    0
+    """
     return _activate(state, _slot(state, concept))
 
 
 def drop_concept(state: AOSELMState, concept: int | Array) -> AOSELMState:
-    """Delete a concept's outputs and free its slot. The others predict as before."""
+    """Delete a concept's outputs and free its slot. The others predict as before.
+
+    >>> import jbels
+    >>> state = jbels.init(jbels.AOSELM(n_hidden=5), jax.random.key(0), 2, n_classes=2)
+    >>> state = drop_concept(start_concept(state), 0)
+    """
     slot = _slot(state, concept)
     if _known_true(slot == state.concept):
         raise ValueError(f"concept {concept} is active: start or reactivate another one first")
@@ -106,6 +130,11 @@ def predict(
     amplification: float | Array | None = None,
 ) -> Output:
     """Predict under any concept; by default, the active one.
+
+    >>> import jbels
+    >>> state = jbels.init(jbels.AOSELM(n_hidden=5), jax.random.key(0), 2, n_classes=2)
+    >>> predict(start_concept(state), jnp.eye(2), concept=0).concept.item()
+    0
 
     Args:
         amplification: For regression, the constant that multiplies the concept's output. The
@@ -128,6 +157,12 @@ def merge(*states: AOSELMState) -> AOSELMState:
     Start each shard from one state that is calibrated and has learned nothing: rows that two
     states share would count twice. Concepts are matched by number, and the first state's stays
     active. It is not for use inside `jit`.
+
+    >>> import jbels
+    >>> state = jbels.init(jbels.AOSELM(n_hidden=5), jax.random.key(0), 2, n_classes=2)
+    >>> state = calibrate(state, jnp.eye(2))
+    >>> shards = [jbels.Chunk(x=jnp.eye(2)[i : i + 1], y=jnp.array([i])) for i in (0, 1)]
+    >>> whole = merge(*(jbels.update(state, shard) for shard in shards))
     """
     if not states:
         raise ValueError("merge needs at least one state")
@@ -142,7 +177,13 @@ def merge(*states: AOSELMState) -> AOSELMState:
 
 @jax.jit
 def rank(state: AOSELMState) -> Array:
-    """Return the numerical rank of `P = (K + ridge I)^-1`, at the precision of the state."""
+    """Return the numerical rank of `P = (K + ridge I)^-1`, at the precision of the state.
+
+    >>> import jbels
+    >>> state = jbels.init(jbels.AOSELM(n_hidden=5), jax.random.key(0), 2, n_classes=2)
+    >>> rank(state).item()
+    5
+    """
     eigenvalues = 1 / (
         jnp.maximum(jnp.linalg.eigvalsh(_checked(state).gram), 0) + state.config.ridge
     )
@@ -155,6 +196,11 @@ def compare_ranks(before: AOSELMState, after: AOSELMState) -> tuple[int, int]:
 
     This is the signal of Section 3.5. Give as `after` the state that has learned its first chunk
     since `jbels.grow`. It is not for use inside `jit`.
+
+    >>> import jbels
+    >>> state = jbels.init(jbels.AOSELM(n_hidden=5), jax.random.key(0), 2, n_classes=2)
+    >>> compare_ranks(state, jbels.grow(state, n_hidden=8))
+    (5, 8)
     """
     ranks = int(rank(before)), int(rank(after))
     if ranks[1] < ranks[0]:
@@ -170,7 +216,7 @@ def compare_ranks(before: AOSELMState, after: AOSELMState) -> tuple[int, int]:
 def _difference(a: AOSELMState, b: AOSELMState) -> str | None:
     parts: dict[str, Callable] = {
         "configs": lambda state: state.config,
-        "shapes": lambda state: np.array(shape_of(state)),
+        "shapes": lambda state: np.array(state.data_shape),
         "hidden layers": lambda state: state.hidden.weights,
         "scalings": lambda state: (state.hidden.centre, state.hidden.radius, state.hidden.gain),
         "hidden biases": lambda state: state.hidden.bias,
@@ -202,7 +248,7 @@ def _merge(a: AOSELMState, b: AOSELMState) -> AOSELMState:
 @jax.jit
 def _predict(state: AOSELMState, x: ArrayLike, slot: Array) -> Output:
     x, missing = screen_features(x, state.n_features)
-    output = aoselm.predict_under(state, x, missing, slot)
+    output = learner.predict_under(state, x, missing, slot)
     return dataclasses.replace(output, skipped=missing.any(axis=1).sum(dtype=jnp.int32))
 
 

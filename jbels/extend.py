@@ -5,7 +5,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar, cast
 
 import jax
 from jaxtyping import Array
@@ -13,35 +13,39 @@ from jaxtyping import Array
 from jbels.core.checks import check_count
 from jbels.core.chunk import Output, Rows, Shape
 from jbels.core.numerics import typed_key
-from jbels.core.pytree import choose, record, static
-from jbels.learners.protocol import Learner
+from jbels.core.pytree import Tree, choose, record, static
+from jbels.learners.protocol import Config, Learner, RegisteredState
 from jbels.learners.registry import BUILT_IN, LEARNERS, NAMES
 
 __all__ = ["Rows", "Shape", "record", "register", "static"]
 
-
-@record
-class State:
-    """The state of a registered learner. `learned` is what its own functions work on."""
-
-    config: Any
-    key: Array
-    learned: Any
-    n_features: int = static()
-    n_classes: int | None = static()
-    n_targets: int | None = static()
+C = TypeVar("C", bound=Config)
 
 
 def register(
-    config_type: type,
+    config_type: type[C],
     *,
-    init: Callable[[Any, Array, Shape], Any],
-    predict: Callable[[Any, Any, Array], Output],
-    update: Callable[[Any, Any, Rows], Any],
-    grow: Callable[[Any, Any, Array, Shape], Any] | None = None,
+    init: Callable[[C, Array, Shape], Tree],
+    predict: Callable[[C, Tree, Array], Output],
+    update: Callable[[C, Tree, Rows], Tree],
+    grow: Callable[[C, Tree, Array, Shape], Tree] | None = None,
     regresses: bool = False,
 ) -> None:
     """Make a config type a learner. Its functions must be pure, since they are compiled.
+
+    >>> import jbels
+    >>> @record
+    ... class LastValue:
+    ...     chunk_size: int = static(default=1)
+    >>> register(
+    ...     LastValue,
+    ...     init=lambda config, key, shape: jax.numpy.zeros((1, shape.n_outputs)),
+    ...     predict=lambda config, last, x: jbels.Output(prediction=last.repeat(len(x), axis=0)),
+    ...     update=lambda config, last, rows: jax.numpy.where(rows.label_weight[0], rows.y, last),
+    ...     regresses=True,
+    ... )
+    >>> jbels.evaluate(LastValue(), [[0], [1], [2]], [0.5, 1.5, 2.5]).predictions.tolist()
+    [0.0, 0.5, 1.5]
 
     Args:
         config_type: A `record` that builds with no arguments, and has a `static` `chunk_size`.
@@ -62,21 +66,23 @@ def register(
     if "chunk_size" not in statics:
         raise TypeError(f"{name} needs a field such as chunk_size: int = static(default=10)")
 
-    def start(config: Any, key: Array, shape: Shape) -> State:
-        return _state(config, key, init(config, typed_key(key), shape), shape)
+    def start(config: C, key: Array, shape: Shape, spec: None) -> RegisteredState:
+        learned = init(config, typed_key(key), shape)
+        return RegisteredState(config=config, key=key, learned=learned, made_for=shape)
 
-    def answer(state: State, x: Array, missing: Array) -> Output:
-        return predict(state.config, state.learned, x)
+    def answer(state: RegisteredState, x: Array, missing: Array) -> Output:
+        return predict(cast(C, state.config), state.learned, x)
 
-    def step(state: State, rows: Rows) -> tuple[State, Output]:
-        learned = update(state.config, state.learned, rows)
+    def step(state: RegisteredState, rows: Rows) -> tuple[RegisteredState, Output]:
+        learned = update(cast(C, state.config), state.learned, rows)
         learned = choose(rows.weight.sum() > 0, learned, state.learned)
         return dataclasses.replace(state, learned=learned), answer(state, rows.x, rows.missing)
 
-    def enlarge(state: State, key: Array, shape: Shape, config: Any) -> State:
+    def enlarge(state: RegisteredState, key: Array, shape: Shape, config: C) -> RegisteredState:
         if grow is None:
             raise ValueError(f"{name} cannot take new features or classes: register it with grow=")
-        return _state(config, key, grow(config, state.learned, typed_key(key), shape), shape)
+        learned = grow(config, state.learned, typed_key(key), shape)
+        return RegisteredState(config=config, key=key, learned=learned, made_for=shape)
 
     numbers = [k for k, default in vars(config_type()).items() if type(default) is float]
     if config_type in LEARNERS:
@@ -90,17 +96,4 @@ def register(
         grow=enlarge,
         regresses=regresses,
         tunable=tuple(k for k in numbers if k not in statics),
-    )
-
-
-def _state(config: Any, key: Array, learned: Any, shape: Shape) -> State:
-    n_features, n_outputs, regression = shape
-    n_classes, n_targets = (None, n_outputs) if regression else (n_outputs, None)
-    return State(
-        config=config,
-        key=key,
-        learned=learned,
-        n_features=n_features,
-        n_classes=n_classes,
-        n_targets=n_targets,
     )

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ ticker = require("matplotlib.ticker", "plot")
 
 __all__ = ["accuracy", "critical_difference", "heat_map", "memory", "occupancy", "reliability"]
 
-MOST_POINTS, MOST_LINES, MOST_LABELS = 2000, 30, 15
+MAX_POINTS, MAX_LINES, MAX_LABELS = 2000, 30, 15
 PERCENT = ticker.PercentFormatter
 
 
@@ -32,6 +32,9 @@ def accuracy(
     """Draw accuracy over a sliding window, or the MAE in regression, with drifts marked.
 
     For a comparison it draws each learner's first seed on one `stream`, by default the first.
+
+    >>> import jbels
+    >>> ax = accuracy(jbels.evaluate(jbels.AOSELM(), "stagger"))
     """
     ax = _axes(ax)
     if isinstance(result, Comparison):
@@ -58,7 +61,11 @@ def accuracy(
 
 
 def memory(report: Report, ax: "Axes | None" = None) -> "Axes":
-    """Draw the length of memory that KalmanBELS favours, with its drift signals."""
+    """Draw the length of memory that KalmanBELS favours, with its drift signals.
+
+    >>> import jbels
+    >>> ax = memory(jbels.evaluate(jbels.KalmanBELS(), "stagger"))
+    """
     if not len(report.window_memory):
         raise ValueError("only KalmanBELS reports a favoured memory")
     ax = _axes(ax)
@@ -68,12 +75,16 @@ def memory(report: Report, ax: "Axes | None" = None) -> "Axes":
 
 
 def occupancy(result: Report | Output, ax: "Axes | None" = None) -> "Axes":
-    """Draw how many of BELS's heads vote and wait, from a report or the outputs of `scan`."""
+    """Draw how many of BELS's heads vote and wait, from a report or the outputs of `scan`.
+
+    >>> import jbels
+    >>> ax = occupancy(jbels.evaluate(jbels.BELS(n_enhancement=1, chunk_size=50), "stagger"))
+    """
     if isinstance(result, Report) and len(result.window_heads):
         rows, counts = result.insight_rows, [result.window_heads, result.window_pooled]
     elif isinstance(result, Output) and result.n_heads is not None and result.n_heads.ndim == 1:
         n_chunks, size = result.prediction.shape
-        kept = np.arange(0, n_chunks, n_chunks // MOST_POINTS + 1)
+        kept = np.arange(0, n_chunks, n_chunks // MAX_POINTS + 1)
         rows, counts = kept * size, [np.asarray(a)[kept] for a in (result.n_heads, result.n_pooled)]
     else:
         raise ValueError(
@@ -87,7 +98,11 @@ def occupancy(result: Report | Output, ax: "Axes | None" = None) -> "Axes":
 
 
 def reliability(report: Report, ax: "Axes | None" = None) -> "Axes":
-    """Draw accuracy against confidence. A dot's area shows its share of the rows."""
+    """Draw accuracy against confidence. A dot's area shows its share of the rows.
+
+    >>> import jbels
+    >>> ax = reliability(jbels.evaluate(jbels.AOSELM(), "stagger"))
+    """
     if report.task == "regression":
         raise ValueError("a reliability diagram is for classification")
     ax, (rows, confidence, right) = (
@@ -114,6 +129,9 @@ def heat_map(
     """Draw a sweep's metric over two of its axes: the mean over seeds, and the best over the rest.
 
     The default is its first two. The best cell has a frame, and one that failed is blank.
+
+    >>> import jbels
+    >>> ax = heat_map(jbels.sweep(jbels.AOSELM(), "stagger", grid={"ridge": [0.1, 10]}))
     """
     if unknown := {x, y} - {None, *sweep.axes}:
         raise ValueError(f"the sweep has no axis {unknown.pop()!r}; it has {', '.join(sweep.axes)}")
@@ -133,7 +151,7 @@ def heat_map(
     image = ax.imshow(values, colours, aspect="auto", origin="lower")
     ax.figure.colorbar(image, ax=ax, label=name.replace("_", " "))
     for axis, label, ticks in (ax.xaxis, x, xs), (ax.yaxis, y, ys):
-        shown = range(0, len(ticks), len(ticks) // MOST_LABELS + 1)
+        shown = range(0, len(ticks), len(ticks) // MAX_LABELS + 1)
         axis.set_ticks(shown, [_text(cell(ticks[i]), 12) for i in shown])
         axis.set_label_text(label)
         axis.set_visible(bool(label))
@@ -154,7 +172,11 @@ def heat_map(
 
 
 def critical_difference(result: Comparison | Ranking, ax: "Axes | None" = None) -> "Axes":
-    """Draw mean ranks. Learners outside the band are significantly behind the best one."""
+    """Draw mean ranks. Learners outside the band are significantly behind the best one.
+
+    >>> import jbels
+    >>> ax = critical_difference(jbels.rank({"a": [0.9, 0.8], "b": [0.7, 0.6]}))
+    """
     ranking = result.ranking if isinstance(result, Comparison) else result
     names, ranks = list(ranking.mean_ranks), np.array(list(ranking.mean_ranks.values()))
     ax, edge = _axes(ax, (7, 1.4 + 0.36 * len(names))), ranks[0] + ranking.critical_difference
@@ -177,7 +199,7 @@ def _axes(ax: "Axes | None", size: tuple[float, float] = (9, 3.6)) -> "Axes":
     return require("matplotlib.pyplot", "plot").subplots(figsize=size, layout="constrained")[1]
 
 
-def _text(name: Any, width: int = 28) -> str:
+def _text(name: object, width: int = 28) -> str:
     """Keep a user's name from being read as a formula, or hidden from the legend, and wrap it."""
     wrapped = textwrap.fill(cell(name), width, max_lines=2, placeholder="...")
     return "\N{ZERO WIDTH SPACE}" * wrapped.startswith("_") + wrapped.replace("$", r"\$")
@@ -192,8 +214,8 @@ def _settled(rows: NDArray, values: NDArray) -> tuple[NDArray, NDArray]:
 def _mark(ax: "Axes", drifts: NDArray) -> None:
     """A few drifts are lines, and many are ticks at the foot, which hide nothing."""
     if len(drifts):
-        top, place = 1 if len(drifts) <= MOST_LINES else 0.03, ax.get_xaxis_transform()
-        style: dict[str, Any] = {"color": "C3", "linewidth": 0.8, "alpha": 0.6, "zorder": 1}
+        top, place = 1 if len(drifts) <= MAX_LINES else 0.03, ax.get_xaxis_transform()
+        style: dict = {"color": "C3", "linewidth": 0.8, "alpha": 0.6, "zorder": 1}
         ax.vlines(drifts, 0, top, transform=place, label="Drift signal", **style)
 
 

@@ -1,21 +1,15 @@
-"""jbels's learners as River estimators.
-
->>> import jbels
->>> model = Classifier(jbels.AOSELM(n_hidden=10, chunk_size=10))
->>> for sky, wet in [("sun", "no"), ("rain", "yes")] * 20:
-...     model.learn_one({"sky": sky}, wet)
->>> model.predict_one({"sky": "rain"})
-'yes'
-"""
+"""jbels's learners as River estimators."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import narwhals
 import numpy as np
 
-from jbels.adapters.online import Online
 from jbels.core.extras import require
+from jbels.data.table import Data
+from jbels.learners.protocol import Config
+from jbels.runtime.incremental import Incremental
 
 if TYPE_CHECKING:
     from river import base
@@ -28,16 +22,16 @@ __all__ = ["Classifier", "Regressor"]
 class _Adapter:
     _regression: bool
 
-    def __init__(self, config: Any = None, seed: int = 0) -> None:
+    def __init__(self, config: Config | None = None, seed: int = 0) -> None:
         self.config, self.seed = config, seed
-        self._online = Online(config, seed, self._regression)
+        self._online = Incremental(config, seed, self._regression)
 
-    def learn_one(self, x: dict[Hashable, Any], y: Any, w: float = 1.0) -> None:
+    def learn_one(self, x: dict[Hashable, Data], y: Data, w: float = 1.0) -> None:
         self._online.learn_one(x, y, w)
 
-    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
+    def learn_many(self, X: Data, y: Data, w: Data = 1.0) -> None:
         rows, labels = _rows(X), narwhals.from_native(y, series_only=True, pass_through=True)
-        labels = labels.to_list() if hasattr(labels, "to_list") else list(labels)
+        labels = labels.to_list() if isinstance(labels, narwhals.Series) else list(labels)
         if len(labels) != len(rows):
             raise ValueError(f"X has {len(rows)} rows, but y has {len(labels)}")
         for row, label, weight in zip(rows, labels, np.broadcast_to(w, len(rows)), strict=True):
@@ -46,6 +40,13 @@ class _Adapter:
 
 class Classifier(_Adapter, base.MiniBatchClassifier):
     """A classifier for dicts of numbers, dates and categories, with labels of any hashable kind.
+
+    >>> import jbels
+    >>> model = jbels.river.Classifier(jbels.AOSELM(n_hidden=10, chunk_size=10))
+    >>> for sky, wet in [("sun", "no"), ("rain", "yes")] * 20:
+    ...     model.learn_one({"sky": sky}, wet)
+    >>> model.predict_one({"sky": "rain"})
+    'yes'
 
     Args:
         config: A learner's config; by default `jbels.KalmanBELS()`.
@@ -58,51 +59,52 @@ class Classifier(_Adapter, base.MiniBatchClassifier):
     def _multiclass(self) -> bool:
         return True
 
-    def predict_proba_one(self, x: dict[Hashable, Any], **_: Any) -> dict[Any, float]:
-        return dict(zip(self._online.labels, self._online.predict_one(x)[1], strict=True))
+    def predict_proba_one(self, x: dict[Hashable, Data], **_: Data) -> dict[Data, float]:
+        proba = self._online.predict_one(x)[1]
+        return dict(zip(self._online.labels, proba, strict=True))
 
-    def predict_one(self, x: dict[Hashable, Any], **_: Any) -> Any:
-        return self._label(self._online.predict_one(x)[0])
+    def predict_one(self, x: dict[Hashable, Data], **_: Data) -> Data:
+        return self._label(int(self._online.predict_one(x)[0]))
 
-    def predict_proba_many(self, X: Any) -> Any:
+    def predict_proba_many(self, X: Data) -> Data:
         proba = self._online.predict_many(_rows(X))["proba"]
         return _frame_like(X, dict(zip(self._online.labels, proba.T, strict=True)))
 
-    def predict_many(self, X: Any) -> Any:
+    def predict_many(self, X: Data) -> Data:
         indices = self._online.predict_many(_rows(X))["prediction"]
         return _frame_like(X, {"prediction": [*map(self._label, indices)]})["prediction"]
 
-    def _label(self, index: int) -> Any:
+    def _label(self, index: int) -> Data:
         labels = list(self._online.labels)
         return labels[index] if labels else None
 
 
 class Regressor(_Adapter, base.MiniBatchRegressor):
-    """A regressor for dicts of numbers, dates and categories.
+    """A regressor for dicts of numbers, dates and categories, with the arguments of `Classifier`.
 
-    Args:
-        config: A learner's config; by default `jbels.KalmanBELS()`.
-        seed: Fixes the random weights.
+    >>> import jbels
+    >>> jbels.river.Regressor().predict_one({"size": 1.5})
+    0.0
     """
 
     _regression = True
 
-    def predict_one(self, x: dict[Hashable, Any]) -> float:
+    def predict_one(self, x: dict[Hashable, Data]) -> float:
         return float(self._online.predict_one(x)[0])
 
-    def predict_many(self, X: Any) -> Any:
+    def predict_many(self, X: Data) -> Data:
         values = self._online.predict_many(_rows(X))["prediction"][:, 0].astype(float)
         return _frame_like(X, {"prediction": values})["prediction"]
 
 
-def _rows(frame: Any) -> list[dict[Any, Any]]:
+def _rows(frame: Data) -> list[dict[Data, Data]]:
     table = narwhals.from_native(frame, eager_only=True)
     return [dict(zip(table.columns, row, strict=True)) for row in table.iter_rows()]
 
 
-def _frame_like(frame: Any, columns: dict[Any, Any]) -> Any:
+def _frame_like(frame: Data, columns: dict[Data, Data]) -> Data:
     """Return a frame of the same library, and for pandas with the same index."""
-    if hasattr(frame, "index"):
+    if narwhals.dependencies.is_pandas_like_dataframe(frame):
         return type(frame)(columns, index=frame.index)
     named = {str(name): column for name, column in columns.items()}
     return narwhals.from_dict(named, backend=narwhals.get_native_namespace(frame)).to_native()

@@ -2,16 +2,18 @@
 
 import dataclasses
 import itertools
-from typing import Any, Self
+from typing import Self
 
 import narwhals
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.adapters.online import Online
 from jbels.core.extras import require
 from jbels.data.formats.memory import as_column, is_frame
-from jbels.learners.kalman import KalmanBELS
+from jbels.data.table import Data
+from jbels.learners.kalman.config import KalmanBELS
+from jbels.learners.protocol import Config
+from jbels.runtime.incremental import Incremental
 
 require("sklearn", "sklearn")
 
@@ -23,17 +25,17 @@ __all__ = ["Classifier", "Regressor"]
 
 class _Adapter(BaseEstimator):
     def __init__(
-        self, config: Any = None, *, shuffle: bool | None = None, random_state: Any = 0
+        self, config: Config | None = None, *, shuffle: bool | None = None, random_state: Data = 0
     ) -> None:
         self.config, self.shuffle, self.random_state = config, shuffle, random_state
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, Data]:
         """With `deep`, the config's fields are there too, such as `config__ridge`."""
         config = KalmanBELS() if self.config is None else self.config
         fields = vars(config) if deep and dataclasses.is_dataclass(config) else {}
         return super().get_params(deep=False) | {f"config__{k}": v for k, v in fields.items()}
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: Data) -> Self:
         nested = {name: params.pop(name) for name in list(params) if name.startswith("config__")}
         super().set_params(**params)
         known = self.get_params()
@@ -44,7 +46,7 @@ class _Adapter(BaseEstimator):
             self.config = dataclasses.replace(self.config or KalmanBELS(), **fields)
         return self
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Forget everything, and learn the rows once, in order unless they are shuffled."""
         if hasattr(self, "online_"):
             del self.online_
@@ -52,49 +54,51 @@ class _Adapter(BaseEstimator):
         self.online_.catch_up(unfinished=True)
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Data:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Any, whole: bool) -> Self:
+    def _learn(self, X: Data, y: Data, sample_weight: Data, classes: Data, whole: bool) -> Self:
         first, regression = not hasattr(self, "online_"), isinstance(self, RegressorMixin)
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None")
         y = validation._check_y(y, multi_output=regression, estimator=self)
         columns = self._columns(X, reset=first)
-        validation.check_consistent_length(columns["0"], y)
+        validation.check_consistent_length(next(iter(columns.values())), y)
         weight = validation._check_sample_weight(sample_weight, y, ensure_non_negative=True)
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
-        online = Online(self.config, int(seed), regression) if first else self.online_
+        online = Incremental(self.config, int(seed), regression) if first else self.online_
         y = self._targets(online, y, classes, first)
-        by_class = not regression and np.count_nonzero(np.diff(y)) < len(online.labels)
+        by_class = not regression and np.count_nonzero(y[1:] != y[:-1]) < len(online.labels)
         if whole and (by_class if self.shuffle is None else self.shuffle):
             order = np.random.default_rng(seed).permutation(len(y))
             columns = {name: column.take(order) for name, column in columns.items()}
             y, weight = y[order], weight[order]
-        online.learn_table(columns, y, weight)
-        self.online_: Online = online
+        online.learn_table(columns, list(y) if regression else y.tolist(), weight.tolist())
+        self.online_: Incremental = online
         return self
 
-    def _targets(self, online: Online, y: NDArray, classes: Any, first: bool) -> NDArray:
+    def _targets(self, online: Incremental, y: NDArray, classes: Data, first: bool) -> NDArray:
         raise NotImplementedError
 
-    def _columns(self, X: Any, reset: bool) -> dict[str, Any]:
+    def _columns(self, X: Data, reset: bool) -> dict[str, Data]:
         """A frame with text or dates goes to the encoder as it is."""
         frame = narwhals.from_native(X, eager_only=True) if is_frame(X) else None
         if frame is not None and not all(kind.is_numeric() for kind in frame.schema.dtypes()):
             validation.validate_data(self, X, reset=reset, skip_check_array=True)
-            return {
-                str(i): as_column(own.to_native()) for i, own in enumerate(frame.iter_columns())
-            }
-        X = validation.validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")
-        return {str(i): column for i, column in enumerate(X.T)}
+            columns = [as_column(column.to_native()) for column in frame.iter_columns()]
+        else:
+            columns = validation.validate_data(
+                self, X, reset=reset, ensure_all_finite="allow-nan"
+            ).T
+        names = getattr(self, "feature_names_in_", range(len(columns)))
+        return dict(zip(map(str, names), columns, strict=True))
 
-    def _answers(self, X: Any) -> dict[str, NDArray]:
+    def _answers(self, X: Data) -> dict[str, NDArray]:
         validation.check_is_fitted(self, "online_")
         return self.online_.predict_table(self._columns(X, reset=False))
 
@@ -102,43 +106,57 @@ class _Adapter(BaseEstimator):
 class Classifier(ClassifierMixin, _Adapter):
     """A classifier that learns each row once, and trusts later rows more if they disagree.
 
+    >>> import jbels
+    >>> model = jbels.sklearn.Classifier(jbels.AOSELM(n_hidden=10))
+    >>> model.fit([[0.0], [1.0]] * 20, ["no", "yes"] * 20).predict([[1.0]]).tolist()
+    ['yes']
+
     Args:
         config: A learner's config; by default `jbels.KalmanBELS()`.
         shuffle: Whether `fit` shuffles the rows. By default it does if they are sorted by class.
         random_state: Fixes the random weights, and the shuffle.
     """
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None
+    ) -> Self:
         """Learn more rows. `classes` is optional, since a class may first come at any time."""
         return self._learn(X, y, sample_weight, classes, whole=False)
 
-    def predict(self, X: Any) -> NDArray:
+    def predict(self, X: Data) -> NDArray:
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
-    def predict_proba(self, X: Any) -> NDArray:
+    def predict_proba(self, X: Data) -> NDArray:
         proba = self._answers(X)["proba"]
         return proba[:, [self.online_.labels[label] for label in self.classes_.tolist()]]
 
-    def _targets(self, online: Online, y: NDArray, classes: Any, first: bool) -> NDArray:
+    def _targets(self, online: Incremental, y: NDArray, classes: Data, first: bool) -> NDArray:
         declared = [] if classes is None else [classes]
         # These checks cost more than learning a row, and labels that are known have passed them.
         if first or any(label not in online.labels for label in itertools.chain(y, *declared)):
             multiclass.check_classification_targets(y)
             earlier = [] if first else [self.classes_]
             self.classes_: NDArray = multiclass.unique_labels(y, *declared, *earlier)
-        indices = np.array([online.index(label) for label in self.classes_.tolist()])
-        return indices[np.searchsorted(self.classes_, y)]
+        for label in self.classes_.tolist():
+            online.index(label)
+        return y
 
 
 class Regressor(RegressorMixin, _Adapter):
-    """A regressor for one target or several, with the arguments of `Classifier`."""
+    """A regressor for one target or several, with the arguments of `Classifier`.
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    >>> import jbels
+    >>> model = jbels.sklearn.Regressor(jbels.AOSELM(n_hidden=10))
+    >>> model.fit([[0.0], [1.0]] * 20, [3.0, 5.0] * 20).predict([[1.0]]).round().tolist()
+    [5.0]
+    """
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Learn more rows."""
         return self._learn(X, y, sample_weight, None, whole=False)
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: Data, return_std: bool = False) -> Data:
         """Return the predictions and, on request, KalmanBELS's deviation for each."""
         answers = self._answers(X)
         if return_std and "deviation" not in answers:
@@ -147,12 +165,12 @@ class Regressor(RegressorMixin, _Adapter):
         parts = [answers[name].astype(float).reshape(-1, *self._target_shape) for name in names]
         return tuple(parts) if return_std else parts[0]
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Data:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
-    def _targets(self, online: Online, y: NDArray, classes: Any, first: bool) -> NDArray:
+    def _targets(self, online: Incremental, y: NDArray, classes: Data, first: bool) -> NDArray:
         targets = validation.check_array(y, ensure_2d=False, dtype=float).reshape(len(y), -1)
         if first:
             self._target_shape = y.shape[1:]

@@ -8,7 +8,7 @@ from jbels.data.encoding.inference import infer_encoder
 from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
-from jbels.evaluation.held import widened
+from jbels.runtime.columns import widened
 
 
 def encoded(source, *, size=4096, skip=False, limits=None, **roles):

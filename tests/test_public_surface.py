@@ -2,11 +2,13 @@
 
 import ast
 import dataclasses
-import importlib
+import importlib.util
 import inspect
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import typer
 
@@ -24,10 +26,10 @@ ORDER = [
     "layers",
     "learners",
     "data",
+    "runtime",
     "evaluation",
     "storage",
     "studies",
-    "adapters",
     "cli",
 ]
 
@@ -60,8 +62,18 @@ def members(name, kind):
             )
 
 
+def public_modules():
+    """CapyMOA needs Java, so its base classes have stand-ins here."""
+    modules = [*map(importlib.import_module, MODULES)]
+    base = SimpleNamespace(Classifier=type("Base", (), {}), Regressor=type("Base", (), {}))
+    spec = importlib.util.find_spec("jbels.capymoa")
+    with mock.patch("jbels.core.extras.require", return_value=base):
+        spec.loader.exec_module(capymoa := importlib.util.module_from_spec(spec))
+    return [*modules, capymoa]
+
+
 def surface():
-    for module in map(importlib.import_module, MODULES):
+    for module in public_modules():
         for key in module.__all__:
             name, value = f"{module.__name__}.{key}", getattr(module, key)
             yield name
@@ -81,6 +93,14 @@ def test_the_api_page_lists_every_name():
     page = (ROOT / "docs" / "api.md").read_text()
     names = {name for module in MODULES for name in importlib.import_module(module).__all__}
     assert [n for n in names if f"`{n}" not in page and f"`jbels.{n}`" not in page] == []
+
+
+def test_each_public_function_and_config_has_an_example():
+    values = {f"{m.__name__}.{key}": getattr(m, key) for m in public_modules() for key in m.__all__}
+    # These are only ever returned, or raised.
+    results = "Output", "Report", "Sweep", "Comparison", "Ranking", "Rows", "Shape", "Warning"
+    wanted = [k for k, value in values.items() if callable(value) and not k.endswith(results)]
+    assert [name for name in wanted if ">>>" not in values[name].__doc__] == []
 
 
 def test_imports_run_one_way():

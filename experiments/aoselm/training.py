@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import jbels
 from experiments import common
-from jbels.evaluation.metrics import Scores
+from jbels.evaluation.accumulators import ConfusionMatrix
 
 CHUNK = 1000
 
@@ -72,7 +72,7 @@ def test_then_learn(state: Any, examples: Examples, size: int = CHUNK) -> tuple[
 
 def score(y: NDArray, prediction: Any) -> tuple[float, float]:
     """Return the accuracy and Cohen's kappa, in percent."""
-    scores = Scores()
+    scores = ConfusionMatrix()
     scores.add(y, np.asarray(prediction))
     return 100 * scores.accuracy, 100 * scores.kappa
 

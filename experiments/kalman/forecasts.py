@@ -12,7 +12,7 @@ from sklearn.metrics import average_precision_score
 
 import jbels
 from experiments.common import locate, parser, print_table
-from jbels.evaluation.arguments import roles_for
+from jbels.data.arguments import roles_for
 from jbels.studies.recording import record
 
 

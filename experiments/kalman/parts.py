@@ -1,7 +1,7 @@
 """What each part of KalmanBELS adds, on the first 20,000 rows of each stream.
 
-The heads do not depend on the jury. So they run once, and the jury runs again with one family's
-opinions replaced by uniform ones.
+The heads do not depend on the combiner. So they run once, and the combiner runs again with one
+family's predictions replaced by uniform ones.
 """
 
 from collections.abc import Iterator
@@ -15,33 +15,29 @@ import jbels
 from experiments.common import parser, print_table, with_mean
 from experiments.streams import CODES, PUBLIC, source
 from jbels.core.loops import in_blocks
-from jbels.evaluation.arguments import roles_for
-from jbels.layers.filters import Lesson
-from jbels.learners import jury, panel
+from jbels.data.arguments import roles_for
+from jbels.learners.kalman.combiner import Combined, CombinerState
+from jbels.learners.kalman.spec import default_spec
+from jbels.learners.kalman.tasks import Classification, Targets
 from jbels.studies.recording import record
 
-FAMILIES = {
-    "broad": len(panel.BROAD),
-    "linear": len(panel.LINEAR),
-    "diagonal": len(panel.DIAGONAL),
-    "neighbour": len(panel.DISTANT) + len(panel.RECENT),
-}
+SPEC = default_spec(jbels.KalmanBELS())
+FAMILIES = {name: family.n_heads for name, family in SPEC.families}
 
 
 @jax.jit
-def judge(opinions: jax.Array, y: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Return the accuracy of the whole jury, and that of its first two votes averaged."""
-    target = jax.nn.one_hot(y, opinions.shape[2])
-    known = target.cumsum(axis=0) > 0
-    before = jnp.concatenate([jnp.ones_like(known[:1]), known[:-1]])
+def judge(heads: jax.Array, y: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Return the accuracy of the whole combiner, and that of its votes averaged."""
+    one_hot = jax.nn.one_hot(y, heads.shape[2])
+    task = Classification(seen=one_hot.cumsum(axis=0) > one_hot)
 
-    def block(state: jury.Jury, rows: tuple) -> tuple:
-        return jury.learn(jbels.KalmanBELS(), state, rows[0], None, *rows[1:])
+    def block(state: CombinerState, rows: tuple) -> tuple:
+        return SPEC.combiner.learn(state, rows[0], rows[1], 1.0, rows[2], lambda issued, _: issued)
 
-    lesson = Lesson(target=target, weight=jnp.ones(len(y)), known=known)
-    verdict: jury.Verdict = in_blocks(block, jury.init(), (opinions, lesson, before), 32)[1]
-    votes = verdict.parts[:, panel.N_HEADS : jury.N_INPUTS].mean(axis=1)
-    return jnp.mean(verdict.forecast.argmax(axis=1) == y), jnp.mean(votes.argmax(axis=1) == y)
+    rows = heads, task, Targets(values=one_hot, weight=jnp.ones(len(y)))
+    combined: Combined = in_blocks(block, SPEC.combiner.init(SPEC.n_heads), rows, 32)[1]
+    votes = combined.base_predictions[:, SPEC.n_heads : -len(SPEC.combiner.stackers)].mean(axis=1)
+    return jnp.mean(combined.prediction.argmax(axis=1) == y), jnp.mean(votes.argmax(axis=1) == y)
 
 
 def losses(given: Any) -> Iterator[list[Any]]:
@@ -51,9 +47,9 @@ def losses(given: Any) -> Iterator[list[Any]]:
         x, y = record(source(given.data, name), *roles, regresses=False, limit=given.limit).arrays()
         state = jbels.init(jbels.KalmanBELS(), jax.random.key(0), x.shape[1], y.max() + 1)
         issued = np.asarray(jbels.scan(state, jbels.chunked(x, y, 1))[1].issued)
-        opinions, uniform = issued[:, 0, : panel.N_HEADS], 1 / state.n_classes
-        whole, voted = judge(opinions, y)
-        without = [judge(np.where(family == own, uniform, opinions), y)[0] for own in FAMILIES]
+        heads, uniform = issued[:, 0, : SPEC.n_heads], 1 / state.n_classes
+        whole, voted = judge(heads, y)
+        without = [judge(np.where(family == own, uniform, heads), y)[0] for own in FAMILIES]
         yield [name, 100 * float(whole), *(100 * float(a - whole) for a in [*without, voted])]
 
 

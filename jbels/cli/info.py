@@ -1,18 +1,19 @@
-"""`jbels info` and `jbels datasets`."""
+"""`jbels info`."""
 
 import json
-from pathlib import Path
-from typing import Any
 
+from jbels.cli import options
 from jbels.cli.terminal import print_lines, printable
-from jbels.data import named
 from jbels.data.encoding.roles import listed
 from jbels.storage import checkpoint
+from jbels.storage.archive import Json
+
+FIGURES = ("accuracy", "Accuracy"), ("mae", "MAE")
 
 
-def describe_checkpoint(path: Path, as_json: bool) -> None:
-    facts = _facts(checkpoint.read(path))
-    if as_json:
+def info_command(given: options.Info) -> None:
+    facts = _facts(checkpoint.read(given.checkpoint))
+    if given.as_json:
         print(json.dumps(facts))
         return
     settings = " ".join(f"{name}={value}" for name, value in facts["config"].items())
@@ -41,10 +42,7 @@ def describe_checkpoint(path: Path, as_json: bool) -> None:
     print_lines([(label, printable(text)) for label, text in lines])
 
 
-FIGURES = ("accuracy", "Accuracy"), ("mae", "MAE")
-
-
-def _facts(saved: checkpoint.Checkpoint) -> dict[str, Any]:
+def _facts(saved: checkpoint.Checkpoint) -> Json:
     state = saved.header["state"]
     facts = {
         "format_version": saved.header["version"],
@@ -54,34 +52,22 @@ def _facts(saved: checkpoint.Checkpoint) -> dict[str, Any]:
         "config": state["config"],
         "shape": state["shape"],
     }
-    if saved.model is None:
+    if (runner := saved.runner) is None:
         return facts
-    encoder = saved.model._encoder
-    figures = saved.run["progress"].tally.figures(encoder.labels) if saved.run else {}
+    encoder = runner.encoder
+    figures = saved.run.progress.metrics.figures(encoder.labels) if saved.run else {}
     return facts | {
         "task": encoder.roles.task,
         "target": encoder.roles.target,
         "labels": encoder.labels.values,
-        "members": saved.model.members.tolist(),
-        "lags": saved.model._driver.lags.count,
+        "members": runner.members.values if runner.members else [],
+        "lags": runner.lags.count,
         "columns": {name: field.kind for name, field in encoder.features.fields.items()},
-        "rows": saved.model._driver.rows,
-        "sources": [{"name": source.name, "rows": source.rows} for source in saved.model._sources],
+        "rows": runner.rows,
+        "sources": [{"name": source.name, "rows": source.rows} for source in runner.sources],
         **{
             key: figures[key]
             for key, _ in FIGURES
             if figures.get("labelled_rows") and key in figures
         },
     }
-
-
-def list_data_sets() -> None:
-    print("Generated (--seed chooses the rows)\n")
-    print_lines([(name, description) for name, (_, description) in named.GENERATED.items()])
-    print("\nPublic data sets, with credit to their authors (downloaded on first use)\n")
-    print_lines(
-        [
-            (name, data_set.credit + "  [on this machine]" * bool(named.find(name)))
-            for name, data_set in named.DATA_SETS.items()
-        ]
-    )

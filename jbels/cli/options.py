@@ -1,106 +1,248 @@
-"""The options that the commands share, and what each command is given."""
+"""Each command's options, as a dataclass that Typer reads."""
 
+import dataclasses
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, TypeVar, dataclass_transform
 
 import typer
 
-
-def option(*flags: str, metavar: str | None = None, help: str, **details: Any) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=help, show_default=False, **details)
+T = TypeVar("T")
 
 
-def columns(help: str) -> Any:
-    return option(metavar="COLUMN", help=f"{help} May be repeated.")
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+def options(cls: type[T]) -> type[T]:
+    return dataclasses.dataclass(frozen=True, kw_only=True)(cls)
 
 
+def option(metavar: str | None, help: str, *flags: str, least: int | None = None) -> object:
+    return typer.Option(*flags, metavar=metavar, help=help, show_default=False, min=least)
+
+
+def switch(flags: str, help: str) -> object:
+    return option(None, help, *flags.split())
+
+
+def columns(help: str) -> object:
+    return option("COLUMN", f"{help} May be repeated.")
+
+
+def argument(metavar: str, help: str) -> object:
+    return typer.Argument(metavar=metavar, help=help)
+
+
+Names = list[str] | None
 Source = Annotated[
     str,
-    typer.Argument(
-        metavar="SOURCE",
-        help="A CSV, Parquet, JSON Lines, ARFF or LIBSVM file, plain or compressed; "
+    argument(
+        "SOURCE",
+        "A CSV, Parquet, JSON Lines, ARFF or LIBSVM file, plain or compressed; "
         "- for standard input; or a name from `jbels datasets`.",
     ),
 ]
-Saved = Annotated[Path, typer.Argument(metavar="CHECKPOINT", help="A file from --checkpoint.")]
-Json = Annotated[bool, option("--json", help="Print one JSON object in place of the summary.")]
-Plot = Annotated[Path | None, option(metavar="FILE", help="Draw the result, as PNG, SVG or PDF.")]
+Saved = Annotated[Path, argument("CHECKPOINT", "A file from --checkpoint.")]
+Json = Annotated[bool, switch("--json", "Print one JSON object in place of the summary.")]
+Plot = Annotated[Path | None, option("FILE", "Draw the result, as PNG, SVG or PDF.")]
 
-Keep = Annotated[list[str] | None, columns("Copy a column to the predictions file.")]
-Probabilities = Annotated[
-    bool, option("--probabilities", "--proba", help="Also write each class's probability.")
-]
-Intervals = Annotated[
-    bool, option("--intervals", help="Also write each prediction's deviation and 90% interval.")
-]
 
-Format = Annotated[
-    Literal["csv", "parquet", "jsonl", "arff", "libsvm"] | None,
-    option(help="The source's format. Like the next three, it is told from the content."),
-]
-Header = Annotated[
-    bool | None, option("--header/--no-header", help="Whether the first row names the columns.")
-]
-Delimiter = Annotated[str | None, option(metavar="CHARACTER", help="What is between the cells.")]
-Encoding = Annotated[str | None, option(metavar="NAME", help="The text encoding.")]
-SkipBadRows = Annotated[
-    bool, option("--skip-bad-rows", help="Count rows that cannot be read, and go on.")
-]
-MaxColumns = Annotated[
-    int | None, option(metavar="N", help="The most columns and features.  [default: 100000]")
-]
-MaxLine = Annotated[int | None, option(metavar="N", help="The longest line.  [default: 64]")]
+@options
+class Reading:
+    """How to read a file."""
 
-Model = Annotated[
-    Literal["auto", "kalman", "bels", "aoselm", "bls"],
-    option(
-        help="'auto', the default, is the best learner for the task. "
-        "Its choice may change between releases."
-    ),
-]
-Target = Annotated[
-    list[str] | None,
-    columns("The column to predict, by name or by place from 0; by default the last."),
-]
-Task = Annotated[
-    Literal["classification", "regression"] | None,
-    option(help="Whether the target is a class, the default, or a quantity."),
-]
-Settings = Annotated[
-    list[str] | None,
-    option(
-        "--set",
-        metavar="FIELD=VALUE",
-        help="Set a field of the model; may be repeated.",
-    ),
-]
-Limit = Annotated[int | None, option(metavar="ROWS", min=1, help="Stop after this many rows.")]
-Categorical = Annotated[list[str] | None, columns("A column whose numbers are categories.")]
-Ignore = Annotated[list[str] | None, columns("Leave a column out.")]
-Weight = Annotated[str | None, option(metavar="COLUMN", help="The rows' weights.")]
-Delay = Annotated[
-    str | None,
-    option(metavar="ROWS|TIME", help="How late labels come: in rows or, with --time, such as 3d."),
-]
-Time = Annotated[
-    str | None,
-    option(
-        metavar="COLUMN",
-        help="Each row's time. Rows of one time are all predicted before any is learned.",
-    ),
-]
-Decimal = Annotated[
-    str | None, option(metavar=".|,", help="The decimal mark in forms such as 1,234.")
-]
-DayFirst = Annotated[
-    bool | None,
-    option("--day-first/--month-first", help="The order in dates such as 01/02/2024."),
-]
-MaxClasses = Annotated[int | None, option(metavar="N", help="The most classes.  [default: 1000]")]
-MaxModel = Annotated[int | None, option(metavar="N", help="The largest model.  [default: 4000]")]
+    format: Annotated[
+        Literal["csv", "parquet", "jsonl", "arff", "libsvm"] | None,
+        option(None, "The source's format. Like the next three, it is told from the content."),
+    ] = None
+    header: Annotated[
+        bool | None, switch("--header/--no-header", "Whether the first row names the columns.")
+    ] = None
+    delimiter: Annotated[str | None, option("CHARACTER", "What is between the cells.")] = None
+    encoding: Annotated[str | None, option("NAME", "The text encoding.")] = None
+    skip_bad_rows: Annotated[
+        bool, switch("--skip-bad-rows", "Count rows that cannot be read, and go on.")
+    ] = False
+    max_columns: Annotated[
+        int | None, option("N", "The most columns and features.  [default: 100000]")
+    ] = None
+    max_line_mb: Annotated[int | None, option("N", "The longest line.  [default: 64]")] = None
 
-Seeds = Annotated[int, option(metavar="N", min=1, help="Run with seeds 0 to N - 1.  [default: 1]")]
-Metric = Annotated[
-    str | None, option(metavar="NAME", help="The figure to rank by.  [default: accuracy, or mae]")
-]
-Results = Annotated[Path | None, option(metavar="FILE", help="Write each run's figures as CSV.")]
+
+@options
+class Learning(Reading):
+    """What a file's columns mean, for a command that learns from it."""
+
+    target: Annotated[
+        Names, columns("The column to predict, by name or by place from 0; by default the last.")
+    ] = None
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        option(None, "Whether the target is a class, the default, or a quantity."),
+    ] = None
+    categorical: Annotated[Names, columns("A column whose numbers are categories.")] = None
+    ignore: Annotated[Names, columns("Leave a column out.")] = None
+    limit: Annotated[int | None, option("ROWS", "Stop after this many rows.", least=1)] = None
+    decimal: Annotated[str | None, option(".|,", "The decimal mark in forms such as 1,234.")] = None
+    day_first: Annotated[
+        bool | None, switch("--day-first/--month-first", "The order in dates such as 01/02/2024.")
+    ] = None
+    max_classes: Annotated[int | None, option("N", "The most classes.  [default: 1000]")] = None
+    max_model_mb: Annotated[int | None, option("N", "The largest model.  [default: 4000]")] = None
+    as_json: Json = False
+    plot: Plot = None
+
+
+@options
+class OneLearner(Learning):
+    source: Source
+    model: Annotated[
+        Literal["auto", "kalman", "bels", "aoselm", "bls"],
+        option(
+            None,
+            "'auto', the default, is the best learner for the task. "
+            "Its choice may change between releases.",
+        ),
+    ] = "auto"
+    settings: Annotated[
+        Names, option("FIELD=VALUE", "Set a field of the model; may be repeated.", "--set")
+    ] = None
+    weight: Annotated[str | None, option("COLUMN", "The rows' weights.")] = None
+    delay: Annotated[
+        str | None,
+        option("ROWS|TIME", "How late labels come: in rows or, with --time, such as 3d."),
+    ] = None
+    time: Annotated[
+        str | None,
+        option(
+            "COLUMN", "Each row's time. Rows of one time are all predicted before any is learned."
+        ),
+    ] = None
+
+
+@options
+class Writing:
+    """What the predictions file holds."""
+
+    keep: Annotated[Names, columns("Copy a column to the predictions file.")] = None
+    probabilities: Annotated[
+        bool, switch("--probabilities --proba", "Also write each class's probability.")
+    ] = False
+    intervals: Annotated[
+        bool, switch("--intervals", "Also write each prediction's deviation and 90% interval.")
+    ] = False
+
+
+@options
+class Studying:
+    seeds: Annotated[int, option("N", "Run with seeds 0 to N - 1.  [default: 1]", least=1)] = 1
+    metric: Annotated[
+        str | None, option("NAME", "The figure to rank by.  [default: accuracy, or mae]")
+    ] = None
+    results: Annotated[Path | None, option("FILE", "Write each run's figures as CSV.")] = None
+
+
+@options
+class Run(Writing, OneLearner):
+    """Predict each row of a stream, then learn from it, and report how that went."""
+
+    predictions: Annotated[
+        Path | None, option("FILE", "Write each row's prediction as CSV; - for standard output.")
+    ] = None
+    seed: Annotated[
+        int | None, option("N", "Fixes the random weights and a generator's rows.  [default: 0]")
+    ] = None
+    positive: Annotated[
+        str | None, option("LABEL", "The class for ROC-AUC and average precision.")
+    ] = None
+    labelled: Annotated[
+        float | None, option("SHARE", "Show the learner only this share of the labels.")
+    ] = None
+    label_time: Annotated[str | None, option("COLUMN", "When each label arrives.")] = None
+    group: Annotated[
+        str | None, option("COLUMN", "Learn a model for each of its keys.", "--group", "--group-by")
+    ] = None
+    lags: Annotated[int | None, option("N", "Use the latest N labels as inputs too.", least=0)] = (
+        None
+    )
+    checkpoint: Annotated[
+        Path | None, option("FILE", "Save the model and the run, often and at the end.")
+    ] = None
+    checkpoint_every: Annotated[
+        float, option("SECONDS", "How often to save.  [default: 3]", least=0)
+    ] = 3
+    resume: Annotated[bool, switch("--resume", "Go on with the run in --checkpoint.")] = False
+    overwrite: Annotated[bool, switch("--overwrite", "Replace a checkpoint that exists.")] = False
+    start_from: Annotated[
+        Path | None,
+        option("FILE", "Go on teaching the model in a checkpoint, with new rows.", "--from"),
+    ] = None
+
+
+@options
+class Predict(Writing, Reading):
+    """Predict new rows with a saved model, as CSV. Columns are matched by name."""
+
+    checkpoint: Saved
+    source: Source
+    predictions: Annotated[
+        Path, option("FILE", "Where to write them.  [default: standard output]")
+    ] = Path("-")
+
+
+@options
+class Sweep(Studying, OneLearner):
+    """Try a grid of settings and seeds, on every core. A sweep that was stopped resumes."""
+
+    grid: Annotated[
+        Names, option("FIELD=A,B,...", "Values to try for a field; may be repeated.")
+    ] = None
+    choose_on: Annotated[
+        int | None, option("ROWS", "Choose on the first rows, and report on the later ones.")
+    ] = None
+    store: Annotated[
+        Path | None, option("FOLDER", "Where finished runs are kept.  [default: jbels's cache]")
+    ] = None
+    fresh: Annotated[bool, switch("--fresh", "Neither use nor keep finished runs.")] = False
+    memory_mb: Annotated[
+        int, option("N", "Memory for the runs on each device.  [default: 2000]", least=1)
+    ] = 2000
+
+
+@options
+class Compare(Studying, Learning):
+    """Run jbels's learners, baselines and River's and MOA's forests on the same rows."""
+
+    sources: Annotated[list[str], argument("SOURCE...", "Files or names, as for `jbels run`.")]
+    model: Annotated[
+        Names,
+        option(
+            "NAME",
+            "kalman, bels, aoselm, bls, no-change, majority, river-forest or moa-forest; "
+            "may be repeated.  [default: all that are installed]",
+        ),
+    ] = None
+    delay: Annotated[int | None, option("ROWS", "How late labels come.")] = None
+    windows: Annotated[Path | None, option("FILE", "Write each run's sliding window as CSV.")] = (
+        None
+    )
+
+
+@options
+class Generate:
+    """Write a generated stream, and its true drift positions to FILE.drifts.json."""
+
+    name: Annotated[str, argument("NAME", "A stream from `jbels datasets`.")]
+    file: Annotated[Path, argument("FILE", "A new .csv or .arff file; - for standard output.")]
+    seed: Annotated[int, option("N", "Fixes the rows.  [default: 0]")] = 0
+    rows: Annotated[int | None, option("N", "How many rows.", least=1)] = None
+
+
+@options
+class Info:
+    """Say what a checkpoint holds."""
+
+    checkpoint: Saved
+    as_json: Json = False
+
+
+@options
+class Datasets:
+    """List the streams that can be run by name, with their credits."""

@@ -5,8 +5,9 @@ import os
 import zipfile
 from pathlib import Path
 
-from jbels.cli.predictions import STANDARD_OUTPUT
 from jbels.data import named
+
+STANDARD_OUTPUT = Path("-")
 
 
 def check_outputs(source: str, outputs: dict[str, Path | None], model: Path | None) -> None:

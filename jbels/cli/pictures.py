@@ -1,7 +1,7 @@
 """`--plot`: one figure for a run, a sweep or a comparison."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from jbels.core.extras import require
 from jbels.evaluation.report import Report
@@ -9,7 +9,7 @@ from jbels.storage.archive import replacing
 from jbels.studies.results import Comparison, Sweep
 
 FORMATS = ("png", "svg", "pdf")
-MOST_STREAMS = 6
+MAX_STREAMS = 6
 
 
 def check_plot(path: Path | None) -> None:
@@ -26,7 +26,7 @@ def draw(result: Report | Sweep | Comparison, path: Path | None) -> None:
 
     from jbels import plot
 
-    panels: list[tuple[Any, dict[str, Any], float]]
+    panels: list[tuple[Callable[..., object], dict[str, str], float]]
     if isinstance(result, Sweep):
         panels = [(plot.heat_map, {}, 5 if len(result.axes) > 1 else 2.2)]
     elif isinstance(result, Comparison):
@@ -35,7 +35,7 @@ def draw(result: Report | Sweep | Comparison, path: Path | None) -> None:
         )
         height = max(3, 1 + 0.3 * len(learners))
         panels = [(plot.critical_difference, {}, height)] if streams[1:] and learners[1:] else []
-        panels += [(plot.accuracy, {"stream": name}, height) for name in streams[:MOST_STREAMS]]
+        panels += [(plot.accuracy, {"stream": name}, height) for name in streams[:MAX_STREAMS]]
     else:
         panels = [(plot.accuracy, {}, 3.4)]
         panels += [(plot.memory, {}, 2.4)] if len(result.window_memory) else []

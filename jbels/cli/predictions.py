@@ -1,4 +1,4 @@
-"""The predictions file: one CSV line for each row of the source, written as the rows come."""
+"""The predictions file, with one CSV line for each row of the source, and `jbels predict`."""
 
 import contextlib
 import csv
@@ -6,24 +6,47 @@ import io
 import itertools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.cli.settings import Given
-from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoded, Encoder
+from jbels.cli import options
+from jbels.cli.paths import STANDARD_OUTPUT, check_outputs
+from jbels.cli.settings import keep_compiled_programs, open_source
+from jbels.cli.terminal import say
+from jbels.core.chunk import INTERVAL_SIGMAS
+from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoded
 from jbels.data.encoding.numbers import is_number
 from jbels.data.encoding.roles import find
 from jbels.data.table import Block, Table, as_text, distinct
-from jbels.evaluation.held import Held
-from jbels.evaluation.probabilities import over_known_classes
-from jbels.learners.monitors import NINETY_PERCENT
+from jbels.runtime.columns import Columns, over_known_classes
+from jbels.runtime.model import predict_table
+from jbels.runtime.plan import Log
+from jbels.runtime.runner import Runner
 from jbels.storage.archive import replacing
+from jbels.storage.checkpoint import load_runner
 
-STANDARD_OUTPUT = Path("-")
+
+def predict_command(given: options.Predict) -> None:
+    check_outputs(given.source, {"--predictions": given.predictions}, given.checkpoint)
+    keep_compiled_programs()
+    runner, skipped, missing = load_runner(given.checkpoint).drained(Log()), 0, 0
+    with (
+        open_source(given, given.source) as table,
+        contextlib.closing(Writer(given.predictions, given, runner, table)) as writer,
+    ):
+        for block, rows, answers in predict_table(runner, table, given.skip_bad_rows):
+            writer.write(block, rows, answers)
+            skipped, missing = skipped + int((~rows.kept).sum()), missing + rows.n_missing
+    for notice in table.notices:
+        say("note", notice)
+    if skipped:
+        say("note", f"{skipped:,} rows could not be read, and have no prediction")
+    if missing:
+        say("note", f"{missing:,} missing values were filled in")
 
 
 class Writer:
@@ -33,23 +56,27 @@ class Writer:
         lines: The lines below the header.
     """
 
-    def __init__(self, given: Given, encoder: Encoder, table: Table, lines: int = 0) -> None:
-        self.path: Path = given["predictions"]
-        self.encoder, self.lines = encoder, lines
+    def __init__(
+        self, path: Path, given: options.Writing, runner: Runner, table: Table, lines: int = 0
+    ) -> None:
+        encoder = runner.encoder
+        self.path, self.encoder, self.lines = path, encoder, lines
         names = list(table.peek(SAMPLE_ROWS).columns) or encoder.columns
-        self.keep = [find(name, names) for name in given["keep"] or []]
-        self.probabilities, self.intervals = given["probabilities"], given["intervals"]
+        self.keep = [find(name, names) for name in given.keep or []]
+        self.probabilities, self.intervals = given.probabilities, given.intervals
         self.file: IO[bytes] | None = None
         if self.probabilities and encoder.regression:
             raise ValueError("--probabilities is for classification; regression has --intervals")
         if self.intervals and not encoder.regression:
             raise ValueError("--intervals is for regression; classification has --probabilities")
+        if self.intervals and "deviation" not in runner.states.layout.outputs:
+            raise ValueError("--intervals needs a model from --model kalman")
 
     @property
     def to_regular_file(self) -> bool:
         return self.path != STANDARD_OUTPUT and self.path.is_file()
 
-    def write(self, block: Block, rows: Encoded, answers: Held) -> None:
+    def write(self, block: Block, rows: Encoded, answers: Columns) -> None:
         """Write a block's rows. One that was skipped has an empty prediction."""
         if not len(rows.kept):
             return
@@ -110,7 +137,7 @@ class Writer:
         kept = [f"kept_{name}" if name in own else name for name in self.keep]
         return [name.replace("\n", " ") for name in safe_cells([*kept, *own])]
 
-    def _answers(self, answers: Held) -> NDArray:
+    def _answers(self, answers: Columns) -> NDArray:
         prediction = answers["prediction"]
         if not self.encoder.regression:
             parts = [safe_cells(self.encoder.labels.values or [None])[prediction][:, None]]
@@ -121,7 +148,7 @@ class Writer:
             return np.hstack(parts)
         parts = [prediction]
         if self.intervals:
-            reach = NINETY_PERCENT * answers["deviation"]
+            reach = INTERVAL_SIGMAS * answers["deviation"]
             parts += [answers["deviation"], prediction - reach, prediction + reach]
         return np.hstack(parts).astype(str)
 
@@ -153,7 +180,7 @@ class Writer:
             raise OSError(f"cannot write {self.path}: {error.strerror}") from None
 
 
-def safe_cells(values: list[Any]) -> NDArray:
+def safe_cells(values: Sequence[object]) -> NDArray:
     """Return texts. One that a spreadsheet would run as a formula gets an apostrophe before it."""
     texts = ["" if value is None else str(value) for value in values]
     risky = tuple("=+-@\t\r")

@@ -3,85 +3,85 @@
 import contextlib
 import json
 import sys
-from collections.abc import Callable
 
-from jbels.cli import pictures, starting
-from jbels.cli.paths import check_outputs
-from jbels.cli.predictions import STANDARD_OUTPUT
+from jbels.cli import options, pictures, starting
+from jbels.cli.paths import STANDARD_OUTPUT, check_outputs
 from jbels.cli.session import Session
-from jbels.cli.settings import Given, keep_compiled_programs, limits_of, stream_of, use_every_core
+from jbels.cli.settings import config_of, keep_compiled_programs, open_source, use_every_core
 from jbels.cli.summary import print_summary
 from jbels.cli.terminal import say
-from jbels.data.table import Table
+from jbels.evaluation.run import SavedRun
+from jbels.runtime.runner import Runner
 from jbels.storage import archive, checkpoint
 from jbels.studies.progress import new_bar
 
 
-def run_command(given: Given) -> int:
+def run_command(given: options.Run) -> int:
     """Return the exit status: 0, or 128 plus the number of a signal that stopped the run."""
-    if given["group"]:
+    if given.group:
         use_every_core()
-    saved = _check_options(given)
-    given = starting.inherit(given, saved) if saved else given
-    _check_writing(given, resuming=saved is not None)
+    if resuming := _check_options(given):
+        given = starting.inherit(given, *resuming)
+    _check_writing(given, bool(resuming))
     keep_compiled_programs()
-    to_stdout = given["predictions"] == STANDARD_OUTPUT
+    to_stdout = given.predictions == STANDARD_OUTPUT
     # A bar would be drawn over predictions that go to the terminal.
     with new_bar(wanted=False if to_stdout and sys.stdout.isatty() else None) as bar:
         stage = bar.add_task("Reading", total=None)
-        with stream_of(given).open(limits_of(given)) as table:
-            start = _start(given, table, saved, lambda text: bar.update(stage, description=text))
-            with contextlib.closing(Session(given, table, start, saved)) as session:
+        with open_source(given, given.source, given.seed or 0) as table:
+            saved = resuming and resuming[1]
+            if resuming:
+                run, seconds = starting.resumed(given, table, *resuming), resuming[1].search_seconds
+            elif given.start_from:
+                runner = checkpoint.load_runner(given.start_from)
+                run, seconds = starting.from_model(given, table, runner), 0.0
+            else:
+                run, seconds = starting.afresh(
+                    given, table, lambda t: bar.update(stage, description=t)
+                )
+            with contextlib.closing(Session(given, table, run, seconds, saved)) as session:
                 for share in session.learn():
-                    rows = f"{start.run.rows:,} rows"
+                    rows = f"{run.rows:,} rows"
                     bar.update(stage, description=rows, completed=share, total=share and 1)
-            report = start.run.report(notices=table.notices)
+            report = run.report(table.notices)
 
-    for notice in start.run.late_notices():
+    for notice in run.final_notices():
         say("note", notice)
-    if given["as_json"]:
-        extras = {"seed": given["seed"] or 0, "search_seconds": start.search_seconds}
-        print(json.dumps(report.to_dict() | extras))
+    if given.as_json:
+        print(json.dumps(report.to_dict() | {"seed": given.seed or 0, "search_seconds": seconds}))
     else:
         with contextlib.redirect_stdout(sys.stderr if to_stdout else sys.stdout):
-            print_summary(table.name, report, start.search_seconds)
-    pictures.draw(report, given["plot"])
+            print_summary(table.name, report, seconds)
+    pictures.draw(report, given.plot)
     return 128 + session.stopped_by if session.stopped_by else 0
 
 
-def _start(
-    given: Given, table: Table, saved: checkpoint.Checkpoint | None, announce: Callable[[str], None]
-) -> starting.Start:
-    if saved:
-        return starting.resumed(given, table, saved)
-    if given["start_from"]:
-        return starting.from_model(given, table, checkpoint.load_model(given["start_from"]))
-    return starting.afresh(given, table, announce)
-
-
-def _check_options(given: Given) -> checkpoint.Checkpoint | None:
+def _check_options(given: options.Run) -> tuple[Runner, SavedRun] | None:
     """Refuse what can be refused without reading the source, and return any run to resume."""
-    path = given["checkpoint"]
-    if given["resume"] and (not path or given["overwrite"]):
+    path = given.checkpoint
+    if given.resume and (not path or given.overwrite):
         raise ValueError("--resume needs --checkpoint, and does not go with --overwrite")
-    outputs = {"--checkpoint": path, "--predictions": given["predictions"], "--plot": given["plot"]}
-    pictures.check_plot(given["plot"])
-    check_outputs(given["source"], outputs, given["start_from"])
-    if path and given["resume"]:
+    outputs = {"--checkpoint": path, "--predictions": given.predictions, "--plot": given.plot}
+    pictures.check_plot(given.plot)
+    check_outputs(given.source, outputs, given.start_from)
+    if path and given.resume:
         archive.remove_drafts(path)
         if path.exists():
-            return checkpoint.read(path)
+            saved = checkpoint.read(path)
+            if saved.runner is None or saved.run is None:
+                raise ValueError(f"{path} holds no run to resume; use --from to teach it more")
+            return saved.runner, saved.run
         say("note", f"there is no checkpoint {path} yet, so the run starts from its first row")
-    elif path and path.exists() and not given["overwrite"]:
+    elif path and path.exists() and not given.overwrite:
         raise ValueError(f"{path} exists: go on with it by --resume, or replace it by --overwrite")
-    if not given["start_from"]:
-        starting.config_for(given, given["task"] or "classification")
+    if not given.start_from:
+        config_of(given)
     return None
 
 
-def _check_writing(given: Given, resuming: bool) -> None:
-    if given["as_json"] and given["predictions"] == STANDARD_OUTPUT:
+def _check_writing(given: options.Run, resuming: bool) -> None:
+    if given.as_json and given.predictions == STANDARD_OUTPUT:
         raise ValueError("--json and --predictions - would both write to standard output")
-    for name in "keep", "probabilities", "intervals":
-        if given[name] and not given["predictions"] and not resuming:
+    for name in options.Writing.__annotations__:
+        if vars(given)[name] and not given.predictions and not resuming:
             raise ValueError(f"--{name} adds to the predictions file, so it needs --predictions")

@@ -5,12 +5,12 @@ import signal
 import time
 from collections.abc import Iterator
 
-from jbels.cli import starting
+from jbels.cli import options, starting
 from jbels.cli.predictions import Writer
-from jbels.cli.settings import Given, limits_of
+from jbels.cli.settings import limits_of
 from jbels.cli.terminal import say
 from jbels.data.table import Table
-from jbels.evaluation.model import Model
+from jbels.evaluation.run import Run, SavedRun
 from jbels.storage import checkpoint
 
 # However large the model, saving takes at most this share of the time.
@@ -26,29 +26,30 @@ class Session:
     """
 
     def __init__(
-        self, given: Given, table: Table, start: starting.Start, saved: checkpoint.Checkpoint | None
+        self,
+        given: options.Run,
+        table: Table,
+        run: Run,
+        search_seconds: float,
+        saved: SavedRun | None,
     ) -> None:
-        self.given, self.table, self.start, self.run = given, table, start, start.run
-        before = (saved and saved.run) or {}
+        self.given, self.table, self.run, self.search_seconds = given, table, run, search_seconds
         self.saved_at = self._position() if saved else None
         self.next_save, self.stopped_by, self.n_notices = 0.0, 0, 0
         self.writer = None
-        if given["intervals"] and not hasattr(self.run.driver.engine.like, "spread"):
-            raise ValueError("--intervals needs --model kalman")
-        if given["predictions"]:
-            self.writer = Writer(given, self.run.encoder, table, before.get("lines", 0))
+        if given.predictions:
+            lines = saved.lines if saved else 0
+            self.writer = Writer(given.predictions, given, run.runner, table, lines)
             self.writer.check_resumable()
-        elif before.get("writes") and self._has_rows_left():
+        elif saved and saved.writes and self._has_rows_left():
             raise ValueError(
                 "the run in the checkpoint writes predictions: give --predictions again"
             )
 
     def learn(self) -> Iterator[float | None]:
         """Learn to the end, to bad input or to a signal, yielding the share that is done."""
-        given, limit = self.given, self.given["limit"]
-        batches = self.run.batches(
-            self.table, self.start.names, limits_of(given), limit, given["skip_bad_rows"]
-        )
+        given, limit = self.given, self.given.limit
+        batches = self.run.batches(self.table, limits_of(given), limit, given.skip_bad_rows)
         with self._catching_signals():
             self._save()
             while not self.stopped_by:
@@ -67,9 +68,9 @@ class Session:
                 yield self.run.rows / limit if limit else self.table.progress()
             self._finish()
         if self.stopped_by:
-            advice = "; go on with --resume" if given["checkpoint"] else ""
+            advice = "; go on with --resume" if given.checkpoint else ""
             say("note", f"stopped after {self.run.rows:,} rows{advice}")
-        elif self.run.encoder.n_outputs == 0:
+        elif self.run.runner.encoder.n_outputs == 0:
             raise ValueError(f"no row of {self.table.name} has a label")
 
     def close(self) -> None:
@@ -77,11 +78,11 @@ class Session:
             self.writer.close()
 
     def _has_rows_left(self) -> bool:
-        return len(self.table.peek(1)) > 0 and self.run.sources[-1].rows != self.given["limit"]
+        return len(self.table.peek(1)) > 0 and self.run.runner.sources[-1].rows != self.given.limit
 
     def _position(self) -> tuple[int, int]:
         """Return how many sources the run has had, and the rows read of the last."""
-        return len(self.run.sources), self.run.sources[-1].rows
+        return len(self.run.runner.sources), self.run.runner.sources[-1].rows
 
     def _tell_notices(self) -> None:
         for notice in self.table.notices[self.n_notices :]:
@@ -90,11 +91,11 @@ class Session:
 
     def _salvage(self) -> str:
         """Save what can be saved after an error, and return the words that say so."""
-        if self.run.whole:
+        if self.run.consistent:
             self._finish()
-        if not (path := self.given["checkpoint"]):
+        if not (path := self.given.checkpoint):
             return ""
-        if self.run.whole:
+        if self.run.consistent:
             return f"; the {self.run.rows:,} rows before are saved in {path}"
         return f"; {path} stays as it was last saved, for --resume"
 
@@ -104,25 +105,23 @@ class Session:
             self.writer.finish()
 
     def _save(self) -> None:
-        if not self.given["checkpoint"] or self.saved_at == self._position():
+        if not self.given.checkpoint or self.saved_at == self._position():
             return
         started, run = time.monotonic(), self.run
         if self.writer:
             self.writer.sync()
-        details = {
-            "progress": run.progress,
-            "options": starting.remembered(self.given),
-            "search_seconds": self.start.search_seconds,
-            "live": self.table.live,
-            "writes": self.writer is not None,
-            "lines": self.writer.lines if self.writer else 0,
-        }
-        checkpoint.write(
-            self.given["checkpoint"], Model(run.encoder, run.driver, run.sources), details
+        details = SavedRun(
+            progress=run.progress,
+            options=starting.remembered(self.given),
+            search_seconds=self.search_seconds,
+            live=self.table.live,
+            writes=self.writer is not None,
+            lines=self.writer.lines if self.writer else 0,
         )
+        checkpoint.write(self.given.checkpoint, run.runner, details)
         self.saved_at = self._position()
         self.next_save = started + max(
-            self.given["checkpoint_every"], (time.monotonic() - started) / SAVING_SHARE
+            self.given.checkpoint_every, (time.monotonic() - started) / SAVING_SHARE
         )
 
     @contextlib.contextmanager

@@ -4,22 +4,26 @@ import contextlib
 import dataclasses
 import os
 import sys
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
 import jax
 
+from jbels.cli import options
 from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
 from jbels.data.named import cache_folder
 from jbels.data.reading import Stream, read
+from jbels.data.table import Table
+from jbels.learners.protocol import Config
+from jbels.learners.registry import NAMES, default_config, learner_of
 
-# A command's options, under the names of its parameters in `main`.
-Given = dict[str, Any]
+# What `--model auto` chooses.
+BEST = "kalman"
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-def parse_fields(kind: type, settings: list[str]) -> dict[str, Any]:
+def parse_fields(kind: type, settings: list[str]) -> dict:
     """Return the config fields named by `settings`, each with the type of its default."""
     defaults = {field.name: field.default for field in dataclasses.fields(kind)}
     fields = {}
@@ -39,22 +43,44 @@ def parse_fields(kind: type, settings: list[str]) -> dict[str, Any]:
     return fields
 
 
-def stream_of(given: Given) -> Stream:
-    options = {name: given[name] for name in ("format", "header", "delimiter", "encoding")}
-    return read(given["source"], seed=given.get("seed") or 0, **options)
+def config_of(given: options.OneLearner) -> tuple[Config, dict]:
+    """Return the config that the options ask for, and the fields that they set."""
+    name = BEST if given.model == "auto" else given.model
+    fields = parse_fields(NAMES[name], given.settings or [])
+    config = default_config(name, **fields)
+    learner_of(config).check(config)
+    if given.task == "regression" and not learner_of(config).regresses:
+        raise ValueError(
+            f"{type(config).__name__} only classifies; for regression use --model {BEST}"
+        )
+    return config, fields
 
 
-def limits_of(given: Given) -> Limits:
-    return Limits(**_picked(given, Limits))
+def stream_of(given: options.Reading, source: str, seed: int = 0) -> Stream:
+    dialect = {"delimiter": given.delimiter, "encoding": given.encoding}
+    return read(source, format=given.format, header=given.header, seed=seed, **dialect)
 
 
-def roles_of(given: Given) -> Roles:
-    return Roles(**_picked(given, Roles))
+def open_source(
+    given: options.Reading, source: str, seed: int = 0
+) -> AbstractContextManager[Table]:
+    return stream_of(given, source, seed).open(limits_of(given))
 
 
-def _picked(given: Given, kind: type) -> Given:
+def limits_of(given: options.Reading) -> Limits:
+    return Limits(**_same_fields(given, Limits))
+
+
+def roles_of(given: options.Learning) -> Roles:
+    return Roles(**_same_fields(given, Roles))
+
+
+def _same_fields(given: options.Reading, kind: type) -> dict:
+    """Return the options that are set, and that are named like fields of a dataclass."""
     names = [field.name for field in dataclasses.fields(kind)]
-    return {name: given[name] for name in names if given.get(name) is not None}
+    return {
+        name: value for name, value in vars(given).items() if name in names and value is not None
+    }
 
 
 def use_every_core() -> None:

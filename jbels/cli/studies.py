@@ -3,13 +3,12 @@
 import dataclasses
 import json
 from pathlib import Path
-from typing import Any
 
-from jbels.cli import pictures
+from jbels.cli import options, pictures
 from jbels.cli.paths import check_outputs
 from jbels.cli.predictions import as_csv, safe_cells
 from jbels.cli.settings import (
-    Given,
+    config_of,
     keep_compiled_programs,
     limits_of,
     parse_fields,
@@ -17,7 +16,6 @@ from jbels.cli.settings import (
     stream_of,
     use_every_core,
 )
-from jbels.cli.starting import config_for
 from jbels.cli.terminal import say
 from jbels.data.named import cache_folder
 from jbels.data.reading import Stream
@@ -28,16 +26,16 @@ from jbels.studies import comparing, results, sweeping
 from jbels.studies.recording import Recording, record
 
 
-def sweep_command(given: Given) -> None:
+def sweep_command(given: options.Sweep) -> None:
     use_every_core()
-    _prepare(given, [given["source"]])
-    config, _ = config_for(given, given["task"] or "classification")
-    trials = sweeping.plan(config, _grid(type(config), given["grid"] or []), given["seeds"])
-    recording = _record(stream_of(given), given, learner_of(config).regresses)
-    store = None if given["fresh"] else given["store"] or _default_store()
-    options = given["metric"], given["delay"] or 0, given["choose_on"], given["memory_mb"]
-    sweep = sweeping.run_trials(trials, recording, *options, store, None)
-    if given["as_json"]:
+    _prepare(given, [given.source], None)
+    config, _ = config_of(given)
+    trials = sweeping.plan(config, _grid(type(config), given.grid or []), given.seeds)
+    recording = _record(stream_of(given, given.source), given, learner_of(config).regresses)
+    store = None if given.fresh else given.store or _default_store()
+    settings = given.metric, given.delay or 0, given.choose_on, given.memory_mb
+    sweep = sweeping.run_trials(trials, recording, *settings, store, None)
+    if given.as_json:
         best = {"model": name_of(config), "best_config": vars(sweep.best_config)}
         print(
             json.dumps(
@@ -47,22 +45,22 @@ def sweep_command(given: Given) -> None:
             )
         )
     else:
-        settings = "".join(f" --set {name}={sweep.summary[0][name]}" for name in sweep.axes)
-        print(f"{sweep!r}\n\nBest: --model {name_of(config)}{settings}")
-    _write(sweep.runs, given["results"])
-    pictures.draw(sweep, given["plot"])
+        chosen = "".join(f" --set {name}={sweep.summary[0][name]}" for name in sweep.axes)
+        print(f"{sweep!r}\n\nBest: --model {name_of(config)}{chosen}")
+    _write(sweep.runs, given.results)
+    pictures.draw(sweep, given.plot)
 
 
-def compare_command(given: Given) -> None:
-    _prepare(given, given["sources"])
-    streams = [stream_of(given | {"source": source}) for source in given["sources"]]
-    names = [name.strip() for listed in given["model"] or [] for name in listed.split(",")]
-    options = given["seeds"], given["delay"] or 0, given["metric"], 1000, None
+def compare_command(given: options.Compare) -> None:
+    _prepare(given, given.sources, given.windows)
+    streams = [stream_of(given, source) for source in given.sources]
+    names = [name.strip() for listed in given.model or [] for name in listed.split(",")]
+    settings = given.seeds, given.delay or 0, given.metric, 1000, None
     comparison = comparing.compare_with(
-        lambda stream: _record(stream, given, regresses=True), names or None, streams, *options
+        lambda stream: _record(stream, given, regresses=True), names or None, streams, *settings
     )
-    if given["as_json"]:
-        facts: dict[str, Any] = {
+    if given.as_json:
+        facts: dict[str, object] = {
             "metric": comparison.metric,
             "summary": comparison.summary,
             "runs": comparison.runs,
@@ -72,37 +70,39 @@ def compare_command(given: Given) -> None:
         print(json.dumps(as_json(facts)))
     else:
         print(repr(comparison))
-    _write(comparison.runs, given["results"])
-    _write(results.window_rows(comparison) if given["windows"] else [], given["windows"])
-    pictures.draw(comparison, given["plot"])
+    _write(comparison.runs, given.results)
+    _write(results.window_rows(comparison) if given.windows else [], given.windows)
+    pictures.draw(comparison, given.plot)
 
 
-def _prepare(given: Given, sources: list[str]) -> None:
-    outputs = {f"--{name}": given.get(name) for name in ("results", "windows", "plot")}
+def _prepare(
+    given: options.Sweep | options.Compare, sources: list[str], windows: Path | None
+) -> None:
+    outputs = {"--results": given.results, "--windows": windows, "--plot": given.plot}
     for source in sources:
         check_outputs(source, outputs, None)
-    pictures.check_plot(given["plot"])
+    pictures.check_plot(given.plot)
     keep_compiled_programs()
 
 
-def _record(stream: Stream, given: Given, regresses: bool) -> Recording:
-    options = {"limit": given["limit"], "skip_bad_rows": given["skip_bad_rows"]}
+def _record(stream: Stream, given: options.Learning, regresses: bool) -> Recording:
     recording = record(
         stream,
         roles_of(given),
         {},
         regresses=regresses,
-        eager=False,
+        infer_task=False,
         limits=limits_of(given),
-        **options,
+        limit=given.limit,
+        skip_bad_rows=given.skip_bad_rows,
     )
     for notice in recording.notices:
         say("note", notice)
     return recording
 
 
-def _grid(kind: type, axes: list[str]) -> dict[str, list[Any]]:
-    grid: dict[str, list[Any]] = {}
+def _grid(kind: type, axes: list[str]) -> dict[str, list[object]]:
+    grid: dict[str, list[object]] = {}
     for axis in axes:
         name, equals, values = (part.strip() for part in axis.partition("="))
         if not equals:
@@ -120,8 +120,11 @@ def _default_store() -> Path | None:
     return cache_folder() / "sweeps"
 
 
-def _write(rows: list[dict[str, Any]], path: Path | None) -> None:
+def _write(rows: list[results.Row], path: Path | None) -> None:
     if path is not None:
-        lines = [list(rows[0]) if rows else [], *(list(row.values()) for row in as_json(rows))]
+        lines: list[list] = [
+            list(rows[0]) if rows else [],
+            *([*map(as_json, row.values())] for row in rows),
+        ]
         with replacing(path) as file:
             file.write(as_csv([safe_cells(line).tolist() for line in lines]))

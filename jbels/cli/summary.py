@@ -7,8 +7,8 @@ import numpy as np
 from jbels.cli.terminal import print_lines, printable
 from jbels.evaluation.report import Report
 
-MOST_CLASSES_LISTED = 10
-MOST_ROWS_LISTED = 12
+MAX_CLASSES_LISTED = 10
+MAX_ROWS_LISTED = 12
 
 
 def print_summary(source: str, report: Report, search_seconds: float) -> None:
@@ -64,7 +64,7 @@ def _members(report: Report) -> list[tuple[str, str]]:
     if not (table := report.members):
         return []
     lines = [("Members", f"{len(table['member']):,}")]
-    for i in np.argsort(-table["rows"], kind="stable")[:MOST_CLASSES_LISTED]:
+    for i in np.argsort(-table["rows"], kind="stable")[:MAX_CLASSES_LISTED]:
         if report.task == "regression":
             figures = f"MAE {table['mae'][i]:.6g}, last value {table['last_value_mae'][i]:.6g}"
         else:
@@ -72,7 +72,7 @@ def _members(report: Report) -> list[tuple[str, str]]:
             figures = f"accuracy {accuracy}, no-change {baseline}"
         name = printable(str(table["member"][i])[:30])
         lines.append((f"Member {name}", f"{figures}, {table['rows'][i]:,} rows"))
-    if len(table["member"]) > MOST_CLASSES_LISTED:
+    if len(table["member"]) > MAX_CLASSES_LISTED:
         lines[0] = "Members", f"{lines[0][1]}; these have the most rows (--json has all)"
     return [*lines, ("", "")]
 
@@ -82,7 +82,7 @@ def _drifts(report: Report) -> list[tuple[str, str]]:
         memory = f"{report.window_memory[-1]:,.0f} rows at the end"
         drifts = _listed([f"row {row}" for row in report.drifts])
         return [("Favoured memory", memory), ("Drifts", drifts), ("", "")]
-    if not getattr(report.config, "detect_drift", False):
+    if not vars(report.config).get("detect_drift"):
         return []
     changes = zip(report.drifts, report.concepts, strict=True)
     return [
@@ -93,13 +93,13 @@ def _drifts(report: Report) -> list[tuple[str, str]]:
 
 
 def _listed(items: list[str]) -> str:
-    rest = len(items) - MOST_ROWS_LISTED
+    rest = len(items) - MAX_ROWS_LISTED
     more = f", and {rest:,} more (--json has all)" if rest > 0 else ""
-    return ", ".join(items[:MOST_ROWS_LISTED]) + more or "none"
+    return ", ".join(items[:MAX_ROWS_LISTED]) + more or "none"
 
 
 def _classes(report: Report) -> list[tuple[str, str]]:
-    if len(report.labels) > MOST_CLASSES_LISTED:
+    if len(report.labels) > MAX_CLASSES_LISTED:
         return []
     figures = report.labels, report.precision, report.recall, report.confusion.sum(axis=1)
     lines = [

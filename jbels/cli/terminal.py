@@ -2,10 +2,9 @@
 
 import sys
 import textwrap
-from typing import Any
 
 
-def say(kind: str, message: Any) -> None:
+def say(kind: str, message: object) -> None:
     """Print one line to standard error."""
     line = printable(" ".join(str(message).split()), stand_in=" ")
     print(f"jbels: {kind}: {line}", file=sys.stderr)

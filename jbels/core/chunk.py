@@ -1,5 +1,6 @@
 """What goes into a step and what comes out of it."""
 
+import statistics
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -9,6 +10,9 @@ from jaxtyping import Array, Bool, Float, Int
 from jbels.core.checks import check_count
 from jbels.core.loops import split
 from jbels.core.pytree import record
+
+# A 90% interval reaches this many of `Output.deviation` to each side.
+INTERVAL_SIGMAS = statistics.NormalDist().inv_cdf(0.95)
 
 
 class Shape(NamedTuple):
@@ -22,6 +26,8 @@ class Shape(NamedTuple):
 @record
 class Chunk:
     """Rows that are all predicted before any of them is learned.
+
+    >>> chunk = Chunk(x=jnp.zeros((2, 3)), y=jnp.array([1, -1]))
 
     Attributes:
         x: Features, of shape `(rows, n_features)`.
@@ -68,7 +74,7 @@ class Output:
     concept: Int[Array, "*chunks"] | None = None
     deviation: Float[Array, "*chunks rows targets"] | None = None
     memory: Float[Array, "*chunks rows"] | None = None
-    issued: Float[Array, "*chunks rows parts outputs"] | None = None
+    issued: Float[Array, "*chunks rows issued outputs"] | None = None
     warning: Bool[Array, "*chunks rows"] | None = None
     drift: Bool[Array, "*chunks rows"] | None = None
 

@@ -7,31 +7,32 @@ runs where it is called, so `vmap` is made to take a few matrices at a time.
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Float
 
+from jbels.core.pytree import Tree
+
 # In multiplications. jaxlib turns to its pool at 200,000.
 SMALL_BATCH = 150_000
 # OpenBLAS wakes its own threads for a triangular solve of more columns, which doubles its cost.
-NARROW = 16
+MAX_SOLVE_COLUMNS = 16
 
 
 def in_small_batches(function: Callable) -> Callable:
     """Wrap a function of matrices. The result has no reverse-mode gradient."""
 
     @custom_vmap
-    def on_stacks(*stacks: Array) -> Any:
+    def on_stacks(*stacks: Array) -> Tree:
         rows, columns = stacks[0].shape[1:]
         group = max(SMALL_BATCH // (rows * columns * max(a.shape[2] for a in stacks)), 1)
         if len(stacks[0]) <= group or jax.default_backend() != "cpu":
             return jax.vmap(function)(*stacks)
         return jax.lax.map(lambda own: function(*own), stacks, batch_size=group)
 
-    def batch(stacked: bool, size: int, batched: list[bool], *arrays: Array) -> tuple[Any, Any]:
+    def batch(stacked: bool, size: int, batched: list[bool], *arrays: Array) -> tuple[Tree, Tree]:
         pairs = zip(arrays, batched, strict=True)
         whole = [a if has else jnp.broadcast_to(a, (size, *a.shape)) for a, has in pairs]
         lead = whole[0].shape[: 1 + stacked]
@@ -49,8 +50,8 @@ def invert_lower(factor: Float[Array, "n n"]) -> Float[Array, "n n"]:
     """Invert the lower triangle of a small matrix."""
     n = len(factor)
     bands = []
-    for start in range(0, n, NARROW):
-        columns = jnp.eye(n - start, min(NARROW, n - start))
+    for start in range(0, n, MAX_SOLVE_COLUMNS):
+        columns = jnp.eye(n - start, min(MAX_SOLVE_COLUMNS, n - start))
         solved = jax.scipy.linalg.solve_triangular(factor[start:, start:], columns, lower=True)
         bands.append(jnp.pad(solved, ((start, 0), (0, 0))))
     return jnp.concatenate(bands, axis=1)

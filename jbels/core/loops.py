@@ -1,7 +1,7 @@
 """Loops whose length is known only at run time, and that stay cheap under `vmap`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -39,7 +39,7 @@ def scan_first(
     # Jitted so that asking for the result's shape does not trace the step a second time.
     step = jax.jit(step)
 
-    def item(i: Any) -> Item:
+    def item(i: Array | int) -> Item:
         return jax.tree.map(lambda leaf: leaf[i], items)
 
     def body(i: Array, loop: tuple[Carry, Result]) -> tuple[Carry, Result]:

@@ -1,20 +1,25 @@
 """Immutable records that JAX can trace."""
 
 import dataclasses
-import inspect
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-
-from jbels.core.tables import html_table, text_table
 
 T = TypeVar("T")
+# Arrays in any nest of containers, for which Python has no type.
+Tree: TypeAlias = Any
 
 
-def static(*, default: Any = dataclasses.MISSING) -> Any:
-    """Declare a field that is part of the compiled program, such as a size."""
+def static(*, default: Any = dataclasses.MISSING) -> Any:  # Typed as `dataclasses.field` is.
+    """Declare a field of a `record` that is part of the compiled program, such as a size.
+
+    >>> @record
+    ... class Settings:
+    ...     size: int = static(default=3)
+    >>> jax.tree.leaves(Settings())
+    []
+    """
     return dataclasses.field(default=default, metadata={"static": True})
 
 
@@ -22,33 +27,15 @@ def static(*, default: Any = dataclasses.MISSING) -> Any:
 def record(cls: type[T]) -> type[T]:
     """Make a class a frozen, keyword-only dataclass and a pytree.
 
-    One with a `config` and a `key` is a learner's state, and displays as a table of its parts.
+    >>> @record
+    ... class Settings:
+    ...     rate: float = 0.5
+    >>> jax.tree.map(lambda leaf: 2 * leaf, Settings())
+    Settings(rate=1.0)
     """
-    if {"config", "key"} <= inspect.get_annotations(cls).keys():
-        cls.__repr__, cls._repr_html_ = _state_as_text, _state_as_html  # type: ignore
-    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, kw_only=True)(cls))
-
-
-def _parts(state: Any) -> list[dict[str, Any]]:
-    """List a state's settings, and its arrays without their many values."""
-    rows = [{"field": f"config.{k}", "holds": _brief(v)} for k, v in vars(state.config).items()]
-    for path, leaf in jax.tree.leaves_with_path(dataclasses.replace(state, config=None)):
-        rows.append({"field": jax.tree_util.keystr(path)[1:], "holds": _brief(leaf)})
-    return rows
-
-
-def _brief(leaf: Any) -> Any:
-    if isinstance(leaf, jax.Array | np.ndarray) and not isinstance(leaf, jax.core.Tracer):
-        return f"{leaf.dtype}{list(leaf.shape)}" if leaf.ndim else leaf.item()
-    return leaf
-
-
-def _state_as_text(state: Any) -> str:
-    return f"{type(state).__name__}\n{text_table(_parts(state))}"
-
-
-def _state_as_html(state: Any) -> str:
-    return html_table(_parts(state), type(state).__name__)
+    shows_itself = hasattr(cls, "_repr_html_")
+    frozen = dataclasses.dataclass(frozen=True, kw_only=True, repr=not shows_itself)(cls)
+    return jax.tree_util.register_dataclass(frozen)
 
 
 def choose(condition: jax.Array, new: T, old: T) -> T:

@@ -11,7 +11,7 @@ from jaxtyping import Array
 from jbels.core.chunk import Chunk, Rows, Shape
 
 # Squares and products of numbers up to this size still fit in float32.
-LARGEST = 1e15
+MAX_MAGNITUDE = 1e15
 
 
 def screen_features(values: ArrayLike, n_features: int) -> tuple[Array, Array]:
@@ -19,7 +19,7 @@ def screen_features(values: ArrayLike, n_features: int) -> tuple[Array, Array]:
     x = jnp.asarray(values).astype(float)
     if x.ndim != 2 or x.shape[1] != n_features:
         raise ValueError(f"x must have shape (rows, {n_features}) for this model, not {x.shape}")
-    usable = jnp.abs(x) <= LARGEST
+    usable = jnp.abs(x) <= MAX_MAGNITUDE
     return jnp.where(usable, x, 0), ~usable
 
 
@@ -35,7 +35,9 @@ def screen(chunk: Chunk, shape: Shape) -> tuple[Rows, Array]:
     weight = _per_row("weight", chunk.weight, len(x)).astype(float)
     exists = _per_row("mask", chunk.mask, len(x)).astype(bool)
 
-    sound = ~missing.any(axis=1) & (labelled | unlabelled) & (weight >= 0) & (weight <= LARGEST)
+    sound = (
+        ~missing.any(axis=1) & (labelled | unlabelled) & (weight >= 0) & (weight <= MAX_MAGNITUDE)
+    )
     weight = jnp.where(exists & sound, weight, 0)
     rows = Rows(
         x=x,
@@ -60,7 +62,7 @@ def _targets(values: ArrayLike, n_rows: int, n_targets: int) -> tuple[Array, Arr
     y = y[:, None] if y.shape == (n_rows,) and n_targets == 1 else y
     if y.shape != (n_rows, n_targets):
         raise ValueError(f"y must have shape ({n_rows}, {n_targets}) to match x, not {y.shape}")
-    labelled = (jnp.abs(y) <= LARGEST).all(axis=1)
+    labelled = (jnp.abs(y) <= MAX_MAGNITUDE).all(axis=1)
     return jnp.where(labelled[:, None], y, 0), labelled, jnp.isnan(y).any(axis=1)
 
 

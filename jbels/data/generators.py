@@ -30,6 +30,9 @@ def sea(
 
     Three features are uniform on [0, 10], and the class says whether the first two add up to
     more than 8, 9, 7 or 9.5. With `integers`, as in the AOS-ELM paper, features are 0 to 9.
+
+    >>> sea(jax.random.key(0), 100)[0].shape
+    (100, 3)
     """
     x_key, noise_key = jax.random.split(key)
     concept = _in_turn(key, n_rows, concepts, width, known=4)
@@ -50,6 +53,9 @@ def stagger(
     """Schlimmer and Granger's STAGGER: a size, a colour and a shape, each one-hot over three.
 
     The concepts are "small and red", "green or a circle", and "medium or large".
+
+    >>> stagger(jax.random.key(0), 100)[0].shape
+    (100, 9)
     """
     x_key, noise_key = jax.random.split(key)
     concept = _in_turn(key, n_rows, concepts, width, known=3)
@@ -73,6 +79,9 @@ def led(
     """Breiman's LED: the seven segments of a digit, each wrong with probability `faults`.
 
     Concept `c` moves every column `c` places to the right, and the last ones to the front.
+
+    >>> led(jax.random.key(0), 100)[0].shape
+    (100, 7)
     """
     y_key, x_key, noise_key = jax.random.split(key, 3)
     concept = _in_turn(key, n_rows, concepts, width)
@@ -95,6 +104,9 @@ def waveform(
     """Breiman's Waveform: a random blend of two of three triangles, at 21 points, with noise.
 
     The class says which two. Concepts move the columns, as in `led`.
+
+    >>> waveform(jax.random.key(0), 100)[0].shape
+    (100, 21)
     """
     y_key, blend_key, x_key, noise_key = jax.random.split(key, 4)
     concept = _in_turn(key, n_rows, concepts, width)
@@ -122,6 +134,9 @@ def hyperplane(
     """The rotating hyperplane of Hulten, Spencer and Domingos, through the unit cube's centre.
 
     Each concept has a random plane of its own, which turns by `speed` radians a row.
+
+    >>> hyperplane(jax.random.key(0), 100)[0].shape
+    (100, 10)
     """
     x_key, plane_key, noise_key = jax.random.split(key, 3)
     concept = _in_turn(key, n_rows, concepts, width)
@@ -147,6 +162,9 @@ def random_rbf(
     """Normal clouds of random sizes in the unit cube, each with a class that the concept sets.
 
     Each centre travels `speed` a row, and bounces off the walls.
+
+    >>> random_rbf(jax.random.key(0), 100)[0].shape
+    (100, 10)
     """
     keys = jax.random.split(key, 6)
     concept = _in_turn(key, n_rows, concepts, width)

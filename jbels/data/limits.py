@@ -9,6 +9,9 @@ from jbels.core.checks import check_count
 class Limits:
     """Each field is also an option of the command line, such as `--max-columns`.
 
+    >>> Limits(max_classes=5000).max_columns
+    100000
+
     Attributes:
         max_columns: Columns of a source, and features after encoding.
         max_classes: Classes of a target.

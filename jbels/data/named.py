@@ -137,6 +137,8 @@ def fetch(name: str) -> Path:
 
     If the environment variable `JBELS_DATA` names a folder, the file is taken from there, under
     its original name or as `NAME.*`, and nothing is downloaded. `JBELS_MIRROR` replaces the host.
+
+    >>> path = fetch("electricity")  # doctest: +SKIP
     """
     import pooch
 

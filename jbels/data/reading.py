@@ -7,7 +7,6 @@ import re
 import stat
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from jbels.core.checks import check_choice
 from jbels.data import named
 from jbels.data.formats import arff, delimited, dialect, json_lines, libsvm, memory, text, unpacking
 from jbels.data.limits import Limits
-from jbels.data.table import Table
+from jbels.data.table import Data, Table
 
 FORMATS = ("csv", "parquet", "jsonl", "arff", "libsvm")
 
@@ -107,6 +106,9 @@ def read(
 ) -> Stream:
     """Return a stream for `jbels.evaluate` or `Model.predict`, which read it block by block.
 
+    >>> read("sales.txt", delimiter=";", header=False).name
+    'sales.txt'
+
     Args:
         source: A path, `"-"` for standard input, or a name that `jbels datasets` lists.
         format: `"csv"`, `"parquet"`, `"jsonl"`, `"arff"` or `"libsvm"`. Like the next three, it
@@ -122,12 +124,14 @@ def read(
 
 
 @contextlib.contextmanager
-def open_table(data: Any, extras: dict[str, Any], limits: Limits) -> Iterator[Table]:
-    """Open whatever `evaluate` takes. `extras` are columns that are given apart, by name."""
+def open_table(data: Data, side_columns: dict[str, Data], limits: Limits) -> Iterator[Table]:
+    """Open whatever `evaluate` takes. `side_columns` are columns that are given apart, by name."""
     if not isinstance(data, Stream | str | os.PathLike):
-        yield memory.open_data(data, extras)
-    elif extras:
-        raise ValueError(f"for a file, name the column rather than giving {', '.join(extras)}")
+        yield memory.open_data(data, side_columns)
+    elif side_columns:
+        raise ValueError(
+            f"for a file, name the column rather than giving {', '.join(side_columns)}"
+        )
     else:
         with (data if isinstance(data, Stream) else read(data)).open(limits) as table:
             yield table

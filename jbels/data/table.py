@@ -10,12 +10,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+# Whatever a user gives as rows or as a column: an array, a frame, a path and so on.
+Data: TypeAlias = Any
 # NumPy columns hold numbers, or objects that Arrow has no type for.
 Column: TypeAlias = pa.Array | NDArray
 # Readers keep a block to about this many values, however wide the rows are.
 BLOCK_VALUES = 2**21
 # How long to wait for more rows of a slow pipe before going on with those at hand, in seconds.
-PATIENCE = 0.3
+PIPE_WAIT_SECONDS = 0.3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,7 +82,7 @@ def is_numeric(column: Column) -> bool:
     )
 
 
-def is_null(value: Any) -> bool:
+def is_null(value: object) -> bool:
     # NaN is unequal to itself, and pandas's NA compares to neither True nor False.
     return value is None or not isinstance(value == value, bool | np.bool_) or value != value
 
@@ -139,7 +141,7 @@ class Table:
 
     def peek(self, n_rows: int) -> Block:
         """Return the next rows and leave them unread. A slow pipe may give fewer, but not none."""
-        while not self._read_ahead(n_rows, PATIENCE):
+        while not self._read_ahead(n_rows, PIPE_WAIT_SECONDS):
             pass
         return self._first(n_rows)
 
@@ -159,9 +161,9 @@ class Table:
         """Return a column for rows that leave it out."""
         return np.zeros(n_rows) if self.sparse else pa.nulls(n_rows)
 
-    def _read_ahead(self, n_rows: int, patience: float) -> bool:
+    def _read_ahead(self, n_rows: int, wait: float) -> bool:
         """Return whether there are rows at hand, or never will be."""
-        at_hand, deadline = sum(map(len, self._ahead)), time.monotonic() + patience
+        at_hand, deadline = sum(map(len, self._ahead)), time.monotonic() + wait
         while at_hand < n_rows and not self.ended:
             try:
                 block = next(self.blocks, None)

@@ -1,1 +1,1 @@
-"""Test-then-train evaluation, its metrics and the warm-up search."""
+"""Test-then-train evaluation, its metrics and its report."""

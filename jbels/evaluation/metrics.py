@@ -1,155 +1,172 @@
-"""Metrics, accumulated block by block in memory that does not grow."""
+"""A run's figures for each task, gathered batch by batch under the names that `Report` uses."""
 
 import dataclasses
-import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Ints = NDArray[np.integer]
-METRICS = ("accuracy", "kappa", "kappa_temporal", "macro_f1", "balanced_accuracy")
+from jbels.core.checks import check_count
+from jbels.core.chunk import INTERVAL_SIGMAS
+from jbels.data.encoding.categories import Labels, key_of
+from jbels.data.encoding.encoder import Encoder
+from jbels.evaluation.accumulators import (
+    ConfusionMatrix,
+    Errors,
+    ProbabilityScores,
+    SlidingMean,
+    ratio,
+)
+from jbels.runtime.columns import Columns, over_known_classes, take
+from jbels.runtime.history import has_label
 
-
-def ratio(a: float, b: float) -> float:
-    """Return `a / b`, or NaN when that is undefined."""
-    return float(a / b) if b else math.nan
-
-
-@dataclasses.dataclass
-class Scores:
-    """The confusion matrix, which gains classes as they come."""
-
-    confusion: Ints = dataclasses.field(default_factory=lambda: np.zeros((0, 0), np.int64))
-
-    def add(self, y: Ints, prediction: Ints) -> None:
-        """Count labelled rows."""
-        self.widen(int(max(y.max(initial=-1), prediction.max(initial=-1))) + 1)
-        np.add.at(self.confusion, (y, prediction), 1)
-
-    def widen(self, n_classes: int) -> None:
-        if n_classes > len(self.confusion):
-            self.confusion = np.pad(self.confusion, (0, n_classes - len(self.confusion)))
-
-    @property
-    def rows(self) -> int:
-        return int(self.confusion.sum())
-
-    @property
-    def accuracy(self) -> float:
-        return ratio(self.confusion.trace(), self.rows)
-
-    @property
-    def kappa(self) -> float:
-        """Cohen's kappa: the gain over guessing with the same class frequencies."""
-        shares = self.confusion / max(self.rows, 1)
-        chance = shares.sum(axis=0) @ shares.sum(axis=1)
-        return ratio(self.accuracy - chance, 1 - chance)
-
-    def gain_over(self, hits: int) -> float:
-        """Return the share of a baseline's errors that are avoided, given its hits."""
-        return ratio(self.confusion.trace() - hits, self.rows - hits)
-
-    @property
-    def precision(self) -> NDArray[np.float64]:
-        return _ratios(self.confusion.diagonal(), self.confusion.sum(axis=0))
-
-    @property
-    def recall(self) -> NDArray[np.float64]:
-        return _ratios(self.confusion.diagonal(), self.confusion.sum(axis=1))
-
-    @property
-    def macro_f1(self) -> float:
-        """The mean F1 of the classes that occurred or were predicted."""
-        totals = self.confusion.sum(axis=0) + self.confusion.sum(axis=1)
-        return _defined_mean(_ratios(2 * self.confusion.diagonal(), totals))
-
-    @property
-    def balanced_accuracy(self) -> float:
-        """The mean recall of the classes that occurred."""
-        return _defined_mean(self.recall)
+# Fields of a `Report`, which are of many types.
+Figures = dict[str, Any]
 
 
 @dataclasses.dataclass
-class Errors:
-    """Regression errors. With several targets, each figure is the mean of theirs."""
+class ClassificationMetrics:
+    """`positive` is the key of the class to rank by. By default that is the second of two."""
 
-    absolute: NDArray
-    squared: NDArray
-    mean: NDArray
-    scatter: NDArray
-    rows: int = 0
+    window: SlidingMean
+    warmup: int = 0
+    positive: str | None = None
+    scores: ConfusionMatrix = dataclasses.field(default_factory=ConfusionMatrix)
+    after_warmup: ConfusionMatrix = dataclasses.field(default_factory=ConfusionMatrix)
+    probabilities: ProbabilityScores = dataclasses.field(default_factory=ProbabilityScores)
+    no_change_hits: int = 0
+    majority_hits: int = 0
 
-    @staticmethod
-    def empty(n_targets: int) -> "Errors":
-        return Errors(*np.zeros((4, n_targets)))
+    def add(self, y: NDArray, answers: Columns, start: int, labels: Labels) -> None:
+        """Count the labelled rows of a batch that begins at row `start`."""
+        rows, prediction = np.flatnonzero(y >= 0), answers["prediction"]
+        self.no_change_hits += int(np.sum(y[rows] == answers["no_change"][rows]))
+        self.majority_hits += int(np.sum(y[rows] == answers["majority"][rows]))
+        self.scores.add(y[rows], prediction[rows])
+        self.window.add(y[rows] == prediction[rows], start + rows + 1)
+        if "proba" in answers:
+            proba = over_known_classes(answers["proba"][rows], max(len(labels.values), 1))
+            second = 1 if proba.shape[1] > 1 else -1
+            positive = labels.index.get(self.positive, -1) if self.positive else second
+            self.probabilities.add(y[rows], prediction[rows], proba, positive)
+        rows = rows[start + rows >= self.warmup]
+        self.after_warmup.add(y[rows], prediction[rows])
 
-    def add(self, y: NDArray[np.float64], prediction: NDArray[np.floating]) -> None:
-        if len(y) == 0:
-            return
-        shift, share = y.mean(axis=0) - self.mean, len(y) / (self.rows + len(y))
-        self.scatter += len(y) * y.var(axis=0) + self.rows * share * shift**2
-        self.mean += share * shift
-        self.absolute += np.abs(y - prediction).sum(axis=0)
-        self.squared += np.square(y - prediction).sum(axis=0)
-        self.rows += len(y)
-
-    @property
-    def mae(self) -> float:
-        return ratio(self.absolute.mean(), self.rows)
-
-    @property
-    def rmse(self) -> float:
-        return ratio(np.sqrt(self.squared).mean(), math.sqrt(self.rows))
-
-    @property
-    def r2(self) -> float:
-        return 1 - _defined_mean(_ratios(self.squared, self.scatter))
+    def figures(self, labels: Labels) -> Figures:
+        scores, n_classes = self.scores, len(labels.values)
+        scores.widen(n_classes)
+        same_name = "accuracy kappa macro_f1 balanced_accuracy confusion precision recall"
+        window_rows, window_accuracy = self.window.curve()
+        positive = labels.index.get(
+            self.positive or "", 1 if n_classes == 2 and not self.positive else None
+        )
+        return {
+            **{name: getattr(scores, name) for name in same_name.split()},
+            **self.probabilities.figures(ranked=positive is not None),
+            "task": "classification",
+            "labels": labels.array(),
+            "positive": None if positive is None else labels.values[positive],
+            "labelled_rows": scores.rows,
+            "warmup_rows": self.warmup,
+            "accuracy_after_warmup": self.after_warmup.accuracy,
+            "kappa_temporal": scores.gain_over(self.no_change_hits),
+            "no_change_accuracy": ratio(self.no_change_hits, scores.rows),
+            "majority_accuracy": ratio(self.majority_hits, scores.rows),
+            "window_rows": window_rows,
+            "window_accuracy": window_accuracy,
+        }
 
 
 @dataclasses.dataclass
-class Window:
-    """The mean of a value over the last `size` labelled rows, sampled along the stream.
+class RegressionMetrics:
+    """`covered` counts the rows inside their interval."""
 
-    Samples start one row apart. Whenever there are too many, every second one is dropped.
-    """
+    window: SlidingMean
+    errors: Errors
+    baseline: Errors
+    covered: float | None = None
 
-    MOST_SAMPLES = 2000
+    def add(self, y: NDArray, answers: Columns, start: int, labels: Labels) -> None:
+        rows = np.flatnonzero(has_label(y))
+        error = np.abs(y - answers["prediction"])[rows]
+        self.errors.add(y[rows], answers["prediction"][rows])
+        self.baseline.add(y[rows], answers["no_change"][rows])
+        self.window.add(error.mean(axis=1), start + rows + 1)
+        if "deviation" in answers:
+            inside = error <= INTERVAL_SIGMAS * answers["deviation"][rows]
+            self.covered = (self.covered or 0.0) + float(inside.mean(axis=1).sum())
 
-    size: int
-    count: int = 0
-    stride: int = 1
-    last_row: int = 0
-    recent: NDArray = dataclasses.field(default_factory=lambda: np.zeros(0))
-    rows: NDArray = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
-    means: NDArray = dataclasses.field(default_factory=lambda: np.zeros(0))
-
-    def add(self, values: NDArray, rows: Ints) -> None:
-        """Take the next values, with the number of stream rows read at each."""
-        if len(values) == 0:
-            return
-        recent = np.concatenate([self.recent, values])
-        sums = np.append(0, np.cumsum(recent))
-        due = np.arange((-self.count - 1) % self.stride, len(values), self.stride)
-        ends = due + len(self.recent) + 1
-        starts = np.maximum(ends - self.size, 0)
-        self.rows = np.append(self.rows, rows[due])
-        self.means = np.append(self.means, (sums[ends] - sums[starts]) / (ends - starts))
-        self.recent, self.last_row = recent[-self.size :], int(rows[-1])
-        self.count += len(values)
-        while len(self.rows) > self.MOST_SAMPLES:
-            self.rows, self.means = self.rows[1::2], self.means[1::2]
-            self.stride *= 2
-
-    def curve(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """Return the samples' rows and means, ending with the latest row."""
-        if self.count % self.stride == 0:
-            return self.rows, self.means
-        return np.append(self.rows, self.last_row), np.append(self.means, self.recent.mean())
+    def figures(self, labels: Labels) -> Figures:
+        names = "mae", "rmse", "r2"
+        window_rows, window_mae = self.window.curve()
+        return {
+            **{name: getattr(self.errors, name) for name in names},
+            **{f"last_value_{name}": getattr(self.baseline, name) for name in names},
+            "task": "regression",
+            "labelled_rows": self.errors.rows,
+            "coverage": np.nan if self.covered is None else ratio(self.covered, self.errors.rows),
+            "window_rows": window_rows,
+            "window_mae": window_mae,
+        }
 
 
-def _ratios(a: NDArray, b: NDArray) -> NDArray[np.float64]:
-    return np.divide(a, b, out=np.full(len(a), np.nan), where=b > 0)
+Metrics = ClassificationMetrics | RegressionMetrics
 
 
-def _defined_mean(values: NDArray[np.float64]) -> float:
-    return ratio(np.nansum(values), np.sum(~np.isnan(values)))
+def new_metrics(
+    encoder: Encoder, window: int = 1000, warmup: int = 0, positive: object = None
+) -> Metrics:
+    check_count("window", window)
+    check_count("warmup", warmup, least=0)
+    if not encoder.regression:
+        return ClassificationMetrics(SlidingMean(window), warmup, key_of(positive))
+    if positive is not None:
+        raise ValueError("a positive label is for classification")
+    errors = Errors.empty(encoder.n_outputs), Errors.empty(encoder.n_outputs)
+    return RegressionMetrics(SlidingMean(window), *errors)
+
+
+@dataclasses.dataclass
+class MemberMetrics:
+    """A few sums for each member of a fleet. Each array has the members on its first axis."""
+
+    sums: dict[str, NDArray] = dataclasses.field(default_factory=dict)
+
+    def add(self, y: NDArray, answers: Columns, n_members: int, n_classes: int) -> None:
+        self._add("rows", answers["member"], 1, n_members)
+        own, y = take(answers, has_label(y)), y[has_label(y)]
+        if y.ndim == 2:
+            terms = {
+                "mae": np.abs(y - own["prediction"]).mean(axis=1),
+                "rmse": np.square(y - own["prediction"]).mean(axis=1),
+                "last_value_mae": np.abs(y - own["no_change"]).mean(axis=1),
+            }
+        else:
+            terms = {"accuracy": y == own["prediction"]}
+            terms |= {f"{name}_accuracy": y == own[name] for name in ("no_change", "majority")}
+            for name, classes in ("true", y), ("predicted", own["prediction"]):
+                self._add(name, (own["member"], classes), 1, n_members, max(n_classes, 1))
+        for name, values in {"labelled_rows": 1, **terms}.items():
+            self._add(name, own["member"], values, n_members)
+
+    def figures(self, members: Labels) -> dict[str, NDArray]:
+        table = {"member": members.array()}
+        if not self.sums:
+            return table
+        table |= {name: self.sums[name].astype(int) for name in ("rows", "labelled_rows")}
+        with np.errstate(divide="ignore", invalid="ignore"):
+            means = {
+                k: a.T / table["labelled_rows"] for k, a in self.sums.items() if k not in table
+            }
+            if "rmse" in means:
+                return table | means | {"rmse": np.sqrt(means["rmse"])}
+            chance = np.sum(means.pop("true") * means.pop("predicted"), axis=0)
+            for name, base in ("kappa", chance), ("kappa_temporal", means["no_change_accuracy"]):
+                means[name] = np.where(base < 1, (means["accuracy"] - base) / (1 - base), np.nan)
+        return table | means
+
+    def _add(self, name: str, index: NDArray | tuple, values: NDArray | int, *shape: int) -> None:
+        sums, old = np.zeros(shape), self.sums.get(name, np.zeros(shape))
+        sums[*map(slice, old.shape)] = old
+        np.add.at(sums, index, values)
+        self.sums[name] = sums

@@ -1,26 +1,27 @@
 """`evaluate`: test-then-train evaluation of whatever the user has."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.data.arguments import Names, first_encoder, has_columns, roles_for
 from jbels.data.encoding.encoder import Encoder
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
-from jbels.evaluation.arguments import Names, first_encoder, has_columns, roles_for
-from jbels.evaluation.arrivals import timing_for
-from jbels.evaluation.model import Model, decode
-from jbels.evaluation.probabilities import over_known_classes
+from jbels.data.table import Data
+from jbels.evaluation.metrics import new_metrics
 from jbels.evaluation.report import Report
-from jbels.evaluation.run import Run, check_same_lags, new_model
+from jbels.evaluation.run import Run, check_same_lags, new_runner
+from jbels.learners.protocol import Config
 from jbels.learners.registry import learner_of
+from jbels.runtime.columns import over_known_classes
+from jbels.runtime.delays import Delay, label_delay
+from jbels.runtime.model import Model, runner_of
 
 
 def evaluate(
-    config: Any,
-    xs: Any,
-    ys: Any = None,
+    config: Config | Model,
+    xs: Data,
+    ys: Data = None,
     *,
     target: Names = (),
     task: str | None = None,
@@ -29,14 +30,14 @@ def evaluate(
     warmup: int = 0,
     categorical: Names = (),
     ignore: Names = (),
-    weight: Any = None,
-    delay: Any = 0,
+    weight: Data = None,
+    delay: Delay = 0,
     labelled: float = 1.0,
-    time: Any = None,
-    label_time: Any = None,
-    group: Any = None,
+    time: Data = None,
+    label_time: Data = None,
+    group: Data = None,
     lags: int | None = None,
-    positive: Any = None,
+    positive: object = None,
     probabilities: bool = False,
     skip_bad_rows: bool = False,
     limits: Limits | None = None,
@@ -79,36 +80,38 @@ def evaluate(
         limits: Other bounds than those of `jbels.data.Limits()`.
     """
     limits = limits or Limits()
-    known = config._encoder.roles.target if isinstance(config, Model) else []
+    known = runner_of(config).encoder.roles.target if isinstance(config, Model) else []
     columns = {"weight": weight, "time": time, "label_time": label_time, "group": group}
-    roles, extras = roles_for(xs, ys, target, task, categorical, ignore, known, **columns)
+    roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore, known, **columns)
     ys = None if isinstance(ys, str) else ys
-    with open_table(xs, extras, limits) as table:
+    with open_table(xs, side_columns, limits) as table:
         if isinstance(config, Model):
-            model, names = config, config._encoder.match(table, learning=True, roles=roles)
-            timing = timing_for(model._encoder, delay, labelled, seed)
-            check_same_lags(model, lags)
+            runner = runner_of(config)
+            names = runner.encoder.match(table, learning=True, roles=roles)
+            timing = label_delay(runner.encoder, delay, labelled, seed)
+            check_same_lags(runner, lags)
         else:
             learner_of(config).check(config)
             regresses, names = learner_of(config).regresses, {}
-            encoder = first_encoder(table, roles, extras, limits, regresses)
-            timing = timing_for(encoder, delay, labelled, seed)
-            model = new_model(config, encoder, table, timing, lags or 0, limits)
-        run = Run.begin(model, table, timing, window, warmup, positive)
+            encoder = first_encoder(table, roles, side_columns, limits, regresses)
+            timing = label_delay(encoder, delay, labelled, seed)
+            runner = new_runner(config, encoder, table, timing, lags or 0, limits)
+        metrics = new_metrics(runner.encoder, window, warmup, positive)
+        run = Run.begin(runner, table, names, timing, metrics)
         kept: dict[str, list[NDArray]] = {"prediction": [], "deviation": []}
         kept |= {"proba": []} if probabilities else {}
-        for _, _, answers in run.batches(table, names, limits, skip_bad_rows=skip_bad_rows):
+        for _, _, answers in run.batches(table, limits, skip_bad_rows=skip_bad_rows):
             for name in kept.keys() & answers.keys():
                 kept[name].append(_compact(answers[name]))
-    if run.encoder.n_outputs == 0 or run.rows == 0:
+    if run.runner.encoder.n_outputs == 0 or run.rows == 0:
         raise ValueError(f"no row of {table.name} has a label")
-    by_row = _columns(run.encoder, kept)
+    by_row = _columns(run.runner.encoder, kept)
     # Predictions look like `ys`, but a model may know labels that do not fit their type.
-    if isinstance(ys, np.ndarray) and not run.encoder.regression and model is not config:
+    if isinstance(ys, np.ndarray) and not run.runner.encoder.regression and not known:
         by_row["predictions"] = by_row["predictions"].astype(ys.dtype, copy=False)
     elif has_columns(ys):
         by_row["predictions"] = by_row["predictions"].reshape(run.rows, -1)
-    return run.report(notices=table.notices, **by_row)
+    return run.report(table.notices, by_row)
 
 
 def _compact(values: NDArray) -> NDArray:
@@ -116,9 +119,9 @@ def _compact(values: NDArray) -> NDArray:
 
 
 def _columns(encoder: Encoder, kept: dict[str, list[NDArray]]) -> dict[str, NDArray]:
-    columns = {"predictions": decode(encoder, np.concatenate(kept["prediction"]))}
+    columns = {"predictions": encoder.decode(np.concatenate(kept["prediction"]))}
     if kept["deviation"]:
-        columns["deviations"] = decode(encoder, np.concatenate(kept["deviation"]))
+        columns["deviations"] = encoder.decode(np.concatenate(kept["deviation"]))
     if kept.get("proba"):
         parts = [over_known_classes(part, encoder.n_outputs) for part in kept["proba"]]
         columns["proba"] = np.concatenate(parts)

@@ -4,12 +4,17 @@ import dataclasses
 import math
 from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.core.pytree import Tree
 from jbels.core.tables import html_table
-from jbels.evaluation.model import Model
 from jbels.learners.registry import name_of
+from jbels.runtime.model import Model
+
+# The beginnings of the names of the fields that are too large for `to_dict`, or are no figures.
+NOT_IN_JSON = tuple("config model predictions proba deviations window insight reliability".split())  # noqa: SIM905
 
 
 def _nothing() -> NDArray:
@@ -66,7 +71,7 @@ class Report:
         compile_seconds: The time spent compiling.
     """
 
-    config: Any
+    config: Tree
     task: str
     model: Model
     rows: int
@@ -100,7 +105,7 @@ class Report:
     brier: float = math.nan
     calibration_error: float = math.nan
     reliability: NDArray = dataclasses.field(default_factory=_nothing)
-    positive: Any = None
+    positive: object = None
     roc_auc: float = math.nan
     average_precision: float = math.nan
     no_change_accuracy: float = math.nan
@@ -125,23 +130,13 @@ class Report:
     window_pooled: NDArray = dataclasses.field(default_factory=_nothing)
 
     @property
-    def state(self) -> Any:
+    def state(self) -> Tree:
         """The learner after the last row. Its class indices point into `labels`."""
         return self.model.state
 
     def to_dict(self) -> dict[str, Any]:
         """Return the figures and the config as plain JSON values; NaN becomes `None`."""
-        bulky = (
-            "config",
-            "model",
-            "predictions",
-            "proba",
-            "deviations",
-            "window",
-            "insight",
-            "reliability",
-        )
-        names = [name for name in vars(self) if not name.startswith(bulky)]
+        names = [name for name in vars(self) if not name.startswith(NOT_IN_JSON)]
         figures = {name: as_json(getattr(self, name)) for name in names}
         config = {name: as_json(value) for name, value in vars(self.config).items()}
         return {"model": name_of(self.config), **figures, "config": config}
@@ -160,8 +155,8 @@ class Report:
         return f"Report({type(self.config).__name__}, rows={self.rows}, {figures})"
 
 
-def as_json(value: Any) -> Any:
-    if hasattr(value, "tolist"):
+def as_json(value: object) -> object:
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
         value = value.tolist()
     if isinstance(value, dict):
         return {name: as_json(item) for name, item in value.items()}

@@ -5,15 +5,14 @@ enhancement nodes are random `tanh` units on top of them.
 """
 
 import dataclasses
-from typing import Protocol
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jbels.core.checks import check_choice, check_count, check_number
+from jbels.core.checks import check_choice, check_count, check_number, check_ridge
 from jbels.core.numerics import matmul, normals
-from jbels.core.pytree import record
+from jbels.core.pytree import record, static
 from jbels.layers import least_squares
 from jbels.layers.least_squares import LeastSquares
 from jbels.layers.scaling import SCALINGS, Range
@@ -24,22 +23,19 @@ BIAS = 0.1
 SHRINK = 0.8
 RHO = 1.0
 # A row to predict may lie far outside a narrow range; this keeps its scores finite.
-FARTHEST = 1e6
+MAX_NODE = 1e6
 
 
-class Settings(Protocol):
-    """The fields of a config that shape this layer."""
+@record
+class BroadConfig:
+    """The fields that the configs of BELS and BLS share. `BELS` describes them."""
 
-    @property
-    def n_groups(self) -> int: ...
-    @property
-    def group_size(self) -> int: ...
-    @property
-    def n_enhancement(self) -> int: ...
-    @property
-    def scaling(self) -> str: ...
-    @property
-    def sparsity(self) -> float: ...
+    n_groups: int = static(default=5)
+    group_size: int = static(default=5)
+    n_enhancement: int = static(default=50)
+    scaling: str = static(default="standard")
+    ridge: float = 2.0**-30
+    sparsity: float = 1e-5
 
 
 @record
@@ -81,15 +77,16 @@ class BroadLayer:
         return self.decoder.gram(RHO)
 
 
-def check(config: Settings) -> None:
+def check(config: BroadConfig) -> None:
     check_count("n_groups", config.n_groups)
     check_count("group_size", config.group_size)
     check_count("n_enhancement", config.n_enhancement)
     check_choice("scaling", config.scaling, SCALINGS)
+    check_ridge(config.ridge)
     check_number("sparsity", config.sparsity, 0)
 
 
-def init(config: Settings, key: Array, n_features: int) -> BroadLayer:
+def init(config: BroadConfig, key: Array, n_features: int) -> BroadLayer:
     n_groups, group_size = config.n_groups, config.group_size
     n_inputs, n_mapped = n_features + 1, n_groups * group_size
     we, wh = normals(key, (n_inputs, n_mapped), (n_mapped + 1, config.n_enhancement))
@@ -120,11 +117,11 @@ def grow(layer: BroadLayer, key: Array, n_features: int, refitted: bool) -> Broa
     )
 
 
-def ready_for(layer: BroadLayer, silent: Array) -> BroadLayer:
+def with_unseen_features(layer: BroadLayer, unseen: Array) -> BroadLayer:
     """Give random weights `mu` to features that were all 0 when a frozen layer was fitted."""
     size = (layer.mapped_range.high - layer.mapped_range.low) / (10 * len(layer.projection) ** 0.5)
     random = size[:, None] * (layer.projection.T + 1)
-    mapping = jnp.where(jnp.pad(silent, (0, 1))[None], random, layer.mapping)
+    mapping = jnp.where(jnp.pad(unseen, (0, 1))[None], random, layer.mapping)
     return dataclasses.replace(layer, mapping=mapping)
 
 
@@ -179,7 +176,7 @@ def _soft_threshold(a: Array, kappa: Array | float) -> Array:
 
 
 def _enhance(layer: BroadLayer, mapped: Array) -> Array:
-    mapped = jnp.clip(mapped, -FARTHEST, FARTHEST)
+    mapped = jnp.clip(mapped, -MAX_NODE, MAX_NODE)
     enhanced = jnp.tanh(SHRINK * matmul(_with_bias(mapped), layer.enhancement))
     return jnp.concatenate([mapped, enhanced], axis=1)
 

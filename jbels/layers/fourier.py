@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from jbels.core.numerics import matmul, typed_key
 from jbels.core.pytree import record
 
-# The nodes take these frequencies in turn. Those up to 1 are called smooth, and the rest sharp.
+# The nodes take these frequencies in turn.
 FREQUENCIES = (0.5, 1.0, 2.0, 3.0, 4.0, 6.0)
 CONSTANT = 0.5
 
@@ -26,7 +26,7 @@ class FourierLayer:
     """The first columns are read as they are, and `projection` adds any others to them."""
 
     seed: Array
-    projection: Float[Array, "others linear"]
+    projection: Float[Array, "others max_linear"]
     weights: Float[Array, "linear nodes"]
     phase: Float[Array, " nodes"]
 
@@ -59,7 +59,7 @@ def project(layer: FourierLayer, z: Float[Array, "rows features"]) -> Float[Arra
     return z[:, :n_linear] + matmul(z[:, n_linear:], layer.projection)
 
 
-def nodes(
+def features(
     layer: FourierLayer, linear: Float[Array, "rows linear"], scale: Array | float
 ) -> Float[Array, "rows nodes"]:
     angles = scale * matmul(linear, layer.weights) + layer.phase[None]

@@ -6,10 +6,10 @@ from jaxtyping import Array, Bool, Float
 
 from jbels.core.numerics import Sum, divide, matmul
 from jbels.core.pytree import record, static
-from jbels.core.screening import LARGEST
+from jbels.core.screening import MAX_MAGNITUDE
 
 SCALINGS = ("none", "row", "standard")
-CLIP = 5.0
+CLIP_SIGMAS = 5.0
 
 
 @record
@@ -55,7 +55,9 @@ class Moments:
     def standardise(self, x: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
         """Return clipped z-scores; a column with no spread gives 0."""
         deviation = jnp.sqrt(jnp.maximum(self.variance.value, 0))
-        return jnp.clip(divide(x - self.mean.value[None], deviation[None]), -CLIP, CLIP)
+        return jnp.clip(
+            divide(x - self.mean.value[None], deviation[None]), -CLIP_SIGMAS, CLIP_SIGMAS
+        )
 
 
 @record
@@ -94,7 +96,7 @@ def standardise_rows(x: Float[Array, "rows columns"], width: int) -> Float[Array
     shifted = x[:, :width] - x[:, :1]
     centred = shifted - shifted.mean(axis=1, keepdims=True)
     deviation = jnp.sqrt(jnp.mean(centred**2, axis=1, keepdims=True))
-    grown = jnp.clip(divide(x[:, width:], deviation), -LARGEST, LARGEST)
+    grown = jnp.clip(divide(x[:, width:], deviation), -MAX_MAGNITUDE, MAX_MAGNITUDE)
     return jnp.concatenate([divide(centred, deviation), grown], axis=1)
 
 

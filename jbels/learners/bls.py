@@ -9,7 +9,7 @@ import dataclasses
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jbels.core.checks import check_count, check_ridge
+from jbels.core.checks import check_count
 from jbels.core.chunk import Output, Rows, Shape
 from jbels.core.numerics import matmul
 from jbels.core.pytree import choose, record, static
@@ -17,55 +17,46 @@ from jbels.layers import broad, least_squares, shifts, voting
 from jbels.layers.broad import BroadLayer
 from jbels.layers.least_squares import LeastSquares
 from jbels.layers.scaling import SCALINGS, Moments, Scaler
-from jbels.learners.protocol import Learner
+from jbels.learners.protocol import Learner, State
 
 # Half the range of a window of rows is about this many deviations.
-RADIUS = 2.5
+RADIUS_SIGMAS = 2.5
 
 
 @record
-class BLS:
-    """The original Broad Learning System. Its fields mean what they do in `BELS`."""
+class BLS(broad.BroadConfig):
+    """The original Broad Learning System. Its fields mean what they do in `BELS`.
 
-    n_groups: int = static(default=5)
-    group_size: int = static(default=5)
-    n_enhancement: int = static(default=50)
-    scaling: str = static(default="standard")
+    >>> import jbels
+    >>> jbels.evaluate(jbels.BLS(ridge=0.1), {"x": [0.0, 1.0] * 500, "y": [0, 1] * 500}).accuracy
+    0.975
+    """
+
     chunk_size: int = static(default=50)
-    ridge: float = 2.0**-30
-    sparsity: float = 1e-5
 
 
 @record
-class BLSState:
+class BLSState(State):
     """What BLS has learned.
 
     Attributes:
         frozen: Whether the first chunk has fixed `features`. A column's scaling is fixed by the
-            first chunk in which it varies, unless `watch` finds that it has moved for good.
+            first chunk in which it varies, unless it later moves for good.
         seen: The classes that have occurred.
     """
 
     config: BLS
     key: Array
     scaler: Scaler
-    watch: shifts.Watch
+    shift_detector: shifts.ShiftDetector
     features: BroadLayer
     frozen: Bool[Array, ""]
     head: LeastSquares
     seen: Bool[Array, " classes"]
 
     @property
-    def n_features(self) -> int:
-        return self.features.n_features
-
-    @property
-    def n_classes(self) -> int:
-        return self.seen.shape[-1]
-
-    @property
-    def n_targets(self) -> None:
-        return None
+    def data_shape(self) -> Shape:
+        return Shape(self.features.n_features, self.seen.shape[-1])
 
     @property
     def weights(self) -> Float[Array, "nodes classes"]:
@@ -86,16 +77,15 @@ class BLSState:
 def check(config: BLS) -> None:
     broad.check(config)
     check_count("chunk_size", config.chunk_size)
-    check_ridge(config.ridge)
 
 
-def init(config: BLS, key: Array, shape: Shape) -> BLSState:
+def init(config: BLS, key: Array, shape: Shape, spec: None) -> BLSState:
     features = broad.init(config, key, shape.n_features)
     return BLSState(
         config=config,
         key=key,
         scaler=Scaler.empty(shape.n_features),
-        watch=shifts.init(shape.n_features),
+        shift_detector=shifts.init(shape.n_features),
         features=features,
         frozen=jnp.zeros((), bool),
         head=least_squares.empty(features.n_nodes, shape.n_outputs, config.ridge),
@@ -104,11 +94,11 @@ def init(config: BLS, key: Array, shape: Shape) -> BLSState:
 
 
 def grow(state: BLSState, key: Array, shape: Shape, config: BLS) -> BLSState:
-    new_classes = shape.n_outputs - state.n_classes
+    new_classes = shape.n_outputs - len(state.seen)
     return dataclasses.replace(
         state,
         scaler=state.scaler.widened(shape.n_features),
-        watch=shifts.widened(state.watch, shape.n_features),
+        shift_detector=shifts.widened(state.shift_detector, shape.n_features),
         features=broad.grow(state.features, key, shape.n_features, refitted=False),
         head=least_squares.with_outputs(state.head, new_classes),
         seen=jnp.pad(state.seen, (0, new_classes)),
@@ -124,18 +114,18 @@ def predict(state: BLSState, x: Array, missing: Array) -> Output:
 def step(state: BLSState, rows: Rows) -> tuple[BLSState, Output]:
     output = predict(state, rows.x, rows.missing)
 
-    scaler, watch = _fix_scaling(state, rows)
+    scaler, shift_detector = _fix_scaling(state, rows)
     scaled = _scale(state.config, scaler, rows.x, rows.missing)
     fitted, _ = broad.learn(state.features, scaled, rows.weight, state.config.sparsity)
-    silent = ~((scaled != 0) & (rows.weight > 0)[:, None]).any(axis=0)
-    features = choose(state.frozen, state.features, broad.ready_for(fitted, silent))
+    unseen = ~((scaled != 0) & (rows.weight > 0)[:, None]).any(axis=0)
+    features = choose(state.frozen, state.features, broad.with_unseen_features(fitted, unseen))
 
     nodes = broad.transform(features, scaled)
     targets, seen = voting.one_hot(rows.y, rows.label_weight, state.seen)
     state = dataclasses.replace(
         state,
         scaler=scaler,
-        watch=watch,
+        shift_detector=shift_detector,
         features=features,
         frozen=state.frozen | (rows.weight.sum() > 0),
         head=least_squares.learn(state.head, nodes, targets, rows.label_weight),
@@ -144,7 +134,7 @@ def step(state: BLSState, rows: Rows) -> tuple[BLSState, Output]:
     return state, output
 
 
-def _fix_scaling(state: BLSState, rows: Rows) -> tuple[Scaler, shifts.Watch]:
+def _fix_scaling(state: BLSState, rows: Rows) -> tuple[Scaler, shifts.ShiftDetector]:
     known, chunk = state.scaler.moments, Moments.empty(state.n_features)
     chunk = chunk.including(rows.x, rows.weight)
     known = choose(known.weight.value > 0, known, chunk)
@@ -152,16 +142,16 @@ def _fix_scaling(state: BLSState, rows: Rows) -> tuple[Scaler, shifts.Watch]:
     mean, variance = known.mean.value, known.variance.value
     about_mean = chunk.variance.value + (chunk.mean.value - mean) ** 2
     variance = jnp.where((variance > 0) | (chunk.weight.value == 0), variance, about_mean)
-    watch, moved, mean, radius = shifts.observe(
-        state.watch, mean, RADIUS * jnp.sqrt(variance), rows.x, rows.weight > 0
+    shift_detector, moved, mean, radius = shifts.observe(
+        state.shift_detector, mean, RADIUS_SIGMAS * jnp.sqrt(variance), rows.x, rows.weight > 0
     )
-    variance = jnp.where(moved, (radius / RADIUS) ** 2, variance)
+    variance = jnp.where(moved, (radius / RADIUS_SIGMAS) ** 2, variance)
     known = dataclasses.replace(
         known,
         mean=dataclasses.replace(known.mean, value=mean),
         variance=dataclasses.replace(known.variance, value=variance),
     )
-    return dataclasses.replace(state.scaler, moments=known), watch
+    return dataclasses.replace(state.scaler, moments=known), shift_detector
 
 
 def _scale(config: BLS, scaler: Scaler, x: Array, missing: Array) -> Array:

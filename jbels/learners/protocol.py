@@ -1,57 +1,114 @@
 """What a learner supplies so that the functions in `functional` serve it."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar, Protocol
 
+import jax
+import numpy as np
 from jaxtyping import Array
 
-from jbels.core.chunk import Output, Rows, Shape
+from jbels.core.chunk import Output, Shape
+from jbels.core.pytree import Tree, record, static
+from jbels.core.tables import html_table, text_table
 
 
-class State(Protocol):
-    """What every learner's state has. One of `n_classes` and `n_targets` is `None`."""
+class Config(Protocol):
+    """A learner's settings: a `record` that builds with no arguments."""
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field]]
 
     @property
-    def config(self) -> Any: ...
-    @property
-    def key(self) -> Array: ...
-    @property
-    def n_features(self) -> int: ...
-    @property
-    def n_classes(self) -> int | None: ...
-    @property
-    def n_targets(self) -> int | None: ...
+    def chunk_size(self) -> int: ...
 
 
-def shape_of(state: State) -> Shape:
-    n_outputs = state.n_classes or state.n_targets or 0
-    return Shape(state.n_features, n_outputs, regression=state.n_classes is None)
+class State:
+    """The base of every learner's state, which is a `record` and displays as a table of its parts.
+
+    Attributes:
+        key: The raw data of a JAX key.
+        spec: Whatever fixes the learner's behaviour beside its config; see `Learner.spec`.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field]]
+    config: Any  # Each learner narrows this to its own type.
+    key: Array
+    spec: Hashable = None
+
+    @property
+    def data_shape(self) -> Shape:
+        raise NotImplementedError
+
+    @property
+    def n_features(self) -> int:
+        return self.data_shape.n_features
+
+    @property
+    def n_classes(self) -> int | None:
+        return None if self.data_shape.regression else self.data_shape.n_outputs
+
+    @property
+    def n_targets(self) -> int | None:
+        return self.data_shape.n_outputs if self.data_shape.regression else None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}\n{text_table(self._parts())}"
+
+    def _repr_html_(self) -> str:
+        return html_table(self._parts(), type(self).__name__)
+
+    def _parts(self) -> list[dict[str, object]]:
+        parts = {f"config.{name}": value for name, value in vars(self.config).items()}
+        for path, leaf in jax.tree.leaves_with_path(dataclasses.replace(self, config=None)):
+            parts[jax.tree_util.keystr(path)[1:]] = leaf
+        for name, leaf in parts.items():
+            if isinstance(leaf, jax.Array | np.ndarray) and not isinstance(leaf, jax.core.Tracer):
+                parts[name] = f"{leaf.dtype}{list(leaf.shape)}" if leaf.ndim else leaf.item()
+        return [{"field": name, "holds": value} for name, value in parts.items()]
+
+
+@record
+class RegisteredState(State):
+    """The state of a learner from `jbels.extend`, whose own functions work on `learned`."""
+
+    config: Config
+    key: Array
+    learned: Tree
+    made_for: Shape = static()
+
+    @property
+    def data_shape(self) -> Shape:
+        return self.made_for
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Learner:
-    """The functions behind one type of config.
+    """The functions behind one type of config, and what they can do.
 
     Attributes:
-        check: Raises `ValueError` for a config that makes no sense.
-        init: `(config, key, shape) -> state`.
+        check: `(config)`; raises `ValueError` for one that makes no sense.
+        init: `(config, key, shape, spec) -> state`.
         predict: `(state, x, missing) -> output`.
         step: `(state, rows) -> (state, output)`, with the predictions of `predict`.
         grow: `(state, key, shape, config) -> state`, for a shape and sizes that are no smaller.
+        spec: `(config) -> spec`, for a new state: tables of settings that are no part of the
+            config. A checkpoint stores them, so a later release may choose others.
         regresses: Whether it takes `n_targets`.
-        ignores_spares: Whether features that stay 0 and classes that never occur change nothing.
+        ignores_padding: Whether features that stay 0 and classes that never occur change nothing.
         tunable: The fields in which `jbels.tune` can follow the gradient of the loss.
-        step_rows: Gives what a `step` for each row would, for `rows_at_once` rows in one call.
+        step_rows: `(state, rows, issued_at=None) -> (state, output)` gives what a `step` for each
+            row would, for `rows_at_once` rows in one call. If a row was predicted at an earlier
+            place of the same call, `issued_at` has that place. Else it has -1.
     """
 
-    check: Callable[[Any], None]
-    init: Callable[[Any, Array, Shape], Any]
-    predict: Callable[[Any, Array, Array], Output]
-    step: Callable[[Any, Rows], tuple[Any, Output]]
-    grow: Callable[[Any, Array, Shape, Any], Any]
+    check: Callable[..., None]
+    init: Callable[..., State]
+    predict: Callable[..., Output]
+    step: Callable[..., tuple[Tree, Output]]
+    grow: Callable[..., State]
+    spec: Callable[..., Hashable] = lambda config: None
     regresses: bool = False
-    ignores_spares: bool = False
+    ignores_padding: bool = False
     tunable: tuple[str, ...] = ()
-    step_rows: Callable[[Any, Rows], tuple[Any, Output]] | None = None
+    step_rows: Callable[..., tuple[Tree, Output]] | None = None
     rows_at_once: int = 1

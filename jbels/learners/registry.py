@@ -1,9 +1,15 @@
 """The table of learners."""
 
-from typing import Any
+import dataclasses
 
-from jbels.learners import aoselm, bels, bls, kalman
-from jbels.learners.protocol import Learner
+import jax
+import numpy as np
+
+from jbels.learners import bls
+from jbels.learners.aoselm import learner as aoselm
+from jbels.learners.bels import learner as bels
+from jbels.learners.kalman import learner as kalman
+from jbels.learners.protocol import Config, Learner, State
 
 LEARNERS: dict[type, Learner] = {
     kalman.KalmanBELS: kalman.LEARNER,
@@ -21,24 +27,34 @@ NAMES: dict[str, type] = {
 BUILT_IN = tuple(NAMES)
 
 
-def default_config(name: str, **fields: Any) -> Any:
+def default_config(name: str, **fields: object) -> Config:
     """Return what a name stands for. Nobody tells a learner so chosen where the drifts are."""
     return NAMES[name](**({"detect_drift": True} if name == "aoselm" else {}) | fields)
 
 
-def name_of(config: Any) -> str:
+def plain_config(config: Config) -> Config:
+    """Return a state's config with Python's numbers, spelled as briefly as they were given."""
+    numbers = {
+        name: float(str(np.asarray(value)))
+        for name, value in vars(config).items()
+        if isinstance(value, jax.Array | np.ndarray | np.floating) and value.ndim == 0
+    }
+    return dataclasses.replace(config, **numbers)
+
+
+def name_of(config: Config) -> str:
     names = (name for name, kind in NAMES.items() if kind is type(config))
     return next(names, type(config).__name__)
 
 
-def learner_of(config: Any) -> Learner:
+def learner_of(config: object) -> Learner:
     if type(config) not in LEARNERS:
         known = " or ".join(f"jbels.{kind.__name__}()" for kind in LEARNERS)
         raise TypeError(f"expected a config such as {known}, not {repr(config)[:60]}")
     return LEARNERS[type(config)]
 
 
-def learner_of_state(state: Any) -> Learner:
-    if not hasattr(state, "config") or not hasattr(state, "key"):
+def learner_of_state(state: object) -> Learner:
+    if not isinstance(state, State):
         raise TypeError(f"expected a state from jbels.init, not a {type(state).__name__}")
     return learner_of(state.config)

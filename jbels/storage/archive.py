@@ -9,14 +9,16 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 FORMAT = "jbels"
-VERSION = 1
+VERSION = 2
 Arrays = dict[str, NDArray]
+# The header or a part of it. What is wrong in one shows as an error inside `naming_damage`.
+Json: TypeAlias = Any
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError, EOFError, OSError),
     *(ValueError, LookupError, TypeError, AttributeError, RuntimeError, MemoryError),
@@ -52,14 +54,14 @@ def remove_drafts(path: Path) -> None:
         draft.unlink(missing_ok=True)
 
 
-def write(path: Path, header: dict[str, Any], arrays: Arrays) -> None:
+def write(path: Path, header: Json, arrays: Arrays) -> None:
     text = json.dumps({"format": FORMAT, "version": VERSION, **header})
-    named: dict[str, Any] = {"header": np.frombuffer(text.encode(), np.uint8), **arrays}
+    named: Json = {"header": np.frombuffer(text.encode(), np.uint8), **arrays}
     with replacing(path) as file:
         np.savez(file, allow_pickle=False, **named)
 
 
-def read(path: Path) -> tuple[dict[str, Any], Arrays]:
+def read(path: Path) -> tuple[Json, Arrays]:
     if not path.is_file():
         raise FileNotFoundError(f"there is no checkpoint {path}")
     with path.open("rb") as file:

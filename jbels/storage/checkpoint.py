@@ -1,59 +1,80 @@
 """Save and load states, models and unfinished runs."""
 
-import copy
 import dataclasses
 import importlib.metadata
 import os
 from pathlib import Path
-from typing import Any
 
-from jbels.evaluation.engines import Solo, fleet_of
-from jbels.evaluation.model import Model, plain_config
-from jbels.storage import archive, records, states
+from jbels.core.pytree import Tree
+from jbels.evaluation.run import SavedRun
+from jbels.learners.protocol import State
+from jbels.learners.registry import plain_config
+from jbels.runtime.batch import Batch
+from jbels.runtime.model import Model, runner_of
+from jbels.runtime.runner import Runner
+from jbels.runtime.single import Single
+from jbels.storage import archive, migrations, records, states
 
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """What a file holds. `state` lacks the rows that wait in `model`, if there is one."""
+    """What a file holds. `state` lacks the rows that wait in `runner`, if there is one."""
 
-    header: dict[str, Any]
-    state: Any
-    model: Model | None
-    run: dict[str, Any] | None
-
-
-def save(path: str | os.PathLike, state: Any) -> None:
-    """Write a state or a `Model` to one `.npz` file. A failure leaves an older file whole."""
-    write(Path(path), state)
+    header: archive.Json
+    state: State
+    runner: Runner | None = None
+    run: SavedRun | None = None
 
 
-def load(path: str | os.PathLike) -> Any:
-    """Return the state in a checkpoint, whether it was saved alone or as part of a model."""
+def save(path: str | os.PathLike, state: State | Model) -> None:
+    """Write a state or a `Model` to one `.npz` file. A failure leaves an older file whole.
+
+    >>> import jax, jbels
+    >>> jbels.save("state.npz", jbels.init(jbels.BLS(), jax.random.key(0), 3, n_classes=2))
+    """
+    write(Path(path), runner_of(state) if isinstance(state, Model) else state)
+
+
+def load(path: str | os.PathLike) -> Tree:
+    """Return the state in a checkpoint, whether it was saved alone or as part of a model.
+
+    >>> import jax, jbels
+    >>> jbels.save("state.npz", jbels.init(jbels.BLS(), jax.random.key(0), 3, n_classes=2))
+    >>> jbels.load("state.npz").n_features
+    3
+    """
     checkpoint = read(Path(path))
-    return checkpoint.state if checkpoint.model is None else checkpoint.model.state
+    return checkpoint.state if checkpoint.runner is None else Model(checkpoint.runner).state
 
 
 def load_model(path: str | os.PathLike) -> Model:
-    """Return the model in a checkpoint from `jbels run`, or from `save` with a `Model`."""
-    model = read(Path(path)).model
-    if model is None:
+    """Return the model in a checkpoint from `jbels run`, or from `save` with a `Model`.
+
+    >>> import jbels
+    >>> table = {"sky": ["sun", "rain"] * 50, "wet": ["no", "yes"] * 50}
+    >>> jbels.save("model.npz", jbels.evaluate(jbels.AOSELM(), table).model)
+    >>> jbels.load_model("model.npz")
+    Model(AOSELM, target=wet, rows=100)
+    """
+    return Model(load_runner(Path(path)))
+
+
+def load_runner(path: Path) -> Runner:
+    if (runner := read(path).runner) is None:
         raise ValueError(
             f"{path} holds a state without columns or labels: open it with jbels.load, "
             "or save report.model rather than report.state"
         )
-    return model
+    return runner
 
 
-def write(path: Path, saved: Any, run: dict[str, Any] | None = None) -> None:
+def write(path: Path, saved: State | Runner, run: SavedRun | None = None) -> None:
     arrays: archive.Arrays = {}
-    header: dict[str, Any] = {"jbels": importlib.metadata.version("jbels")}
-    if isinstance(saved, Model):
-        driver = copy.copy(saved._driver)
-        vars(driver).update(engine=None, config=None)
-        parts = {"encoder": saved._encoder, "driver": driver, "sources": saved._sources}
-        header["model"] = records.pack(parts, "model", arrays)
+    header: archive.Json = {"jbels": importlib.metadata.version("jbels")}
+    if isinstance(saved, Runner):
+        header["model"] = records.pack(saved, "model", arrays)
         header["run"] = records.pack(run, "run", arrays)
-        saved = saved._driver.engine.state
+        saved = saved.states.state
     header["state"] = states.pack(saved, arrays)
     archive.write(path, header, arrays)
 
@@ -63,15 +84,16 @@ def read(path: Path) -> Checkpoint:
     states.warn_of_rounding(arrays)
     try:
         with archive.naming_damage(path):
+            if header["version"] == 1:
+                header, arrays = migrations.from_version_1(header, arrays)
             state = states.unpack(header["state"], arrays)
-            parts, run = (records.unpack(header.get(name), arrays) for name in ("model", "run"))
-            if parts is None:
-                return Checkpoint(header, state, None, None)
-            driver = parts["driver"]
-            driver.engine = Solo(state) if driver.members is None else fleet_of(state)
-            driver.config = plain_config(driver.engine.member(0).config)
-            return Checkpoint(header, state, Model(parts["encoder"], driver, parts["sources"]), run)
-    except states.UnknownField as error:
+            if not header.get("model"):
+                return Checkpoint(header, state)
+            owner = Single(state) if state.key.ndim == 1 else Batch.for_fleet(state)
+            config = plain_config(owner.member(0).config)
+            runner = records.unpack(header["model"], arrays, states=owner, config=config)
+            return Checkpoint(header, state, runner, records.unpack(header["run"], arrays))
+    except records.UnknownName as error:
         raise ValueError(
             f"{path} is from a newer jbels, which has {error}; upgrade jbels"
         ) from None

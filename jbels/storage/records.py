@@ -1,41 +1,20 @@
-"""The host's records, such as an encoder, as JSON and named arrays. No code is ever loaded.
-
-The names of these classes and of their fields are part of the checkpoint format.
-"""
+"""The host's records, such as an encoder, as JSON and named arrays. No code is ever loaded."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
-from jbels.data.encoding.categories import Labels
-from jbels.data.encoding.encoder import Encoder
-from jbels.data.encoding.features import Features
-from jbels.data.encoding.fields import Field
-from jbels.data.encoding.roles import Roles
-from jbels.data.fingerprint import Fingerprint
-from jbels.evaluation.arrivals import Timing
-from jbels.evaluation.driver import Driver
-from jbels.evaluation.feeder import Feeder, Log
-from jbels.evaluation.history import History, Lags
-from jbels.evaluation.metrics import Errors, Scores, Window
-from jbels.evaluation.probabilities import Probabilities
-from jbels.evaluation.run import Progress
-from jbels.evaluation.tallies import ClassTally, MemberTally, RegressionTally
-from jbels.storage.archive import Arrays
-from jbels.storage.states import UnknownField
-
-RECORDS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        *(Encoder, Features, Field, Labels, Roles, Fingerprint, Driver, Timing),
-        *(Progress, Log, ClassTally, RegressionTally, MemberTally, Errors, Scores, Window),
-        *(Probabilities, Feeder, History, Lags),
-    )
-}
+from jbels.core.pytree import Tree
+from jbels.learners.kalman.heads import HeadFamily
+from jbels.storage.archive import Arrays, Json
+from jbels.storage.schema import RECORDS, Entry
 
 
-def pack(value: Any, name: str, arrays: Arrays) -> Any:
+class UnknownName(Exception):
+    """The checkpoint is sound, but holds something that this program does not have."""
+
+
+def pack(value: object, name: str, arrays: Arrays) -> Json:
     """Return JSON in which every object has one key, which tells its kind."""
     if isinstance(value, np.ndarray):
         arrays[name] = value
@@ -45,20 +24,21 @@ def pack(value: Any, name: str, arrays: Arrays) -> Any:
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, dict):
         return {"dict": {key: pack(item, f"{name}/{key}", arrays) for key, item in value.items()}}
-    if RECORDS.get(kind := type(value).__name__) is type(value):
-        names = [field.name for field in dataclasses.fields(value) if field.init]
-        return {kind: {key: pack(getattr(value, key), f"{name}/{key}", arrays) for key in names}}
+    if dataclasses.is_dataclass(value):
+        for kind, entry in _entries().items():
+            if entry.kind is type(value):
+                fields = {key: vars(value)[own] for key, own in entry.attributes.items()}
+                return {kind: pack(fields, name, arrays)["dict"]}
     value = value.item() if isinstance(value, np.generic) else value
     if not isinstance(value, str | int | float | None):
         raise ValueError(f"cannot save {value!r}: labels must be text, numbers or tuples of them")
     return value
 
 
-def unpack(value: Any, arrays: Arrays) -> Any:
-    if isinstance(value, list):
-        return [unpack(item, arrays) for item in value]
+def unpack(value: Json, arrays: Arrays, **unstored: object) -> Tree:
+    """Build what `pack` was given. `unstored` are further attributes of the outermost record."""
     if not isinstance(value, dict):
-        return value
+        return [unpack(item, arrays) for item in value] if isinstance(value, list) else value
     [(kind, content)] = value.items()
     if kind == "array":
         return arrays[content]
@@ -67,9 +47,18 @@ def unpack(value: Any, arrays: Arrays) -> Any:
     items = {key: unpack(item, arrays) for key, item in content.items()}
     if kind == "dict":
         return items
-    known = (
-        {field.name for field in dataclasses.fields(RECORDS[kind])} if kind in RECORDS else set()
-    )
-    if unknown := items.keys() - known:
-        raise UnknownField(f"{kind}.{min(unknown)}")
-    return RECORDS[kind](**items)
+    if (entry := RECORDS.get(kind) or _entries().get(kind)) is None:
+        raise UnknownName(f"{kind!r} (if it is a head family of yours, import it)")
+    if unknown := items.keys() - entry.attributes.keys():
+        raise UnknownName(f"{kind}.{min(unknown)}")
+    items = {**entry.absent, **items}
+    return entry.kind(**{own: items[key] for key, own in entry.attributes.items()}, **unstored)
+
+
+def _entries() -> dict[str, Entry]:
+    """A head family that is not in the schema is stored under its own names."""
+    return RECORDS | {
+        kind.__name__: Entry(kind, " ".join(vars(kind)["__dataclass_fields__"]))
+        for kind in HeadFamily.__subclasses__()
+        if dataclasses.is_dataclass(kind)
+    }

@@ -2,98 +2,79 @@
 
 import dataclasses
 import warnings
-from typing import Any
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jbels.evaluation.model import plain_config
+from jbels.core.chunk import Shape
+from jbels.core.pytree import Tree
 from jbels.layers import least_squares
 from jbels.layers.least_squares import LeastSquares
-from jbels.learners.functional import init
-from jbels.learners.registry import NAMES, learner_of_state, name_of
-from jbels.storage.archive import Arrays
+from jbels.learners.functional import init_with_spec
+from jbels.learners.protocol import State
+from jbels.learners.registry import NAMES, learner_of, learner_of_state, name_of, plain_config
+from jbels.storage import records
+from jbels.storage.archive import Arrays, Json
+from jbels.storage.records import UnknownName
+from jbels.storage.schema import STATES
+
+ENTRIES = {entry.kind: entry for entry in STATES}
 
 
-class UnknownField(Exception):
-    """The checkpoint is sound, but comes from a release that has more to it."""
-
-
-def pack(state: Any, arrays: Arrays) -> dict[str, Any]:
+def pack(state: State, arrays: Arrays) -> Json:
     """Add a state, or a batch of them from `vmap`, to `arrays`, and return its description."""
     learner_of_state(state)
-    statics: dict[str, Any] = {}
+    statics: Json = {}
 
-    def visit(name: str, node: Any) -> None:
-        if isinstance(node, LeastSquares):
-            visit(f"{name}/root", node.root)
-            visit(f"{name}/weights", node.weights)
-        elif dataclasses.is_dataclass(node):
-            for field in dataclasses.fields(node):
-                if field.metadata.get("static"):
-                    statics[f"{name}/{field.name}"] = getattr(node, field.name)
-                else:
-                    visit(f"{name}/{field.name}", getattr(node, field.name))
-        elif not jax.tree_util.all_leaves([node]):
-            for path, child in _children(node)[0]:
-                visit(f"{name}/{jax.tree_util.keystr(path, simple=True)}", child)
-        else:
-            arrays[name] = np.asarray(node)
+    def store(name: str, leaf: Tree, static: bool) -> Tree:
+        if not static:
+            arrays[name] = np.asarray(leaf)
+        elif not name.startswith("state/config/"):
+            statics[name] = _plain(leaf)
+        return leaf
 
-    visit("state", jax.device_get(state))
-    fields = vars(plain_config(state.config))
+    _map_named(store, "state", jax.device_get(state), rebuild=False)
     return {
         "learner": name_of(state.config),
-        "config": {name: _plain(value) for name, value in fields.items()},
+        "config": {name: _plain(value) for name, value in vars(plain_config(state.config)).items()},
+        "spec": records.pack(state.spec, "spec", arrays),
         "shape": {name: getattr(state, name) for name in ("n_features", "n_classes", "n_targets")},
-        "statics": {k: _plain(v) for k, v in statics.items() if not k.startswith("state/config/")},
+        "statics": statics,
     }
 
 
-def unpack(description: dict[str, Any], arrays: Arrays) -> Any:
-    """Build a state. A config field that the file lacks takes its default."""
+def unpack(description: Json, arrays: Arrays) -> State:
+    """Build a state, and check each array against what its config and its spec call for."""
     if description["learner"] not in NAMES:
-        raise UnknownField(f"the learner {description['learner']!r} (if it is yours, register it)")
+        raise UnknownName(f"the learner {description['learner']!r} (if it is yours, register it)")
     kind = NAMES[description["learner"]]
-    defaults = vars(kind())
-    if unknown := description["config"].keys() - defaults.keys():
-        raise UnknownField(f"the field {min(unknown)!r}")
+    # Only a registered learner, which has no schema, falls back on its defaults.
+    absent: Json = ENTRIES[kind].absent if kind in ENTRIES else vars(kind())
+    if unknown := description["config"].keys() - absent.keys():
+        raise UnknownName(f"the field {min(unknown)!r}")
     # Numbers come from the arrays, which hold one for each member of a batch.
     leaves = [f.name for f in dataclasses.fields(kind) if not f.metadata.get("static")]
-    numbers = [name for name in leaves if isinstance(defaults[name], float)]
+    numbers = [name for name in leaves if isinstance(absent[name], float)]
     sizes = {k: _hashable(v) for k, v in description["config"].items() if k not in numbers}
-    config, shape = kind(**sizes), description["shape"]
-    template = jax.eval_shape(lambda: init(config, jax.random.key(0), **shape))
+    config, counts = kind(**{**absent, **sizes}), description["shape"]
+    learner_of(config).check(config)
+    n_outputs, regression = counts["n_classes"] or counts["n_targets"], not counts["n_classes"]
+    shape, spec = Shape(counts["n_features"], n_outputs, regression), description["spec"]
+    template = init_with_spec.eval_shape(config, jax.random.key(0), shape, records.unpack(spec, {}))
     batch = arrays["state/key"].shape[:-1]
 
-    def leaf(name: str, like: Any) -> Any:
-        if name.startswith("state/config/") and name not in arrays:
-            return jnp.full(batch, defaults[name.rpartition("/")[2]], like.dtype)
+    def restore(name: str, like: Tree, static: bool) -> Tree:
+        if static:
+            return _hashable(description["statics"].get(name, like))
+        if name not in arrays and (name.startswith("state/config/") or like.size == 0):
+            return jnp.full(batch + like.shape, absent.get(name.rpartition("/")[2], 0), like.dtype)
         if arrays[name].shape != batch + like.shape or arrays[name].dtype.kind != like.dtype.kind:
             raise ValueError(f"{name} is {arrays[name].dtype} of shape {arrays[name].shape}")
         return jnp.array(arrays[name].astype(like.dtype, copy=False))
 
-    def build(name: str, like: Any) -> Any:
-        if isinstance(like, LeastSquares):
-            shapes = jax.eval_shape(lambda layer: (layer.root, layer.weights), like)
-            return least_squares.assemble(*map(leaf, (f"{name}/root", f"{name}/weights"), shapes))
-        if jax.tree_util.all_leaves([like]):
-            return leaf(name, like)
-        if not dataclasses.is_dataclass(like) or isinstance(like, type):
-            children, structure = _children(like)
-            names = (f"{name}/{jax.tree_util.keystr(path, simple=True)}" for path, _ in children)
-            return structure.unflatten(map(build, names, (child for _, child in children)))
-        values = {}
-        for field in dataclasses.fields(like):
-            path, value = f"{name}/{field.name}", getattr(like, field.name)
-            if field.metadata.get("static"):
-                values[field.name] = _hashable(description["statics"].get(path, value))
-            else:
-                values[field.name] = build(path, value)
-        return dataclasses.replace(like, **values)
-
-    return build("state", template)
+    return _map_named(restore, "state", template)
 
 
 def warn_of_rounding(arrays: Arrays) -> None:
@@ -103,15 +84,47 @@ def warn_of_rounding(arrays: Arrays) -> None:
         warnings.warn(message, stacklevel=4)
 
 
-def _children(container: Any) -> tuple[list, Any]:
-    """Flatten a dict, a tuple or `None` by one level."""
-    return jax.tree.flatten_with_path(container, is_leaf=lambda node: node is not container)
+def _map_named(function: Callable, name: str, node: Tree, rebuild: bool = True) -> Tree:
+    """Apply `function(name on disk, value, is_static)` to each array and static field."""
+    if isinstance(node, LeastSquares):
+        parts = jax.eval_shape(_unpadded, node) if rebuild else _unpadded(node)
+        root, weights = map(function, (f"{name}/root", f"{name}/weights"), parts, (False, False))
+        return least_squares.assemble(root, weights) if rebuild else node
+    if jax.tree_util.all_leaves([node]):
+        return function(name, node, False)
+    if not dataclasses.is_dataclass(node) or isinstance(node, type):
+        children, structure = jax.tree.flatten_with_path(node, is_leaf=lambda own: own is not node)
+        return jax.tree.unflatten(
+            structure,
+            [
+                _map_named(
+                    function, f"{name}/{jax.tree_util.keystr(path, simple=True)}", own, rebuild
+                )
+                for path, own in children
+            ],
+        )
+    static = {f.name: f.metadata.get("static") for f in dataclasses.fields(node)}
+    # A class that is not in the schema is a user's, and is stored under its own names.
+    entry, values = ENTRIES.get(type(node)), {}
+    for key, own in (entry.attributes if entry else {own: own for own in static}).items():
+        path, value = f"{name}/{key}", vars(node)[own]
+        values[own] = (
+            function(path, value, True)
+            if static[own]
+            else _map_named(function, path, value, rebuild)
+        )
+    return dataclasses.replace(node, **values)
 
 
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else value
+def _unpadded(layer: LeastSquares) -> tuple[jax.Array, jax.Array]:
+    layer = jax.tree.map(jnp.asarray, layer)
+    return layer.root, layer.weights
 
 
-def _hashable(value: Any) -> Any:
+def _plain(value: object) -> Json:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic | jax.Array) else value
+
+
+def _hashable(value: Json) -> object:
     """JSON has made lists of a static field's tuples."""
     return tuple(map(_hashable, value)) if isinstance(value, list) else value

@@ -1,1 +1,1 @@
-"""Many runs over one stream: sweeps, gradient tuning and comparisons."""
+"""Many runs over one stream: sweeps, BELS's search, gradient tuning and comparisons."""

@@ -4,24 +4,22 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 import numpy as np
 
 from jbels.core.checks import check_choice, check_count
 from jbels.data import named
+from jbels.data.arguments import Names, roles_for
 from jbels.data.reading import Stream, read
-from jbels.evaluation import search
-from jbels.evaluation.arguments import Names, roles_for
-from jbels.evaluation.arrivals import Timing, timing_for
-from jbels.evaluation.driver import Driver
-from jbels.evaluation.engines import Solo
-from jbels.evaluation.history import History
-from jbels.evaluation.metrics import ratio
-from jbels.evaluation.sizing import fresh_state
-from jbels.evaluation.tallies import new_tally
+from jbels.data.table import Data
+from jbels.evaluation.accumulators import ratio
+from jbels.evaluation.metrics import Figures, new_metrics
 from jbels.learners.registry import BUILT_IN, LEARNERS, NAMES, default_config, learner_of
-from jbels.studies import peers
+from jbels.runtime.delays import Delay, LabelDelay, label_delay
+from jbels.runtime.history import History
+from jbels.runtime.runner import Runner
+from jbels.studies import peers, search
+from jbels.studies.peers import Estimator
 from jbels.studies.progress import progress_bar
 from jbels.studies.recording import Advance, Recording, record
 from jbels.studies.results import Comparison
@@ -33,8 +31,8 @@ KNOWN = (*BUILT_IN, *BASELINES, *peers.FORESTS)
 
 
 def compare(
-    learners: Iterable[Any] | Mapping[str, Any] | None,
-    streams: Any,
+    learners: Iterable[Estimator] | Mapping[str, Estimator] | None,
+    streams: Data,
     *,
     seeds: int | Iterable[int] = 1,
     delay: int = 0,
@@ -48,6 +46,11 @@ def compare(
     progress: bool | None = None,
 ) -> Comparison:
     """Test and then train each learner on each stream, under the same label delay.
+
+    >>> import jbels
+    >>> result = jbels.compare(["no-change", "majority"], "stagger", limit=500)
+    >>> [run["learner"] for run in result.runs]
+    ['no-change', 'majority']
 
     Args:
         learners: A list, or a dict by name. Each is a config; a River estimator; a CapyMOA
@@ -65,20 +68,20 @@ def compare(
     The other arguments are those of `jbels.evaluate`.
     """
 
-    def open_stream(source: Any) -> Recording:
+    def open_stream(source: Data) -> Recording:
         xs, ys = source if isinstance(source, tuple) else (source, None)
-        roles, extras = roles_for(xs, ys, target, task, categorical, ignore)
-        return record(xs, roles, extras, regresses=True, limit=limit)
+        roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore)
+        return record(xs, roles, side_columns, regresses=True, limit=limit)
 
     return compare_with(open_stream, learners, streams, seeds, delay, metric, window, progress)
 
 
 def compare_with(
-    open_stream: Callable[[Any], Recording],
-    learners: Any,
-    streams: Any,
+    open_stream: Callable[[Data], Recording],
+    learners: Estimator,
+    streams: Data,
     seeds: int | Iterable[int],
-    delay: Any,
+    delay: Delay,
     metric: str | None,
     window: int,
     progress: bool | None,
@@ -90,13 +93,14 @@ def compare_with(
         and all(isinstance(s, str | os.PathLike | tuple) for s in streams)
     )
     sources = _by_name(streams if several else [streams], _stream_name)
-    chosen, runs, curves = seed_list(seeds), [], []
+    chosen, runs = seed_list(seeds), []
+    curves: list[tuple] = []
     for stream, source in sources.items():
         for seed in chosen:
             if (generated := _generated(source, seed)) or seed == chosen[0]:
                 recording = open_stream(generated or source)
             metric = checked_metric(metric, recording)
-            timing = timing_for(recording.encoder, delay, 1, seed)
+            timing = label_delay(recording.encoder, delay, 1, seed)
             for name, learner in entrants.items():
                 if learners is None and recording.encoder.regression and not _regresses(learner):
                     continue
@@ -116,8 +120,8 @@ def compare_with(
 
 
 def _figures(
-    learner: Any, recording: Recording, timing: Timing, window: int, advance: Advance
-) -> dict[str, Any]:
+    learner: Estimator, recording: Recording, timing: LabelDelay, window: int, advance: Advance
+) -> Figures:
     check_count("window", window)
     own = type(learner) in LEARNERS or (isinstance(learner, str) and learner in NAMES)
     try:
@@ -129,24 +133,27 @@ def _figures(
         return {"error": str(error) or type(error).__name__}
     if not outcome.finite:
         return {"error": "it left the finite numbers"}
-    extras = {"rows_per_second": outcome.rows_per_second, "label_delay": outcome.label_delay}
-    return outcome.figures[0] | extras | {"error": None}
+    speed_and_delay = {
+        "rows_per_second": outcome.rows_per_second,
+        "label_delay": outcome.label_delay,
+    }
+    return outcome.figures[0] | speed_and_delay | {"error": None}
 
 
 def _run_own(
-    config: Any, recording: Recording, timing: Timing, window: int, advance: Advance
+    config: Estimator, recording: Recording, timing: LabelDelay, window: int, advance: Advance
 ) -> Outcome:
     if config == "bels":
         x, y = (a[: search.warmup_rows(recording.rows)] for a in recording.arrays())
         config = search.best(x, y, recording.encoder.n_outputs, "accuracy", timing.seed, {})
     elif isinstance(config, str):
         config = default_config(config)
-    state = fresh_state(config, timing.seed, recording.start, recording.limits)
-    return run_members(Driver(Solo(state), config, timing), recording, advance, window=window)[0]
+    runner = Runner.start(config, recording.encoder, recording.start, timing, recording.limits)
+    return run_members(runner, recording, advance, window=window)[0]
 
 
 def _run_other(
-    learner: Any, recording: Recording, timing: Timing, window: int, advance: Advance
+    learner: Estimator, recording: Recording, timing: LabelDelay, window: int, advance: Advance
 ) -> Outcome:
     y, delay = recording.targets(), max(int(timing.delay), 1)
     known = np.maximum(np.arange(len(y)) + 1 - delay, 0)
@@ -158,9 +165,9 @@ def _run_other(
     else:
         peer = peers.prepare(learner, recording, timing.seed)
         answers["prediction"], seconds = peers.run(peer, y, known, advance)
-    tally = new_tally(recording.encoder, window)
-    tally.add(y, answers, 0, recording.encoder.labels)
-    figures = tally.figures(recording.encoder.labels)
+    metrics = new_metrics(recording.encoder, window)
+    metrics.add(y, answers, 0, recording.encoder.labels)
+    figures = metrics.figures(recording.encoder.labels)
     return Outcome([figures], label_delay=delay, rows_per_second=ratio(len(y), seconds))
 
 
@@ -168,20 +175,20 @@ def _usual() -> list[str]:
     return [*BUILT_IN, *BASELINES, *peers.installed_forests()]
 
 
-def _regresses(learner: Any) -> bool:
+def _regresses(learner: Estimator) -> bool:
     config = NAMES[learner]() if isinstance(learner, str) and learner in NAMES else learner
     return learner_of(config).regresses if type(config) in LEARNERS else learner != "majority"
 
 
-def _generated(source: Any, seed: int) -> Stream | None:
+def _generated(source: Data, seed: int) -> Stream | None:
     name = source.source if isinstance(source, Stream) and source.seed == 0 else source
     is_generated = isinstance(name, str) and name in named.GENERATED and not os.path.isfile(name)
     return read(name, seed=seed) if is_generated else None
 
 
-def _by_name(items: Any, name_of: Callable[[Any], str]) -> dict[str, Any]:
+def _by_name(items: Estimator, name_of: Callable[[Estimator], str]) -> dict[str, Estimator]:
     pairs = items.items() if isinstance(items, Mapping) else [(None, item) for item in items]
-    found: dict[str, Any] = {}
+    found: dict[str, Estimator] = {}
     for given, item in pairs:
         default = name_of(item)
         name = base = default if given is None else str(given)
@@ -193,7 +200,7 @@ def _by_name(items: Any, name_of: Callable[[Any], str]) -> dict[str, Any]:
     return found
 
 
-def _learner_name(learner: Any) -> str:
+def _learner_name(learner: Estimator) -> str:
     if isinstance(learner, str):
         check_choice("a learner", learner, KNOWN)
         return learner
@@ -202,7 +209,7 @@ def _learner_name(learner: Any) -> str:
     return getattr(learner, "__name__", type(learner).__name__)
 
 
-def _stream_name(source: Any) -> str:
+def _stream_name(source: Data) -> str:
     source = source.source if isinstance(source, Stream) else source
     is_path = isinstance(source, str | os.PathLike)
     return os.path.basename(source).partition(".")[0] or str(source) if is_path else "stream"

@@ -4,23 +4,25 @@ import importlib.util
 import inspect
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.extras import require
-from jbels.evaluation.history import has_label
+from jbels.runtime.history import has_label
 from jbels.studies.recording import Advance, Recording
 
 FORESTS = ("river-forest", "moa-forest")
+# A learner's name or config, or another library's estimator or its class.
+Estimator: TypeAlias = Any
 
 
 class Peer(NamedTuple):
     """An estimator with its rows at hand. Both functions take a row's number."""
 
-    predict: Callable[[int], Any]
-    learn: Callable[[int], Any]
+    predict: Callable[[int], object]
+    learn: Callable[[int], object]
 
 
 def installed_forests() -> list[str]:
@@ -28,11 +30,11 @@ def installed_forests() -> list[str]:
     return [n for n, p in zip(FORESTS, packages, strict=True) if importlib.util.find_spec(p)]
 
 
-def is_peer(learner: Any) -> bool:
+def is_peer(learner: Estimator) -> bool:
     return hasattr(learner, "learn_one") or hasattr(learner, "train") or callable(learner)
 
 
-def prepare(learner: Any, recording: Recording, seed: int) -> Peer:
+def prepare(learner: Estimator, recording: Recording, seed: int) -> Peer:
     """Make a fresh estimator like `learner`, which is never changed itself."""
     regression = recording.encoder.regression
     if recording.encoder.n_outputs > 1 and regression:
@@ -66,7 +68,7 @@ def run(peer: Peer, y: NDArray, known: NDArray, advance: Advance) -> tuple[NDArr
     return np.array(predictions, y.dtype).reshape(y.shape), time.perf_counter() - started
 
 
-def _river(estimator: Any, recording: Recording, y: list, seed: int) -> Peer:
+def _river(estimator: Estimator, recording: Recording, y: list, seed: int) -> Peer:
     """An estimator gets nominal columns if it takes them, and else the features that jbels gets.
 
     Two classes are booleans, which River's binary classifiers need.
@@ -87,7 +89,7 @@ def _river(estimator: Any, recording: Recording, y: list, seed: int) -> Peer:
     return Peer(lambda i: model.predict_one(row(i)), lambda i: model.learn_one(row(i), y[i]))
 
 
-def _capymoa(make: Any, recording: Recording, y: list, seed: int) -> Peer:
+def _capymoa(make: Estimator, recording: Recording, y: list, seed: int) -> Peer:
     """`make` is an estimator, or makes one from `schema=` and perhaps `random_seed=`."""
     core, streams = require("capymoa.core", "capymoa"), require("capymoa.stream", "capymoa")
     (columns, sizes), regression = recording.columns(), recording.encoder.regression

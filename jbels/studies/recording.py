@@ -3,25 +3,25 @@
 import dataclasses
 import hashlib
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.checks import check_count
 from jbels.core.chunk import Shape
+from jbels.data.arguments import first_encoder
 from jbels.data.encoding.categories import Coded, Labels
 from jbels.data.encoding.encoder import Encoded, Encoder
 from jbels.data.encoding.parsing import Parser
 from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
-from jbels.evaluation.arguments import first_encoder
-from jbels.evaluation.held import widened
-from jbels.evaluation.scans import BLOCK_ROWS
+from jbels.data.table import Data
+from jbels.runtime.columns import widened
+from jbels.runtime.programs import BLOCK_ROWS
 
 # Is told how many rows have just been run.
-Advance = Callable[[int], Any]
+Advance = Callable[[int], object]
 
 
 @dataclasses.dataclass
@@ -88,12 +88,12 @@ class Recording:
 
 
 def record(
-    source: Any,
+    source: Data,
     roles: Roles,
-    extras: dict[str, Any],
+    side_columns: dict[str, Data],
     *,
     regresses: bool,
-    eager: bool = True,
+    infer_task: bool = True,
     limit: int | None = None,
     limits: Limits | None = None,
     skip_bad_rows: bool = False,
@@ -102,8 +102,8 @@ def record(
     limits = limits or Limits()
     if limit is not None:
         check_count("limit", limit)
-    with open_table(source, extras, limits) as table:
-        encoder = first_encoder(table, roles, extras, limits, regresses, eager)
+    with open_table(source, side_columns, limits) as table:
+        encoder = first_encoder(table, roles, side_columns, limits, regresses, infer_task)
         start = Shape(encoder.features.width, encoder.n_outputs, encoder.regression)
         recording, left = Recording(encoder, start, limits, table.notices), limit or 2**62
         while left and (block := table.take(min(BLOCK_ROWS, left))) is not None:

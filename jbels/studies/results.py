@@ -10,10 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.extras import require
+from jbels.core.pytree import Tree
 from jbels.core.tables import html_table, text_table
+from jbels.data.table import Data
+from jbels.learners.protocol import Config
 from jbels.studies.ranking import Ranking, rank
 from jbels.studies.scoring import LOWER_IS_BETTER, merit
 
+# A line of a table, whose cells are of many types.
 Row = dict[str, Any]
 
 
@@ -27,7 +31,7 @@ class Sweep:
         runs: For each run its axes, `seed`, figures and `error`, which is `None` if all went well.
     """
 
-    _base: Any
+    _base: Config
     axes: tuple[str, ...]
     metric: str
     runs: list[Row]
@@ -42,13 +46,13 @@ class Sweep:
         return sorted(rows, key=lambda row: -merit(self.metric, row[names[0]]))
 
     @property
-    def best_config(self) -> Any:
+    def best_config(self) -> Tree:
         """The config with the best mean, on the first rows alone if `choose_on` was given."""
         return dataclasses.replace(
             self._base, **{name: self.summary[0][name] for name in self.axes}
         )
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> Data:
         """Return `runs` as a data frame."""
         return require("pandas", "pandas").DataFrame(self.runs)
 
@@ -90,7 +94,7 @@ class Comparison:
             scores.setdefault(row["learner"], []).append(row[self.metric])
         return rank(scores, higher_is_better=self.metric not in LOWER_IS_BETTER)
 
-    def to_pandas(self, *, windows: bool = False) -> Any:
+    def to_pandas(self, *, windows: bool = False) -> Data:
         """Return `runs` as a data frame or, with `windows`, a row for each point of `curves`."""
         return require("pandas", "pandas").DataFrame(window_rows(self) if windows else self.runs)
 
@@ -122,12 +126,12 @@ def _over_seeds(
     for run in runs:
         groups.setdefault(tuple(run[key] for key in keys), []).extend([] if run["error"] else [run])
     rows = []
-    for values, sound in groups.items():
+    for values, succeeded in groups.items():
         row = dict(zip(keys, values, strict=True))
         for name in names:
-            figures = [run[name] for run in sound]
+            figures = [run[name] for run in succeeded]
             row[name] = float(np.mean(figures)) if figures else math.nan
             if name in (spread or names):
                 row[f"{name}_std"] = float(np.std(figures, ddof=1)) if figures[1:] else math.nan
-        rows.append(row | {"runs": len(sound)})
+        rows.append(row | {"runs": len(succeeded)})
     return rows

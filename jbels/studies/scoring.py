@@ -2,17 +2,16 @@
 
 import dataclasses
 import math
-from typing import Any
 
 import jax
 import numpy as np
 
 from jbels.core.checks import check_choice
-from jbels.evaluation.driver import Driver
-from jbels.evaluation.feeder import Log
-from jbels.evaluation.held import take
-from jbels.evaluation.metrics import METRICS, ratio
-from jbels.evaluation.tallies import Tally, new_tally
+from jbels.evaluation.accumulators import METRICS, ratio
+from jbels.evaluation.metrics import Figures, Metrics, new_metrics
+from jbels.runtime.columns import take
+from jbels.runtime.plan import Log
+from jbels.runtime.runner import Runner
 from jbels.studies.recording import Advance, Recording
 
 CLASS_FIGURES = (*METRICS, "log_loss", "brier", "calibration_error", "roc_auc", "average_precision")
@@ -38,14 +37,14 @@ def merit(metric: str, value: float) -> float:
 class Outcome:
     """A run's figures: over all rows and, if it is split, over the first and the later ones."""
 
-    figures: list[dict[str, Any]]
+    figures: list[Figures]
     finite: bool = True
     label_delay: int = 1
     rows_per_second: float = math.nan
 
 
 def run_members(
-    driver: Driver,
+    runner: Runner,
     recording: Recording,
     advance: Advance,
     split: int | None = None,
@@ -53,24 +52,24 @@ def run_members(
 ) -> list[Outcome]:
     encoder, log = recording.encoder, Log()
     spans = [(0, math.inf), *([(0, split), (split, math.inf)] if split else [])]
-    tallies: list[list[Tally]] = [
-        [new_tally(encoder, window) for _ in spans] for _ in driver.feeders
+    metrics: list[list[Metrics]] = [
+        [new_metrics(encoder, window) for _ in spans] for _ in runner.queues
     ]
-    finite = np.ones(len(tallies), bool)
+    finite = np.ones(len(metrics), bool)
     for start, batch in recording:
         numbers = start + np.arange(len(batch.x))
-        for i, answers in enumerate(driver.feed_all(batch, log, recording.limits)):
+        for i, answers in enumerate(runner.run_each(batch, log, recording.limits)):
             finite[i] &= all(np.isfinite(column).all() for column in answers.values())
-            for tally, (first, last) in zip(tallies[i], spans, strict=True):
+            for part, (first, last) in zip(metrics[i], spans, strict=True):
                 rows = np.flatnonzero((numbers >= first) & (numbers < last) & finite[i])
-                tally.add(batch.y[rows], take(answers, rows), start, encoder.labels)
-        advance(len(batch.x) * len(tallies))
-    for leaf in jax.tree.leaves(driver.engine.state):
-        finite &= np.isfinite(leaf).reshape(len(tallies), -1).all(axis=1)
-    speed = ratio(recording.rows * len(tallies), log.seconds)
+                part.add(batch.y[rows], take(answers, rows), start, encoder.labels)
+        advance(len(batch.x) * len(metrics))
+    for leaf in jax.tree.leaves(runner.states.state):
+        finite &= np.isfinite(leaf).reshape(len(metrics), -1).all(axis=1)
+    speed = ratio(recording.rows * len(metrics), log.seconds)
     return [
         Outcome(
-            [tally.figures(encoder.labels) for tally in own], bool(sound), log.longest_wait, speed
+            [part.figures(encoder.labels) for part in own], bool(is_finite), log.longest_wait, speed
         )
-        for own, sound in zip(tallies, finite, strict=True)
+        for own, is_finite in zip(metrics, finite, strict=True)
     ]

@@ -5,52 +5,55 @@ import math
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from jbels.core.checks import check_choice, check_count, check_number, check_seed
-from jbels.evaluation import devices, scans
-from jbels.evaluation.arguments import Names, roles_for
-from jbels.evaluation.arrivals import Timing, timing_for
-from jbels.evaluation.driver import Driver
-from jbels.evaluation.engines import Batch, stacked
-from jbels.evaluation.feeder import Feeder
-from jbels.evaluation.sizing import fresh_state
+from jbels.data.arguments import Names, roles_for
+from jbels.data.table import Data
+from jbels.evaluation.metrics import Figures
+from jbels.learners.protocol import Config, State
 from jbels.learners.registry import learner_of
+from jbels.runtime.batch import Batch, on_cpu, stacked
+from jbels.runtime.delays import Delay, LabelDelay, label_delay
+from jbels.runtime.programs import BLOCK_ROWS, Layout
+from jbels.runtime.queue import Queue
+from jbels.runtime.runner import Runner
+from jbels.runtime.sizing import fresh_state, size_in_bytes
+from jbels.studies.cache import ResultCache
 from jbels.studies.progress import progress_bar
 from jbels.studies.recording import Advance, Recording, record
 from jbels.studies.results import Sweep
 from jbels.studies.scoring import checked_metric, figure_names, run_members
-from jbels.studies.shelf import Figures, Shelf
 
 # A CPU gains nothing from more runs at once, and a killed sweep would lose more.
-MOST_RUNS_PER_CORE = 8
+MAX_RUNS_PER_CORE = 8
 
 
 class Trial(NamedTuple):
-    point: dict[str, Any]
-    config: Any
+    point: dict[str, object]
+    config: Config
     seed: int
 
 
 def sweep(
-    config: Any,
-    xs: Any,
-    ys: Any = None,
+    config: Config,
+    xs: Data,
+    ys: Data = None,
     *,
-    grid: Mapping[str, Iterable[Any]] | None = None,
+    grid: Mapping[str, Iterable[object]] | None = None,
     seeds: int | Iterable[int] = 1,
     metric: str | None = None,
-    delay: Any = 0,
+    delay: Delay = 0,
     choose_on: int | None = None,
     target: Names = (),
     task: str | None = None,
     categorical: Names = (),
     ignore: Names = (),
-    weight: Any = None,
-    time: Any = None,
+    weight: Data = None,
+    time: Data = None,
     memory_mb: float = 2000,
     store: str | os.PathLike | None = None,
     progress: bool | None = None,
@@ -58,6 +61,12 @@ def sweep(
     """Evaluate every combination of some config fields, with each seed, on all devices.
 
     Each run gives what `jbels.evaluate` would. The stream is held in memory.
+
+    >>> import jbels
+    >>> table = {"sky": ["sun", "rain"] * 50, "wet": ["no", "yes"] * 50}
+    >>> results = jbels.sweep(jbels.AOSELM(), table, grid={"ridge": [1e9, 1.0]}, metric="brier")
+    >>> len(results.runs)
+    2
 
     Args:
         config: A learner's config, which gives the fields that the grid leaves out.
@@ -72,8 +81,10 @@ def sweep(
     The other arguments are those of `jbels.evaluate`.
     """
     trials = plan(config, grid or {}, seeds)
-    roles, extras = roles_for(xs, ys, target, task, categorical, ignore, weight=weight, time=time)
-    recording = record(xs, roles, extras, regresses=learner_of(config).regresses)
+    roles, side_columns = roles_for(
+        xs, ys, target, task, categorical, ignore, weight=weight, time=time
+    )
+    recording = record(xs, roles, side_columns, regresses=learner_of(config).regresses)
     return run_trials(trials, recording, metric, delay, choose_on, memory_mb, store, progress)
 
 
@@ -86,7 +97,9 @@ def seed_list(seeds: int | Iterable[int]) -> list[int]:
     return list(dict.fromkeys(map(int, chosen)))
 
 
-def plan(config: Any, grid: Mapping[str, Iterable[Any]], seeds: int | Iterable[int]) -> list[Trial]:
+def plan(
+    config: Config, grid: Mapping[str, Iterable[object]], seeds: int | Iterable[int]
+) -> list[Trial]:
     learner_of(config)
     axes, chosen = {}, seed_list(seeds)
     for name, values in grid.items():
@@ -94,7 +107,9 @@ def plan(config: Any, grid: Mapping[str, Iterable[Any]], seeds: int | Iterable[i
         listed = [] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
         if not listed:
             raise ValueError(f"the grid needs a list of values for {name}, not {values!r}")
-        axes[name] = list(dict.fromkeys(v.item() if hasattr(v, "item") else v for v in listed))
+        axes[name] = list(
+            dict.fromkeys(v.item() if isinstance(v, np.generic | jax.Array) else v for v in listed)
+        )
     points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     return [Trial(p, _with_floats(config, p), seed) for p in points for seed in chosen]
 
@@ -103,13 +118,13 @@ def run_trials(
     trials: list[Trial],
     recording: Recording,
     metric: str | None,
-    delay: Any,
+    delay: Delay,
     choose_on: int | None,
     memory_mb: float,
     store: str | os.PathLike | None,
     progress: bool | None,
 ) -> Sweep:
-    metric, timing = checked_metric(metric, recording), timing_for(recording.encoder, delay, 1, 0)
+    metric, timing = checked_metric(metric, recording), label_delay(recording.encoder, delay, 1, 0)
     check_number("memory_mb", memory_mb, 1e-3)
     if choose_on is not None:
         check_count("choose_on", choose_on)
@@ -117,9 +132,9 @@ def run_trials(
             raise ValueError(
                 f"choose_on must leave some of the {recording.rows:,} rows to report on"
             )
-    shelf = Shelf(store, [recording.digest() if store else "", repr(timing), choose_on])
-    found = {i: kept for i, t in enumerate(trials) if (kept := shelf.get(t.config, t.seed))}
-    groups: dict[Any, list[int]] = {}
+    cache = ResultCache(store, [recording.digest() if store else "", repr(timing), choose_on])
+    found = {i: kept for i, t in enumerate(trials) if (kept := cache.get(t.config, t.seed))}
+    groups: dict[object, list[int]] = {}
     for i, trial in enumerate(trials):
         try:
             learner_of(trial.config).check(trial.config)
@@ -135,7 +150,7 @@ def run_trials(
             results = _run_group(own, recording, timing, choose_on, memory_mb, advance)
             for i, figures in zip(group, results, strict=True):
                 found[i] = figures
-                shelf.put(trials[i].config, trials[i].seed, figures)
+                cache.put(trials[i].config, trials[i].seed, figures)
 
     errors = [figures["error"] for figures in found.values() if figures["error"]]
     if len(errors) == len(trials):
@@ -158,14 +173,14 @@ def run_trials(
 def _run_group(
     trials: list[Trial],
     recording: Recording,
-    timing: Timing,
+    timing: LabelDelay,
     split: int | None,
     memory_mb: float,
     advance: Advance,
 ) -> Iterator[Figures]:
     """Run trials of one size in batches of one size, and yield the figures of each in turn."""
 
-    def start(trial: Trial) -> Any:
+    def start(trial: Trial) -> State:
         return fresh_state(trial.config, trial.seed, recording.start, recording.limits)
 
     try:
@@ -176,9 +191,12 @@ def _run_group(
     for first in range(0, len(trials), size):
         own = trials[first : first + size]
         try:
-            engine = Batch(stacked([*map(start, own)]), size, scans.BLOCK_ROWS)
-            driver = Driver(engine, own[0].config, timing, feeders=[Feeder() for _ in own])
-            outcomes = run_members(driver, recording, advance, split)
+            states, queues = (
+                Batch(stacked([*map(start, own)]), size, BLOCK_ROWS),
+                [Queue() for _ in own],
+            )
+            runner = Runner(recording.encoder, states, own[0].config, timing, queues=queues)
+            outcomes = run_members(runner, recording, advance, split)
         except (ValueError, jax.errors.JaxRuntimeError) as error:
             yield from [{"error": str(error)}] * len(own)
             continue
@@ -194,24 +212,25 @@ def _run_group(
             )
 
 
-def _batch_size(state: Any, n_runs: int, recording: Recording, memory_mb: float) -> int:
+def _batch_size(state: State, n_runs: int, recording: Recording, memory_mb: float) -> int:
     """A run holds its state about four times over, and a block of rows with their answers."""
     values = recording.encoder.features.width + 8 * recording.encoder.n_outputs
-    run_bytes = 4 * devices.size_in_bytes(state) + 16 * scans.rows_in_block(state) * values
+    run_bytes = 4 * size_in_bytes(state) + 16 * Layout.of(state).block_rows * values
     most = max(int(memory_mb * 1e6 // run_bytes), 1)
-    most = min(most, MOST_RUNS_PER_CORE) if devices.on_cpu() else most
+    most = min(most, MAX_RUNS_PER_CORE) if on_cpu() else most
     # As few batches as fit, and all of one size, so that they share a program.
     per_device = math.ceil(n_runs / jax.device_count())
     n_batches = math.ceil(per_device / most)
     return math.ceil(per_device / n_batches) * jax.device_count()
 
 
-def _with_floats(config: Any, point: dict[str, Any]) -> Any:
+def _with_floats(config: Config, point: dict[str, object]) -> Config:
     """A whole number in a numeric field would be traced as another type, and compile again."""
-    fields, defaults = vars(config) | point, vars(type(config)())
+    fields: dict = vars(config) | point
+    defaults = vars(type(config)())
     numeric = [k for k, v in fields.items() if type(defaults[k]) is float and _is_number(v)]
     return type(config)(**fields | {name: float(fields[name]) for name in numeric})
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: Data) -> bool:
     return np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf"

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,14 +13,15 @@ from jaxtyping import Array
 from jbels.core.checks import check_choice, check_count, check_number, check_seed
 from jbels.core.chunk import Chunk, Output, Shape, chunked
 from jbels.core.loops import split
-from jbels.core.screening import LARGEST
-from jbels.evaluation.arguments import Names, roles_for
-from jbels.evaluation.history import has_label
-from jbels.evaluation.scans import for_device
-from jbels.evaluation.sizing import fresh_state
+from jbels.core.screening import MAX_MAGNITUDE
+from jbels.data.arguments import Names, roles_for
+from jbels.data.table import Data
 from jbels.learners.functional import scan
-from jbels.learners.protocol import shape_of
+from jbels.learners.protocol import Config, State
 from jbels.learners.registry import learner_of
+from jbels.runtime.history import has_label
+from jbels.runtime.programs import for_device
+from jbels.runtime.sizing import fresh_state
 from jbels.studies.progress import progress_bar
 from jbels.studies.recording import record
 
@@ -29,13 +30,14 @@ SEGMENT_ROWS = 256
 # This share of each probability is spread evenly, so that a 0 costs a finite loss.
 SMOOTHING = 1e-3
 # A setting that moves by a factor of e must save this many nats over all the rows.
-RELUCTANCE = 0.1
+PRIOR_STRENGTH = 0.1
+C = TypeVar("C", bound=Config)
 
 
 def tune(
-    config: Any,
-    xs: Any,
-    ys: Any = None,
+    config: C,
+    xs: Data,
+    ys: Data = None,
     *,
     fields: Sequence[str] | None = None,
     limit: int = 5000,
@@ -47,10 +49,13 @@ def tune(
     categorical: Names = (),
     ignore: Names = (),
     progress: bool | None = None,
-) -> Any:
+) -> C:
     """Return the config with the lowest test-then-train loss that Adam finds on the first rows.
 
     The loss is the log loss, or in regression the log of the mean squared error.
+
+    >>> import jbels
+    >>> config = jbels.tune(jbels.AOSELM(n_hidden=5), "stagger", limit=200, steps=3)
 
     Args:
         config: The `KalmanBELS` or `AOSELM` to start from.
@@ -75,20 +80,20 @@ def tune(
     check_count("steps", steps)
     check_number("learning_rate", learning_rate, 0)
     check_seed(seed)
-    roles, extras = roles_for(xs, ys, target, task, categorical, ignore)
-    recording = record(xs, roles, extras, regresses=learner.regresses, limit=limit)
+    roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore)
+    recording = record(xs, roles, side_columns, regresses=learner.regresses, limit=limit)
     (x, y), encoder = recording.arrays(), recording.encoder
     shape = Shape(x.shape[1], encoder.n_outputs, encoder.regression)
     segments = in_segments(x, y, config.chunk_size)
 
-    def moved(moves: Any) -> Any:
+    def moved(moves: np.ndarray) -> C:
         factors = {name: math.exp(move) for name, move in zip(fields, moves, strict=True)}
         values = {k: float(f"{getattr(config, k) * f:.4g}") for k, f in factors.items() if f != 1}
         return dataclasses.replace(config, **values)
 
     optimiser = optax.adam(optax.cosine_decay_schedule(learning_rate, steps, 0.1), b1=0.7)
     moves, best = np.zeros(len(fields)), (math.inf, config)
-    memory, weight = optimiser.init(moves), RELUCTANCE / max(int(has_label(y).sum()), 1)
+    memory, weight = optimiser.init(moves), PRIOR_STRENGTH / max(int(has_label(y).sum()), 1)
     with progress_bar("Tuning", steps, progress) as advance:
         for _ in range(steps):
             trial = moved(moves)
@@ -118,17 +123,17 @@ def in_segments(x: np.ndarray, y: np.ndarray, chunk_size: int) -> Chunk:
     return jax.tree.map(lambda a: split(a, max(SEGMENT_ROWS // chunk_size, 1)), chunks)
 
 
-def loss(config: Any, state: Any, segments: Chunk) -> Array:
+def loss(config: Config, state: State, segments: Chunk) -> Array:
     """Return the mean test-then-train loss of a state that has seen nothing, under `config`."""
 
     @jax.checkpoint
-    def advance(state: Any, chunks: Chunk) -> tuple[Any, tuple[Array, Array]]:
+    def advance(state: State, chunks: Chunk) -> tuple[State, tuple[Array, Array]]:
         state, output = scan(state, chunks)
         losses, counts = _losses(output, jnp.asarray(chunks.y))
         counts &= jnp.asarray(chunks.mask)
         return state, (jnp.where(counts, losses, 0).sum(), counts.sum(dtype=float))
 
-    start = learner_of(config).init(config, state.key, shape_of(state))
+    start = learner_of(config).init(config, state.key, state.data_shape, state.spec)
     sums, counts = jax.lax.scan(advance, start, segments)[1]
     mean = sums.sum() / jnp.maximum(counts.sum(), 1)
     return mean if state.n_classes else jnp.log(mean + 1e-30) / 2
@@ -136,7 +141,7 @@ def loss(config: Any, state: Any, segments: Chunk) -> Array:
 
 def _losses(output: Output, y: Array) -> tuple[Array, Array]:
     if output.proba is None:
-        labelled = (jnp.abs(y) <= LARGEST).all(axis=-1)
+        labelled = (jnp.abs(y) <= MAX_MAGNITUDE).all(axis=-1)
         error = jnp.where(labelled[..., None], y, 0) - output.prediction
         return jnp.mean(error**2, axis=-1), labelled
     right = jnp.take_along_axis(output.proba, jnp.maximum(y, 0)[..., None], axis=-1)[..., 0]

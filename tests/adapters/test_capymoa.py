@@ -42,7 +42,7 @@ def test_nominal_attributes_are_categories():
         hits.append(model.predict(instance) == instance.y_index)
         model.train(instance)
     assert np.mean(hits[200:]) > 0.97
-    assert model._online._encoder.features.width == 9
+    assert model._online.encoder.features.width == 9
 
 
 def test_compare_takes_a_class_and_an_estimator_and_leaves_it_untrained():

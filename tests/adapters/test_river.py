@@ -76,7 +76,8 @@ def test_batches_come_back_in_their_own_library(library):
 
 def test_text_in_a_column_of_numbers_is_named_and_nothing_is_lost():
     model = jbels.river.Classifier(QUICK)
-    model.learn_one({"a": 1.0}, "u")
+    for value in range(30):
+        model.learn_one({"a": float(value)}, "u")
     with pytest.raises(ValueError, match="column 'a': '12x' is not a number"):
         model.learn_one({"a": "12x"}, "v")
     assert model.predict_proba_one({"a": 1.0}) == {"u": 1.0}

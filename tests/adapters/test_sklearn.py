@@ -8,7 +8,7 @@ from sklearn import datasets, model_selection, pipeline, preprocessing
 from sklearn.utils.estimator_checks import check_estimator
 
 import jbels
-from jbels.evaluation import engines
+from jbels.runtime import single
 from tests.streams import drifting, steady
 
 QUICK = jbels.AOSELM(n_hidden=30, chunk_size=10)
@@ -32,10 +32,10 @@ def test_partial_fit_gives_the_predictions_of_evaluate():
     assert predictions == jbels.evaluate(QUICK, xs, ys).predictions[5:].tolist()
 
 
-def test_a_later_partial_fit_is_one_call_of_the_same_engine():
+def test_a_later_partial_fit_is_one_call_of_the_same_program():
     xs, ys = drifting(40)
     model = jbels.sklearn.Classifier(QUICK).partial_fit(xs[:20], ys[:20], classes=[0, 1, 2])
-    with mock.patch.object(engines, "_donating", wraps=engines._donating) as calls:
+    with mock.patch.object(single, "_run_steps", wraps=single._run_steps) as calls:
         model.partial_fit(xs[20:30], ys[20:30]).predict(xs[30:])
         model.partial_fit(xs[30:], ys[30:])
     assert calls.call_count == 2

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import jbels
-from jbels.evaluation.driver import Driver
+from jbels.runtime.runner import Runner
 from tests.streams import steady
 from tests.tables import as_csv
 
@@ -67,7 +67,7 @@ def test_work_before_bad_input_is_saved_and_the_mended_file_resumes(command, fil
 
 def test_a_block_that_fails_halfway_is_not_saved(command, monkeypatch):
     _, whole, _ = command("run", "all.csv", *SAVING)
-    feed = Driver.feed
+    feed = Runner.run
 
     def outgrow(*arguments):
         feed(*arguments)
@@ -75,7 +75,7 @@ def test_a_block_that_fails_halfway_is_not_saved(command, monkeypatch):
 
     command("run", "all.csv", *SAVING, "--overwrite", "--limit=1037")
     with monkeypatch.context() as patch:
-        patch.setattr(Driver, "feed", outgrow)
+        patch.setattr(Runner, "run", outgrow)
         status, _, error = command("run", "all.csv", *SAVING, "--resume", "--limit=9999")
     assert (status, "m.npz stays as it was" in error) == (2, True)
     _, resumed, _ = command("run", "all.csv", *SAVING, "--resume", "--limit=9999")

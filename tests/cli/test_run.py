@@ -8,7 +8,6 @@ import pytest
 
 import jbels
 from jbels.cli.main import main
-from jbels.evaluation.engines import Solo
 from tests.streams import drifting
 
 XS, YS = drifting(303)
@@ -120,17 +119,9 @@ def test_the_program_runs_the_generator():
     assert json.loads(done.stdout)["accuracy"] > 0.75
 
 
-def test_only_a_glance_at_a_short_file_is_compiled_in_haste(run, write, tmp_path, monkeypatch):
-    used, call = [], Solo._call
-    monkeypatch.setattr(Solo, "_call", lambda own, *a: used.append(own.hasty) or call(own, *a))
+def test_the_output_flags_change_no_digit(run, write, tmp_path):
+    def figures(*options):
+        lines = run(write(LINES), "--set=window=50", *options)[1].splitlines()
+        return [line for line in lines if "Speed" not in line]
 
-    def hasty(lines, *options):
-        used.clear()
-        status, out, _ = run(write(lines), *options)
-        assert status == 0
-        return set(used), [line for line in out.splitlines() if "Accuracy" in line]
-
-    glance, kept = hasty(LINES), hasty(LINES, "--predictions", tmp_path / "p")
-    assert (glance[0], kept[0]) == ({True}, {False})
-    assert glance[1] == kept[1] != []
-    assert hasty(LINES + LINES[1:] * 60)[0] == hasty(LINES, *QUICK)[0] == {False}
+    assert figures() == figures("--predictions", tmp_path / "p", "--checkpoint", tmp_path / "m")

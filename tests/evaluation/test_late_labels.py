@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,18 +72,30 @@ def test_mistakes_are_named(options, message):
 KALMAN = jbels.KalmanBELS(n_enhancement=12, max_linear=3, window=40)
 
 
-@pytest.mark.parametrize(
-    ("ys", "delay"), [(YS, 20), (XS[:, 0] * XS[:, 1], 3)], ids=["classes", "quantities"]
-)
-def test_kalman_in_blocks_gives_what_it_does_row_by_row(x64, ys, delay):
-    options = {"delay": delay, "labelled": 0.8, "probabilities": ys is YS}
-    in_blocks = jbels.evaluate(KALMAN, XS, ys, **options)
-    by_row = jbels.evaluate(KALMAN, XS, ys, time=np.arange(300), **options)
-    for name in ["proba"] if ys is YS else ["predictions", "deviations"]:
-        np.testing.assert_allclose(getattr(in_blocks, name), getattr(by_row, name), atol=1e-6)
-    np.testing.assert_array_equal(in_blocks.drifts, by_row.drifts)
-    np.testing.assert_allclose(in_blocks.state.jury.losses, by_row.state.jury.losses, rtol=1e-6)
-    assert in_blocks.label_delay == by_row.label_delay == delay
+def step_by_step(ys, due, **outputs):
+    """The functional core alone: before row `i`, learn each label that is due by then."""
+    state, issued, answers = jbels.init(KALMAN, jax.random.key(0), 4, **outputs), [], []
+    for i in range(len(ys)):
+        for j in np.flatnonzero(due == i):
+            state = jbels.update(state, jbels.Chunk(x=XS[[j]], y=ys[[j]], issued=issued[j]))
+        output = jbels.predict(state, XS[[i]])
+        issued.append(output.issued)
+        parts = [output.prediction, output.deviation] if output.proba is None else [output.proba]
+        answers.append(np.hstack(parts)[0])
+    return np.array(answers)
+
+
+@pytest.mark.parametrize("regression", [False, True])
+@pytest.mark.parametrize("delay", [3, 40, np.random.default_rng(0).integers(1, 50, 300)])
+def test_kalman_in_blocks_gives_what_it_does_row_by_row(x64, regression, delay):
+    ys, rows = XS[:, 0] * XS[:, 1] if regression else YS, np.arange(300)
+    timing = {"time": rows, "label_time": rows + delay} if np.ndim(delay) else {"delay": delay}
+    report = jbels.evaluate(KALMAN, XS, ys, probabilities=not regression, **timing)
+    found = np.column_stack([report.predictions, report.deviations]) if regression else report.proba
+    expected = step_by_step(
+        ys, rows + delay, **{"n_targets": 1} if regression else {"n_classes": 3}
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("delays", [(20, 20, 20, 20), (20, 20, 45, 18)])

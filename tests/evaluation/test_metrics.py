@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from jbels.evaluation.history import History
-from jbels.evaluation.metrics import Scores, Window
+from jbels.evaluation.accumulators import ConfusionMatrix, SlidingMean
+from jbels.runtime.history import History
 
 
 def in_blocks(y, prediction, n_blocks):
-    scores = Scores()
+    scores = ConfusionMatrix()
     for rows in np.array_split(np.arange(len(y)), n_blocks):
         scores.add(y[rows], prediction[rows])
     return scores
@@ -43,14 +43,16 @@ def test_baselines_use_earlier_labels_only(labels, n_blocks):
 
 
 def test_undefined_scores_are_nan():
-    assert np.isnan([Scores().accuracy, Scores().kappa, Scores().macro_f1]).all()
+    assert np.isnan(
+        [ConfusionMatrix().accuracy, ConfusionMatrix().kappa, ConfusionMatrix().macro_f1]
+    ).all()
     assert np.isnan(in_blocks(np.zeros(5, int), np.zeros(5, int), 1).kappa)
 
 
 @pytest.mark.parametrize("n_rows", [5, 2001, 20_003])
 def test_window_samples_the_sliding_mean(n_rows):
     values = np.random.default_rng(0).random(n_rows)
-    window = Window(100)
+    window = SlidingMean(100)
     for rows in np.array_split(np.arange(n_rows), 13):
         window.add(values[rows], rows + 1)
     rows, means = window.curve()

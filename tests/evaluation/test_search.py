@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 import jbels
-from jbels.evaluation import search
+from jbels.studies import search
 from tests.streams import counting_compiles, drifting
 
 XS, YS = drifting(207, period=40)

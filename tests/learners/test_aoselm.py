@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import jbels
 from jbels.data.generators import sea, stagger
-from jbels.layers.hidden import ACTIVATIONS
+from jbels.learners.aoselm.hidden import ACTIVATIONS
 from tests.streams import steady
 
 ROWS = 24

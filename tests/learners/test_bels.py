@@ -21,8 +21,8 @@ def follow_twin(config, n_rows):
         state, output = jbels.step(state, jbels.Chunk(x=x, y=y))
         np.testing.assert_array_equal(output.prediction, twin.step(x, y))
         weights = np.asarray(state.heads.packed)[:, state.heads.n_nodes :, : state.heads.n_nodes]
-        for slots, heads in (state.roster.ensemble, twin.ensemble), (state.roster.pool, twin.pool):
-            slots = [slot for slot in slots.tolist() if slot < state.roster.n_slots]
+        for slots, heads in (state.slots.ensemble, twin.ensemble), (state.slots.pool, twin.pool):
+            slots = [slot for slot in slots.tolist() if slot < state.slots.n_slots]
             for slot, head in zip(slots, heads, strict=True):
                 expected = 0 if head.weights is None else head.weights.T
                 np.testing.assert_allclose(weights[slot], expected, atol=1e-6)

@@ -7,11 +7,14 @@ import pickle
 import chex
 import jax
 import jax.numpy as jnp
+import jaxtyping
 import numpy as np
 import pytest
 
 import jbels
+from jbels.layers import least_squares
 from jbels.learners.registry import LEARNERS
+from tests.shapes import check_fields
 from tests.streams import counting_compiles, steady
 
 CONFIGS = {
@@ -246,3 +249,13 @@ def test_wrong_shapes_are_named(trained, changes, message):
 def test_bad_fields_are_named(config, field):
     with pytest.raises(ValueError, match=next(iter(field))):
         fresh(dataclasses.replace(config, **field))
+
+
+def test_the_state_and_the_output_have_their_annotated_shapes(trained):
+    for record in jbels.step(trained, chunk(20)):
+        check_fields(record)
+
+
+def test_a_call_against_its_annotation_fails_in_the_tests():
+    with pytest.raises(jaxtyping.TypeCheckError):
+        least_squares.weigh(jnp.ones((3, 2)), jnp.ones(1))

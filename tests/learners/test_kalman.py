@@ -4,11 +4,13 @@ import dataclasses
 
 import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jbels
-from jbels.layers import blocked, filters
+from jbels.learners.kalman import filters, tasks
+from jbels.learners.kalman.heads import broad
 from tests.streams import drifting, steady
 from tests.twins import kalman as twin
 
@@ -40,15 +42,18 @@ def test_heads_do_not_depend_on_how_rows_are_cut(x64):
 
 def test_without_forgetting_a_broad_head_takes_weight_two_for_a_repeated_row(x64):
     a, y = np.random.default_rng(0).normal(size=(2, 8, 3))
-    beliefs = filters.Beliefs(memory=np.array([1e12]), prior=np.ones((1, 3)))
-    lesson = filters.Lesson(target=np.tile(y, (2, 1)), weight=np.repeat([2.0, 0], 8), known=None)
+    prior = filters.Prior(memory=jnp.array([1e12]), variance=jnp.ones((1, 3)))
+    targets = tasks.Targets(values=np.tile(y, (2, 1)), weight=np.repeat([2.0, 0], 8))
 
     @jax.jit
-    def learned(lesson):
-        return blocked.learn(filters.init(beliefs, 3), beliefs, np.tile(a, (2, 1)), lesson)[0]
+    def learned(targets):
+        task = tasks.Regression(scale=None)
+        return broad.learn_block(filters.init(prior, 3), prior, jnp.tile(a, (2, 1)), targets, task)[
+            0
+        ]
 
-    repeated = dataclasses.replace(lesson, weight=np.ones(16))
-    chex.assert_trees_all_close(learned(lesson), learned(repeated), atol=1e-3)
+    repeated = dataclasses.replace(targets, weight=np.ones(16))
+    chex.assert_trees_all_close(learned(targets), learned(repeated), atol=1e-3)
 
 
 def test_late_labels_are_judged_by_what_was_issued():

@@ -11,7 +11,7 @@ import pytest
 
 import jbels
 from jbels.extend import record, register, static
-from jbels.storage import archive
+from jbels.storage import archive, states
 from tests.streams import steady
 
 XS, YS = steady(100)
@@ -40,15 +40,15 @@ def test_numpy_alone_reads_it(saved):
     with np.load(saved, allow_pickle=False) as arrays:
         header = json.loads(arrays["header"].tobytes())
         assert all(array.dtype != object for array in arrays.values())
-    assert (header["format"], header["version"]) == ("jbels", 1)
+    assert (header["format"], header["version"]) == ("jbels", 2)
     assert header["state"]["config"].keys() == vars(CONFIG).keys()
 
 
 def test_a_batch_of_states(tmp_path):
     keys = jax.random.split(jax.random.key(0), 3)
-    states = jax.vmap(lambda key: jbels.init(CONFIG, key, 4, 3))(keys)
-    jbels.save(tmp_path / "batch.npz", states)
-    chex.assert_trees_all_equal(jbels.load(tmp_path / "batch.npz"), states)
+    batch = jax.vmap(lambda key: jbels.init(CONFIG, key, 4, 3))(keys)
+    jbels.save(tmp_path / "batch.npz", batch)
+    chex.assert_trees_all_equal(jbels.load(tmp_path / "batch.npz"), batch)
 
 
 def test_a_bare_state_is_no_model(saved, report):
@@ -81,11 +81,12 @@ def test_a_newer_format_is_refused(saved):
         jbels.load(saved)
 
 
-def test_a_field_that_the_file_lacks_takes_its_default(saved):
+def test_a_field_that_the_file_lacks_takes_the_value_of_the_schema(saved, monkeypatch):
+    monkeypatch.setitem(states.ENTRIES[jbels.BLS].absent, "ridge", 7.0)
     header, arrays = archive.read(saved)
     del header["state"]["config"]["ridge"], arrays["state/config/ridge"]
     archive.write(saved, header, arrays)
-    assert jbels.load_model(saved).config.ridge == pytest.approx(jbels.BLS().ridge)
+    assert jbels.load_model(saved).config.ridge == 7
 
 
 def test_a_registered_learners_static_fields_come_back(tmp_path, own_learners):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jbels
-from jbels.studies import shelf, sweeping
+from jbels.studies import cache, sweeping
 from tests.streams import counting_compiles, drifting
 
 XS, YS = drifting(505)
@@ -40,7 +40,7 @@ def test_one_compile_for_each_size():
     grid = {"n_hidden": [7, 8], "ridge": [1, 0.1, 1e-2], "weight_scale": [1.0, 2.0]}
     with counting_compiles() as compiles:
         results = jbels.sweep(ELM, XS, YS, grid=grid, seeds=2)
-    assert compiles.count("jit(on_device)") == compiles.count("jit(_init)") == 2
+    assert compiles.count("jit(on_device)") == compiles.count("jit(init_with_spec)") == 2
     assert results.to_pandas().shape[0] == 24
 
 
@@ -72,7 +72,7 @@ def test_a_stopped_sweep_resumes_and_other_data_starts_afresh(tmp_path, monkeypa
     calls, run_members = [], sweeping.run_members
 
     def counted(*arguments):
-        calls.append(len(arguments[0].feeders))
+        calls.append(len(arguments[0].queues))
         if len(calls) == 3:
             raise KeyboardInterrupt
         return run_members(*arguments)
@@ -86,7 +86,7 @@ def test_a_stopped_sweep_resumes_and_other_data_starts_afresh(tmp_path, monkeypa
     assert repr(resumed.runs) == repr(jbels.sweep(ELM, XS, YS, seeds=5, memory_mb=0.01).runs)
     jbels.sweep(ELM, XS[::-1], YS, **options)
     assert len(calls) == 16
-    monkeypatch.setattr(shelf, "code_digest", lambda: "of another commit")
+    monkeypatch.setattr(cache, "code_digest", lambda: "of another commit")
     jbels.sweep(ELM, XS, YS, **options)
     assert len(calls) == 21
 

@@ -4,10 +4,10 @@ It shares the random weights and the tables of settings with the library, and no
 scaler is the plain one, so it holds for streams without wild values.
 """
 
+import dataclasses
+
 import numpy as np
 from scipy.special import softmax
-
-from jbels.learners import jury, panel
 
 
 class Filter:
@@ -23,7 +23,7 @@ class Filter:
 
 
 class Broad(Filter):
-    def opinion(self, a, known):
+    def predict(self, a, known):
         return np.where(known, self.w @ a + 1 / known.sum(), 0).clip(0, 1)
 
     def learn(self, a, t, known):
@@ -42,7 +42,7 @@ class Logistic(Filter):
         m = (1 + np.pi / 4 * a @ self.p @ a) ** -0.5
         return softmax(np.where(known, m * (self.w @ a), -np.inf)), m
 
-    def opinion(self, a, known):
+    def predict(self, a, known):
         return (1 - self.noise) * self.clean(a, known)[0] + self.noise * known / known.sum()
 
     def learn(self, a, t, known):
@@ -56,7 +56,7 @@ class Neighbours:
     def __init__(self, size, power, ageing):
         self.size, self.power, self.ageing, self.rows = size, power, ageing, []
 
-    def opinion(self, a, known):
+    def predict(self, a, known):
         if not self.rows:
             return np.zeros(len(known))
         points, targets = map(np.array, zip(*self.rows[::-1][: self.size], strict=True))
@@ -72,7 +72,7 @@ class Vote:
     def __init__(self, rate, memory):
         self.rate, self.fade, self.loss = rate, np.exp(-1 / memory), 0
 
-    def opinion(self, forecasts):
+    def predict(self, forecasts):
         return softmax(-self.rate * self.loss + np.zeros(len(forecasts))) @ forecasts
 
     def learn(self, forecasts, t):
@@ -80,13 +80,13 @@ class Vote:
 
 
 class Stacker(Filter):
-    def opinion(self, parts, known):
+    def predict(self, parts, known):
         inputs = 6 * np.sqrt(parts + 0.02)
-        logits = inputs[-len(jury.VOTES) :].mean(axis=0) + self.w[0] @ inputs
+        logits = inputs[-2:].mean(axis=0) + self.w[0] @ inputs
         return softmax(np.where(known, logits, -np.inf))
 
     def learn(self, parts, t, known):
-        a = 6 * np.sqrt(parts + 0.02) @ (t - self.opinion(parts, known))
+        a = 6 * np.sqrt(parts + 0.02) @ (t - self.predict(parts, known))
         gain = 1 / (1 + a @ self.p @ a)
         self.move(a, [gain], gain)
 
@@ -97,18 +97,21 @@ def probabilities(state, xs, ys):
     projection, weights, phase = map(np.array, (layer.projection, layer.weights, layer.phase))
     n_linear, n_nodes = weights.shape
     heads = []
-    for memory, linear, smooth, sharp in panel.BROAD:
-        prior = np.r_[linear, np.resize([smooth] * 2 + [sharp] * 4, n_nodes), [linear] * n_linear]
+    families, combiner = dict(state.spec.families), state.spec.combiner
+    for memory, linear, low, high in map(dataclasses.astuple, families["broad"].heads):
+        prior = np.r_[linear, np.resize([low] * 2 + [high] * 4, n_nodes), [linear] * n_linear]
         heads.append(("broad", Broad(memory, prior, n_classes)))
-    for row in panel.LINEAR:
-        heads.append(("linear", Logistic(*row[:3], 1 + n_linear, n_classes, False)))
-    for row in panel.DIAGONAL:
-        heads.append(("columns", Logistic(*row[:3], 1 + xs.shape[1], n_classes, True)))
-    window = state.config.window
-    for size, kernels in (window, panel.DISTANT), (min(window, panel.RECENT_ROWS), panel.RECENT):
-        heads += [("linear", Neighbours(size, *kernel)) for kernel in kernels]
-    votes, last = [Vote(*row) for row in jury.VOTES], Vote(*jury.LAST_VOTE[0])
-    stackers = [Stacker(memory, np.full(jury.N_INPUTS, p), 1) for p, memory in jury.STACKERS]
+    for head in families["logistic"].full + families["logistic"].diagonal:
+        diagonal = head not in families["logistic"].full
+        kind, width = ("columns", xs.shape[1]) if diagonal else ("linear", n_linear)
+        settings = head.memory, head.class_prior, head.label_noise
+        heads.append((kind, Logistic(*settings, 1 + width, n_classes, diagonal)))
+    for family in families["long_window"], families["short_window"]:
+        size = min(state.config.window, family.max_rows or np.inf)
+        heads += [("linear", Neighbours(size, head.power, head.ageing)) for head in family.heads]
+    *votes, last = (Vote(vote.rate, vote.memory) for vote in (*combiner.votes, combiner.final_vote))
+    n_inputs = len(heads) + len(votes)
+    stackers = [Stacker(own.memory, np.full(n_inputs, own.prior), 1) for own in combiner.stackers]
 
     seen = np.zeros(n_classes, bool)
     for i, (x, y) in enumerate(zip(xs, ys, strict=True)):
@@ -120,16 +123,16 @@ def probabilities(state, xs, ys):
         a["columns"] = np.r_[0.5, z]
 
         known, t = seen | ~seen.any(), np.eye(n_classes)[y]
-        opinions = np.array([head.opinion(a[kind], known) for kind, head in heads])
-        parts = np.vstack([opinions, *(vote.opinion(opinions) for vote in votes)])
-        stacked = np.array([stacker.opinion(parts, known) for stacker in stackers])
-        yield last.opinion(stacked)
+        predictions = np.array([head.predict(a[kind], known) for kind, head in heads])
+        parts = np.vstack([predictions, *(vote.predict(predictions) for vote in votes)])
+        stacked = np.array([stacker.predict(parts, known) for stacker in stackers])
+        yield last.predict(stacked)
 
         seen[y] = True
         for kind, head in heads:
             head.learn(a[kind], t, seen)
         for vote in votes:
-            vote.learn(opinions, t)
+            vote.learn(predictions, t)
         for stacker in stackers if known[y] else ():
             stacker.learn(parts, t, known)
         last.learn(stacked, t)

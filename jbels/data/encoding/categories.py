@@ -3,7 +3,6 @@
 import dataclasses
 import re
 import unicodedata
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +15,7 @@ MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", 
 WHOLE = re.compile(r"\+?(-?[0-9]+)(\.0*)?")
 
 
-def key_of(value: Any) -> str | None:
+def key_of(value: object) -> str | None:
     """Return what identifies a category, or `None` for a missing one. 1, "+1" and 1.0 are one."""
     if is_null(value) or (text := unicodedata.normalize("NFC", str(value)).strip()) in MISSING:
         return None
@@ -25,11 +24,17 @@ def key_of(value: Any) -> str | None:
     return text.lower() if text.lower() in ("true", "false") else text
 
 
+def label_order(value: object) -> tuple[bool, float, str]:
+    """Sort numbers by their size, and before texts."""
+    number = read_number(key := key_of(value) or "", ".", "")
+    return (True, 0, key) if number is None or number != number else (False, number, key)
+
+
 @dataclasses.dataclass(frozen=True)
 class Coded:
     """A column as its distinct values, their keys, and each row's place among them."""
 
-    values: list[Any]
+    values: list[object]
     keys: list[str | None]
     codes: NDArray
 
@@ -41,9 +46,9 @@ class Coded:
     def __getitem__(self, rows: NDArray) -> "Coded":
         return Coded(self.values, self.keys, self.codes[rows])
 
-    def unknown(self, known: dict[str, int]) -> dict[str, tuple[int, Any]]:
+    def unknown(self, known: dict[str, int]) -> dict[str, tuple[int, object]]:
         """Return the other keys in order of appearance, each with its first row and its value."""
-        found: dict[str, tuple[int, Any]] = {}
+        found: dict[str, tuple[int, object]] = {}
         if any(key is not None and key not in known for key in self.keys):
             codes, rows = np.unique(self.codes, return_index=True)
             for row, code in sorted(zip(rows.tolist(), codes.tolist(), strict=True)):
@@ -56,22 +61,17 @@ class Coded:
 class Labels:
     """The classes in the order of their indices, in the user's own spelling, and found by key."""
 
-    values: list[Any] = dataclasses.field(default_factory=list)
+    values: list[object] = dataclasses.field(default_factory=list)
     index: dict[str, int] = dataclasses.field(default_factory=dict)
 
-    def add(self, value: Any) -> None:
+    def add(self, value: object) -> None:
         if (key := key_of(value)) is not None and key not in self.index:
             self.index[key] = len(self.values)
             self.values.append(value.item() if isinstance(value, np.generic) else value)
 
-    def add_sorted(self, values: list[Any]) -> None:
+    def add_sorted(self, values: list[object]) -> None:
         """Add classes in an order that tells nothing of which came first."""
-
-        def rank(value: Any) -> tuple[bool, float, str]:
-            number = read_number(key := key_of(value) or "", ".", "")
-            return (True, 0, key) if number is None or number != number else (False, number, key)
-
-        for value in sorted(values, key=rank):
+        for value in sorted(values, key=label_order):
             self.add(value)
 
     def indices(self, column: Coded) -> NDArray[np.int32]:
@@ -85,7 +85,7 @@ class Labels:
         return np.fromiter(self.values, object, len(self.values))
 
 
-def as_written(text: Any) -> Any:
+def as_written(text: object) -> object:
     """Return a label from a text file, as a whole number if that would be written the same."""
     if not isinstance(text, str):
         return text

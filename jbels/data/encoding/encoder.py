@@ -2,7 +2,6 @@
 
 import dataclasses
 import unicodedata
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from jbels.data.encoding import fields
 from jbels.data.encoding.categories import Coded, Labels, as_written
 from jbels.data.encoding.features import Features
-from jbels.data.encoding.fields import Field
+from jbels.data.encoding.fields import Field, Values
 from jbels.data.encoding.parsing import Parser
 from jbels.data.encoding.roles import Roles, listed, plain
 from jbels.data.limits import Limits
@@ -51,14 +50,14 @@ class Encoder:
         roles: With the target, the task and the decimal mark filled in.
         columns: The source's columns when it began, in order.
         labels: The classes; empty in regression.
-        extras: How to read the columns of regression targets, weights and times.
+        role_fields: How to read the columns of regression targets, weights and times.
     """
 
     roles: Roles
     columns: list[str]
     features: Features
     labels: Labels
-    extras: dict[str, Field]
+    role_fields: dict[str, Field]
 
     @property
     def regression(self) -> bool:
@@ -84,16 +83,17 @@ class Encoder:
         targets = [self._target(parser, name) for name in self.roles.target]
         weight = self.roles.weight and parser.weights(self.roles.weight)
         time, label_time = (
-            name and parser.times(name, self.extras[name], required)
+            name and parser.times(name, self.role_fields[name], required)
             for name, required in ((self.roles.time, True), (self.roles.label_time, False))
         )
         group = parser.keys(self.roles.group) if self.roles.group else None
-        kept, failure = parser.verdict(skip_bad_rows)
+        kept, failure = parser.usable_rows(skip_bad_rows)
         rows = np.flatnonzero(kept)
         if len(rows) < len(block):
             values = {name: column[rows] for name, column in values.items()}
 
-        labels = {} if self.regression else targets[0][rows].unknown(self.labels.index)
+        classes = targets[0][rows] if targets and not self.regression else None
+        labels = classes.unknown(self.labels.index) if classes else {}
         self.enforce_classes(len(self.labels.values) + len(labels), limits)
         sizes = [(0, self.features.width, self.n_outputs)]
         sizes += [(row, n, 0) for row, n in self.features.make_room(values, table.sparse, limits)]
@@ -108,9 +108,11 @@ class Encoder:
             failure=failure,
             x=x,
             n_missing=n_missing,
-            y=np.hstack(targets)[rows]
-            if self.regression
-            else self.labels.indices(targets[0][rows]),
+            y=self.labels.indices(classes)
+            if classes
+            else np.hstack(targets)[rows]
+            if targets
+            else rows[:0],
             weight=_at(weight, rows),
             time=_at(time, rows),
             label_time=_at(label_time, rows),
@@ -123,17 +125,23 @@ class Encoder:
         parser = Parser(block, table, self.roles.decimal or ".")
         values = parser.read_all(self.features.fields)
         group = parser.keys(self.roles.group) if self.roles.group else None
-        kept, failure = parser.verdict(skip_bad_rows)
+        kept, failure = parser.usable_rows(skip_bad_rows)
         rows = np.flatnonzero(kept)
         values = {name: column[rows] for name, column in values.items()}
         x, n_missing = self.features.encode(values, len(rows), learn=False)
         group = group and group[rows]
         return Encoded(kept=kept, failure=failure, x=x, n_missing=n_missing, group=group)
 
+    def decode(self, prediction: NDArray) -> NDArray:
+        """Return predictions in the user's labels, or with no axis for a lone target."""
+        if self.regression:
+            return prediction[:, 0] if prediction.shape[1] == 1 else prediction
+        return self.labels.array()[prediction] if self.n_outputs else np.full(len(prediction), None)
+
     def notice_spellings(self, table: Table) -> None:
         """Values such as "Oslo" and "OSLO." stay apart, since "a" and "A" may be two things."""
         columns = {name: field.categories for name, field in self.features.fields.items()}
-        for name, keys in (columns | {self.roles.target[0]: self.labels.index}).items():
+        for name, keys in (columns | dict.fromkeys(self.roles.target, self.labels.index)).items():
             firsts: dict[str, str] = {}
             for key in keys:
                 folded = unicodedata.normalize("NFKC", key).casefold().rstrip(".")
@@ -169,11 +177,11 @@ class Encoder:
             ]
             if order := next((o for o in orders if len(o) == len(numbered)), None):
                 renamed.update(zip(numbered, order, strict=True))
-            elif named <= {*self.roles.apart, *self.extras}:
+            elif named <= {*self.roles.apart, *self.role_fields}:
                 raise ValueError(
                     f"{table.name} has {len(numbered)} columns where the model takes {len(inputs)}"
                 )
-        needed = [*self.roles.target, *self.extras] if learning else []
+        needed = [*self.roles.target, *self.role_fields] if learning else []
         needed += [self.roles.group] if self.roles.group else []
         found = set(renamed.values())
         if not table.ragged or (not table.sparse and found.isdisjoint(used)):
@@ -184,8 +192,8 @@ class Encoder:
             )
         return {name: new for name, new in renamed.items() if name != new}
 
-    def _target(self, parser: Parser, name: str) -> Any:
-        return parser.read(name, self.extras[name] if self.regression else Field("category"))
+    def _target(self, parser: Parser, name: str) -> Values:
+        return parser.read(name, self.role_fields[name] if self.regression else Field("category"))
 
     def _notice_columns(self, block: Block, table: Table) -> None:
         for name in block.columns:
@@ -213,5 +221,5 @@ def first_rows(table: Table) -> Block:
     return sample
 
 
-def _at(values: Any, rows: NDArray) -> NDArray | None:
+def _at(values: object, rows: NDArray) -> NDArray | None:
     return values[rows] if isinstance(values, np.ndarray) else None

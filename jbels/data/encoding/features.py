@@ -6,24 +6,23 @@ they are the same however the stream is cut into blocks.
 
 import dataclasses
 import zlib
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.screening import LARGEST
+from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding.categories import Coded
-from jbels.data.encoding.fields import Field
+from jbels.data.encoding.fields import Field, Values
 from jbels.data.limits import Limits
 
 # A column's first categories get a feature each. All later ones share the buckets.
-MOST_CATEGORIES = 300
+MAX_CATEGORIES = 300
 BUCKETS = 64
 # Float32 has about seven digits. A column that spends more than four on its offset is shifted.
 OFFSET_OVER_SPREAD = 1e4
 LARGE_OFFSET = 1e8
 # No time is this large, even in nanoseconds. A column's one value beyond it is an outlier.
-WILD = 2.0**64
+MAX_TIME = 2.0**64
 
 
 def _none() -> NDArray:
@@ -44,7 +43,7 @@ class Features:
         return len(self.offset)
 
     def make_room(
-        self, values: dict[str, Any], sparse: bool, limits: Limits, at_once: bool = False
+        self, values: dict[str, Values], sparse: bool, limits: Limits, at_once: bool = False
     ) -> list[tuple[int, int]]:
         """Give places to new columns and categories, and return the rows at which `width` rose.
 
@@ -53,7 +52,7 @@ class Features:
         wanted = [
             (0 if at_once else row, "" if at_once else name, i, name, key, row)
             for i, (name, column) in enumerate(values.items())
-            for key, row in self._newcomers(self.fields[name], column, sparse)
+            for key, row in self._new_keys(self.fields[name], column, sparse)
         ]
         wanted.sort(key=lambda item: item[:3])
         sizes = [self._size(self.fields[name], key) for *_, name, key, _ in wanted]
@@ -77,7 +76,7 @@ class Features:
             )
         return rises
 
-    def encode(self, values: dict[str, Any], n_rows: int, learn: bool) -> tuple[NDArray, int]:
+    def encode(self, values: dict[str, Values], n_rows: int, learn: bool) -> tuple[NDArray, int]:
         """Return the features, and how many values were missing.
 
         A missing number is its feature's mean so far. A missing category sets no flag.
@@ -99,7 +98,7 @@ class Features:
         return x.T, n_missing
 
     def _imputed(self, x: NDArray, slots: list[int], learn: bool) -> NDArray:
-        usable = (np.abs(x) <= LARGEST) & learn
+        usable = (np.abs(x) <= MAX_MAGNITUDE) & learn
         # A running sum adds in one order only, so that no bit depends on where a block ends.
         totals = np.hstack([self.total[slots, None], np.where(usable, x, 0)]).cumsum(axis=1)
         gaps = np.isnan(x)
@@ -111,14 +110,26 @@ class Features:
             self.count[slots] += usable.sum(axis=1)
         return x
 
+    def imputed_row(self, x: NDArray, learn: bool) -> NDArray:
+        """Do for one row of raw features what `encode` does for a block, in far less time."""
+        x = x - self.offset
+        usable = np.abs(x) <= MAX_MAGNITUDE
+        if learn:
+            np.add(self.total, x, out=self.total, where=usable)
+            self.count += usable
+        if usable.all():
+            return x
+        # What is this large is never learned, and now fits float32.
+        return np.where(np.isnan(x), self.total / np.maximum(self.count, 1), x).clip(-1e30, 1e30)
+
     @staticmethod
-    def _newcomers(field: Field, column: Any, sparse: bool) -> list[tuple[str | None, int]]:
+    def _new_keys(field: Field, column: Values, sparse: bool) -> list[tuple[str | None, int]]:
         """Return the keys that need a place, with their rows. `None` stands for `Field.slot`."""
         if field.slot is not None:
             return []
         if isinstance(column, Coded):
             rows = [(key, row) for key, (row, _) in column.unknown(field.categories).items()]
-            room = MOST_CATEGORIES - len(field.categories)
+            room = MAX_CATEGORIES - len(field.categories)
             return [*rows[:room], *((None, row) for _, row in rows[room : room + 1])]
         present = column[:, 0] != 0 if sparse else ~np.isnan(column[:, 0])
         return [(None, int(present.argmax()))] if present.any() else []
@@ -137,7 +148,7 @@ def slot_of(field: Field, key: str | None) -> int:
 def _offset(values: NDArray) -> float:
     """Return what to take from a column such as Unix time, whose steps float32 would round away."""
     values = values[np.isfinite(values)]
-    if len(values) == 0 or (len(values) == 1 and abs(values[0]) > WILD):
+    if len(values) == 0 or (len(values) == 1 and abs(values[0]) > MAX_TIME):
         return 0.0
     low, middle, high = np.percentile(values, [1, 50, 99])
     least = OFFSET_OVER_SPREAD * (high - low) if high > low else LARGE_OFFSET

@@ -2,7 +2,8 @@
 
 import dataclasses
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +13,12 @@ from jbels.data.encoding.categories import Coded
 from jbels.data.table import Column, as_text, distinct, is_numeric
 
 # A column is of numbers or dates if at most this share of it is not. The rest are then errors.
-MOST_MISFITS = 0.05
+MAX_MISFIT_SHARE = 0.05
 # With fewer rows than this, values that are all different may still be categories.
-ENOUGH_ROWS = 50
+MIN_ROWS = 50
 ID_NAME = re.compile(r"(.*[\s_.-])?(id|index|row|key)|Unnamed: 0|(?-i:.*[a-z]I[Dd])", re.IGNORECASE)
+# A column that has been read: `Coded` for categories, and else a matrix. Its field tells which.
+Values: TypeAlias = Any
 
 
 @dataclasses.dataclass
@@ -44,7 +47,7 @@ class Field:
         """The number of features of a number or a date."""
         return self.clock * dates.CLOCK_WIDTH + self.calendar * dates.CALENDAR_WIDTH or 1
 
-    def read(self, column: Column, decimal: str) -> tuple[Any, NDArray | None]:
+    def read(self, column: Column, decimal: str) -> tuple[Values, NDArray | None]:
         """Return categories or a matrix of features, and which rows cannot be read."""
         if self.kind == "category":
             return Coded.of(column), None
@@ -117,14 +120,14 @@ def _plain_numbers(column: Column, decimal: str) -> NDArray | None:
     return numbers.read_plain(as_text(column), decimal)
 
 
-def _mostly(texts: list[str], fits: Any) -> bool:
+def _mostly(texts: list[str], fits: Callable[[str], bool]) -> bool:
     verdicts = {text: fits(text) for text in set(texts)}
     misfits = sum(not verdicts[text] for text in texts)
-    return misfits < len(texts) / 2 and misfits <= max(MOST_MISFITS * len(texts), 1)
+    return misfits < len(texts) / 2 and misfits <= max(MAX_MISFIT_SHARE * len(texts), 1)
 
 
 def _all_differ(values: NDArray) -> bool:
-    return len(values) >= ENOUGH_ROWS and len(set(values.tolist())) > 0.9 * len(values)
+    return len(values) >= MIN_ROWS and len(set(values.tolist())) > 0.9 * len(values)
 
 
 def _date_field(name: str, texts: list[str], day_first: bool | None) -> tuple[Field, str | None]:
@@ -135,7 +138,7 @@ def _date_field(name: str, texts: list[str], day_first: bool | None) -> tuple[Fi
         clock=any(":" in text or "T" in text[8:11] for text in texts),
         calendar=not texts or not all(map(dates.TIME.match, texts)),
     )
-    if len(texts) >= ENOUGH_ROWS and field.calendar:
+    if len(texts) >= MIN_ROWS and field.calendar:
         local = dates.read_times(as_text(np.array(texts, object)), field.day_first).local
         field.clock = bool((local % dates.DAY > 0).any())
     if proven or day_first is not None:

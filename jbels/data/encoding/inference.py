@@ -1,27 +1,31 @@
 """Make an encoder from the first rows of a table."""
 
 import dataclasses
+import shlex
 
 import numpy as np
 
-from jbels.data.encoding import fields
+from jbels.data.encoding import fields, numbers
 from jbels.data.encoding.categories import Coded, Labels, as_written
+from jbels.data.encoding.dates import looks_like_date
 from jbels.data.encoding.encoder import Encoder, first_rows
 from jbels.data.encoding.features import Features
 from jbels.data.encoding.fields import Field
 from jbels.data.encoding.parsing import Parser
 from jbels.data.encoding.roles import Roles
-from jbels.data.encoding.task import choose_task
 from jbels.data.limits import Limits
 from jbels.data.table import Block, Column, Table
 
+# Past so many different numbers in the first rows, or so many with fractions, it is a quantity.
+MANY_WHOLE, MANY_FRACTIONS = 100, 20
+
 
 def infer_encoder(
-    table: Table, roles: Roles, limits: Limits, regresses: bool, eager: bool
+    table: Table, roles: Roles, limits: Limits, regresses: bool, infer_task: bool
 ) -> Encoder:
     """Make an encoder from a table's first rows, which stay unread.
 
-    See `choose_task` for `regresses` and `eager`.
+    See `_choose_task` for `regresses` and `infer_task`.
     """
     sample = first_rows(table)
     names = list(sample.columns)
@@ -32,32 +36,26 @@ def infer_encoder(
     roles = roles.resolved(names, table.target)
     if table.ragged and not named_target:
         _notice_late_target(roles.target[0], sample, table)
-    if roles.decimal is None:
-        roles = dataclasses.replace(roles, decimal=fields.guess_decimal([*sample.columns.values()]))
-    apart = roles.apart
+    roles = _with_decimal(roles, sample)
     if not table.sparse and len(names) == 1:
         raise ValueError(
             f"{table.name} has one column; a stream needs features and a target (see --delimiter)"
         )
-    roles = dataclasses.replace(roles, task=choose_task(table, sample, roles, regresses, eager))
-    encoder = Encoder(roles, names, Features(), Labels(), {})
-    inputs = {name: column for name, column in sample.columns.items() if name not in apart}
+    roles = dataclasses.replace(
+        roles, task=_choose_task(table, sample, roles, regresses, infer_task)
+    )
+    encoder = infer_features(table, roles, limits)
     known = encoder.features.fields
-    known.update({name: encoder.infer(name, column, table) for name, column in inputs.items()})
     if known and all(field.kind == "ignored" for field in known.values()):
         why = "; ".join(table.notices) or "all are ignored"
         raise ValueError(f"{table.name} has no column left to learn from: {why}")
 
     for name in filter(None, [roles.weight, *(roles.target if encoder.regression else [])]):
         field = fields.infer("", sample.columns[name], "number", roles.decimal or ".", None)[0]
-        encoder.extras[name] = field
+        encoder.role_fields[name] = field
     for name in filter(None, [roles.time, roles.label_time]):
-        encoder.extras[name] = _time_field(name, sample.columns[name], encoder, table)
+        encoder.role_fields[name] = _time_field(name, sample.columns[name], encoder, table)
 
-    values = Parser(sample, table, roles.decimal or ".").read_all(known)
-    for name in values.keys() & table.categories.keys():
-        values[name] = Coded.of(np.array(table.categories[name], object))
-    encoder.features.make_room(values, table.sparse, limits, at_once=True)
     if not encoder.regression:
         seen = [*(declared := table.categories.get(roles.target[0], []))]
         seen += Coded.of(sample.columns[roles.target[0]]).values
@@ -70,6 +68,26 @@ def infer_encoder(
         encoder.enforce_classes(encoder.n_outputs, limits)
     encoder.notice_spellings(table)
     return encoder
+
+
+def infer_features(table: Table, roles: Roles, limits: Limits) -> Encoder:
+    """Make an encoder that knows the features of a table's first rows, but no labels."""
+    sample = first_rows(table)
+    roles = _with_decimal(roles, sample)
+    encoder, apart = Encoder(roles, list(sample.columns), Features(), Labels(), {}), roles.apart
+    inputs = {name: column for name, column in sample.columns.items() if name not in apart}
+    known = encoder.features.fields
+    known.update({name: encoder.infer(name, column, table) for name, column in inputs.items()})
+    values = Parser(sample, table, roles.decimal or ".").read_all(known)
+    for name in values.keys() & table.categories.keys():
+        values[name] = Coded.of(np.array(table.categories[name], object))
+    encoder.features.make_room(values, table.sparse, limits, at_once=True)
+    return encoder
+
+
+def _with_decimal(roles: Roles, sample: Block) -> Roles:
+    decimal = roles.decimal or fields.guess_decimal([*sample.columns.values()])
+    return dataclasses.replace(roles, decimal=decimal)
 
 
 def _notice_late_target(name: str, sample: Block, table: Table) -> None:
@@ -85,8 +103,58 @@ def _time_field(name: str, column: Column, encoder: Encoder, table: Table) -> Fi
     field = fields.infer(
         "", column, table.kinds.get(name), encoder.roles.decimal or ".", encoder.roles.day_first
     )[0]
-    if field.kind == "empty" and encoder.roles.time in encoder.extras:
-        return dataclasses.replace(encoder.extras[encoder.roles.time])
+    if field.kind == "empty" and encoder.roles.time in encoder.role_fields:
+        return dataclasses.replace(encoder.role_fields[encoder.roles.time])
     if field.kind not in ("date", "number"):
         raise ValueError(f"column {name!r} must hold times, as dates or as numbers")
     return field
+
+
+def _choose_task(
+    table: Table, sample: Block, roles: Roles, regresses: bool, infer_task: bool
+) -> str:
+    """Return the task.
+
+    Args:
+        regresses: Whether the learner can do regression.
+        infer_task: Take a target with fractions for a quantity unasked. Otherwise only a
+            source that declares its target to be a number can make it one.
+    """
+    name = roles.target[0]
+    if len(roles.target) > 1 and roles.task == "classification":
+        raise ValueError("classification takes one target")
+    if roles.task == "regression" or len(roles.target) > 1:
+        return "regression"
+    declared = table.kinds.get(name)
+    if name in roles.categorical or declared == "category":
+        return "classification"
+    keys = {key for key in Coded.of(sample.columns[name]).keys if key is not None}
+    if declared == "date" or (keys and all(map(looks_like_date, keys))):
+        raise ValueError(
+            f"the target, column {name!r}, holds dates, which cannot be predicted; "
+            "name another with --target"
+        )
+    unit = numbers.common_unit(list(keys))
+    values = np.array([numbers.read_number(key, roles.decimal or ".", unit) for key in keys], float)
+    mostly_new = len(keys) > max(MANY_WHOLE, len(sample) / 2)
+    if np.isnan(values).sum() > len(keys) / 20:
+        if mostly_new and len(keys) > 0.9 * len(sample):
+            raise ValueError(
+                f"the target, column {name!r}, looks like an id or free text; "
+                "name another with --target"
+            )
+        return "classification"
+
+    fractions = bool((np.floor(values) < values).any())
+    many = len(keys) > (MANY_FRACTIONS if fractions or declared else MANY_WHOLE)
+    if roles.task is None and regresses and ((infer_task and fractions) or (declared and many)):
+        return "regression"
+    if (many and (fractions or not infer_task) and roles.task is None) or (
+        mostly_new and not infer_task
+    ):
+        raise ValueError(
+            f"the target, column {name!r}, has {len(keys):,} different numbers in its first "
+            f"{len(sample):,} rows; if it is a quantity use --task regression, and if they are "
+            f"classes, --categorical {shlex.quote(name)}"
+        )
+    return "classification"

@@ -1,20 +1,19 @@
 """Read the values of a block's columns, and gather what is wrong with its rows."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.screening import LARGEST
+from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding import dates
 from jbels.data.encoding.categories import Coded, as_written
-from jbels.data.encoding.fields import Field
+from jbels.data.encoding.fields import Field, Values
 from jbels.data.table import Block, Column, Table, as_text
 
 
 class Parser:
-    """Keeps the first complaint about each row until `verdict`."""
+    """Keeps the first complaint about each row until `usable_rows`."""
 
     def __init__(self, block: Block, table: Table, decimal: str) -> None:
         self.block, self.table, self.decimal = block, table, decimal
@@ -24,12 +23,12 @@ class Parser:
         columns = self.block.columns
         return columns[name] if name in columns else self.table.absent(len(self.block))
 
-    def read(self, name: str, field: Field) -> Any:
+    def read(self, name: str, field: Field) -> Values:
         values, bad = field.read(self.column(name), self.decimal)
         self.complain(name, bad, field.complaint)
         return values
 
-    def read_all(self, known: dict[str, Field]) -> dict[str, Any]:
+    def read_all(self, known: dict[str, Field]) -> dict[str, Values]:
         return {
             name: self.read(name, field)
             for name, field in known.items()
@@ -39,7 +38,7 @@ class Parser:
 
     def weights(self, name: str) -> NDArray:
         weight = self.read(name, Field("number"))[:, 0]
-        bad = ~((weight >= 0) & (weight <= LARGEST))
+        bad = ~((weight >= 0) & (weight <= MAX_MAGNITUDE))
         self.complain(name, bad, lambda text: f"a weight must be 0 or more, not {text[:40]!r}")
         return weight
 
@@ -67,7 +66,7 @@ class Parser:
             for line, text in zip(self.block.lines[bad].tolist(), texts, strict=True):
                 self.problems.setdefault(line, f", column {name!r}: {why(text or '')}")
 
-    def verdict(self, skip_bad_rows: bool) -> tuple[NDArray[np.bool_], str | None]:
+    def usable_rows(self, skip_bad_rows: bool) -> tuple[NDArray[np.bool_], str | None]:
         kept = ~np.isin(self.block.lines, list(self.problems))
         if skip_bad_rows or kept.all():
             return kept, None

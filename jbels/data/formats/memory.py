@@ -1,24 +1,24 @@
 """Arrays, data frames and Parquet files, whose columns have types already."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import narwhals
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from jbels.data.table import BLOCK_VALUES, Block, Column, Table, as_text, is_null
+from jbels.data.table import BLOCK_VALUES, Block, Column, Data, Table, as_text, is_null
 
-MOST_ROWS = 2**16
+MAX_BLOCK_ROWS = 2**16
 
 
-def open_data(data: Any, extras: Mapping[str, Any]) -> Table:
-    """Open a matrix, a data frame or a list of dicts. `extras` are further columns, by name."""
+def open_data(data: Data, side_columns: Mapping[str, Data]) -> Table:
+    """Open a matrix, a data frame or a list of dicts. `side_columns` are added to it."""
     columns = _columns(data)
     kinds = {name: "category" for name, column in columns.items() if _is_dictionary(column)}
     n_rows = len(next(iter(columns.values())))
-    for name, values in extras.items():
+    for name, values in side_columns.items():
         if name in columns:
             raise ValueError(f"xs has a column {name!r} already; name it, or give it once")
         columns[name] = as_column(values)
@@ -62,7 +62,7 @@ def read_parquet(file: BinaryIO) -> Table:
     return Table(blocks(), unit="row", textual=False, kinds=kinds)
 
 
-def as_column(values: Any) -> Any:
+def as_column(values: Data) -> Data:
     """Return an Arrow or a NumPy array. NumPy and JAX numbers are not copied."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
@@ -84,15 +84,15 @@ def as_column(values: Any) -> Any:
     return array
 
 
-def _as_array(values: Any) -> np.ndarray:
+def _as_array(values: Data) -> np.ndarray:
     """What a masked array hides is missing."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        gap: Any = np.nan if values.dtype.kind == "f" else None
+        gap: Data = np.nan if values.dtype.kind == "f" else None
         return np.where(values.mask, gap, values.data)
     return np.asarray(values)
 
 
-def _as_series(values: Any) -> narwhals.Series | None:
+def _as_series(values: Data) -> narwhals.Series | None:
     # Asking narwhals costs more than encoding a short column.
     if isinstance(values, np.ndarray):
         return None
@@ -100,12 +100,12 @@ def _as_series(values: Any) -> narwhals.Series | None:
     return series if isinstance(series, narwhals.Series) else None
 
 
-def is_frame(data: Any) -> bool:
+def is_frame(data: Data) -> bool:
     frame = narwhals.from_native(data, pass_through=True)
     return isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame)
 
 
-def _columns(data: Any) -> dict[str, Any]:
+def _columns(data: Data) -> dict[str, Data]:
     if isinstance(data, pa.RecordBatch):
         data = pa.Table.from_batches([data])
     if is_frame(data):
@@ -130,7 +130,7 @@ def _columns(data: Any) -> dict[str, Any]:
     return {str(i): column for i, column in enumerate(matrix.T)}
 
 
-def _flattened(columns: dict[str, Any]) -> dict[str, Any]:
+def _flattened(columns: dict[str, Data]) -> dict[str, Data]:
     """Give each field of a struct, and each place of a list, a column of its own."""
     flat = {}
     for name, column in columns.items():
@@ -146,11 +146,11 @@ def _flattened(columns: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _is_dictionary(column: Any) -> bool:
+def _is_dictionary(column: Data) -> bool:
     return hasattr(column, "type") and pa.types.is_dictionary(column.type)
 
 
-def plain_column(column: Any) -> Column:
+def plain_column(column: Data) -> Column:
     """Return numbers, Arrow strings, or objects."""
     if isinstance(column, np.ndarray):
         if column.dtype.kind in "biu" or column.dtype in (np.float32, np.float64):
@@ -175,4 +175,4 @@ def plain_column(column: Any) -> Column:
 
 
 def _rows_per_block(n_columns: int) -> int:
-    return min(BLOCK_VALUES // max(n_columns, 1) + 1, MOST_ROWS)
+    return min(BLOCK_VALUES // max(n_columns, 1) + 1, MAX_BLOCK_ROWS)

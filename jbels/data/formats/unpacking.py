@@ -17,8 +17,8 @@ from typing import Any, BinaryIO
 
 PIECE = 2**20
 # A pipe's bytes are handed on after this many seconds, however few they are.
-BEAT = 0.1
-MOST_LAYERS = 4
+FLUSH_SECONDS = 0.1
+MAX_LAYERS = 4
 COMPRESSIONS: dict[bytes, Callable] = {
     b"\x1f\x8b": gzip.open,
     b"BZh91AY": bz2.open,
@@ -64,7 +64,7 @@ def naming_damage() -> Iterator[None]:
 
 def unpack(file: Any, stack: contextlib.ExitStack) -> Peeked:
     with naming_damage():
-        for _ in range(MOST_LAYERS):
+        for _ in range(MAX_LAYERS):
             stream = Peeked(file)
             head = (
                 stream.head[:3] + b"9" + stream.head[4:]
@@ -80,7 +80,7 @@ def unpack(file: Any, stack: contextlib.ExitStack) -> Peeked:
                 file = openers[0](stream)
             else:
                 return stream
-    raise ValueError(f"it is packed more than {MOST_LAYERS - 1} times over")
+    raise ValueError(f"it is packed more than {MAX_LAYERS - 1} times over")
 
 
 def _only_member(archive: zipfile.ZipFile) -> str:
@@ -117,7 +117,7 @@ def pieces(stream: Peeked) -> Iterator[bytes]:
 
 
 def live_pieces(stream: Peeked) -> Iterator[bytes]:
-    """Yield what a pipe brings within each `BEAT`, and then an empty piece if that was not much."""
+    """Yield what a pipe brings in each `FLUSH_SECONDS`, then an empty piece if that was little."""
     arrivals: queue.Queue[bytes | ValueError | None] = queue.Queue(maxsize=32)
 
     def listen() -> None:
@@ -131,7 +131,7 @@ def live_pieces(stream: Peeked) -> Iterator[bytes]:
 
     threading.Thread(target=listen, daemon=True).start()
     while True:
-        piece, deadline = bytearray(), time.monotonic() + BEAT
+        piece, deadline = bytearray(), time.monotonic() + FLUSH_SECONDS
         with contextlib.suppress(queue.Empty):
             while len(piece) < PIECE and (left := deadline - time.monotonic()) > 0:
                 part = arrivals.get(timeout=left)

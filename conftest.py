@@ -1,0 +1,88 @@
+import os
+import tempfile
+from unittest import mock
+
+import jax
+import jaxtyping
+import pytest
+from hypothesis import settings
+
+import tests.shapes  # noqa: F401
+
+# Every call in these packages is checked against its shape annotations.
+with jaxtyping.install_import_hook(
+    ["jbels.core", "jbels.layers", "jbels.learners"], "tests.shapes.check_shapes"
+):
+    from jbels.cli.main import main
+    from jbels.learners import registry
+
+# The tests spend their time compiling programs that then run briefly, so XLA optimises less here.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
+)
+os.environ |= {"MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1"}
+
+# Users may run JAX strictly, so the library must not rely on silent broadcasts or casts.
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    # One compilation cache for all workers and subprocesses, outside the user's home.
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="jbels-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["XDG_CACHE_HOME"] = os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+
+
+@pytest.fixture(autouse=True, scope="module")
+def few_programs():
+    """Each compiled program maps memory, and Linux allows a process only so many mappings."""
+    yield
+    jax.clear_caches()
+
+
+@pytest.fixture(autouse=True)
+def examples_leave_nothing_behind(request):
+    if isinstance(request.node, pytest.DoctestItem):
+        request.getfixturevalue("own_learners")
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture
+def file(tmp_path):
+    """Write text or bytes to a file, and return its path."""
+
+    def write(content, name="stream.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def command(capsys):
+    """Run the command line, and return its status, output and errors."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([*map(str, arguments)])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def own_learners():
+    """Forget the learners that a test registers."""
+    with mock.patch.dict(registry.LEARNERS), mock.patch.dict(registry.NAMES):
+        yield

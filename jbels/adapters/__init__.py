@@ -1,1 +1,0 @@
-"""What the River, scikit-learn and CapyMOA adapters share."""

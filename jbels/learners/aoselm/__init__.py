@@ -1,0 +1,1 @@
+"""AOS-ELM: the `learner`, its `hidden` layer and `gram` matrix, `concepts` and drift `detector`."""

@@ -1,0 +1,18 @@
+"""KalmanBELS: an ensemble of online models that forget at different rates.
+
+Each model of the ensemble is a *head*, and heads that share an algorithm form a *family*. A row is
+standardised and mapped to random features, every head predicts it, and a combiner weighs the heads
+by how well they have predicted lately. `docs/kalman-bels.md` has the equations.
+
+A good order in which to read:
+
+    config.py    the settings that users see
+    learner.py   `predict` and `step`, which join all the rest
+    tasks.py     what differs between classification and regression
+    heads/       the interface of a family, and a file for each
+    filters.py   the Kalman filter that most heads and the combiner are made of
+    combiner.py  from the heads' predictions to one
+    spec.py      which heads there are, and their settings
+    scaler.py    running standardisation
+    monitors.py  the drift signal, and the calibration of intervals
+"""

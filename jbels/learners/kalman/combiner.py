@@ -1,0 +1,248 @@
+"""From the predictions of all heads to one, in three stages.
+
+1. Each *vote* averages the heads, with weights that fall exponentially with their recent loss.
+2. Each *stacker* learns a weighted sum of the heads and the votes. For classes it is a logistic
+   regression, which is what calibrates the probabilities.
+3. A final vote averages the stackers.
+
+The heads, the votes and the stackers, in that order, give the *base predictions*. Each stage learns
+from the base predictions as they were issued for a row, however late its label comes.
+"""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jbels.core.numerics import divide, matmul
+from jbels.core.pytree import record
+from jbels.learners.kalman import filters
+from jbels.learners.kalman.filters import Filters, Prior
+from jbels.learners.kalman.tasks import Classification, Regression, Targets, Task
+
+# A typical Brier score. It puts the log of a squared error on the scale that the votes' rates suit.
+TYPICAL_LOSS = 0.3
+# Takes some base predictions of a block and the place of the first among all of them. Returns the
+# same ones as they were issued for the rows whose labels are being learned.
+AsIssued = Callable[[Array, int], Array]
+
+
+@dataclasses.dataclass(frozen=True)
+class Vote:
+    """Its weights are `softmax(-rate * loss)`, where losses fade over `memory` labelled rows."""
+
+    rate: float
+    memory: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Stacker:
+    """A Kalman filter over the weights of its sum, with their prior variance and its memory."""
+
+    prior: float
+    memory: float
+
+
+@record
+class CombinerState:
+    """Each vote's faded sums of losses, followed by that of the rows' weights, and the stackers."""
+
+    losses: Float[Array, "votes heads_and_weight"]
+    stackers: Filters
+    final_losses: Float[Array, "1 stackers_and_weight"]
+
+
+@record
+class Combined:
+    """The combiner's result for some rows. In regression it is in z-scores.
+
+    Attributes:
+        head_logits: The logs of the heads' weights in the vote with the longest memory.
+        error: In regression, the expected size of the error.
+    """
+
+    prediction: Float[Array, "rows outputs"]
+    base_predictions: Float[Array, "rows base outputs"]
+    head_logits: Float[Array, "#rows heads"]
+    error: Float[Array, "rows outputs"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Combiner:
+    """The tables of the three stages. The votes come in order of rising memory.
+
+    In the methods, `vote_rate` is that of the config. `losses` has a first axis for the rows, which
+    is 1 long if they all meet the same state.
+    """
+
+    votes: tuple[Vote, ...]
+    stackers: tuple[Stacker, ...]
+    final_vote: Vote
+
+    def init(self, n_heads: int) -> CombinerState:
+        return CombinerState(
+            losses=jnp.zeros((len(self.votes), n_heads + 1)),
+            stackers=filters.init(self._prior(n_heads + len(self.votes)), 1),
+            final_losses=jnp.zeros((1, len(self.stackers) + 1)),
+        )
+
+    def predict(
+        self, state: CombinerState, heads: Array, task: Task, vote_rate: Array | float
+    ) -> Combined:
+        losses, weights, final_losses = state.losses, state.stackers.weights, state.final_losses
+        base = _with_votes(_logits(self.votes, losses[None], task, vote_rate), heads)
+        base = _with_stackers(weights[None], losses[None], base, task)
+        return self._result(losses[None], final_losses[None], base, task, vote_rate)
+
+    def learn(
+        self,
+        state: CombinerState,
+        heads: Float[Array, "rows heads outputs"],
+        task: Task,
+        vote_rate: Array | float,
+        targets: Targets,
+        as_issued: AsIssued,
+    ) -> tuple[CombinerState, Combined]:
+        """Learn a block, and return what `predict` would have said of each row just before it."""
+        losses = _add_losses(self.votes, state.losses, as_issued(heads, 0), targets)
+        base = _with_votes(_logits(self.votes, losses[:-1], task, vote_rate), heads)
+
+        n_inputs, issued = base.shape[1], as_issued(base, 0)
+        prior = self._prior(n_inputs)
+        stackers, weights = _learn_stackers(
+            state.stackers, prior, losses[:-1], issued, targets, task
+        )
+        base = _with_stackers(weights, losses[:-1], base, task)
+
+        issued = as_issued(base[:, n_inputs:], n_inputs)
+        final_losses = _add_losses((self.final_vote,), state.final_losses, issued, targets)
+        state = CombinerState(losses=losses[-1], stackers=stackers, final_losses=final_losses[-1])
+        return state, self._result(losses[:-1], final_losses[:-1], base, task, vote_rate)
+
+    def _prior(self, n_inputs: int) -> Prior:
+        variance = jnp.array([[stacker.prior] * n_inputs for stacker in self.stackers], float)
+        return Prior(memory=jnp.array([s.memory for s in self.stackers], float), variance=variance)
+
+    def _result(
+        self, losses: Array, final_losses: Array, base: Array, task: Task, vote_rate: Array | float
+    ) -> Combined:
+        logits = _logits((self.final_vote,), final_losses, task, vote_rate)
+        return Combined(
+            prediction=_average(logits, base[:, -len(self.stackers) :])[:, 0],
+            base_predictions=base,
+            head_logits=_logits(self.votes, losses, task, vote_rate)[:, -1],
+            error=_expected_error(losses, base),
+        )
+
+
+def _add_losses(
+    votes: tuple[Vote, ...],
+    sums: Float[Array, "votes n_and_weight"],
+    predictions: Float[Array, "rows n outputs"],
+    targets: Targets,
+) -> Float[Array, "rows_and_end votes n_and_weight"]:
+    """Add squared errors to the fading sums. Return them before each row, and after the last."""
+    losses = jnp.sum((predictions - targets.values[:, None]) ** 2, axis=2)
+    losses = jnp.pad(jnp.minimum(losses, 1e6), ((0, 0), (0, 1)), constant_values=1)
+    # The recursion is unrolled into one product with a triangular matrix of fading factors.
+    clock = jnp.concatenate([jnp.zeros(1), jnp.cumsum(targets.labelled)])
+    rate = 1 / jnp.array([vote.memory for vote in votes], float)[None, :, None]
+    age = jnp.maximum(clock[:, None] - clock[None, 1:], 0)[:, None]
+    earlier = jnp.tri(len(clock), len(losses), -1, bool)[:, None]
+    fading = jnp.where(earlier, jnp.exp(-rate * age), 0).reshape(-1, len(losses))
+    added = matmul(fading, targets.weight[:, None] * losses).reshape(len(clock), *sums.shape)
+    return jnp.exp(-rate * clock[:, None, None]) * sums[None] + added
+
+
+def _logits(votes: tuple[Vote, ...], sums: Array, task: Task, vote_rate: Array | float) -> Array:
+    losses, weight = sums[..., :-1], sums[..., -1:]
+    if isinstance(task, Regression):
+        # This is a Gaussian log-likelihood whose variance is not known, so it has no unit.
+        losses = TYPICAL_LOSS * weight * jnp.log(losses + 1e-20)
+    return -vote_rate * jnp.array([vote.rate for vote in votes], float)[None, :, None] * losses
+
+
+def _average(
+    logits: Float[Array, "#rows votes n"], predictions: Float[Array, "rows n outputs"]
+) -> Float[Array, "rows votes outputs"]:
+    return jnp.sum(jax.nn.softmax(logits, axis=2)[..., None] * predictions[:, None], axis=2)
+
+
+def _with_votes(logits: Array, heads: Array) -> Array:
+    return jnp.concatenate([heads, _average(logits, heads)], axis=1)
+
+
+def _expected_error(losses: Array, base: Array) -> Float[Array, "rows outputs"]:
+    """Join the best head's recent mean squared error and the heads' disagreement on each row."""
+    n_votes, n_heads = losses.shape[1], losses.shape[2] - 1
+    recent = divide(losses[:, -1, :-1].min(axis=1), losses[:, -1, -1]) / base.shape[2]
+    consensus = base[:, n_heads : n_heads + n_votes].mean(axis=1, keepdims=True)
+    disagreement = jnp.mean((base[:, :n_heads] - consensus) ** 2, axis=1)
+    return jnp.sqrt(recent[:, None] + disagreement + 1e-12)
+
+
+def _stacker_inputs(losses: Array, base: Array, task: Task) -> tuple[Array, Array, Array]:
+    """Return the inputs `a` and the offset `b` of the stackers' sums `b + w . a`, and their unit.
+
+    The offset is the mean of the votes, so a stacker that has learned nothing follows them.
+    """
+    n_votes = losses.shape[1]
+    if isinstance(task, Regression):
+        unit, offset = _expected_error(losses, base), base[:, -n_votes:].mean(axis=1)
+        return (base - offset[:, None]) / unit[:, None], offset / unit, unit
+    # The root spreads out small probabilities as a logarithm would, without its infinity.
+    inputs = 6 * jnp.sqrt(base + 0.02)
+    return inputs, inputs[:, -n_votes:].mean(axis=1), jnp.ones(())
+
+
+def _with_stackers(weights: Array, losses: Array, base: Array, task: Task) -> Array:
+    inputs, offset, unit = _stacker_inputs(losses, base, task)
+    sums = offset[:, None] + jnp.sum(weights * inputs.mT[:, None], axis=3)
+    if isinstance(task, Regression):
+        return jnp.concatenate([base, sums * unit[:, None]], axis=1)
+    probabilities = jax.nn.softmax(jnp.where(task.eligible[:, None], sums, -jnp.inf), axis=2)
+    return jnp.concatenate([base, probabilities], axis=1)
+
+
+def _learn_stackers(
+    state: Filters, prior: Prior, losses: Array, issued: Array, targets: Targets, task: Task
+) -> tuple[Filters, Float[Array, "rows stackers 1 inputs"]]:
+    """Learn the stackers' weights row by row, and return them as they were before each.
+
+    A filter observes its weights along the gradient of the loss, which for classes makes this the
+    online Newton step.
+    """
+    inputs, offset, unit = _stacker_inputs(losses, issued, task)
+    if isinstance(task, Classification):
+        # A class that had not occurred could not be predicted, which says nothing of the heads.
+        foreseeable = jnp.sum(issued[:, -1] * targets.values, axis=1) > 0
+        targets = Targets(values=targets.values, weight=jnp.where(foreseeable, targets.weight, 0))
+    else:
+        targets = Targets(values=divide(targets.values, unit), weight=targets.weight)
+    p0 = filters.diagonal_matrices(prior.variance)
+    elapsed = (targets.labelled[:, None] / prior.memory[None])[:, :, None, None]
+
+    def advance(state: Filters, row: tuple) -> tuple[Filters, Array]:
+        inputs, offset, target, task, decay, renewal = row
+        sums = offset[None] + jnp.sum(state.weights * inputs.T[None], axis=2)
+        if isinstance(task, Classification):
+            p = jax.nn.softmax(jnp.where(task.eligible[None], sums, -jnp.inf), axis=1)
+            direction, innovation = target.values[None] - p, jnp.ones(len(p))
+        else:
+            error = target.values[None] - sums
+            length = jnp.sqrt(jnp.sum(error**2, axis=1) + 1e-12)
+            # As in Huber's loss, an error beyond three deviations pulls no harder.
+            direction, innovation = error / length[:, None], jnp.minimum(length, 3)
+        a = jnp.sum(direction[:, :, None] * inputs.T[None], axis=1)
+        u = jnp.sum(state.covariance * a[:, None], axis=2)
+        k = target.weight / (1 + target.weight * jnp.abs(jnp.sum(u * a, axis=1)))
+        weights = state.weights + ((k * innovation)[:, None] * u)[:, None]
+        covariance = state.covariance - k[:, None, None] * (u[:, :, None] * u[:, None])
+        learned = Filters(weights=decay * weights, covariance=decay**2 * covariance + renewal * p0)
+        return learned, state.weights
+
+    rows = inputs, offset, targets, task, jnp.exp(-elapsed), -jnp.expm1(-2 * elapsed)
+    state, weights = jax.lax.scan(advance, state, rows)
+    return filters.reset_nonfinite(state, prior), weights

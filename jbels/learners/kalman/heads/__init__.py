@@ -1,0 +1,92 @@
+"""The interface of a family of heads. A new family is a file here, and an entry in `spec`."""
+
+import abc
+from typing import Generic, TypeVar
+
+import jax
+from jaxtyping import Array, Bool, Float
+
+from jbels.core.chunk import Shape
+from jbels.core.pytree import record
+from jbels.learners.kalman.config import KalmanBELS
+from jbels.learners.kalman.tasks import Targets, Task
+
+# `learn` is given at most this many rows at a time.
+BLOCK_ROWS = 32
+HeadState = TypeVar("HeadState")
+
+
+@record
+class Inputs:
+    """Some rows, in each form that a head may read. New columns come last in all of them.
+
+    Attributes:
+        raw: The features as they were given; 0 where `missing`.
+        standardised: Their z-scores, scaled so that a row has a length of about 1.
+        projected: The same, or their random projection to `max_linear` columns if there are more.
+        fourier: Random Fourier features of `projected`.
+    """
+
+    raw: Float[Array, "rows features"]
+    missing: Bool[Array, "rows features"]
+    standardised: Float[Array, "rows features"]
+    projected: Float[Array, "rows projected"]
+    fourier: Float[Array, "rows fourier"]
+    task: Task
+
+
+@record
+class HeadPredictions:
+    """What the heads of one family predict.
+
+    Attributes:
+        values: Probabilities, or quantities less their mean.
+        novelty: If the family can tell it, the variance that comes of a row's being unlike those
+            learned, as a multiple of the noise variance. It widens the intervals.
+    """
+
+    values: Float[Array, "rows heads outputs"]
+    novelty: Float[Array, " rows"] | None = None
+
+
+class HeadFamily(abc.ABC, Generic[HeadState]):
+    """An algorithm, and the table of its heads' settings.
+
+    A family is a frozen dataclass of plain numbers and tuples, which is compiled into the program
+    and saved with the state. Its methods are pure, and what it learns is any pytree of arrays.
+    """
+
+    @property
+    @abc.abstractmethod
+    def n_heads(self) -> int: ...
+
+    def memories(self, config: KalmanBELS) -> Float[Array, " heads"] | None:
+        """Return each head's memory in rows, if `Output.memory` is to follow this family."""
+        return None
+
+    @abc.abstractmethod
+    def init(self, config: KalmanBELS, key: Array, shape: Shape) -> HeadState:
+        """Return heads that have seen nothing. `key` is a JAX key."""
+
+    @abc.abstractmethod
+    def predict(self, config: KalmanBELS, state: HeadState, inputs: Inputs) -> HeadPredictions: ...
+
+    @abc.abstractmethod
+    def learn(
+        self, config: KalmanBELS, state: HeadState, inputs: Inputs, targets: Targets
+    ) -> tuple[HeadState, HeadPredictions]:
+        """Learn a block, and return what `predict` would have said of each row just before it.
+
+        A row whose weight is 0 is predicted, and must change nothing.
+        """
+
+    def grow(self, config: KalmanBELS, state: HeadState, key: Array, shape: Shape) -> HeadState:
+        """Make room for new columns and classes, as if they had been 0 and absent all along."""
+        return overlay(state, self.init(config, key, shape))
+
+
+def overlay(old: HeadState, fresh: HeadState) -> HeadState:
+    """Write each array of a state over the first corner of the larger one in a fresh state."""
+    return jax.tree.map(
+        lambda small, large: large.at[*map(slice, small.shape)].set(small), old, fresh
+    )

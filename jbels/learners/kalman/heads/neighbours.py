@@ -1,0 +1,107 @@
+"""Neighbour heads: averages of recent rows' labels, by an inverse power of their distance.
+
+The weights have no length scale to choose: only the ratios of the distances count.
+"""
+
+import dataclasses
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jbels.core.chunk import Shape
+from jbels.core.numerics import divide, matmul
+from jbels.core.pytree import record
+from jbels.learners.kalman.config import KalmanBELS
+from jbels.learners.kalman.heads import BLOCK_ROWS, HeadFamily, HeadPredictions, Inputs
+from jbels.learners.kalman.tasks import Targets
+
+# This is added to squared distances, and is well above their rounding error.
+MIN_DISTANCE = 1e-4
+# They are at most about 100. In this unit their eighth power, times a weight, fits in float32.
+DISTANCE_UNIT, MAX_WEIGHT = 0.03, 1e6
+
+
+@dataclasses.dataclass(frozen=True)
+class NeighbourHead:
+    """A row of age `t` at the squared distance `d` has the weight `(d + (ageing t)^2)^-power`."""
+
+    power: int
+    ageing: float
+
+
+@record
+class Window:
+    """A ring buffer of the latest labelled rows, whose oldest place is `next`.
+
+    It has `BLOCK_ROWS` spare places, so that a block can be stored before it is predicted.
+    """
+
+    points: Float[Array, "places inputs"]
+    targets: Float[Array, "places outputs"]
+    weight: Float[Array, " places"]
+    squared_norm: Float[Array, " places"]
+    next: Int[Array, ""]
+
+
+@dataclasses.dataclass(frozen=True)
+class NeighbourHeads(HeadFamily[Window]):
+    """Heads over one window, which holds `config.window` rows, or `max_rows` if that is less."""
+
+    heads: tuple[NeighbourHead, ...]
+    max_rows: int | None = None
+
+    @property
+    def n_heads(self) -> int:
+        return len(self.heads)
+
+    def init(self, config: KalmanBELS, key: Array, shape: Shape) -> Window:
+        n_places = min(config.window, self.max_rows or config.window) + BLOCK_ROWS
+        return Window(
+            points=jnp.zeros((n_places, min(shape.n_features, config.max_linear))),
+            targets=jnp.zeros((n_places, shape.n_outputs)),
+            weight=jnp.zeros(n_places),
+            squared_norm=jnp.zeros(n_places),
+            next=jnp.zeros((), jnp.int32),
+        )
+
+    def predict(self, config: KalmanBELS, state: Window, inputs: Inputs) -> HeadPredictions:
+        return self._average(state, inputs.projected, state.next[None])
+
+    def learn(
+        self, config: KalmanBELS, state: Window, inputs: Inputs, targets: Targets
+    ) -> tuple[Window, HeadPredictions]:
+        z, n_places, labelled = (
+            inputs.projected,
+            len(state.weight),
+            targets.labelled.astype("int32"),
+        )
+        places = (state.next + jnp.cumsum(labelled, dtype=jnp.int32) - labelled) % n_places
+        stored = jnp.where(labelled > 0, places, n_places)
+        state = Window(
+            points=state.points.at[stored].set(z, mode="drop"),
+            targets=state.targets.at[stored].set(targets.values, mode="drop"),
+            weight=state.weight.at[stored].set(targets.weight, mode="drop"),
+            squared_norm=state.squared_norm.at[stored].set(jnp.sum(z * z, axis=1), mode="drop"),
+            next=(state.next + labelled.sum(dtype=jnp.int32)) % n_places,
+        )
+        return state, self._average(state, z, places)
+
+    def _average(
+        self, window: Window, z: Float[Array, "rows inputs"], places: Int[Array, " #rows"]
+    ) -> HeadPredictions:
+        """Predict each row from those stored before its place in the ring."""
+        n_places = len(window.weight)
+        age = places.astype(float)[None] - jnp.arange(n_places, dtype=float)[:, None]
+        age = jnp.where(age > 0, age, age + n_places)
+        norms = window.squared_norm[:, None] + jnp.sum(z * z, axis=1)[None]
+        distance = jnp.maximum(norms - 2 * matmul(window.points, z.T), 0) + MIN_DISTANCE
+        # Empty places have no weight. The last row of `weighted` gives the sum to divide by.
+        weight = jnp.minimum(window.weight, MAX_WEIGHT)[None]
+        weighted = jnp.concatenate([weight * window.targets.T, weight])
+        averages = []
+        for head in self.heads:
+            closeness = (DISTANCE_UNIT / (distance + (head.ageing * age) ** 2)) ** head.power
+            # By age, the row itself and later rows of its block fall among the spare places.
+            sums = matmul(weighted, jnp.where(age <= n_places - BLOCK_ROWS, closeness, 0))
+            averages.append(divide(sums[:-1], sums[-1:]).T)
+        return HeadPredictions(values=jnp.stack(averages, axis=1))

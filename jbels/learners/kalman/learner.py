@@ -1,0 +1,266 @@
+"""KalmanBELS's state and its pure functions, which join the scaler, the heads and the combiner."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jbels.core.chunk import Output, Rows, Shape
+from jbels.core.loops import in_blocks
+from jbels.core.numerics import typed_key
+from jbels.core.pytree import Tree, record, static
+from jbels.layers import fourier
+from jbels.layers.fourier import FourierLayer
+from jbels.learners.kalman import monitors, scaler, tasks
+from jbels.learners.kalman.combiner import Combined, CombinerState
+from jbels.learners.kalman.config import KalmanBELS, check
+from jbels.learners.kalman.heads import BLOCK_ROWS, HeadPredictions, Inputs, overlay
+from jbels.learners.kalman.scaler import Scale, Scaler
+from jbels.learners.kalman.spec import Spec, default_spec
+from jbels.learners.kalman.tasks import Classification, Regression, Targets, Task
+from jbels.learners.protocol import Learner, State
+
+
+@record
+class KalmanState(State):
+    """What KalmanBELS has learned. The fields of the other task have a length of 0.
+
+    Attributes:
+        heads: What each family of the spec has learned, under its name.
+        seen: The classes that have occurred.
+        target_scaler: The moments of the regression targets.
+        log_interval_factor: What makes each target's intervals hold; see `monitors`.
+        memory_level: The recent level of the log of the favoured memory; see `monitors`.
+    """
+
+    config: KalmanBELS
+    spec: Spec = static()
+    key: Array
+    scaler: Scaler
+    features: FourierLayer
+    heads: dict[str, Tree]
+    combiner: CombinerState
+    seen: Bool[Array, " classes"]
+    target_scaler: Scaler
+    log_interval_factor: Float[Array, " targets"]
+    memory_level: Float[Array, ""]
+
+    @property
+    def data_shape(self) -> Shape:
+        n_classes, n_targets = self.seen.shape[-1], self.log_interval_factor.shape[-1]
+        return Shape(self.scaler.mean.shape[-1], n_classes + n_targets, regression=n_targets > 0)
+
+    @property
+    def weights(self) -> Float[Array, "heads inputs outputs"]:
+        """The broad heads' `W`, for the constant, the Fourier features and the columns."""
+        return self.heads["broad"].weights.mT
+
+
+def init(config: KalmanBELS, key: Array, shape: Shape, spec: Spec) -> KalmanState:
+    n_targets = shape.n_outputs if shape.regression else 0
+    n_features = shape.n_features
+    return KalmanState(
+        config=config,
+        spec=spec,
+        key=key,
+        scaler=scaler.init(n_features),
+        features=fourier.init(jnp.copy(key), n_features, config.max_linear, config.n_enhancement),
+        heads={name: family.init(config, typed_key(key), shape) for name, family in spec.families},
+        combiner=spec.combiner.init(spec.n_heads),
+        seen=jnp.zeros(shape.n_outputs - n_targets, bool),
+        target_scaler=scaler.init(n_targets),
+        log_interval_factor=jnp.zeros(n_targets),
+        memory_level=jnp.zeros(()),
+    )
+
+
+def grow(state: KalmanState, key: Array, shape: Shape, config: KalmanBELS) -> KalmanState:
+    """Return the state that would have come of having zeros in the new columns all along."""
+    first_key = state.features.seed
+    heads = {
+        name: family.grow(config, state.heads[name], typed_key(first_key), shape)
+        for name, family in state.spec.families
+    }
+    fresh = init(config, first_key, shape, state.spec)
+    rest = overlay(*(dataclasses.replace(own, heads={}) for own in (state, fresh)))
+    return dataclasses.replace(rest, heads=heads)
+
+
+def predict(state: KalmanState, x: Array, missing: Array) -> Output:
+    config, task = state.config, _current_task(state)
+
+    def predict_block(_: None, rows: tuple[Array, Array]) -> tuple[None, Output]:
+        inputs = _inputs(state, scaler.current(state.scaler), task, *rows)
+        heads = [
+            own.predict(config, state.heads[name], inputs) for name, own in state.spec.families
+        ]
+        values = task.standardise(_side_by_side(heads))
+        combined = state.spec.combiner.predict(state.combiner, values, task, config.vote_rate)
+        return None, _output(state, task, heads, combined, state.log_interval_factor[None])
+
+    return in_blocks(predict_block, None, (x, missing), 8 * BLOCK_ROWS)[1]
+
+
+def step(state: KalmanState, rows: Rows) -> tuple[KalmanState, Output]:
+    """Predict all rows, then learn them. The combiner learns from these or older predictions."""
+    if rows.issued is None and len(rows.x) == 1:
+        return step_rows(state, rows)
+    output = predict(state, rows.x, rows.missing)
+    assert output.issued is not None
+    if rows.issued is None:
+        rows = dataclasses.replace(rows, issued=output.issued)
+    elif rows.issued.shape != output.issued.shape:
+        raise ValueError(f"issued must have shape {output.issued.shape}, not {rows.issued.shape}")
+    state, while_learning = in_blocks(step_rows, state, rows, BLOCK_ROWS)
+    return state, dataclasses.replace(output, drift=while_learning.drift)
+
+
+def step_rows(
+    state: KalmanState, rows: Rows, issued_at: Int[Array, " rows"] | None = None
+) -> tuple[KalmanState, Output]:
+    """Learn at most `BLOCK_ROWS` rows, and predict each from those before it.
+
+    `Learner.step_rows` explains `issued_at`.
+    """
+    config, task = state.config, _current_task(state)
+    moments, scale = scaler.learn(state.scaler, rows.x, rows.weight > 0)
+    seen, target_scaler = state.seen, state.target_scaler
+    if isinstance(task, Classification):
+        seen, task, targets = tasks.observe_classes(seen, rows)
+    else:
+        target_scaler, task, targets = tasks.observe_quantities(target_scaler, rows)
+
+    inputs, head_states, heads = _inputs(state, scale, task, rows.x, rows.missing), {}, []
+    for name, family in state.spec.families:
+        head_states[name], predictions = family.learn(config, state.heads[name], inputs, targets)
+        heads.append(predictions)
+
+    def as_issued(current: Array, first: int) -> Array:
+        if rows.issued is None:
+            return current
+        return task.from_output(_recall(task.to_output(current), first, rows, issued_at))
+
+    values = task.standardise(_side_by_side(heads))
+    targets = Targets(values=task.standardise(targets.values[:, None])[:, 0], weight=targets.weight)
+    combiner, combined = state.spec.combiner.learn(
+        state.combiner, values, task, config.vote_rate, targets, as_issued
+    )
+
+    output_with = functools.partial(_output, state, task, heads, combined)
+    log_factor = state.log_interval_factor
+    output = output_with(log_factor[None])
+    if isinstance(task, Regression):
+        assert output.issued is not None
+        issued = _recall(output.issued, 0, rows, issued_at)
+        log_factor, before_each_row = monitors.calibrate_intervals(
+            log_factor, rows.y - issued[:, -2], issued[:, -1], targets.labelled
+        )
+        output = output_with(before_each_row)
+    log_memory = _favoured_log_memory(state, combined)
+    memory_level, drift = monitors.detect_drift(state.memory_level, log_memory, targets.labelled)
+    state = dataclasses.replace(
+        state,
+        scaler=moments,
+        heads=head_states,
+        combiner=combiner,
+        seen=seen,
+        target_scaler=target_scaler,
+        log_interval_factor=log_factor,
+        memory_level=memory_level,
+    )
+    return state, dataclasses.replace(output, drift=drift)
+
+
+def _current_task(state: KalmanState) -> Task:
+    if state.data_shape.regression:
+        return Regression(scale=scaler.current(state.target_scaler))
+    return Classification(seen=state.seen[None])
+
+
+def _inputs(state: KalmanState, scale: Scale, task: Task, x: Array, missing: Array) -> Inputs:
+    n_varied = jnp.maximum(jnp.sum(scale.deviation > 0, axis=1, keepdims=True, dtype=float), 1)
+    standardised = jnp.where(missing, 0, scale.standardise(x)) / jnp.sqrt(n_varied)
+    projected = fourier.project(state.features, standardised)
+    return Inputs(
+        raw=x,
+        missing=missing,
+        standardised=standardised,
+        projected=projected,
+        fourier=fourier.features(state.features, projected, state.config.feature_scale),
+        task=task,
+    )
+
+
+def _side_by_side(families: list[HeadPredictions]) -> Float[Array, "rows heads outputs"]:
+    return _finite(jnp.concatenate([family.values for family in families], axis=1))
+
+
+def _finite(values: Array) -> Array:
+    return jnp.where(jnp.isfinite(values), values, 0)
+
+
+def _recall(current: Array, first: int, rows: Rows, issued_at: Array | None) -> Array:
+    """Return the entries of `Output.issued` from `first` on, from when each row was predicted.
+
+    That was before this block, or at its row `issued_at`, or, unless labels are late, just now.
+    """
+    if rows.issued is None:
+        return current
+    earlier = jnp.nan_to_num(rows.issued[:, first : first + current.shape[1]])
+    if issued_at is None:
+        return earlier
+    return jnp.where(issued_at[:, None, None] >= 0, current[issued_at], earlier)
+
+
+def _favoured_log_memory(state: KalmanState, combined: Combined) -> Float[Array, " rows"]:
+    """Follow the heads of those families that declare their memories."""
+    logits, memories, first = [], [], 0
+    for _, family in state.spec.families:
+        if (declared := family.memories(state.config)) is not None:
+            logits.append(combined.head_logits[:, first : first + family.n_heads])
+            memories.append(declared)
+        first += family.n_heads
+    log_memory = monitors.favoured_log_memory(jnp.hstack(logits), jnp.hstack(memories))
+    return jnp.broadcast_to(log_memory, len(combined.prediction))
+
+
+def _output(
+    state: KalmanState,
+    task: Task,
+    heads: list[HeadPredictions],
+    combined: Combined,
+    log_interval_factor: Float[Array, "#rows targets"],
+) -> Output:
+    """`issued` holds the base predictions, and in regression the prediction and its deviation."""
+    memory = jnp.exp(_favoured_log_memory(state, combined))
+    output = functools.partial(Output, memory=memory, drift=jnp.zeros(len(memory), bool))
+    if isinstance(task, Classification):
+        best = jax.lax.argmax(combined.prediction, 1, jnp.int32)
+        return output(prediction=best, proba=combined.prediction, issued=combined.base_predictions)
+    z_scores = jnp.concatenate([combined.base_predictions, combined.prediction[:, None]], axis=1)
+    predictions = task.to_output(z_scores)
+    novelty = sum(_finite(own.novelty)[:, None] for own in heads if own.novelty is not None)
+    unit = task.scale.deviation
+    deviation = jnp.where(unit > 0, unit * combined.error, 1) * jnp.sqrt(1 + novelty)
+    return output(
+        prediction=predictions[:, -1],
+        deviation=deviation * jnp.exp(log_interval_factor),
+        issued=jnp.concatenate([predictions, deviation[:, None]], axis=1),
+    )
+
+
+LEARNER = Learner(
+    check=check,
+    spec=default_spec,
+    init=init,
+    predict=predict,
+    step=step,
+    grow=grow,
+    regresses=True,
+    ignores_padding=True,
+    tunable=tuple(name for name, value in vars(KalmanBELS()).items() if type(value) is float),
+    step_rows=step_rows,
+    rows_at_once=BLOCK_ROWS,
+)

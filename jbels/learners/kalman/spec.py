@@ -1,0 +1,68 @@
+"""Which heads KalmanBELS has, and how they are combined.
+
+A state keeps the spec that it was made with, and so does its checkpoint. Changing the tables here
+therefore changes new models only. Their figures were chosen on the first 20,000 rows of twelve
+public streams, and on generated ones.
+"""
+
+import dataclasses
+
+from jbels.learners.kalman.combiner import Combiner, Stacker, Vote
+from jbels.learners.kalman.config import KalmanBELS
+from jbels.learners.kalman.heads import HeadFamily
+from jbels.learners.kalman.heads.broad import BroadHead, BroadHeads
+from jbels.learners.kalman.heads.logistic import LogisticHead, LogisticHeads
+from jbels.learners.kalman.heads.neighbours import NeighbourHead, NeighbourHeads
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    """The families of heads, each after its name, and the combiner's tables."""
+
+    families: tuple[tuple[str, HeadFamily], ...]
+    combiner: Combiner
+
+    @property
+    def n_heads(self) -> int:
+        return sum(family.n_heads for _, family in self.families)
+
+
+FAMILIES: dict[str, HeadFamily] = {
+    "broad": BroadHeads(
+        heads=(
+            BroadHead(150, linear_prior=10, low_frequency_prior=10, high_frequency_prior=10),
+            BroadHead(3000, linear_prior=3, low_frequency_prior=3, high_frequency_prior=3),
+            BroadHead(1e5, linear_prior=30, low_frequency_prior=20, high_frequency_prior=20),
+            BroadHead(1e7, linear_prior=5, low_frequency_prior=0.3, high_frequency_prior=0.05),
+        )
+    ),
+    "logistic": LogisticHeads(
+        full=(
+            LogisticHead(300, class_prior=100, regression_prior=3),
+            LogisticHead(1e5, class_prior=3000, regression_prior=10, label_noise=0.2),
+            LogisticHead(1e6, class_prior=1e4, regression_prior=1, label_noise=0.4),
+        ),
+        diagonal=(
+            LogisticHead(30, class_prior=50, regression_prior=10),
+            LogisticHead(100, class_prior=50, regression_prior=3),
+            LogisticHead(500, class_prior=300, regression_prior=30),
+            LogisticHead(3000, class_prior=100, regression_prior=3),
+            LogisticHead(3e4, class_prior=30, regression_prior=1),
+        ),
+    ),
+    "long_window": NeighbourHeads(heads=(NeighbourHead(power=8, ageing=0),)),
+    "short_window": NeighbourHeads(
+        heads=(NeighbourHead(power=2, ageing=0.002), NeighbourHead(power=4, ageing=0.002)),
+        max_rows=224,
+    ),
+}
+COMBINER = Combiner(
+    votes=(Vote(rate=2, memory=10), Vote(rate=0.5, memory=300)),
+    stackers=(Stacker(prior=0.3, memory=1e4), Stacker(prior=0.01, memory=1e6)),
+    final_vote=Vote(rate=0.5, memory=1000),
+)
+
+
+def default_spec(config: KalmanBELS) -> Spec:
+    """Return the spec of a new model."""
+    return Spec(tuple(FAMILIES.items()), COMBINER)

@@ -1,0 +1,1 @@
+"""The stateful side of a learner: one `Runner`, which every entry point uses."""

@@ -1,0 +1,156 @@
+"""The owner of many states, which spreads them over every device of every process.
+
+Under `jax.distributed` each process must make the same calls with the same data.
+"""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jbels.core.loops import split
+from jbels.core.pytree import Tree
+from jbels.learners.functional import grow
+from jbels.learners.protocol import State
+from jbels.runtime.columns import Columns
+from jbels.runtime.programs import Layout, run_steps
+from jbels.runtime.sizing import shapes_of, size_in_bytes
+
+MEMBERS = PartitionSpec("members")
+# On a CPU, members run side by side only as far as their states fit a core's cache together.
+CACHE_BYTES = 2**18
+
+
+class Batch:
+    """States in pages of one size, so that one compiled program serves any number of members.
+
+    Attributes:
+        like: The shapes and types of one member's state.
+    """
+
+    def __init__(self, states: State, page_size: int, max_rows: int) -> None:
+        """`states` has the members along its first axis."""
+        self.like, self.page_size, self.max_rows = shapes_of(states, skip=1), page_size, max_rows
+        self.layout, self.size = Layout.of(self.like, max_rows), 0
+        self._pages: list[State] = []
+        self.extend(states)
+
+    @staticmethod
+    def for_fleet(states: State) -> "Batch":
+        """Return a batch whose members each get a few rows, in pages that suit the machine."""
+        room, most = (2**22, 16) if on_cpu() else (2**30, 1024)
+        per_device = min(max(room // size_in_bytes(shapes_of(states, skip=1)), 1), most)
+        return Batch(states, per_device * jax.device_count(), max_rows=256)
+
+    @property
+    def state(self) -> State:
+        """All members as one batched state, on the host."""
+        pages = map(_gather, self._pages)
+        return jax.tree.map(lambda *leaves: np.concatenate(leaves)[: self.size], *pages)
+
+    def member(self, index: int) -> State:
+        page, place = divmod(index, self.page_size)
+        return jax.tree.map(lambda leaf: jnp.array(leaf[place]), _gather(self._pages[page]))
+
+    def extend(self, states: State) -> None:
+        """Add members. The spare places of the last page repeat its last one."""
+        states, used = jax.device_get(states), self.size % self.page_size
+        self.size += len(states.key)
+        if used:
+            last = _gather(self._pages.pop())
+            states = jax.tree.map(lambda old, new: np.concatenate([old[:used], new]), last, states)
+        for start in range(0, len(states.key), self.page_size):
+            places = np.minimum(start + np.arange(self.page_size), len(states.key) - 1)
+            self._pages.append(_spread(jax.tree.map(operator.itemgetter(places), states)))
+
+    def copy(self) -> "Batch":
+        batch = object.__new__(Batch)
+        vars(batch).update(vars(self), _pages=[_copy_to(MEMBERS)(page) for page in self._pages])
+        return batch
+
+    def grown(self, **sizes: int) -> "Batch":
+        states = jax.vmap(lambda state: grow(state, **sizes))(self.state)
+        return Batch(states, self.page_size, self.max_rows)
+
+    def __reduce__(self) -> tuple:
+        return Batch.for_fleet, (self.state,)
+
+    def pages(self, members: Iterable[int]) -> list[list[int]]:
+        """Return the members in groups that `run` can take together."""
+        pages = itertools.groupby(sorted(members), lambda member: member // self.page_size)
+        return [list(group) for _, group in pages]
+
+    def run(self, arguments: dict[int, tuple], final: bool) -> dict[int, Columns]:
+        """Call `run_steps` for members of one page, and keep their states if that is `final`."""
+        page, places = min(arguments) // self.page_size, [i % self.page_size for i in arguments]
+
+        def padded(*leaves: np.ndarray) -> np.ndarray:
+            whole = np.zeros((self.page_size, *leaves[0].shape), leaves[0].dtype)
+            whole[places] = leaves
+            return whole
+
+        states = self._pages[page] if final else _copy_to(MEMBERS)(self._pages[page])
+        given = _spread(jax.tree.map(padded, *arguments.values()))
+        states, outputs = _for_each_member(run_steps)(states, *given)
+        if final:
+            self._pages[page] = states
+        outputs = _gather(outputs)
+        return {i: {k: a[i % self.page_size] for k, a in outputs.items()} for i in arguments}
+
+
+def stacked(states: list[State]) -> State:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *states)
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+@functools.cache
+def _sharding(spec: PartitionSpec) -> NamedSharding:
+    return NamedSharding(Mesh(np.array(jax.devices()), ("members",)), spec)
+
+
+def _spread(batch: Tree) -> Tree:
+    """Put arrays on the devices, split along their first axis."""
+    sharding = _sharding(MEMBERS)
+    return jax.tree.map(
+        lambda a: jax.make_array_from_callback(a.shape, sharding, a.__getitem__), batch
+    )
+
+
+def _gather(batch: Tree) -> Tree:
+    """Return arrays that were spread as NumPy's, whole in every process."""
+    return jax.device_get(_copy_to(PartitionSpec())(batch) if jax.process_count() > 1 else batch)
+
+
+@functools.cache
+def _copy_to(spec: PartitionSpec) -> Callable:
+    """Left to itself, XLA gives an empty array another sharding, which would compile anew."""
+    return jax.jit(lambda batch: jax.tree.map(jnp.copy, batch), out_shardings=_sharding(spec))
+
+
+@functools.cache
+def _for_each_member(program: Callable) -> Callable:
+    """Compile `program(state, *arguments)` for spread batches. It takes over the states."""
+
+    def on_device(states: State, *arguments: Tree) -> Tree:
+        n_members = len(states.key)
+        fit = CACHE_BYTES * n_members // size_in_bytes(states) if on_cpu() else n_members
+        width = max(n for n in range(1, n_members + 1) if n_members % n == 0 and n <= max(fit, 1))
+        if width == 1:
+            return jax.lax.map(lambda own: program(*own), (states, *arguments))
+        groups = jax.tree.map(lambda a: split(a, width), (states, *arguments))
+        results = jax.lax.map(lambda group: jax.vmap(program)(*group), groups)
+        return jax.tree.map(lambda a: a.reshape(n_members, *a.shape[2:]), results)
+
+    mesh = _sharding(MEMBERS).mesh
+    sharded = jax.shard_map(
+        on_device, mesh=mesh, in_specs=MEMBERS, out_specs=MEMBERS, check_vma=False
+    )
+    return jax.jit(sharded, donate_argnums=0, out_shardings=_sharding(MEMBERS))

@@ -1,0 +1,56 @@
+"""Rows on the host, as columns that are cut and joined together."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Rows to learn have "x", "y" and "weight", their number in their own stream as "row", and that
+# among the rows of all members of a fleet as "place". Late ones also have the time at which their
+# label is "due", and what was "issued" for them. Answers have the fields of `jbels.Output`.
+Columns = dict[str, NDArray]
+
+
+def take(rows: Columns, index: slice | NDArray) -> Columns:
+    return {name: column[index] for name, column in rows.items()}
+
+
+def count(rows: Columns) -> int:
+    return len(next(iter(rows.values()), ()))
+
+
+def join(*parts: Columns) -> Columns:
+    """Join runs of rows, between which classes may have been added."""
+    filled = [part for part in parts if count(part)] or [parts[-1]]
+    if len(filled) == 1:
+        return filled[0]
+    return {
+        name: np.concatenate(
+            [widened(p[name], last.shape[1]) if name == "proba" else p[name] for p in filled]
+        )
+        for name, last in filled[-1].items()
+    }
+
+
+def widened(values: NDArray, width: int) -> NDArray:
+    """Pad the last axis with zeros, or cut it."""
+    if values.shape[-1] >= width:
+        return values[..., :width]
+    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, width - values.shape[-1])])
+
+
+def over_known_classes(proba: NDArray, n_classes: int) -> NDArray:
+    """Drop the spare classes. They have a share only until the first label is learned."""
+    known, spare = widened(proba, n_classes), proba[:, n_classes:].any(axis=1, keepdims=True)
+    return np.where(spare, 1 / max(n_classes, 1), known) if spare.any() else known
+
+
+def group_rows(members: NDArray) -> dict[int, NDArray]:
+    """Return each member's rows."""
+    order = np.argsort(members, kind="stable")
+    present, starts = np.unique(members[order], return_index=True)
+    return dict(zip(present.tolist(), np.split(order, starts[1:]), strict=True))
+
+
+def ungroup(groups: dict[int, NDArray], answers: dict[int, Columns]) -> Columns:
+    """Put the members' answers back in the order of the rows."""
+    joined = join(*(answers[member] for member in groups))
+    return take(joined, np.argsort(np.concatenate(list(groups.values()))))

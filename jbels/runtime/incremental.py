@@ -1,0 +1,248 @@
+"""A runner for rows that come a few at a time with their labels, as the adapters give them.
+
+`evaluate` tells the kinds of the columns from a stream's first rows before it learns any. Here
+those rows are kept, and each time that their number has doubled the kinds are told again. If
+anything has changed, the rows are learned again from the start. So the model is that of `evaluate`
+as soon as the first rows have shown all that they will.
+"""
+
+import copy
+import warnings
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jbels.core.checks import check_number, check_seed
+from jbels.core.chunk import Shape
+from jbels.core.screening import MAX_MAGNITUDE
+from jbels.data.encoding.categories import Labels, label_order
+from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoder, first_rows
+from jbels.data.encoding.features import Features
+from jbels.data.encoding.inference import infer_features
+from jbels.data.encoding.roles import Roles
+from jbels.data.encoding.rows import Row, RowEncoder, plain_row
+from jbels.data.formats.memory import open_data
+from jbels.data.limits import Limits
+from jbels.data.table import BLOCK_VALUES, Block, Data, Table, distinct, is_null
+from jbels.learners.kalman.config import KalmanBELS
+from jbels.learners.protocol import Config
+from jbels.learners.registry import learner_of
+from jbels.runtime.columns import Columns, over_known_classes, widened
+from jbels.runtime.delays import LabelDelay
+from jbels.runtime.programs import BLOCK_ROWS
+from jbels.runtime.runner import Runner
+from jbels.runtime.single import LabelledRow, Single
+
+# Where spare features and classes change nothing, sizes are rounded up, for fewer compiles.
+FEATURE_STEP, CLASS_STEP = 8, 4
+# A column of so few numbers is one of categories, if a text follows them among the first rows.
+FEW_VALUES = 20
+
+
+class Incremental:
+    """Rows wait until a prediction needs them, and until they fill a chunk.
+
+    Attributes:
+        labels: The index of each class. Any hashable value is a label.
+    """
+
+    def __init__(self, config: Config | None, seed: int, regression: bool) -> None:
+        self.config = KalmanBELS() if config is None else config
+        learner_of(self.config).check(self.config)
+        check_seed(seed)
+        if regression and not learner_of(self.config).regresses:
+            raise ValueError(f"{type(self.config).__name__} only classifies: use KalmanBELS")
+        self.seed, self.regression, self.n_targets = seed, regression, 1
+        self.labels: dict[Hashable, int] = {}
+        self._rows = RowEncoder(Encoder(Roles(), [], Features(), Labels(), {}), Limits())
+        self._runner: Runner | None = None
+        self._waiting: list[LabelledRow] = []
+        # The first rows, with their labels and weights, until there are enough.
+        self._sample: list[tuple[Row | Block, Sequence, Sequence]] | None = []
+        self._n_sampled = self._first_width = 0
+        self._kinds: dict[str, str] = {}
+
+    @property
+    def encoder(self) -> Encoder:
+        return self._rows.encoder
+
+    def index(self, label: Hashable) -> int:
+        """Return a label's class, which is added if it is new, or -1 for a missing label."""
+        if (known := self.labels.get(label)) is not None:
+            return known
+        return -1 if is_null(label) else self.labels.setdefault(label, len(self.labels))
+
+    def learn_one(self, row: Mapping[Hashable, object], y: Data, weight: float = 1.0) -> None:
+        if not 0 <= weight <= MAX_MAGNITUDE:
+            check_number("a weight", weight, 0, MAX_MAGNITUDE)
+        if self.regression:
+            y = np.nan if is_null(y) else min(max(float(y), -1e30), 1e30)
+        self._learn(plain_row(row), [y], [weight])
+        if len(self._waiting) >= max(BLOCK_ROWS, self.config.chunk_size):
+            self.catch_up()
+
+    def learn_table(self, data: Data, y: Sequence, weight: Sequence) -> None:
+        """`y` has labels, or a row of targets for each row. The columns are always the same."""
+        table, start = open_data(data, {}), 0
+        self._kinds |= table.kinds
+        self.n_targets = len(y[0]) if self.regression else 1
+        while block := table.take(
+            BLOCK_ROWS if self._sample is None else SAMPLE_ROWS - self._n_sampled
+        ):
+            rows, start = slice(start, start + len(block)), start + len(block)
+            self._learn(block, y[rows], weight[rows])
+        self.catch_up()
+
+    def predict_one(self, row: Mapping[Hashable, object]) -> tuple[float, list[float]]:
+        """Return a class index and the probabilities, or a quantity and its deviation if any."""
+        x, size = self._encode(plain_row(row), learn=False)[0], self.config.chunk_size
+        if self._runner is None and len(self._waiting) < size:
+            return 0, [1 / len(self.labels) for _ in self.labels]
+        # Blocks are quicker for each row, but are another program to compile.
+        if len(self._waiting) > max(SAMPLE_ROWS, 2 * size):
+            self.catch_up()
+        state = self._fitting_runner().states
+        assert isinstance(state, Single)
+        while True:
+            chunk = self._waiting[:size] if len(self._waiting) >= size else []
+            best, *rest = state.learn_and_predict(chunk, x)
+            del self._waiting[: len(chunk)]
+            if len(self._waiting) < size:
+                break
+        if self.regression:
+            return best, rest
+        total = sum(shares := rest[: len(self.labels)])
+        return int(best), [share / total for share in shares]
+
+    def predict_many(self, rows: Iterable[Mapping[Hashable, object]]) -> Columns:
+        return self._predict([self._encode(plain_row(row), learn=False)[0] for row in rows])
+
+    def predict_table(self, data: Data) -> Columns:
+        table = open_data(data, {})
+        return self._predict(
+            [x for block in table.blocks for x in self._encode(block, learn=False)]
+        )
+
+    def catch_up(self, unfinished: bool = False) -> None:
+        """Learn the whole chunks that wait, and perhaps the `unfinished` one after them."""
+        n_rows = len(self._waiting)
+        if n_rows := n_rows - (0 if unfinished else n_rows % self.config.chunk_size):
+            self._fitting_runner().learn(self._waiting[:n_rows])
+            del self._waiting[:n_rows]
+
+    def _predict(self, x: list[NDArray]) -> Columns:
+        self.catch_up()
+        if not (self._runner or self._waiting) or not x:
+            shape = (len(x), self.n_targets) if self.regression else len(x)
+            return {
+                "prediction": np.zeros(shape, int),
+                "proba": np.zeros((len(x), len(self.labels))),
+            }
+        width = self.encoder.features.width
+        answers = self._fitting_runner().predict(np.stack([widened(row, width) for row in x]))
+        if not self.regression:
+            proba = over_known_classes(answers["proba"], len(self.labels)).astype(float)
+            answers["proba"] = proba / proba.sum(axis=1, keepdims=True)
+        return answers
+
+    def _learn(self, rows: Row | Block, y: Sequence, weight: Sequence) -> None:
+        if self._sample is not None:
+            n_rows = self._n_sampled + len(y)
+            last = n_rows >= SAMPLE_ROWS or n_rows * self.encoder.features.width > BLOCK_VALUES
+            if last or n_rows.bit_length() > self._n_sampled.bit_length():
+                self._infer_again(rows, y, warn=last or len(y) > 1)
+        self._waiting += zip(self._encode(rows, learn=True), self._targets(y), weight, strict=True)
+        if self._sample is not None:
+            # The caller may reuse the memory of its arrays.
+            self._sample.append(copy.deepcopy((rows, y, weight)))
+            self._sample, self._n_sampled = None if last else self._sample, n_rows
+
+    def _targets(self, y: Sequence) -> Sequence:
+        return y if self.regression else [*map(self.index, y)]
+
+    def _encode(self, rows: Row | Block, learn: bool) -> Sequence[NDArray]:
+        try:
+            return _features(self._rows, rows, learn)
+        except ValueError:
+            if not self._sample:
+                raise
+        self._infer_again(rows, [], warn=False)
+        return _features(self._rows, rows, learn)
+
+    def _infer_again(self, new: Row | Block, new_labels: Sequence, warn: bool) -> None:
+        """Tell the kinds from the sample and some new rows. If those are unreadable, raise."""
+        assert self._sample is not None
+        table = self._as_table([*(rows for rows, _, _ in self._sample), new])
+        encoder = _infer(table, self.encoder.roles.categorical)
+        _features(candidate := RowEncoder(encoder, Limits()), new, learn=False)
+        for notice in table.notices if warn else ():
+            warnings.warn(notice, stacklevel=5)
+        known = [] if self.regression else [*self.labels, *new_labels]
+        labels = sorted(dict.fromkeys(y for y in known if not is_null(y)), key=label_order)
+        same_shape = self._first_width == encoder.features.width
+        same_shape |= learner_of(self.config).ignores_padding
+        if same_shape and _layout(encoder) == _layout(self.encoder) and labels == [*self.labels]:
+            return
+        self._rows, self._first_width = candidate, encoder.features.width
+        self._runner, self._waiting = None, []
+        self.labels = {label: i for i, label in enumerate(labels)}
+        for rows, y, weight in self._sample:
+            x = _features(self._rows, rows, learn=True)
+            self._waiting += zip(x, self._targets(y), weight, strict=True)
+
+    def _as_table(self, parts: list) -> Table:
+        if isinstance(parts[0], Block):
+            return Table(iter(parts), unit="row", textual=False, kinds=self._kinds)
+        # River asks that the order of a row's keys have no effect.
+        names = sorted({name for row in parts for name in row}, key=lambda name: (len(name), name))
+        return open_data({name: [row.get(name) for row in parts] for name in names or [""]}, {})
+
+    def _fitting_runner(self) -> Runner:
+        """Make or grow the runner, so that it fits the features and the classes so far."""
+        n_features = self.encoder.features.width
+        n_outputs = self.n_targets if self.regression else max(len(self.labels), 2)
+        if self._runner is None:
+            shape = Shape(self._first_width, n_outputs, self.regression)
+            if learner_of(self.config).ignores_padding:
+                step = 1 if self.regression else CLASS_STEP
+                shape = Shape(
+                    _round_up(n_features, FEATURE_STEP), _round_up(n_outputs, step), step == 1
+                )
+            delay = LabelDelay(seed=self.seed)
+            self._runner = Runner.start(self.config, self.encoder, shape, delay, Limits())
+        layout = self._runner.states.layout
+        if n_features > layout.n_features or n_outputs > layout.n_outputs:
+            self._runner.make_room(n_features, n_outputs, Limits())
+        return self._runner
+
+
+def _features(encoder: RowEncoder, rows: Row | Block, learn: bool) -> Sequence[NDArray]:
+    if not isinstance(rows, Block):
+        return [encoder.encode(rows, learn)]
+    table = Table(iter(()), unit="row", textual=False)
+    encoded = encoder.encoder.transform(rows, table)
+    if encoded.failure:
+        raise ValueError(encoded.failure.partition(" (see --")[0])
+    return list(encoder.encoder.encode(rows, table, Limits()).x if learn else encoded.x)
+
+
+def _infer(table: Table, categorical: list[str]) -> Encoder:
+    roles = Roles(categorical=categorical)
+    encoder, columns = infer_features(table, roles, Limits()), first_rows(table).columns
+    mixed = [
+        name
+        for name, field in encoder.features.fields.items()
+        if field.kind == "number"
+        and np.any(field.read(columns[name], encoder.roles.decimal or ".")[1])
+        and len(distinct(columns[name])[0]) <= FEW_VALUES
+    ]
+    return _infer(table, categorical + mixed) if mixed else encoder
+
+
+def _layout(encoder: Encoder) -> tuple:
+    return encoder.features.fields, encoder.features.offset.tolist(), encoder.roles
+
+
+def _round_up(count: int, step: int) -> int:
+    return max(-(-count // step), 1) * step

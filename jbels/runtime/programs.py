@@ -1,0 +1,136 @@
+"""The compiled program that runs a block of steps, and what the host must know to fill one.
+
+Every block is padded to one shape, so that a stream needs one compile.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from numpy.typing import NDArray
+
+from jbels.core.chunk import Chunk, Output
+from jbels.core.loops import scan_first
+from jbels.core.pytree import record
+from jbels.core.screening import screen
+from jbels.data.table import BLOCK_VALUES
+from jbels.learners.functional import predict, step
+from jbels.learners.protocol import State
+from jbels.learners.registry import learner_of_state
+
+# What is kept of a step's output: that about its predictions, and that about its learning.
+ANSWERS = ("prediction", "proba", "deviation", "memory", "n_heads", "n_pooled")
+EVENTS = ("warning", "drift", "concept")
+# A block is long enough to hide the cost of a call, and short enough for a progress bar.
+BLOCK_ROWS = 4096
+
+
+class Layout(NamedTuple):
+    """What the host must know of a state to cut a stream for it.
+
+    Attributes:
+        step_rows: The rows in a step: a chunk, or several chunks of one row if the learner can
+            take them at once.
+        block_rows: The rows in a block, which is a whole number of steps.
+        outputs: The shape of each field of `Output` that the learner gives, for one row.
+    """
+
+    n_features: int
+    n_outputs: int
+    chunk_size: int
+    step_rows: int
+    block_rows: int
+    outputs: dict[str, tuple[int, ...]]
+
+    @staticmethod
+    def of(state: State, max_rows: int = BLOCK_ROWS) -> "Layout":
+        (n_features, n_outputs, _), size = state.data_shape, _step_rows(state)
+        output = predict.eval_shape(state, np.zeros((1, n_features), np.float32))
+        outputs = {name: a.shape[1:] for name, a in vars(output).items() if a is not None}
+        max_rows = min(max_rows, BLOCK_VALUES // max(n_features, n_outputs) + 1)
+        block_rows = max(max_rows // size, 1) * size
+        return Layout(n_features, n_outputs, state.config.chunk_size, size, block_rows, outputs)
+
+
+@record
+class Steps:
+    """A block. Its arrays have an axis for the steps, and one for the rows of each.
+
+    A *place* counts through the rows of all steps. All zeros leave a state as it is.
+
+    Attributes:
+        chunks: The rows to learn. Unless there is `x`, they are predicted too, and a row that is
+            only to be predicted is masked.
+        x: For a learner of chunks with late labels, the rows that each step predicts first.
+        label_at: For each row that is predicted, the place at which its late label is learned, or
+            a number past the last place.
+        issued_at: See `Learner.step_rows`.
+    """
+
+    chunks: Chunk
+    x: NDArray | None = None
+    label_at: NDArray | None = None
+    issued_at: NDArray | None = None
+
+
+def run_steps(state: State, steps: Steps, n_steps: Array) -> tuple[State, dict[str, Array]]:
+    """Run the first `n_steps`, and return `ANSWERS`, `EVENTS` and any "issued" for each place."""
+    learner, (n_all, size) = learner_of_state(state), np.shape(steps.chunks.x)[:2]
+
+    def with_issued(issued: Array | None, own: Steps, output: Output) -> Array | None:
+        """Pass what was just issued on to the places at which its labels are learned."""
+        if issued is None:
+            return None
+        return issued.at[own.label_at].set(output.issued, mode="drop")
+
+    def advance(carry: tuple, item: tuple[Array, Steps]) -> tuple[tuple, dict[str, Array]]:
+        (state, issued), (first, own) = carry, item
+        if own.x is not None:
+            answer = predict(state, own.x)
+            issued = with_issued(issued, own, answer)
+        mine = None if issued is None else jax.lax.dynamic_slice_in_dim(issued, first, size)
+        chunk = dataclasses.replace(own.chunks, issued=mine)
+        if learner.step_rows and size > state.config.chunk_size:
+            rows = screen(chunk, state.data_shape)[0]
+            state, output = learner.step_rows(state, rows, own.issued_at)
+        else:
+            state, output = step(state, chunk)
+        if own.x is None:
+            answer, issued = output, with_issued(issued, own, output)
+        names = ANSWERS if issued is None else (*ANSWERS, "issued")
+        return (state, issued), _per_row(answer, names) | _events(state, output)
+
+    issued = steps.chunks.issued
+    issued = None if issued is None else jnp.reshape(issued, (-1, *jnp.shape(issued)[2:]))
+    steps = dataclasses.replace(steps, chunks=dataclasses.replace(steps.chunks, issued=None))
+    items = jnp.arange(n_all, dtype=jnp.int32) * size, steps
+    (state, _), outputs = scan_first(n_steps, advance, (state, issued), items)
+    return state, {name: a.reshape(-1, *a.shape[2:]) for name, a in outputs.items()}
+
+
+def for_device(values: NDArray) -> NDArray:
+    with np.errstate(over="ignore"):
+        return values.astype(jax.dtypes.canonicalize_dtype(values.dtype), copy=False)
+
+
+def _step_rows(state: State) -> int:
+    size = state.config.chunk_size
+    return learner_of_state(state).rows_at_once if size == 1 else size
+
+
+def _per_row(output: Output, names: tuple[str, ...]) -> dict[str, Array]:
+    """A figure for the whole chunk is repeated for each row."""
+    given = {name: value for name in names if (value := vars(output)[name]) is not None}
+    return {k: a if a.ndim else jnp.full(len(output.prediction), a) for k, a in given.items()}
+
+
+def _events(state: State, output: Output) -> dict[str, Array]:
+    """The concept given here is the one that is active after the step."""
+    events = _per_row(output, ("warning", "drift"))
+    if output.concept is not None and "drift" in events:
+        concept = getattr(state, "concept", output.concept)
+        events["concept"] = jnp.broadcast_to(concept, events["drift"].shape)
+    return events

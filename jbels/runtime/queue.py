@@ -1,0 +1,131 @@
+"""One stream's rows between their prediction and their learning.
+
+Each row is predicted when it comes. It then waits for its label to arrive, and for a whole step of
+arrivals. The results are the same for every way of cutting the stream into batches.
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jbels.runtime.columns import Columns, count, join, take, widened
+from jbels.runtime.delays import LabelDelay
+from jbels.runtime.history import History, Lags
+from jbels.runtime.plan import Log, Plan
+from jbels.runtime.programs import Layout, for_device
+
+
+@dataclasses.dataclass
+class Queue:
+    """The rows that have been predicted but not yet learned.
+
+    Attributes:
+        rows: How many rows have been predicted.
+        now: The time of the last one.
+        waiting: Rows whose label has not arrived.
+        ready: Rows whose label has, in a step that is not whole yet.
+        open_step: Where predictions and late labels share steps, the places of that step so far:
+            true for those of `ready`, and false for predictions.
+    """
+
+    rows: int = 0
+    now: float = -math.inf
+    waiting: Columns = dataclasses.field(default_factory=dict)
+    ready: Columns = dataclasses.field(default_factory=dict)
+    open_step: NDArray = dataclasses.field(default_factory=lambda: np.zeros(0, bool))
+    history: History = dataclasses.field(default_factory=History)
+
+    def add(
+        self, batch: Columns, layout: Layout, delay: LabelDelay, lags: Lags, log: Log
+    ) -> tuple[Plan, Columns]:
+        """Take at least one row. Return the learner's work, and the baselines' predictions."""
+        n_rows = count(batch)
+        new = {name: batch[name] for name in ("x", "weight", "place")}
+        new |= {"y": delay.shown(batch["y"], self.rows), "row": self.rows + np.arange(n_rows)}
+        # `n_known[i]` of the labels in `arrived` have come when row `i` is predicted.
+        arrived, n_known = new["y"], np.arange(n_rows)
+        if delay.late:
+            times, new["due"] = delay.clock(batch, self.rows, self.now)
+            labels = join(self.waiting, {name: new[name] for name in ("y", "due")})
+            order = np.argsort(labels["due"], kind="stable")
+            n_known = np.searchsorted(labels["due"][order], times, side="right")
+            arrived, self.now = labels["y"][order[: n_known[-1]]], float(times[-1])
+        baselines, recent = self.history.add(arrived, n_known, lags.count)
+        new["x"] = widened(lags.before(new["x"], recent), layout.n_features)
+        self.rows += n_rows
+        if delay.late:
+            return self._plan_late(new, order, n_known, layout, log), baselines
+        log.longest_wait = layout.chunk_size
+        return self._plan_prompt(new, layout), baselines
+
+    def drain(self, layout: Layout, lags: Lags) -> Plan:
+        """Return the work of learning every row, as if the stream ended here."""
+        arrived = take(self.waiting, np.argsort(self.waiting.get("due", []), kind="stable"))
+        if arrived:
+            self.history.add(arrived["y"], np.zeros(0, int), lags.count)
+        plan = Plan.to_learn(layout, join(self.ready, arrived))
+        self.waiting, self.ready, self.open_step = {}, {}, self.open_step[:0]
+        return plan
+
+    def widen(self, layout: Layout) -> None:
+        widths = {"x": layout.n_features, "issued": layout.n_outputs}
+        self.waiting, self.ready = (
+            {name: widened(a, widths[name]) if name in widths else a for name, a in rows.items()}
+            for rows in (self.waiting, self.ready)
+        )
+
+    def _plan_prompt(self, new: Columns, layout: Layout) -> Plan:
+        """Each row is predicted and learned at the same place."""
+        rows = join(self.ready, new)
+        places = np.arange(count(rows))
+        n_final = len(places) // layout.step_rows * layout.step_rows
+        self.ready = take(rows, places[n_final:])
+        return Plan(layout, new, places[-count(new) :], rows, places, n_final)
+
+    def _plan_late(
+        self, new: Columns, order: NDArray, n_known: NDArray, layout: Layout, log: Log
+    ) -> Plan:
+        """`order` sorts the waiting and the `new` rows by the arrival of their labels."""
+        if "issued" in layout.outputs:
+            new["issued"] = for_device(np.zeros((count(new), *layout.outputs["issued"])))
+        held, size = join(self.waiting, new), layout.chunk_size
+        rows = join(self.ready, take(held, order[: n_known[-1]]))
+        self.waiting = take(held, np.sort(order[n_known[-1] :]))
+
+        n_chunks_before = (count(self.ready) + n_known) // size
+        whole = np.arange(count(self.ready) // size * size, count(rows) // size * size)
+        first_use = new["row"][0] + np.searchsorted(n_chunks_before, whole // size + 1)
+        waits = np.append(first_use - rows["row"][whole], self.rows - self.waiting["row"])
+        log.longest_wait = int(waits.max(initial=log.longest_wait))
+
+        if apart := layout.step_rows == size:
+            predicted_at, learned_at = _in_chunks(n_chunks_before, count(rows) // size, size)
+            n_final = int(max(predicted_at[-1], learned_at.max(initial=0))) + 1
+        else:
+            predicted_at, learned_at, n_final = self._interleave(n_known, layout.step_rows)
+        self.ready = take(rows, np.arange(np.searchsorted(learned_at, n_final), count(rows)))
+        behind = self.ready, self.waiting
+        return Plan(layout, new, predicted_at, rows, learned_at, n_final, apart, behind)
+
+    def _interleave(self, n_known: NDArray, size: int) -> tuple[NDArray, NDArray, int]:
+        """Give each prediction and each label the next place, in the order of their times."""
+        predicted_at = len(self.open_step) + np.arange(len(n_known)) + n_known
+        is_label = np.append(self.open_step, np.ones(len(n_known) + n_known[-1], bool))
+        is_label[predicted_at] = False
+        n_final = len(is_label) // size * size
+        self.open_step = is_label[n_final:].copy()
+        return predicted_at, np.flatnonzero(is_label), n_final
+
+
+def _in_chunks(n_chunks_before: NDArray, n_chunks: int, size: int) -> tuple[NDArray, NDArray]:
+    """Return the places of the rows to predict, and of those to learn.
+
+    The rows between two chunks take as many steps as they need, and the last learns the chunk.
+    """
+    between = np.bincount(n_chunks_before, minlength=n_chunks + 1)
+    ends = np.cumsum(np.maximum(-(-between // size), 1))
+    rank = np.arange(len(n_chunks_before)) - np.searchsorted(n_chunks_before, n_chunks_before)
+    chunk, within = np.divmod(np.arange(n_chunks * size), size)
+    return np.append(0, ends)[n_chunks_before] * size + rank, (ends[chunk] - 1) * size + within

@@ -1,0 +1,214 @@
+"""The one mutable object behind `evaluate`, the command line, sweeps, fleets and the adapters."""
+
+import copy
+import dataclasses
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from jbels.core.chunk import Shape
+from jbels.data.encoding.categories import Coded, Labels
+from jbels.data.encoding.encoder import Encoded, Encoder
+from jbels.data.fingerprint import Fingerprint
+from jbels.data.limits import Limits
+from jbels.data.table import BLOCK_VALUES
+from jbels.learners.functional import grow, init_with_spec, predict
+from jbels.learners.protocol import Config, State
+from jbels.learners.registry import plain_config
+from jbels.runtime import sizing
+from jbels.runtime.batch import Batch, stacked
+from jbels.runtime.columns import Columns, group_rows, join, take, ungroup, widened
+from jbels.runtime.delays import LabelDelay
+from jbels.runtime.history import Lags
+from jbels.runtime.plan import Log, Plan
+from jbels.runtime.programs import BLOCK_ROWS, for_device
+from jbels.runtime.queue import Queue
+from jbels.runtime.single import LabelledRow, Single
+
+# A fleet's batch has about so many rows for each member, which hides the cost of serving it.
+MEMBER_ROWS = 512
+# Rows that are only predicted are cut and padded to this many, so that one program serves.
+PREDICTED_ROWS = 256
+
+
+@dataclasses.dataclass
+class Runner:
+    """A learner's state, or one for each member of a fleet or run of a sweep, each with a queue.
+
+    Attributes:
+        members: The keys of a fleet's members; else `None`.
+        sources: What it has learned from. The last is the one being read.
+        rows: How many rows it has been given.
+    """
+
+    encoder: Encoder
+    states: Single | Batch
+    config: Config
+    delay: LabelDelay
+    lags: Lags = dataclasses.field(default_factory=Lags)
+    queues: list[Queue] = dataclasses.field(default_factory=lambda: [Queue()])
+    members: Labels | None = None
+    sources: list[Fingerprint] = dataclasses.field(default_factory=list)
+    rows: int = 0
+    _compiled_for: object = dataclasses.field(default=None, init=False, repr=False)
+
+    @staticmethod
+    def start(
+        config: Config, encoder: Encoder, shape: Shape, delay: LabelDelay, limits: Limits
+    ) -> "Runner":
+        """Return a runner that has learned nothing. It is a fleet if the encoder has a group."""
+        state = sizing.fresh_state(config, delay.seed, shape, limits)
+        config = plain_config(state.config)
+        if encoder.roles.group:
+            return Runner(
+                encoder, Batch.for_fleet(stacked([state])), config, delay, members=Labels()
+            )
+        return Runner(encoder, Single(state), config, delay)
+
+    @property
+    def batch_rows(self) -> int:
+        """The batch size that wastes no work."""
+        layout = self.states.layout
+        if self.members is None:
+            return layout.block_rows
+        wanted = max(MEMBER_ROWS * len(self.queues), BLOCK_ROWS)
+        return min(wanted, 4 * BLOCK_VALUES // max(layout.n_features, layout.n_outputs))
+
+    def run(self, batch: Encoded, log: Log, limits: Limits) -> Columns:
+        """Predict at least one row, each after learning the labels that have arrived by then.
+
+        The answers have the baselines' predictions too, and in a fleet each row's "member".
+        """
+        parts = []
+        for rows in self._fitting_pieces(batch, limits):
+            if self.members is None:
+                parts.append(self._answer({0: rows}, log)[0])
+            else:
+                groups = group_rows(rows["member"])
+                answers = self._answer({i: take(rows, own) for i, own in groups.items()}, log)
+                parts.append(ungroup(groups, answers) | {"member": rows["member"]})
+        return join(*parts)
+
+    def run_each(self, batch: Encoded, log: Log, limits: Limits) -> list[Columns]:
+        """Give every state the same rows, as `run` does, and return the answers of each."""
+        everyone, pieces = range(len(self.queues)), self._fitting_pieces(batch, limits)
+        parts = [self._answer(dict.fromkeys(everyone, rows), log) for rows in pieces]
+        return [join(*(part[i] for part in parts)) for i in everyone]
+
+    def learn(self, rows: Sequence[LabelledRow]) -> None:
+        """Learn rows whose labels are at hand, at once and outside the queue."""
+        (x, y, weight), layout = zip(*rows, strict=True), self.states.layout
+        columns = {"x": np.stack([widened(row, layout.n_features) for row in x])}
+        columns |= {"y": np.array(y), "weight": np.array(weight, float)}
+        self._execute({0: Plan.to_learn(layout, columns)}, Log())
+
+    def predict(self, x: NDArray, group: Coded | None = None) -> Columns:
+        """Predict at least one row, and learn nothing. Lags are the latest labels to have come."""
+        members = self.members.indices(group) if self.members and group else np.zeros(len(x), int)
+        groups, answers = group_rows(members), {}
+        for i, own in groups.items():
+            # A key that the fleet has not met gets a new member's answer.
+            state = self._new_member() if i < 0 else self.states.member(i)
+            history = (Queue() if i < 0 else self.queues[i]).history
+            recent = history.recent(len(own), self.lags.count, self.states.like.data_shape)
+            answers[i] = _predict_in_blocks(state, self.lags.before(x[own], recent))
+        return ungroup(groups, answers)
+
+    def make_room(self, n_features: int, n_outputs: int, limits: Limits) -> None:
+        """Grow the states, if they are too small for so many features and classes."""
+        if sizes := sizing.larger_sizes(self.states.like.data_shape, n_features, n_outputs):
+            like = jax.eval_shape(lambda state: grow(state, **sizes), self.states.like)
+            sizing.check_size(like, limits, len(self.queues))
+            self.states = self.states.grown(**sizes)
+            for queue in self.queues:
+                queue.widen(self.states.layout)
+
+    def snapshot(self) -> "Runner":
+        """Return a copy that shares nothing that changes."""
+        host = {name: vars(self)[name] for name in ("encoder", "queues", "members", "sources")}
+        return dataclasses.replace(self, states=self.states.copy(), **copy.deepcopy(host))
+
+    def drained(self, log: Log) -> "Runner":
+        """Return a snapshot that has learned every row, as if the stream ended here."""
+        runner, layout = self.snapshot(), self.states.layout
+        runner._execute({i: q.drain(layout, self.lags) for i, q in enumerate(runner.queues)}, log)
+        return runner
+
+    def _answer(self, rows: dict[int, Columns], log: Log) -> dict[int, Columns]:
+        settings = self.states.layout, self.delay, self.lags, log
+        work = {i: self.queues[i].add(own, *settings) for i, own in rows.items()}
+        self._execute({i: plan for i, (plan, _) in work.items()}, log)
+        return {i: plan.answers | baselines for i, (plan, baselines) in work.items()}
+
+    def _execute(self, plans: dict[int, Plan], log: Log) -> None:
+        """Run the plans block by block, with the members of a page side by side."""
+        for page, final in itertools.product(self.states.pages(plans), (True, False)):
+            for spans in itertools.zip_longest(*(plans[i].spans(final) for i in page)):
+                busy = {i: span for i, span in zip(page, spans, strict=True) if span}
+                arguments = {i: plans[i].steps(span) for i, span in busy.items()}
+                self._compile(arguments, log)
+                started = time.perf_counter()
+                outputs = self.states.run(arguments, final)
+                log.seconds += time.perf_counter() - started
+                for i, span in busy.items():
+                    plans[i].receive(span, outputs[i], log)
+
+    def _compile(self, arguments: dict[int, tuple], log: Log) -> None:
+        """Run no steps of a program that may be new, so that compiling is timed apart."""
+        member, (steps, n_steps) = next(iter(arguments.items()))
+        if self._compiled_for != (program := (self.states.layout, self.delay.late)):
+            started = time.perf_counter()
+            self.states.run({member: (steps, np.zeros_like(n_steps))}, final=False)
+            log.compile_seconds += time.perf_counter() - started
+            self._compiled_for = program
+
+    def _fitting_pieces(self, batch: Encoded, limits: Limits) -> Iterator[Columns]:
+        """Cut a batch where a row needs more room, and grow the states in between."""
+        n_rows, start = len(batch.x), 0
+        given = {name: vars(batch)[name] for name in ("x", "y", "weight", "time", "label_time")}
+        rows = {"weight": np.ones(n_rows)} | {k: a for k, a in given.items() if a is not None}
+        rows["place"] = self.rows + np.arange(n_rows)
+        if self.members is not None and batch.group is not None:
+            rows["member"] = self._admit(self.members, batch.group, limits)
+        for row, n_features, n_outputs in batch.sizes:
+            n_features += self.lags.n_features
+            if sizing.larger_sizes(self.states.like.data_shape, n_features, n_outputs):
+                if row > start:
+                    yield take(rows, slice(start, row))
+                self.make_room(n_features, n_outputs, limits)
+                start = row
+        yield take(rows, slice(start, None))
+        self.rows += n_rows
+
+    def _admit(self, members: Labels, group: Coded, limits: Limits) -> NDArray:
+        """Add a member for each new key, and return each row's member."""
+        if keys := group.unknown(members.index):
+            assert isinstance(self.states, Batch)
+            sizing.check_size(self.states.like, limits, len(members.values) + len(keys))
+            for _, value in keys.values():
+                members.add(value)
+            # A fleet starts with one member that has no key yet.
+            if n_new := len(members.values) - len(self.queues):
+                self.states.extend(stacked([jax.device_get(self._new_member())] * n_new))
+                self.queues += [Queue() for _ in range(n_new)]
+        return members.indices(group)
+
+    def _new_member(self) -> State:
+        """All members start from the same random weights, and have the first one's spec."""
+        like, key = self.states.like, jax.random.key(self.delay.seed)
+        return init_with_spec(self.config, key, like.data_shape, like.spec)
+
+
+def _predict_in_blocks(state: State, x: NDArray) -> Columns:
+    """All blocks have one length, so that no bit of a row's answer depends on its company."""
+    parts = []
+    for rows in np.split(x, range(PREDICTED_ROWS, len(x), PREDICTED_ROWS)):
+        padded = np.pad(widened(rows, state.n_features), ((0, PREDICTED_ROWS - len(rows)), (0, 0)))
+        output = vars(jax.device_get(predict(state, for_device(padded))))
+        names = [name for name in ("prediction", "proba", "deviation") if output[name] is not None]
+        parts.append({name: output[name][: len(rows)] for name in names})
+    return join(*parts)
