@@ -13,7 +13,7 @@ from jbels.data.fingerprint import Fingerprint, digest
 from jbels.data.table import Table
 from jbels.evaluation.metrics import new_metrics
 from jbels.evaluation.run import Run, SavedRun, check_same_lags, new_runner
-from jbels.learners.registry import learner_of, name_of
+from jbels.learners.registry import learner_of, name_of, reads_hashes
 from jbels.runtime.delays import LabelDelay, label_delay
 from jbels.runtime.runner import Runner
 from jbels.studies import search
@@ -29,7 +29,8 @@ CHANGEABLE = (
 def afresh(given: options.Run, table: Table, announce: Callable[[str], None]) -> tuple[Run, float]:
     """Also return the seconds that BELS's search took."""
     limits, (config, fields) = limits_of(given), config_of(given)
-    encoder = infer_encoder(table, roles_of(given), limits, learner_of(config).regresses, False)
+    regresses, extended = learner_of(config).regresses, reads_hashes(config)
+    encoder = infer_encoder(table, roles_of(given), limits, regresses, False, extended)
     delay, warmup, started = _delay(given, encoder), 0, time.perf_counter()
     can_search = not (given.source == "-" or table.live or given.group or given.lags)
     config_of(dataclasses.replace(given, task="regression" if encoder.regression else None))

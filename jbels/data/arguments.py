@@ -54,8 +54,9 @@ def first_encoder(
     limits: Limits,
     regresses: bool,
     infer_task: bool = True,
+    extended: bool = False,
 ) -> Encoder:
-    encoder = infer_encoder(table, roles, limits, regresses, infer_task)
+    encoder = infer_encoder(table, roles, limits, regresses, infer_task, extended)
     if not encoder.regression and roles.target and roles.target[0] in side_columns:
         _know_all_classes(encoder, as_column(side_columns[roles.target[0]]), limits)
     return encoder

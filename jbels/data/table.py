@@ -157,6 +157,12 @@ class Table:
             left -= min(left, len(first))
         return None if self.ended and not len(block) else block
 
+    def replayed(self, blocks: list[Block]) -> "Table":
+        """Return a table like this one, of blocks that have been read already."""
+        table = dataclasses.replace(self, blocks=iter(blocks), notices=[*self.notices], live=False)
+        table.ended, table._ahead, table._failure = False, collections.deque(), None
+        return table
+
     def absent(self, n_rows: int) -> Column:
         """Return a column for rows that leave it out."""
         return np.zeros(n_rows) if self.sparse else pa.nulls(n_rows)

@@ -12,7 +12,7 @@ from jbels.evaluation.metrics import new_metrics
 from jbels.evaluation.report import Report
 from jbels.evaluation.run import Run, check_same_lags, new_runner
 from jbels.learners.protocol import Config
-from jbels.learners.registry import learner_of
+from jbels.learners.registry import learner_of, reads_hashes
 from jbels.runtime.columns import over_known_classes
 from jbels.runtime.delays import Delay, label_delay
 from jbels.runtime.model import Model, runner_of
@@ -93,7 +93,9 @@ def evaluate(
         else:
             learner_of(config).check(config)
             regresses, names = learner_of(config).regresses, {}
-            encoder = first_encoder(table, roles, side_columns, limits, regresses)
+            encoder = first_encoder(
+                table, roles, side_columns, limits, regresses, extended=reads_hashes(config)
+            )
             timing = label_delay(encoder, delay, labelled, seed)
             runner = new_runner(config, encoder, table, timing, lags or 0, limits)
         metrics = new_metrics(runner.encoder, window, warmup, positive)

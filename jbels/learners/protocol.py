@@ -93,6 +93,10 @@ class Learner:
         grow: `(state, key, shape, config) -> state`, for a shape and sizes that are no smaller.
         spec: `(config) -> spec`, for a new state: tables of settings that are no part of the
             config. A checkpoint stores them, so a later release may choose others.
+        reads_hashes: `(config) -> bool`: whether the encoder is to give it extended features.
+        tailor: `(spec, hash_columns, max_rows) -> spec`, for rows that have the hashes of
+            categories in those columns, and for a state that need hold only so many rows.
+        with_spec: `(state, spec) -> state`, for a spec from `tailor`. Nothing learned is lost.
         regresses: Whether it takes `n_targets`.
         ignores_padding: Whether features that stay 0 and classes that never occur change nothing.
         tunable: The fields in which `jbels.tune` can follow the gradient of the loss.
@@ -107,6 +111,9 @@ class Learner:
     step: Callable[..., tuple[Tree, Output]]
     grow: Callable[..., State]
     spec: Callable[..., Hashable] = lambda config: None
+    reads_hashes: Callable[..., bool] = lambda config: False
+    tailor: Callable[..., Hashable] = lambda spec, hash_columns, max_rows: spec
+    with_spec: Callable[..., State] = lambda state, spec: state
     regresses: bool = False
     ignores_padding: bool = False
     tunable: tuple[str, ...] = ()

@@ -58,3 +58,7 @@ def learner_of_state(state: object) -> Learner:
     if not isinstance(state, State):
         raise TypeError(f"expected a state from jbels.init, not a {type(state).__name__}")
     return learner_of(state.config)
+
+
+def reads_hashes(config: Config) -> bool:
+    return learner_of(config).reads_hashes(config)

@@ -15,7 +15,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jbels.core.loops import split
 from jbels.core.pytree import Tree
-from jbels.learners.functional import grow
 from jbels.learners.protocol import State
 from jbels.runtime.columns import Columns
 from jbels.runtime.programs import Layout, run_steps
@@ -73,9 +72,8 @@ class Batch:
         vars(batch).update(vars(self), _pages=[_copy_to(MEMBERS)(page) for page in self._pages])
         return batch
 
-    def grown(self, **sizes: int) -> "Batch":
-        states = jax.vmap(lambda state: grow(state, **sizes))(self.state)
-        return Batch(states, self.page_size, self.max_rows)
+    def mapped(self, function: Callable[[State], State]) -> "Batch":
+        return Batch(jax.vmap(function)(self.state), self.page_size, self.max_rows)
 
     def __reduce__(self) -> tuple:
         return Batch.for_fleet, (self.state,)

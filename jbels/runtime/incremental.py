@@ -6,6 +6,7 @@ anything has changed, the rows are learned again from the start. So the model is
 as soon as the first rows have shown all that they will.
 """
 
+import collections
 import copy
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -21,13 +22,13 @@ from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoder, first_rows
 from jbels.data.encoding.features import Features
 from jbels.data.encoding.inference import infer_features
 from jbels.data.encoding.roles import Roles
-from jbels.data.encoding.rows import Row, RowEncoder, plain_row
+from jbels.data.encoding.rows import NUMBERS, Row, RowEncoder, plain_row
 from jbels.data.formats.memory import open_data
 from jbels.data.limits import Limits
 from jbels.data.table import BLOCK_VALUES, Block, Data, Table, distinct, is_null
 from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.protocol import Config
-from jbels.learners.registry import learner_of
+from jbels.learners.registry import learner_of, reads_hashes
 from jbels.runtime.columns import Columns, over_known_classes, widened
 from jbels.runtime.delays import LabelDelay
 from jbels.runtime.programs import BLOCK_ROWS
@@ -55,12 +56,15 @@ class Incremental:
             raise ValueError(f"{type(self.config).__name__} only classifies: use KalmanBELS")
         self.seed, self.regression, self.n_targets = seed, regression, 1
         self.labels: dict[Hashable, int] = {}
-        self._rows = RowEncoder(Encoder(Roles(), [], Features(), Labels(), {}), Limits())
+        self._rows = RowEncoder(
+            Encoder(Roles(), [], Features(extended=reads_hashes(self.config)), Labels(), {}),
+            Limits(),
+        )
         self._runner: Runner | None = None
         self._waiting: list[LabelledRow] = []
         # The first rows, with their labels and weights, until there are enough.
         self._sample: list[tuple[Row | Block, Sequence, Sequence]] | None = []
-        self._n_sampled = self._first_width = 0
+        self._n_sampled = self._first_width = self._fitted_width = 0
         self._kinds: dict[str, str] = {}
 
     @property
@@ -174,7 +178,7 @@ class Incremental:
         """Tell the kinds from the sample and some new rows. If those are unreadable, raise."""
         assert self._sample is not None
         table = self._as_table([*(rows for rows, _, _ in self._sample), new])
-        encoder = _infer(table, self.encoder.roles.categorical)
+        encoder = _infer(table, self.encoder.roles.categorical, self.encoder.features.extended)
         _features(candidate := RowEncoder(encoder, Limits()), new, learn=False)
         for notice in table.notices if warn else ():
             warnings.warn(notice, stacklevel=5)
@@ -194,9 +198,12 @@ class Incremental:
     def _as_table(self, parts: list) -> Table:
         if isinstance(parts[0], Block):
             return Table(iter(parts), unit="row", textual=False, kinds=self._kinds)
+        counts = collections.Counter(name for row in parts for name in row)
+        numbers = {k for row in parts for k, value in row.items() if isinstance(value, NUMBERS)}
+        absent = {name: 0 for name in numbers if 2 * counts[name] <= len(parts)}
         # River asks that the order of a row's keys have no effect.
-        names = sorted({name for row in parts for name in row}, key=lambda name: (len(name), name))
-        return open_data({name: [row.get(name) for row in parts] for name in names or [""]}, {})
+        names = sorted(counts, key=lambda name: (len(name), name)) or [""]
+        return open_data({k: [row.get(k, absent.get(k)) for row in parts] for k in names}, {})
 
     def _fitting_runner(self) -> Runner:
         """Make or grow the runner, so that it fits the features and the classes so far."""
@@ -211,9 +218,12 @@ class Incremental:
                 )
             delay = LabelDelay(seed=self.seed)
             self._runner = Runner.start(self.config, self.encoder, shape, delay, Limits())
+            self._fitted_width = -1
         layout = self._runner.states.layout
-        if n_features > layout.n_features or n_outputs > layout.n_outputs:
+        if n_features != self._fitted_width or n_outputs > layout.n_outputs:
+            self._runner.tailor(Limits())
             self._runner.make_room(n_features, n_outputs, Limits())
+            self._fitted_width = n_features
         return self._runner
 
 
@@ -227,9 +237,9 @@ def _features(encoder: RowEncoder, rows: Row | Block, learn: bool) -> Sequence[N
     return list(encoder.encoder.encode(rows, table, Limits()).x if learn else encoded.x)
 
 
-def _infer(table: Table, categorical: list[str]) -> Encoder:
+def _infer(table: Table, categorical: list[str], extended: bool) -> Encoder:
     roles = Roles(categorical=categorical)
-    encoder, columns = infer_features(table, roles, Limits()), first_rows(table).columns
+    encoder, columns = infer_features(table, roles, Limits(), extended), first_rows(table).columns
     mixed = [
         name
         for name, field in encoder.features.fields.items()
@@ -237,7 +247,7 @@ def _infer(table: Table, categorical: list[str]) -> Encoder:
         and np.any(field.read(columns[name], encoder.roles.decimal or ".")[1])
         and len(distinct(columns[name])[0]) <= FEW_VALUES
     ]
-    return _infer(table, categorical + mixed) if mixed else encoder
+    return _infer(table, categorical + mixed, extended) if mixed else encoder
 
 
 def _layout(encoder: Encoder) -> tuple:

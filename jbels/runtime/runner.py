@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import itertools
 import time
 from collections.abc import Iterator, Sequence
@@ -18,7 +19,7 @@ from jbels.data.limits import Limits
 from jbels.data.table import BLOCK_VALUES
 from jbels.learners.functional import grow, init_with_spec, predict
 from jbels.learners.protocol import Config, State
-from jbels.learners.registry import plain_config
+from jbels.learners.registry import learner_of, plain_config
 from jbels.runtime import sizing
 from jbels.runtime.batch import Batch, stacked
 from jbels.runtime.columns import Columns, group_rows, join, take, ungroup, widened
@@ -64,6 +65,8 @@ class Runner:
         state = sizing.fresh_state(config, delay.seed, shape, limits)
         config = plain_config(state.config)
         if encoder.roles.group:
+            learner = learner_of(config)
+            state = learner.with_spec(state, learner.tailor(state.spec, (), 0))
             return Runner(
                 encoder, Batch.for_fleet(stacked([state])), config, delay, members=Labels()
             )
@@ -121,11 +124,32 @@ class Runner:
     def make_room(self, n_features: int, n_outputs: int, limits: Limits) -> None:
         """Grow the states, if they are too small for so many features and classes."""
         if sizes := sizing.larger_sizes(self.states.like.data_shape, n_features, n_outputs):
-            like = jax.eval_shape(lambda state: grow(state, **sizes), self.states.like)
-            sizing.check_size(like, limits, len(self.queues))
-            self.states = self.states.grown(**sizes)
+            grown = functools.partial(grow, **sizes)
+            sizing.check_size(jax.eval_shape(grown, self.states.like), limits, len(self.queues))
+            self.states = self.states.mapped(grown)
             for queue in self.queues:
                 queue.widen(self.states.layout)
+
+    def tailor(self, limits: Limits, n_rows: int | None = None) -> None:
+        """Tell the learner where the hashes of categories are, and how many rows to have room for.
+
+        Only a fleet's members have room for fewer than they could use, and they get no more than
+        fits the limit.
+        """
+        learner, like = learner_of(self.config), self.states.like
+        hash_columns = tuple(self.lags.n_features + i for i in self.encoder.features.hash_slots)
+        while (spec := learner.tailor(like.spec, hash_columns, n_rows)) != like.spec:
+            tailored = functools.partial(learner.with_spec, spec=spec)
+            larger = jax.eval_shape(tailored, like)
+            if (
+                n_rows
+                and len(self.queues) * sizing.size_in_bytes(larger) > 1e6 * limits.max_model_mb
+            ):
+                n_rows //= 4
+                continue
+            sizing.check_size(larger, limits, len(self.queues))
+            self.states = self.states.mapped(tailored)
+            return
 
     def snapshot(self) -> "Runner":
         """Return a copy that shares nothing that changes."""
@@ -160,7 +184,9 @@ class Runner:
     def _compile(self, arguments: dict[int, tuple], log: Log) -> None:
         """Run no steps of a program that may be new, so that compiling is timed apart."""
         member, (steps, n_steps) = next(iter(arguments.items()))
-        if self._compiled_for != (program := (self.states.layout, self.delay.late)):
+        if self._compiled_for != (
+            program := (self.states.layout, self.states.like.spec, self.delay.late)
+        ):
             started = time.perf_counter()
             self.states.run({member: (steps, np.zeros_like(n_steps))}, final=False)
             log.compile_seconds += time.perf_counter() - started
@@ -174,6 +200,12 @@ class Runner:
         rows["place"] = self.rows + np.arange(n_rows)
         if self.members is not None and batch.group is not None:
             rows["member"] = self._admit(self.members, batch.group, limits)
+            so_far = [queue.rows for queue in self.queues]
+            self.tailor(
+                limits, int(np.max(so_far + np.bincount(rows["member"], minlength=len(so_far))))
+            )
+        else:
+            self.tailor(limits)
         for row, n_features, n_outputs in batch.sizes:
             n_features += self.lags.n_features
             if sizing.larger_sizes(self.states.like.data_shape, n_features, n_outputs):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from jbels.core.chunk import Chunk
 from jbels.core.pytree import Tree
-from jbels.learners.functional import grow, predict, update
+from jbels.learners.functional import predict, update
 from jbels.learners.protocol import State
 from jbels.runtime.columns import Columns
 from jbels.runtime.programs import Layout, run_steps
@@ -56,8 +56,8 @@ class Single:
     def copy(self) -> "Single":
         return Single(_copy(self.state))
 
-    def grown(self, **sizes: int) -> "Single":
-        return Single(grow(self.state, **sizes))
+    def mapped(self, function: Callable[[State], State]) -> "Single":
+        return Single(function(self.state))
 
     def __reduce__(self) -> tuple:
         return Single, (self.state,)

@@ -7,7 +7,8 @@ import numpy as np
 from jbels.core.pytree import Tree
 from jbels.learners.kalman.heads import HeadFamily
 from jbels.storage.archive import Arrays, Json
-from jbels.storage.schema import RECORDS, Entry
+from jbels.storage.schema import RECORDS
+from jbels.storage.schema.entry import Entry
 
 
 class UnknownName(Exception):

@@ -148,6 +148,7 @@ def _run_own(
         config = search.best(x, y, recording.encoder.n_outputs, "accuracy", timing.seed, {})
     elif isinstance(config, str):
         config = default_config(config)
+    recording = recording.for_learner(config)
     runner = Runner.start(config, recording.encoder, recording.start, timing, recording.limits)
     return run_members(runner, recording, advance, window=window)[0]
 

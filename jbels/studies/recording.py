@@ -1,6 +1,7 @@
 """A stream that is encoded once and held in memory, to be run many times."""
 
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Callable, Iterator
 
@@ -11,12 +12,13 @@ from jbels.core.checks import check_count
 from jbels.core.chunk import Shape
 from jbels.data.arguments import first_encoder
 from jbels.data.encoding.categories import Coded, Labels
-from jbels.data.encoding.encoder import Encoded, Encoder
-from jbels.data.encoding.parsing import Parser
+from jbels.data.encoding.encoder import Encoded, Encoder, first_rows
 from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
-from jbels.data.table import Data
+from jbels.data.table import Block, Data
+from jbels.learners.protocol import Config
+from jbels.learners.registry import reads_hashes
 from jbels.runtime.columns import widened
 from jbels.runtime.programs import BLOCK_ROWS
 
@@ -29,15 +31,20 @@ class Recording:
     """A stream's batches. A learner starts with the shape `start`, and grows as in `evaluate`.
 
     Attributes:
-        categories: For each column of categories, its values in each batch.
+        blocks: The rows as they were read, which give `batches`.
+        encode_extended: Makes the recording for the learners that read extended features.
     """
 
     encoder: Encoder
     start: Shape
     limits: Limits
     notices: list[str]
+    encode_extended: Callable[[], "Recording"]
     batches: list[Encoded] = dataclasses.field(default_factory=list)
-    categories: dict[str, dict[int, Coded]] = dataclasses.field(default_factory=dict)
+    blocks: list[Block] = dataclasses.field(default_factory=list)
+
+    def for_learner(self, config: Config) -> "Recording":
+        return self.encode_extended() if reads_hashes(config) else self
 
     @property
     def rows(self) -> int:
@@ -72,10 +79,11 @@ class Recording:
         x, features = self.arrays()[0], self.encoder.features
         columns, sizes = {}, {}
         for name, field in features.fields.items():
-            if name in self.categories:
+            if field.kind == "category":
                 codes, known = [], Labels()
-                for i, batch in enumerate(self.batches):
-                    coded = self.categories[name].get(i) or Coded.of(np.full(len(batch.x), None))
+                for block, batch in zip(self.blocks, self.batches, strict=True):
+                    column = block.columns.get(name, np.full(len(block), None))
+                    coded = Coded.of(column)[np.flatnonzero(batch.kept)]
                     for _, value in coded.unknown(known.index).values():
                         known.add(value)
                     codes.append(known.indices(coded))
@@ -103,23 +111,27 @@ def record(
     if limit is not None:
         check_count("limit", limit)
     with open_table(source, side_columns, limits) as table:
-        encoder = first_encoder(table, roles, side_columns, limits, regresses, infer_task)
-        start = Shape(encoder.features.width, encoder.n_outputs, encoder.regression)
-        recording, left = Recording(encoder, start, limits, table.notices), limit or 2**62
+        # The kinds of the columns are told from the same first rows whatever the limit.
+        sample, blocks, left = first_rows(table), [], limit or 2**62
         while left and (block := table.take(min(BLOCK_ROWS, left))) is not None:
-            if not len(block):
-                continue
-            rows, left = encoder.encode(block, table, limits, skip_bad_rows), left - len(block)
+            blocks += [block] if len(block) else []
+            left -= len(block)
+
+    @functools.cache
+    def encoded(extended: bool) -> Recording:
+        start = table.replayed([sample])
+        encoder = first_encoder(start, roles, side_columns, limits, regresses, infer_task, extended)
+        shape = Shape(encoder.features.width, encoder.n_outputs, encoder.regression)
+        recording = Recording(encoder, shape, limits, start.notices, lambda: encoded(True))
+        for block in blocks:
+            rows = encoder.encode(block, start, limits, skip_bad_rows)
             if rows.failure:
                 raise ValueError(rows.failure)
-            if not len(rows.x):
-                continue
-            parser = Parser(block, table, ".")
-            for name, field in encoder.features.fields.items():
-                if field.kind == "category":
-                    coded = Coded.of(parser.column(name))[np.flatnonzero(rows.kept)]
-                    recording.categories.setdefault(name, {})[len(recording.batches)] = coded
-            recording.batches.append(rows)
-    if encoder.n_outputs == 0 or not recording.batches:
-        raise ValueError(f"no row of {table.name} has a label")
-    return recording
+            if len(rows.x):
+                recording.batches.append(rows)
+                recording.blocks.append(block)
+        if encoder.n_outputs == 0 or not recording.batches:
+            raise ValueError(f"no row of {table.name} has a label")
+        return recording
+
+    return encoded(False)

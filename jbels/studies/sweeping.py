@@ -132,7 +132,14 @@ def run_trials(
             raise ValueError(
                 f"choose_on must leave some of the {recording.rows:,} rows to report on"
             )
-    cache = ResultCache(store, [recording.digest() if store else "", repr(timing), choose_on])
+    cache = ResultCache(
+        store,
+        [
+            recording.for_learner(trials[0].config).digest() if store else "",
+            repr(timing),
+            choose_on,
+        ],
+    )
     found = {i: kept for i, t in enumerate(trials) if (kept := cache.get(t.config, t.seed))}
     groups: dict[object, list[int]] = {}
     for i, trial in enumerate(trials):
@@ -147,7 +154,9 @@ def run_trials(
     with progress_bar(f"{n_runs:,} runs", n_runs * recording.rows, progress) as advance:
         for group in groups.values():
             own = [trials[i] for i in group]
-            results = _run_group(own, recording, timing, choose_on, memory_mb, advance)
+            results = _run_group(
+                own, recording.for_learner(own[0].config), timing, choose_on, memory_mb, advance
+            )
             for i, figures in zip(group, results, strict=True):
                 found[i] = figures
                 cache.put(trials[i].config, trials[i].seed, figures)

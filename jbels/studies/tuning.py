@@ -81,7 +81,9 @@ def tune(
     check_number("learning_rate", learning_rate, 0)
     check_seed(seed)
     roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore)
-    recording = record(xs, roles, side_columns, regresses=learner.regresses, limit=limit)
+    recording = record(
+        xs, roles, side_columns, regresses=learner.regresses, limit=limit
+    ).for_learner(config)
     (x, y), encoder = recording.arrays(), recording.encoder
     shape = Shape(x.shape[1], encoder.n_outputs, encoder.regression)
     segments = in_segments(x, y, config.chunk_size)

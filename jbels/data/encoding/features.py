@@ -6,6 +6,7 @@ they are the same however the stream is cut into blocks.
 
 import dataclasses
 import zlib
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +19,22 @@ from jbels.data.limits import Limits
 # A column's first categories get a feature each. All later ones share the buckets.
 MAX_CATEGORIES = 300
 BUCKETS = 64
+# Float32 holds every whole number up to this, and so every hash.
+MAX_HASH = 2**23
 # Float32 has about seven digits. A column that spends more than four on its offset is shifted.
 OFFSET_OVER_SPREAD = 1e4
 LARGE_OFFSET = 1e8
 # No time is this large, even in nanoseconds. A column's one value beyond it is an outlier.
 MAX_TIME = 2.0**64
+
+
+class Request(NamedTuple):
+    """A column's need of a place, from a row on. `kind` is the attribute of `Field` to fill."""
+
+    row: int
+    name: str
+    kind: Literal["slot", "categories", "hash_slot", "gap_slot"]
+    key: str = ""
 
 
 def _none() -> NDArray:
@@ -31,45 +43,54 @@ def _none() -> NDArray:
 
 @dataclasses.dataclass
 class Features:
-    """The fields, and for each feature its offset and the sum and count behind its mean."""
+    """The fields, and for each feature its offset and the sum and count behind its mean.
+
+    Attributes:
+        extended: Whether a column of categories also gives a hash of each, for target statistics,
+            and a column with gaps also gives a flag for them. Places then go by the first row
+            that needs them and by name, so neither later rows nor the columns' order has a say.
+    """
 
     fields: dict[str, Field] = dataclasses.field(default_factory=dict)
     offset: NDArray = dataclasses.field(default_factory=_none)
     total: NDArray = dataclasses.field(default_factory=_none)
     count: NDArray = dataclasses.field(default_factory=_none)
+    extended: bool = False
 
     @property
     def width(self) -> int:
         return len(self.offset)
 
+    @property
+    def hash_slots(self) -> tuple[int, ...]:
+        return tuple(sorted(f.hash_slot for f in self.fields.values() if f.hash_slot is not None))
+
     def make_room(
-        self, values: dict[str, Values], sparse: bool, limits: Limits, at_once: bool = False
+        self, values: dict[str, Values], sparse: bool, limits: Limits, first_rows: bool = False
     ) -> list[tuple[int, int]]:
         """Give places to new columns and categories, and return the rows at which `width` rose.
 
-        They come in order of appearance or, `at_once`, column by column.
+        They come in order of appearance. Unless `extended`, the `first_rows` go column by column.
         """
-        wanted = [
-            (0 if at_once else row, "" if at_once else name, i, name, key, row)
-            for i, (name, column) in enumerate(values.items())
-            for key, row in self._new_keys(self.fields[name], column, sparse)
-        ]
-        wanted.sort(key=lambda item: item[:3])
-        sizes = [self._size(self.fields[name], key) for *_, name, key, _ in wanted]
+        requests = [r for name, own in values.items() for r in self._requests(name, own, sparse)]
+        if self.extended:
+            requests.sort(key=lambda request: (request.row, len(request.name), request.name))
+        elif not first_rows:
+            requests.sort(key=lambda request: request[:2])
+        sizes = [self._size(request) for request in requests]
         limits.enforce("max_columns", self.width + sum(sizes), "the columns make over {} features")
-        rises, offsets = [], [*self.offset] if wanted else []
-        for (*_, name, key, row), size in zip(wanted, sizes, strict=True):
-            field = self.fields[name]
-            if key is None:
-                field.slot = len(offsets)
-            else:
+        rises, offsets = [], [*self.offset] if requests else []
+        for (row, name, kind, key), size in zip(requests, sizes, strict=True):
+            field, offset = self.fields[name], 0.0
+            if kind == "categories":
                 field.categories[key] = len(offsets)
-            first = (
-                values[name][row : None if at_once else row + 1] if field.kind == "number" else None
-            )
-            offsets += [0.0 if first is None or sparse else _offset(first[:, 0])] * size
+            else:
+                setattr(field, kind, len(offsets))
+            if kind == "slot" and field.kind == "number" and not sparse:
+                offset = _offset(values[name][row : None if first_rows else row + 1, 0])
+            offsets += [offset] * size
             rises.append((row, len(offsets)))
-        if wanted:
+        if requests:
             self.offset = np.array(offsets)
             self.total, self.count = (
                 np.pad(a, (0, self.width - len(a))) for a in (self.total, self.count)
@@ -79,23 +100,42 @@ class Features:
     def encode(self, values: dict[str, Values], n_rows: int, learn: bool) -> tuple[NDArray, int]:
         """Return the features, and how many values were missing.
 
-        A missing number is its feature's mean so far. A missing category sets no flag.
+        A missing number is its feature's mean so far. A missing category sets no category's flag.
         """
         x, n_missing = np.zeros((self.width, n_rows)), 0
         dense: list[int] = []
         for name, column in values.items():
-            field = self.fields[name]
+            field, gaps = self.fields[name], _gaps(column)
+            n_missing += int(gaps.sum())
+            if field.gap_slot is not None:
+                # Before its first value a column does not exist, and so has no gaps.
+                x[field.gap_slot] = gaps & (
+                    self._has_begun(field) | (learn & (np.cumsum(~gaps) > 0))
+                )
             if isinstance(column, Coded):
                 slots = np.array([slot_of(field, key) for key in column.keys], int)[column.codes]
                 x[slots[slots >= 0], np.flatnonzero(slots >= 0)] = 1
-                n_missing += int(np.array([key is None for key in column.keys])[column.codes].sum())
-                continue
-            n_missing += int(np.isnan(column[:, 0]).sum())
-            if field.slot is not None:
+                if field.hash_slot is not None:
+                    hashes = np.array([hash_of(name, key) for key in column.keys], float)
+                    x[field.hash_slot] = hashes[column.codes]
+                    self.count[field.hash_slot] += learn * np.sum(~gaps)
+            elif field.slot is not None:
                 x[field.slot : field.slot + field.width] = column.T
                 dense += range(field.slot, field.slot + field.width)
         x[dense] = self._imputed(x[dense] - self.offset[dense, None], dense, learn)
         return x.T, n_missing
+
+    def imputed_row(self, x: NDArray, learn: bool) -> NDArray:
+        """Do for one row of raw features what `encode` does for a block, in far less time."""
+        x = x - self.offset
+        usable = np.abs(x) <= MAX_MAGNITUDE
+        if learn:
+            np.add(self.total, x, out=self.total, where=usable)
+            self.count += usable
+        if usable.all():
+            return x
+        # What is this large is never learned, and now fits float32.
+        return np.where(np.isnan(x), self.total / np.maximum(self.count, 1), x).clip(-1e30, 1e30)
 
     def _imputed(self, x: NDArray, slots: list[int], learn: bool) -> NDArray:
         usable = (np.abs(x) <= MAX_MAGNITUDE) & learn
@@ -110,39 +150,47 @@ class Features:
             self.count[slots] += usable.sum(axis=1)
         return x
 
-    def imputed_row(self, x: NDArray, learn: bool) -> NDArray:
-        """Do for one row of raw features what `encode` does for a block, in far less time."""
-        x = x - self.offset
-        usable = np.abs(x) <= MAX_MAGNITUDE
-        if learn:
-            np.add(self.total, x, out=self.total, where=usable)
-            self.count += usable
-        if usable.all():
-            return x
-        # What is this large is never learned, and now fits float32.
-        return np.where(np.isnan(x), self.total / np.maximum(self.count, 1), x).clip(-1e30, 1e30)
+    def _has_begun(self, field: Field) -> bool:
+        slot = field.hash_slot if field.kind == "category" else field.slot
+        return slot is not None and self.count[slot] > 0
 
-    @staticmethod
-    def _new_keys(field: Field, column: Values, sparse: bool) -> list[tuple[str | None, int]]:
-        """Return the keys that need a place, with their rows. `None` stands for `Field.slot`."""
-        if field.slot is not None:
-            return []
-        if isinstance(column, Coded):
-            rows = [(key, row) for key, (row, _) in column.unknown(field.categories).items()]
+    def _requests(self, name: str, column: Values, sparse: bool) -> list[Request]:
+        field, requests = self.fields[name], []
+        if field.slot is None and isinstance(column, Coded):
+            rows = [(row, key) for key, (row, _) in column.unknown(field.categories).items()]
             room = MAX_CATEGORIES - len(field.categories)
-            return [*rows[:room], *((None, row) for _, row in rows[room : room + 1])]
-        present = column[:, 0] != 0 if sparse else ~np.isnan(column[:, 0])
-        return [(None, int(present.argmax()))] if present.any() else []
+            if self.extended and field.hash_slot is None and rows:
+                requests.append(Request(rows[0][0], name, "hash_slot"))
+            requests += [Request(row, name, "categories", key) for row, key in rows[:room]]
+            requests += [Request(row, name, "slot") for row, _ in rows[room : room + 1]]
+        elif field.slot is None:
+            present = column[:, 0] != 0 if sparse else ~np.isnan(column[:, 0])
+            requests += [Request(int(present.argmax()), name, "slot")] if present.any() else []
+        if self.extended and field.gap_slot is None and (gaps := _gaps(column)).any():
+            gaps &= self._has_begun(field) | (np.cumsum(~gaps) > 0)
+            requests += [Request(int(gaps.argmax()), name, "gap_slot")] if gaps.any() else []
+        return requests
 
-    @staticmethod
-    def _size(field: Field, key: str | None) -> int:
-        return 1 if key is not None else BUCKETS if field.kind == "category" else field.width
+    def _size(self, request: Request) -> int:
+        field = self.fields[request.name]
+        return 1 if request.kind != "slot" else BUCKETS if field.kind == "category" else field.width
 
 
 def slot_of(field: Field, key: str | None) -> int:
     if key is None or (key not in field.categories and field.slot is None):
         return -1
     return field.categories.get(key, (field.slot or 0) + zlib.crc32(key.encode()) % BUCKETS)
+
+
+def hash_of(name: str, key: str | None) -> int:
+    """Return a whole number that stands for one category of one column, or 0 for none."""
+    return 0 if key is None else 1 + zlib.crc32(f"{name}={key}".encode()) % (MAX_HASH - 1)
+
+
+def _gaps(column: Values) -> NDArray[np.bool_]:
+    if isinstance(column, Coded):
+        return np.array([key is None for key in column.keys], bool)[column.codes]
+    return np.isnan(column[:, 0])
 
 
 def _offset(values: NDArray) -> float:

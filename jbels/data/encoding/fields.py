@@ -32,6 +32,8 @@ class Field:
         calendar: Whether it has them for its weekday and season.
         slot: The first feature of a number or a date, or of a category's hash buckets.
         categories: The feature of each category that has one of its own.
+        hash_slot: With `Features.extended`, the feature that holds a category's hash.
+        gap_slot: With `Features.extended`, the flag for a missing value, once one has come.
     """
 
     kind: str
@@ -41,6 +43,8 @@ class Field:
     calendar: bool = False
     slot: int | None = None
     categories: dict[str, int] = dataclasses.field(default_factory=dict)
+    hash_slot: int | None = None
+    gap_slot: int | None = None
 
     @property
     def width(self) -> int:

@@ -21,11 +21,16 @@ MANY_WHOLE, MANY_FRACTIONS = 100, 20
 
 
 def infer_encoder(
-    table: Table, roles: Roles, limits: Limits, regresses: bool, infer_task: bool
+    table: Table,
+    roles: Roles,
+    limits: Limits,
+    regresses: bool,
+    infer_task: bool,
+    extended: bool = False,
 ) -> Encoder:
     """Make an encoder from a table's first rows, which stay unread.
 
-    See `_choose_task` for `regresses` and `infer_task`.
+    See `_choose_task` for `regresses` and `infer_task`, and `Features` for `extended`.
     """
     sample = first_rows(table)
     names = list(sample.columns)
@@ -44,7 +49,7 @@ def infer_encoder(
     roles = dataclasses.replace(
         roles, task=_choose_task(table, sample, roles, regresses, infer_task)
     )
-    encoder = infer_features(table, roles, limits)
+    encoder = infer_features(table, roles, limits, extended)
     known = encoder.features.fields
     if known and all(field.kind == "ignored" for field in known.values()):
         why = "; ".join(table.notices) or "all are ignored"
@@ -70,18 +75,23 @@ def infer_encoder(
     return encoder
 
 
-def infer_features(table: Table, roles: Roles, limits: Limits) -> Encoder:
+def infer_features(table: Table, roles: Roles, limits: Limits, extended: bool) -> Encoder:
     """Make an encoder that knows the features of a table's first rows, but no labels."""
     sample = first_rows(table)
     roles = _with_decimal(roles, sample)
-    encoder, apart = Encoder(roles, list(sample.columns), Features(), Labels(), {}), roles.apart
+    encoder, apart = (
+        Encoder(roles, list(sample.columns), Features(extended=extended), Labels(), {}),
+        roles.apart,
+    )
     inputs = {name: column for name, column in sample.columns.items() if name not in apart}
     known = encoder.features.fields
     known.update({name: encoder.infer(name, column, table) for name, column in inputs.items()})
     values = Parser(sample, table, roles.decimal or ".").read_all(known)
+    if extended:
+        encoder.features.make_room(values, table.sparse, limits, first_rows=True)
     for name in values.keys() & table.categories.keys():
         values[name] = Coded.of(np.array(table.categories[name], object))
-    encoder.features.make_room(values, table.sparse, limits, at_once=True)
+    encoder.features.make_room(values, table.sparse, limits, first_rows=True)
     return encoder
 
 

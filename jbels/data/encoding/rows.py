@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from jbels.data.encoding import numbers
 from jbels.data.encoding.categories import key_of
 from jbels.data.encoding.encoder import Encoder, first_rows
-from jbels.data.encoding.features import slot_of
+from jbels.data.encoding.features import hash_of, slot_of
 from jbels.data.encoding.fields import Field
 from jbels.data.encoding.parsing import Parser
 from jbels.data.formats.memory import open_data
@@ -52,20 +52,31 @@ class RowEncoder:
             if field is None or field.kind == "empty":
                 new.append(name)
             elif field.kind == "category":
-                if (slot := slot_of(field, key_of(value))) < 0:
-                    new.append(name)
-                else:
+                if (slot := slot_of(field, key := key_of(value))) >= 0:
                     x[slot] = 1
+                elif key is not None:
+                    new.append(name)
+                if field.hash_slot is not None:
+                    x[field.hash_slot] = hash_of(name, key) or np.nan
             elif field.slot is not None:
                 x[field.slot : field.slot + field.width] = self._read(name, field, value)
                 slots += range(field.slot, field.slot + field.width)
-        if new and learn and self._make_room({name: row[name] for name in new}):
-            return self.encode(row, learn)
-        if len(slots) < self._n_numeric:
-            x = self._with_absent_keys(x, slots, learn)
-        elif learn:
-            self._rows_since += 1
-            self._rows_with += 1
+        incomplete = len(slots) < self._n_numeric
+        if incomplete:
+            x[np.isnan(x) & self._mostly_absent() & ~self._given(slots)] = 0
+        gaps = self._gaps(x) if features.extended else []
+        if learn:
+            new += [name for name in gaps if self._needs_flag(name, row)]
+            if new and self._make_room({name: row.get(name) for name in new}):
+                return self.encode(row, learn)
+            self._rows_with += self._given(slots) if incomplete else 1
+            self._rows_since += self._rows_with > 0
+        for name in gaps:
+            field = features.fields[name]
+            if field.gap_slot is not None:
+                x[field.gap_slot] = 1
+            if field.hash_slot is not None:
+                x[field.hash_slot] = 0
         return features.imputed_row(x, learn)
 
     def _read(self, name: str, field: Field, value: object) -> float | NDArray:
@@ -81,21 +92,32 @@ class RowEncoder:
                 return values[0]
         raise ValueError(f"column {name!r}: {field.complaint(text)}")
 
-    def _with_absent_keys(self, x: NDArray, slots: list[int], learn: bool) -> NDArray:
-        given = np.zeros(len(x), bool)
-        given[slots] = True
-        x[
-            ~given & np.isnan(x) & (self._rows_with > 0) & (2 * self._rows_with <= self._rows_since)
-        ] = 0
-        if learn:
-            self._rows_with += given
-            self._rows_since += self._rows_with > 0
-        return x
+    def _given(self, slots: list[int]) -> NDArray[np.bool_]:
+        return np.bincount(slots, minlength=len(self._blank)) > 0
+
+    def _mostly_absent(self) -> NDArray[np.bool_]:
+        return (self._rows_with > 0) & (2 * self._rows_with <= self._rows_since) & self._numeric
+
+    def _gaps(self, x: NDArray) -> list[str]:
+        """Return the columns that are missing from a row."""
+        missing = np.isnan(x)
+        return (
+            [self._names[i] for i in np.flatnonzero(missing).tolist() if i in self._names]
+            if missing.any()
+            else []
+        )
+
+    def _needs_flag(self, name: str, row: Row) -> bool:
+        """A key that has come once or twice may yet turn out to be left out of most rows."""
+        field = self.encoder.features.fields[name]
+        regular = name in row or field.kind == "category" or self._rows_with[field.slot] > 2
+        return field.gap_slot is None and bool(regular)
 
     def _make_room(self, cells: Row) -> bool:
         """Give features to new columns and categories, and tell whether there were any."""
         features, width = self.encoder.features, self.encoder.features.width
-        if not (columns := {name: [v] for name, v in cells.items() if key_of(v) is not None}):
+        columns = {k: [v] for k, v in cells.items() if key_of(v) is not None or k in self._laid_out}
+        if not columns:
             return False
         table = open_data(columns, {})
         block = first_rows(table)
@@ -109,13 +131,21 @@ class RowEncoder:
         return features.width > width
 
     def _lay_out(self) -> None:
-        """A row without cells has no flag set, and every number missing."""
+        """In a row without cells no flag is set, and every number and every hash is missing."""
         features = self.encoder.features
-        self._blank = np.zeros(features.width)
-        for field in features.fields.values():
-            if field.kind != "category" and field.slot is not None:
-                self._blank[field.slot : field.slot + field.width] = np.nan
-        self._n_numeric = int(np.isnan(self._blank).sum())
+        self._numeric, self._names = np.zeros(features.width, bool), {}
+        for name, field in features.fields.items():
+            if field.hash_slot is not None:
+                self._names[field.hash_slot] = name
+            elif field.kind != "category" and field.slot is not None:
+                self._numeric[field.slot : field.slot + field.width] = True
+                self._names[field.slot] = name
+        self._blank, self._n_numeric = (
+            np.where(self._numeric, np.nan, 0),
+            self._numeric.sum().item(),
+        )
+        self._blank[[*features.hash_slots]] = np.nan
+        self._laid_out = set(self._names.values())
         self._rows_since, self._rows_with = (
             np.pad(a, (0, features.width - len(a))) for a in (self._rows_since, self._rows_with)
         )
