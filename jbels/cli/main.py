@@ -13,7 +13,7 @@ from typing import Annotated, get_type_hints
 import typer
 
 import jbels
-from jbels.cli import options
+from jbels.cli import options, stream_options
 from jbels.cli.terminal import say
 
 # Each command's options, and the function that takes them and returns the exit status or `None`.
@@ -22,9 +22,9 @@ COMMANDS = {
     options.Predict: "predictions:predict_command",
     options.Sweep: "studies:sweep_command",
     options.Compare: "studies:compare_command",
-    options.Generate: "streams:generate_command",
+    stream_options.Generate: "streams:generate_command",
     options.Info: "info:info_command",
-    options.Datasets: "streams:datasets_command",
+    stream_options.Datasets: "streams:datasets_command",
 }
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)

@@ -226,23 +226,8 @@ class Compare(Studying, Learning):
 
 
 @options
-class Generate:
-    """Write a generated stream, and its true drift positions to FILE.drifts.json."""
-
-    name: Annotated[str, argument("NAME", "A stream from `jbels datasets`.")]
-    file: Annotated[Path, argument("FILE", "A new .csv or .arff file; - for standard output.")]
-    seed: Annotated[int, option("N", "Fixes the rows.  [default: 0]")] = 0
-    rows: Annotated[int | None, option("N", "How many rows.", least=1)] = None
-
-
-@options
 class Info:
     """Say what a checkpoint holds."""
 
     checkpoint: Saved
     as_json: Json = False
-
-
-@options
-class Datasets:
-    """List the streams that can be run by name, with their credits."""

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from jbels.cli import options
+from jbels.cli import stream_options
 from jbels.cli.terminal import print_lines
 from jbels.core.checks import check_choice
 from jbels.data import named
 from jbels.storage.archive import replacing
 
 
-def generate_command(given: options.Generate) -> None:
+def generate_command(given: stream_options.Generate) -> None:
     name, path, seed = given.name, given.file, given.seed
     check_choice("a generated stream", name, named.GENERATED)
     if path.suffix not in (".csv", ".arff") and path != Path("-"):
@@ -40,7 +40,7 @@ def generate_command(given: options.Generate) -> None:
     print(json.dumps(facts))
 
 
-def datasets_command(given: options.Datasets) -> None:
+def datasets_command(given: stream_options.Datasets) -> None:
     print("Generated (--seed chooses the rows)\n")
     print_lines([(name, description) for name, (_, description) in named.GENERATED.items()])
     print("\nPublic data sets, with credit to their authors (downloaded on first use)\n")

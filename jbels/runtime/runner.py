@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import numpy as np
@@ -124,7 +124,7 @@ class Runner:
     def make_room(self, n_features: int, n_outputs: int, limits: Limits) -> None:
         """Grow the states, if they are too small for so many features and classes."""
         if sizes := sizing.larger_sizes(self.states.like.data_shape, n_features, n_outputs):
-            grown = functools.partial(grow, **sizes)
+            grown: Callable = functools.partial(grow, **sizes)
             sizing.check_size(jax.eval_shape(grown, self.states.like), limits, len(self.queues))
             self.states = self.states.mapped(grown)
             for queue in self.queues:

@@ -1,0 +1,21 @@
+"""The options of the commands for named streams."""
+
+from pathlib import Path
+from typing import Annotated
+
+from jbels.cli.options import argument, option, options
+
+
+@options
+class Generate:
+    """Write a generated stream, and its true drift positions to FILE.drifts.json."""
+
+    name: Annotated[str, argument("NAME", "A stream from `jbels datasets`.")]
+    file: Annotated[Path, argument("FILE", "A new .csv or .arff file; - for standard output.")]
+    seed: Annotated[int, option("N", "Fixes the rows.  [default: 0]")] = 0
+    rows: Annotated[int | None, option("N", "How many rows.", least=1)] = None
+
+
+@options
+class Datasets:
+    """List the streams that can be run by name, with their credits."""
