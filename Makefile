@@ -1,7 +1,10 @@
 PYTHON ?= python3
+# The newest JAX needs a newer Python than jbels does.
+NEWEST_PYTHON ?= python3.14
 BIN := .venv/bin
+PYTEST := pytest -q -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-moa benchmark
+.PHONY: demo test test-moa test-oldest test-newest test-versions fuzz benchmark
 
 demo: .venv/installed
 	$(BIN)/jbels run sea
@@ -10,10 +13,28 @@ test: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/$(PYTEST)
 
 test-moa: .venv/installed-test .venv/installed-capymoa
 	$(BIN)/pytest -q -m moa tests/adapters
+
+test-versions: test-oldest test-newest
+
+# Each lower bound in pyproject.toml is installed exactly.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > .venv-oldest/bounds.txt
+	.venv-oldest/bin/python -m pip install --quiet -c .venv-oldest/bounds.txt -e ".[test]"
+	.venv-oldest/bin/$(PYTEST)
+
+test-newest:
+	$(NEWEST_PYTHON) -m venv .venv-newest
+	.venv-newest/bin/python -m pip install --quiet --upgrade --upgrade-strategy eager -e ".[test]"
+	.venv-newest/bin/$(PYTEST)
+
+FUZZ_SECONDS ?= 600
+fuzz: .venv/installed-test
+	$(BIN)/python -m experiments.robustness fuzz --seconds $(FUZZ_SECONDS)
 
 benchmark: .venv/installed-benchmark
 	$(BIN)/python -m experiments.benchmark

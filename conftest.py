@@ -17,9 +17,9 @@ with jaxtyping.install_import_hook(
     from jbels.learners import registry
 
 # The tests spend their time compiling programs that then run briefly, so XLA optimises less here.
-os.environ.setdefault(
-    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
-)
+# XLA stops at a flag that it does not know, and the newest releases lack the second.
+FLAGS = "--xla_backend_optimization_level=0", "--xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", " ".join(FLAGS[: 2 if jax.__version_info__ < (0, 11) else 1]))
 os.environ |= {"MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1"}
 
 # Users may run JAX strictly, so the library must not rely on silent broadcasts or casts.
@@ -54,8 +54,9 @@ def examples_leave_nothing_behind(request):
 
 @pytest.fixture
 def x64():
-    with jax.enable_x64(True):
-        yield
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", False)
 
 
 @pytest.fixture

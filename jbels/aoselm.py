@@ -63,7 +63,7 @@ def calibrate(state: AOSELMState, x: ArrayLike) -> AOSELMState:
     x, missing = screen_features(x, _checked(state).n_features)
     if len(x) == 0:
         raise ValueError("calibrate needs at least one row")
-    layer = hidden.close(hidden.calibrate(state.hidden, x, ~missing.any(axis=1)))
+    layer = hidden.close(hidden.calibrate(state.hidden, x, ~missing.any(axis=1), state.spec))
     return dataclasses.replace(state, hidden=layer)
 
 

@@ -7,6 +7,7 @@ import narwhals
 import numpy as np
 
 from jbels.core.extras import require
+from jbels.data.arguments import Values
 from jbels.data.table import Data
 from jbels.learners.protocol import Config
 from jbels.runtime.incremental import Incremental
@@ -22,9 +23,11 @@ __all__ = ["Classifier", "Regressor"]
 class _Adapter:
     _regression: bool
 
-    def __init__(self, config: Config | None = None, seed: int = 0) -> None:
-        self.config, self.seed = config, seed
-        self._online = Incremental(config, seed, self._regression)
+    def __init__(
+        self, config: Config | None = None, seed: int = 0, *, missing: Values = ()
+    ) -> None:
+        self.config, self.seed, self.missing = config, seed, missing
+        self._online = Incremental(config, seed, self._regression, missing)
 
     def learn_one(self, x: dict[Hashable, Data], y: Data, w: float = 1.0) -> None:
         self._online.learn_one(x, y, w)
@@ -51,6 +54,7 @@ class Classifier(_Adapter, base.MiniBatchClassifier):
     Args:
         config: A learner's config; by default `jbels.KalmanBELS()`.
         seed: Fixes the random weights.
+        missing: A value, or several, that stand for a missing one, such as -200.
     """
 
     _regression = False
@@ -60,19 +64,23 @@ class Classifier(_Adapter, base.MiniBatchClassifier):
         return True
 
     def predict_proba_one(self, x: dict[Hashable, Data], **_: Data) -> dict[Data, float]:
-        proba = self._online.predict_one(x)[1]
-        return dict(zip(self._online.labels, proba, strict=True))
+        with self._online.lock:
+            proba = self._online.predict_one(x)[1]
+            return dict(zip(self._online.labels, proba, strict=True))
 
     def predict_one(self, x: dict[Hashable, Data], **_: Data) -> Data:
-        return self._label(int(self._online.predict_one(x)[0]))
+        with self._online.lock:
+            return self._label(int(self._online.predict_one(x)[0]))
 
     def predict_proba_many(self, X: Data) -> Data:
-        proba = self._online.predict_many(_rows(X))["proba"]
-        return _frame_like(X, dict(zip(self._online.labels, proba.T, strict=True)))
+        with self._online.lock:
+            proba = self._online.predict_many(_rows(X))["proba"]
+            return _frame_like(X, dict(zip(self._online.labels, proba.T, strict=True)))
 
     def predict_many(self, X: Data) -> Data:
-        indices = self._online.predict_many(_rows(X))["prediction"]
-        return _frame_like(X, {"prediction": [*map(self._label, indices)]})["prediction"]
+        with self._online.lock:
+            indices = self._online.predict_many(_rows(X))["prediction"]
+            return _frame_like(X, {"prediction": [*map(self._label, indices)]})["prediction"]
 
     def _label(self, index: int) -> Data:
         labels = list(self._online.labels)

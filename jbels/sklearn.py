@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.extras import require
-from jbels.data.formats.memory import as_column, is_frame
+from jbels.data.arguments import Values
+from jbels.data.formats.memory import as_column, is_frame, is_sparse
 from jbels.data.table import Data
 from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.protocol import Config
@@ -25,9 +26,15 @@ __all__ = ["Classifier", "Regressor"]
 
 class _Adapter(BaseEstimator):
     def __init__(
-        self, config: Config | None = None, *, shuffle: bool | None = None, random_state: Data = 0
+        self,
+        config: Config | None = None,
+        *,
+        shuffle: bool | None = None,
+        random_state: Data = 0,
+        missing: Values = (),
     ) -> None:
         self.config, self.shuffle, self.random_state = config, shuffle, random_state
+        self.missing = missing
 
     def get_params(self, deep: bool = True) -> dict[str, Data]:
         """With `deep`, the config's fields are there too, such as `config__ridge`."""
@@ -56,7 +63,7 @@ class _Adapter(BaseEstimator):
 
     def __sklearn_tags__(self) -> Data:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def _learn(self, X: Data, y: Data, sample_weight: Data, classes: Data, whole: bool) -> Self:
@@ -66,41 +73,52 @@ class _Adapter(BaseEstimator):
             raise ValueError(f"{name} requires y to be passed, but the target y is None")
         y = validation._check_y(y, multi_output=regression, estimator=self)
         columns = self._columns(X, reset=first)
-        validation.check_consistent_length(next(iter(columns.values())), y)
+        validation.check_consistent_length(
+            columns if is_sparse(columns) else next(iter(columns.values())), y
+        )
         weight = validation._check_sample_weight(sample_weight, y, ensure_non_negative=True)
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
-        online = Incremental(self.config, int(seed), regression) if first else self.online_
-        y = self._targets(online, y, classes, first)
-        by_class = not regression and np.count_nonzero(y[1:] != y[:-1]) < len(online.labels)
-        if whole and (by_class if self.shuffle is None else self.shuffle):
-            order = np.random.default_rng(seed).permutation(len(y))
-            columns = {name: column.take(order) for name, column in columns.items()}
-            y, weight = y[order], weight[order]
-        online.learn_table(columns, list(y) if regression else y.tolist(), weight.tolist())
+        online = (
+            Incremental(self.config, int(seed), regression, self.missing) if first else self.online_
+        )
+        with online.lock:
+            y = self._targets(online, y, classes, first)
+            by_class = not regression and np.count_nonzero(y[1:] != y[:-1]) < len(online.labels)
+            if whole and (by_class if self.shuffle is None else self.shuffle):
+                order = np.random.default_rng(seed).permutation(len(y))
+                columns, y, weight = _rows_at(columns, order), y[order], weight[order]
+            online.learn_table(columns, list(y) if regression else y.tolist(), weight.tolist())
         self.online_: Incremental = online
         return self
 
     def _targets(self, online: Incremental, y: NDArray, classes: Data, first: bool) -> NDArray:
         raise NotImplementedError
 
-    def _columns(self, X: Data, reset: bool) -> dict[str, Data]:
-        """A frame with text or dates goes to the encoder as it is."""
+    def _columns(self, X: Data, reset: bool) -> Data:
+        """Return a sparse matrix, or a dict of columns. Text and dates stay as they are."""
         frame = narwhals.from_native(X, eager_only=True) if is_frame(X) else None
         if frame is not None and not all(kind.is_numeric() for kind in frame.schema.dtypes()):
             validation.validate_data(self, X, reset=reset, skip_check_array=True)
             columns = [as_column(column.to_native()) for column in frame.iter_columns()]
         else:
-            columns = validation.validate_data(
-                self, X, reset=reset, ensure_all_finite="allow-nan"
-            ).T
+            matrix = validation.validate_data(
+                self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
+            )
+            if is_sparse(matrix) and not hasattr(self, "feature_names_in_"):
+                return matrix
+            columns = matrix.toarray().T if is_sparse(matrix) else matrix.T
         names = getattr(self, "feature_names_in_", range(len(columns)))
         return dict(zip(map(str, names), columns, strict=True))
 
     def _answers(self, X: Data) -> dict[str, NDArray]:
         validation.check_is_fitted(self, "online_")
         return self.online_.predict_table(self._columns(X, reset=False))
+
+
+def _rows_at(columns: Data, order: NDArray) -> Data:
+    return columns[order] if is_sparse(columns) else {k: c.take(order) for k, c in columns.items()}
 
 
 class Classifier(ClassifierMixin, _Adapter):
@@ -115,6 +133,7 @@ class Classifier(ClassifierMixin, _Adapter):
         config: A learner's config; by default `jbels.KalmanBELS()`.
         shuffle: Whether `fit` shuffles the rows. By default it does if they are sorted by class.
         random_state: Fixes the random weights, and the shuffle.
+        missing: A value, or several, that stand for a missing one, such as -200.
     """
 
     def partial_fit(
@@ -124,12 +143,17 @@ class Classifier(ClassifierMixin, _Adapter):
         return self._learn(X, y, sample_weight, classes, whole=False)
 
     def predict(self, X: Data) -> NDArray:
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        proba, classes = self._probabilities(X)
+        return classes[proba.argmax(axis=1)]
 
     def predict_proba(self, X: Data) -> NDArray:
-        proba = self._answers(X)["proba"]
-        return proba[:, [self.online_.labels[label] for label in self.classes_.tolist()]]
+        return self._probabilities(X)[0]
+
+    def _probabilities(self, X: Data) -> tuple[NDArray, NDArray]:
+        validation.check_is_fitted(self, "online_")
+        with self.online_.lock:
+            places = [self.online_.labels[label] for label in self.classes_.tolist()]
+            return self._answers(X)["proba"][:, places], self.classes_
 
     def _targets(self, online: Incremental, y: NDArray, classes: Data, first: bool) -> NDArray:
         declared = [] if classes is None else [classes]
@@ -137,7 +161,8 @@ class Classifier(ClassifierMixin, _Adapter):
         if first or any(label not in online.labels for label in itertools.chain(y, *declared)):
             multiclass.check_classification_targets(y)
             earlier = [] if first else [self.classes_]
-            self.classes_: NDArray = multiclass.unique_labels(y, *declared, *earlier)
+            labels = multiclass.unique_labels(y, *declared, *earlier)
+            self.classes_: NDArray = labels[[not online.is_missing(label) for label in labels]]
         for label in self.classes_.tolist():
             online.index(label)
         return y

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from jbels.data.encoding import doubts
 from jbels.data.encoding.inference import infer_encoder
 from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
@@ -11,22 +12,26 @@ from jbels.data.reading import open_table
 from jbels.runtime.columns import widened
 
 
-def encoded(source, *, size=4096, skip=False, limits=None, **roles):
+def encoded(source, *, size=4096, skip=False, limits=None, extended=False, **roles):
     limits = limits or Limits()
     with open_table(source, {}, limits) as table:
-        encoder, parts = infer_encoder(table, Roles(**roles), limits, True, False), []
+        encoder, parts = infer_encoder(table, Roles(**roles), limits, True, False, extended), []
         while (block := table.take(size)) is not None:
             parts.append(encoder.encode(block, table, limits, skip))
             if parts[-1].failure:
                 raise ValueError(parts[-1].failure)
     y, labels = np.concatenate([part.y for part in parts]), encoder.labels.values
+    marked = {}
+    for part in parts:
+        doubts.add_marked_cells(marked, part.marked)
     return SimpleNamespace(
         x=np.concatenate([widened(part.x, encoder.features.width) for part in parts]),
         y=y if encoder.regression else [None if i < 0 else labels[i] for i in y],
         missing=sum(part.n_missing for part in parts),
         kinds={name: field.kind for name, field in encoder.features.fields.items()},
         encoder=encoder,
-        notices=table.notices,
+        notices=[*table.notices, *doubts.about_marked_cells(marked)],
+        labels=encoder.labels.array(),
     )
 
 

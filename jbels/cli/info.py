@@ -32,6 +32,8 @@ def info_command(given: options.Info) -> None:
             names = [name for name, own in facts["columns"].items() if own == kind]
             lines.append((f"{kind.capitalize()} columns", listed(names)))
         lines += [("Members", listed([*map(str, facts["members"])]))] if facts["members"] else []
+        for key, label in ("missing", "Missing"), ("not_missing", "Not missing"):
+            lines += [(label, listed(facts[key]))] if facts[key] else []
         lines += [("Lags", str(facts["lags"]))] if facts["lags"] else []
         lines += [("Learned", f"{s['rows']:,} rows of {s['name']}") for s in facts["sources"]]
         lines += [
@@ -59,8 +61,10 @@ def _facts(saved: checkpoint.Checkpoint) -> Json:
     return facts | {
         "task": encoder.roles.task,
         "target": encoder.roles.target,
-        "labels": encoder.labels.values,
-        "members": runner.members.values if runner.members else [],
+        "labels": encoder.labels.array().tolist(),
+        "members": runner.members.array().tolist() if runner.members else [],
+        "missing": encoder.roles.missing,
+        "not_missing": encoder.roles.not_missing,
         "lags": runner.lags.count,
         "columns": {name: field.kind for name, field in encoder.features.fields.items()},
         "rows": runner.rows,

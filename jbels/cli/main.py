@@ -13,7 +13,7 @@ from typing import Annotated, get_type_hints
 import typer
 
 import jbels
-from jbels.cli import options, stream_options
+from jbels.cli import options, stream_options, torn_programs
 from jbels.cli.terminal import say
 
 # Each command's options, and the function that takes them and returns the exit status or `None`.
@@ -26,6 +26,9 @@ COMMANDS = {
     options.Info: "info:info_command",
     stream_options.Datasets: "streams:datasets_command",
 }
+
+# Older releases of Typer raise Click's exceptions, and newer ones their own.
+USAGE_ERROR: type[Exception] = typer.BadParameter.__bases__[0]
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -63,6 +66,11 @@ for _kind, _function in COMMANDS.items():
     _add_command(_kind, _function)
 
 
+def _show_warning(message: object, *_: object, **__: object) -> None:
+    if not torn_programs.removed(str(message)):
+        say("warning", message)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. Bad input ends it with one line and status 2."""
     if arguments is None:
@@ -75,14 +83,15 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: say("warning", message)
+            warnings.showwarning = _show_warning
+            warnings.filterwarnings("always", torn_programs.WARNING)
             status = app(arguments or ["--help"], prog_name="jbels", standalone_mode=False)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader has gone, as `head` does. Python would complain again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141
-    except (ValueError, OSError, ImportError, typer.TyperException) as error:
-        say("error", error.format_message() if isinstance(error, typer.TyperException) else error)
+    except (ValueError, OSError, ImportError, USAGE_ERROR) as error:
+        say("error", getattr(error, "format_message", error.__str__)())
         status = 2
     sys.exit(status or 0)

@@ -35,7 +35,7 @@ Source = Annotated[
     str,
     argument(
         "SOURCE",
-        "A CSV, Parquet, JSON Lines, ARFF or LIBSVM file, plain or compressed; "
+        "A CSV, Parquet, JSON Lines, ARFF, LIBSVM or Excel file, plain or compressed; "
         "- for standard input; or a name from `jbels datasets`.",
     ),
 ]
@@ -49,7 +49,7 @@ class Reading:
     """How to read a file."""
 
     format: Annotated[
-        Literal["csv", "parquet", "jsonl", "arff", "libsvm"] | None,
+        Literal["csv", "parquet", "jsonl", "arff", "libsvm", "xlsx"] | None,
         option(None, "The source's format. Like the next three, it is told from the content."),
     ] = None
     header: Annotated[
@@ -57,6 +57,9 @@ class Reading:
     ] = None
     delimiter: Annotated[str | None, option("CHARACTER", "What is between the cells.")] = None
     encoding: Annotated[str | None, option("NAME", "The text encoding.")] = None
+    sheet: Annotated[
+        str | None, option("NAME", "A workbook's sheet, by name or by place from 0.")
+    ] = None
     skip_bad_rows: Annotated[
         bool, switch("--skip-bad-rows", "Count rows that cannot be read, and go on.")
     ] = False
@@ -64,6 +67,9 @@ class Reading:
         int | None, option("N", "The most columns and features.  [default: 100000]")
     ] = None
     max_line_mb: Annotated[int | None, option("N", "The longest line.  [default: 64]")] = None
+    max_unpacked_mb: Annotated[
+        int | None, option("N", "The largest workbook or archive, unpacked.  [default: 1000]")
+    ] = None
 
 
 @options
@@ -79,6 +85,12 @@ class Learning(Reading):
     ] = None
     categorical: Annotated[Names, columns("A column whose numbers are categories.")] = None
     ignore: Annotated[Names, columns("Leave a column out.")] = None
+    missing: Annotated[
+        Names, option("VALUE", "What stands for a missing value, such as -200. May be repeated.")
+    ] = None
+    not_missing: Annotated[
+        Names, option("VALUE", "A text such as NA that is a category or a label. May be repeated.")
+    ] = None
     limit: Annotated[int | None, option("ROWS", "Stop after this many rows.", least=1)] = None
     decimal: Annotated[str | None, option(".|,", "The decimal mark in forms such as 1,234.")] = None
     day_first: Annotated[

@@ -54,6 +54,7 @@ class Writer:
 
     Attributes:
         lines: The lines below the header.
+        known_names: The columns for the classes that the model had at the start.
     """
 
     def __init__(
@@ -71,6 +72,7 @@ class Writer:
             raise ValueError("--intervals is for regression; classification has --probabilities")
         if self.intervals and "deviation" not in runner.states.layout.outputs:
             raise ValueError("--intervals needs a model from --model kalman")
+        self.known_names = self._names()
 
     @property
     def to_regular_file(self) -> bool:
@@ -110,22 +112,26 @@ class Writer:
 
     def finish(self) -> None:
         """Give the classes that came late their columns, with probability 0 in earlier rows."""
-        if not (self.probabilities and self.lines and self.to_regular_file):
-            return
-        names = self._names()
-        with self.path.open(encoding="utf-8", newline="") as old:
-            rows = csv.reader(old)
-            if len(next(rows)) == len(names):
-                return
-            with replacing(self.path) as new:
-                new.write(as_csv([names]))
-                for row in rows:
-                    new.write(as_csv([row + [row[-1] and "0.0"] * (len(names) - len(row))]))
+        if self.probabilities and self.lines and self.to_regular_file:
+            self._fit_columns()
 
     def close(self) -> None:
         if self.file and self.path != STANDARD_OUTPUT:
             with contextlib.suppress(OSError):
                 self.file.close()
+        self.file = None
+
+    def _fit_columns(self) -> None:
+        """Write the file again with a column for each class. Windows replaces no open file."""
+        names = self._names()
+        with self.path.open(encoding="utf-8", newline="") as old:
+            if next(csv.reader(old)) == names:
+                return
+        self.close()
+        with replacing(self.path) as new, self.path.open(encoding="utf-8", newline="") as old:
+            new.write(as_csv([names]))
+            for row in itertools.islice(csv.reader(old), 1, None):
+                new.write(as_csv([(row + [row[-1] and "0.0"] * len(names))[: len(names)]]))
 
     def _names(self) -> list[str]:
         targets = self.encoder.roles.target
@@ -146,15 +152,16 @@ class Writer:
                     over_known_classes(answers["proba"], self.encoder.n_outputs).astype(str)
                 )
             return np.hstack(parts)
-        parts = [prediction]
+        parts = [prediction := self.encoder.with_offset(prediction)]
         if self.intervals:
             reach = INTERVAL_SIGMAS * answers["deviation"]
             parts += [answers["deviation"], prediction - reach, prediction + reach]
-        return np.hstack(parts).astype(str)
+        return np.hstack([part.astype(str) for part in parts])
 
     def _open(self) -> IO[bytes]:
         if self.lines and self.to_regular_file:
             os.truncate(self.path, self._end_of_lines())
+            self.finish()
             return self.path.open("ab")
         file = sys.stdout.buffer if self.path == STANDARD_OUTPUT else self.path.open("wb")
         file.write(b"" if self.lines else as_csv([self._names()]))
@@ -164,9 +171,12 @@ class Writer:
         """Return where the lines end that the checkpoint knows of. Later ones are written again."""
         if self.path.is_file():
             with self.path.open("rb") as file:
-                header = file.readline().rstrip(b"\n")
+                header = next(csv.reader([file.readline().decode(errors="replace")]), [])
                 whole = sum(line.endswith(b"\n") for line in itertools.islice(file, self.lines))
-                if whole == self.lines and as_csv([self._names()]).startswith(header):
+                # Classes may have come since the header was written, and a half written one gone.
+                fits = len(header) <= len(self.known_names) or self.probabilities
+                same = all(a == b for a, b in zip(header, self.known_names, strict=False))
+                if whole == self.lines and same and fits and header:
                     return file.tell()
         raise ValueError(f"{self.path} does not hold the {self.lines:,} predictions of this run")
 

@@ -10,8 +10,6 @@ from jbels.cli.session import Session
 from jbels.cli.settings import config_of, keep_compiled_programs, open_source, use_every_core
 from jbels.cli.summary import print_summary
 from jbels.cli.terminal import say
-from jbels.evaluation.run import SavedRun
-from jbels.runtime.runner import Runner
 from jbels.storage import archive, checkpoint
 from jbels.studies.progress import new_bar
 
@@ -20,8 +18,16 @@ def run_command(given: options.Run) -> int:
     """Return the exit status: 0, or 128 plus the number of a signal that stopped the run."""
     if given.group:
         use_every_core()
-    if resuming := _check_options(given):
-        given = starting.inherit(given, *resuming)
+    _check_outputs(given)
+    with archive.only_writer(given.checkpoint) if given.checkpoint else contextlib.nullcontext():
+        return _run(given, _run_to_resume(given))
+
+
+def _run(given: options.Run, resuming: checkpoint.Checkpoint | None) -> int:
+    if resuming and resuming.runner and resuming.run:
+        given = starting.inherit(given, resuming.runner, resuming.run)
+    elif not given.start_from:
+        config_of(given)
     _check_writing(given, bool(resuming))
     keep_compiled_programs()
     to_stdout = given.predictions == STANDARD_OUTPUT
@@ -29,9 +35,10 @@ def run_command(given: options.Run) -> int:
     with new_bar(wanted=False if to_stdout and sys.stdout.isatty() else None) as bar:
         stage = bar.add_task("Reading", total=None)
         with open_source(given, given.source, given.seed or 0) as table:
-            saved = resuming and resuming[1]
+            table.holds_back, saved = given.checkpoint is not None, None
             if resuming:
-                run, seconds = starting.resumed(given, table, *resuming), resuming[1].search_seconds
+                run, saved = starting.resumed(given, table, resuming)
+                seconds = saved.search_seconds
             elif given.start_from:
                 runner = checkpoint.load_runner(given.start_from)
                 run, seconds = starting.from_model(given, table, runner), 0.0
@@ -56,26 +63,30 @@ def run_command(given: options.Run) -> int:
     return 128 + session.stopped_by if session.stopped_by else 0
 
 
-def _check_options(given: options.Run) -> tuple[Runner, SavedRun] | None:
-    """Refuse what can be refused without reading the source, and return any run to resume."""
-    path = given.checkpoint
-    if given.resume and (not path or given.overwrite):
+def _check_outputs(given: options.Run) -> None:
+    if given.resume and (not given.checkpoint or given.overwrite):
         raise ValueError("--resume needs --checkpoint, and does not go with --overwrite")
-    outputs = {"--checkpoint": path, "--predictions": given.predictions, "--plot": given.plot}
+    outputs = {
+        "--checkpoint": given.checkpoint,
+        "--predictions": given.predictions,
+        "--plot": given.plot,
+    }
     pictures.check_plot(given.plot)
     check_outputs(given.source, outputs, given.start_from)
+
+
+def _run_to_resume(given: options.Run) -> checkpoint.Checkpoint | None:
+    path = given.checkpoint
     if path and given.resume:
         archive.remove_drafts(path)
         if path.exists():
             saved = checkpoint.read(path)
             if saved.runner is None or saved.run is None:
                 raise ValueError(f"{path} holds no run to resume; use --from to teach it more")
-            return saved.runner, saved.run
+            return saved
         say("note", f"there is no checkpoint {path} yet, so the run starts from its first row")
     elif path and path.exists() and not given.overwrite:
         raise ValueError(f"{path} exists: go on with it by --resume, or replace it by --overwrite")
-    if not given.start_from:
-        config_of(given)
     return None
 
 

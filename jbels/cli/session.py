@@ -1,6 +1,7 @@
 """The loop of `jbels run`: learn, write the predictions, save, and stop at a signal."""
 
 import contextlib
+import copy
 import signal
 import time
 from collections.abc import Iterator
@@ -9,8 +10,11 @@ from jbels.cli import options, starting
 from jbels.cli.predictions import Writer
 from jbels.cli.settings import limits_of
 from jbels.cli.terminal import say
-from jbels.data.table import Table
+from jbels.data.encoding.encoder import Encoded
+from jbels.data.table import Block, Table
 from jbels.evaluation.run import Run, SavedRun
+from jbels.runtime.columns import Columns
+from jbels.runtime.runner import Runner
 from jbels.storage import checkpoint
 
 # However large the model, saving takes at most this share of the time.
@@ -23,6 +27,7 @@ class Session:
     Attributes:
         saved_at: The `_position` of the run in the checkpoint, if there is one.
         stopped_by: The number of the signal that stopped the run, or 0.
+        rewound: The run before a last row without a line end, whose writer may not have finished.
     """
 
     def __init__(
@@ -37,6 +42,7 @@ class Session:
         self.saved_at = self._position() if saved else None
         self.next_save, self.stopped_by, self.n_notices = 0.0, 0, 0
         self.writer = None
+        self.rewound: tuple[Runner, SavedRun] | None = None
         if given.predictions:
             lines = saved.lines if saved else 0
             self.writer = Writer(given.predictions, given, run.runner, table, lines)
@@ -49,7 +55,7 @@ class Session:
     def learn(self) -> Iterator[float | None]:
         """Learn to the end, to bad input or to a signal, yielding the share that is done."""
         given, limit = self.given, self.given.limit
-        batches = self.run.batches(self.table, limits_of(given), limit, given.skip_bad_rows)
+        batches = self._batches()
         with self._catching_signals():
             self._save()
             while not self.stopped_by:
@@ -77,8 +83,16 @@ class Session:
         if self.writer:
             self.writer.close()
 
+    def _batches(self) -> Iterator[tuple[Block, Encoded | None, Columns]]:
+        settings = limits_of(self.given), self.given.limit, self.given.skip_bad_rows
+        yield from self.run.batches(self.table, *settings)
+        if self.run.runner.sources[-1].rows != self.given.limit and self.table.release():
+            self.rewound = self.run.runner.snapshot(), copy.deepcopy(self._details())
+            yield from self.run.batches(self.table, *settings)
+
     def _has_rows_left(self) -> bool:
-        return len(self.table.peek(1)) > 0 and self.run.runner.sources[-1].rows != self.given.limit
+        more = len(self.table.peek(1)) > 0 or self.table.unfinished_line() is not None
+        return more and self.run.runner.sources[-1].rows != self.given.limit
 
     def _position(self) -> tuple[int, int]:
         """Return how many sources the run has had, and the rows read of the last."""
@@ -107,21 +121,23 @@ class Session:
     def _save(self) -> None:
         if not self.given.checkpoint or self.saved_at == self._position():
             return
-        started, run = time.monotonic(), self.run
+        started = time.monotonic()
         if self.writer:
             self.writer.sync()
-        details = SavedRun(
-            progress=run.progress,
+        checkpoint.write(self.given.checkpoint, self.run.runner, self._details(), self.rewound)
+        self.saved_at = self._position()
+        self.next_save = started + max(
+            self.given.checkpoint_every, (time.monotonic() - started) / SAVING_SHARE
+        )
+
+    def _details(self) -> SavedRun:
+        return SavedRun(
+            progress=self.run.progress,
             options=starting.remembered(self.given),
             search_seconds=self.search_seconds,
             live=self.table.live,
             writes=self.writer is not None,
             lines=self.writer.lines if self.writer else 0,
-        )
-        checkpoint.write(self.given.checkpoint, run.runner, details)
-        self.saved_at = self._position()
-        self.next_save = started + max(
-            self.given.checkpoint_every, (time.monotonic() - started) / SAVING_SHARE
         )
 
     @contextlib.contextmanager

@@ -58,7 +58,9 @@ def config_of(given: options.OneLearner) -> tuple[Config, dict]:
 
 def stream_of(given: options.Reading, source: str, seed: int = 0) -> Stream:
     dialect = {"delimiter": given.delimiter, "encoding": given.encoding}
-    return read(source, format=given.format, header=given.header, seed=seed, **dialect)
+    return read(
+        source, format=given.format, header=given.header, seed=seed, sheet=given.sheet, **dialect
+    )
 
 
 def open_source(

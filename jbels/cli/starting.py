@@ -16,13 +16,14 @@ from jbels.evaluation.run import Run, SavedRun, check_same_lags, new_runner
 from jbels.learners.registry import learner_of, name_of, reads_hashes
 from jbels.runtime.delays import LabelDelay, label_delay
 from jbels.runtime.runner import Runner
+from jbels.storage.checkpoint import Checkpoint
 from jbels.studies import search
 
 # Options that `--resume` takes from the checkpoint. The first kind may not be given otherwise.
 FIXED = ("seed", "delay", "labelled", "positive", "keep", "probabilities", "intervals")
 CHANGEABLE = (
-    *("limit", "format", "header", "delimiter", "encoding", "skip_bad_rows"),
-    *("max_columns", "max_classes", "max_line_mb", "max_model_mb"),
+    *("limit", "format", "header", "delimiter", "encoding", "sheet", "skip_bad_rows"),
+    *("max_columns", "max_classes", "max_line_mb", "max_model_mb", "max_unpacked_mb"),
 )
 
 
@@ -79,28 +80,35 @@ def remembered(given: options.Run) -> dict[str, object]:
     return {name: vars(given)[name] for name in (*FIXED, *CHANGEABLE)} | {"seed": given.seed or 0}
 
 
-def resumed(given: options.Run, table: Table, runner: Runner, saved: SavedRun) -> Run:
+def resumed(given: options.Run, table: Table, saved: Checkpoint) -> tuple[Run, SavedRun]:
     """Read past the rows that the run has learned, and check that they are the same."""
-    known, sample = runner.sources[-1], first_rows(table)
-    different = ValueError(
-        f"the source {table.name} differs from that of the checkpoint, whose run read "
-        f"{known.rows:,} rows of {known.name}; to learn new rows use --from"
-    )
+    assert saved.runner and saved.run
+    runner, known, sample = saved.runner, saved.runner.sources[-1], first_rows(table)
     replayed = digest(sample[:1]) == known.first
-    if not replayed and not (table.live and saved.live) and known.rows:
-        raise different
+    if replayed and saved.rewound:
+        return resumed(given, table, saved.rewound)
+    differs = (
+        f"the source {table.name} differs from that of the checkpoint, whose run read "
+        f"{known.rows:,} rows of {known.name}"
+    )
+    if not replayed and not (table.live and saved.run.live) and known.rows:
+        raise ValueError(f"{differs}; to learn new rows use --from")
     names = runner.encoder.match(table, learning=True, roles=roles_of(given))
     again = Fingerprint.of(table.name, sample)
     if not replayed:
         say("note", f"{table.name} does not begin as before, so its rows are taken as the next")
         runner.sources.append(again)
     while replayed and again.rows < known.rows:
-        if (block := table.take(min(known.rows - again.rows, runner.batch_rows))) is None:
-            raise different
-        again.add(block)
-    if replayed and again.sums != known.sums:
-        raise different
-    return Run(runner, saved.progress, names)
+        block = table.take(min(known.rows - again.rows, runner.batch_rows))
+        if block is not None:
+            again.add(block)
+        elif not table.release():
+            break
+    if replayed and (again.rows, again.sums) != (known.rows, known.sums):
+        raise ValueError(
+            f"{differs}: some of them have changed or gone; to start again use --overwrite"
+        )
+    return Run(runner, saved.run.progress, names), saved.run
 
 
 def _delay(given: options.Run, encoder: Encoder) -> LabelDelay:

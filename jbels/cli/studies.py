@@ -1,6 +1,7 @@
 """`jbels sweep` and `jbels compare`."""
 
 import dataclasses
+import functools
 import json
 from pathlib import Path
 
@@ -86,7 +87,7 @@ def _prepare(
 
 
 def _record(stream: Stream, given: options.Learning, regresses: bool) -> Recording:
-    recording = record(
+    return record(
         stream,
         roles_of(given),
         {},
@@ -95,10 +96,8 @@ def _record(stream: Stream, given: options.Learning, regresses: bool) -> Recordi
         limits=limits_of(given),
         limit=given.limit,
         skip_bad_rows=given.skip_bad_rows,
+        tell=functools.partial(say, "note"),
     )
-    for notice in recording.notices:
-        say("note", notice)
-    return recording
 
 
 def _grid(kind: type, axes: list[str]) -> dict[str, list[object]]:

@@ -138,6 +138,10 @@ def _run(report: Report, search_seconds: float) -> list[tuple[str, str]]:
         lines.append(
             ("Without a label", f"{report.rows - report.labelled_rows:,} rows, not scored")
         )
+    if report.cold_start_rows:
+        rows = f"{report.cold_start_rows:,} row{'s' * (report.cold_start_rows > 1)}"
+        scored = "not scored" if report.task == "regression" else "given the first class"
+        lines.append(("Cold start", f"{rows} before any label was learned, {scored}"))
     if report.skipped:
         lines.append(("Not learned", f"{report.skipped:,} rows with infinite or huge values"))
     if report.missing_values:

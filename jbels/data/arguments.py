@@ -1,6 +1,6 @@
 """From the ways in which Python's entry points take a stream to its roles and its encoder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from jbels.data.limits import Limits
 from jbels.data.table import Data, Table, distinct
 
 Names = str | int | Sequence[str | int]
+# One value or several, as they stand in the data.
+Values = str | float | Iterable[str | float]
 PIECE = 2**16
 
 
@@ -24,6 +26,9 @@ def roles_for(
     categorical: Names = (),
     ignore: Names = (),
     known: Sequence[str] = (),
+    *,
+    missing: Values = (),
+    not_missing: Values = (),
     **columns: Data,
 ) -> tuple[Roles, dict[str, Data]]:
     """Return the roles, and the columns that were given apart from `xs`.
@@ -42,7 +47,13 @@ def roles_for(
         ["time"] if "time" in side_columns and "time" not in targets else []
     )
     roles = Roles(
-        target=targets, task=task, categorical=_names(categorical), ignore=ignored, **others
+        target=targets,
+        task=task,
+        categorical=_names(categorical),
+        ignore=ignored,
+        missing=as_texts(missing),
+        not_missing=as_texts(not_missing),
+        **others,
     )
     return roles, side_columns
 
@@ -62,6 +73,11 @@ def first_encoder(
     return encoder
 
 
+def as_texts(values: Values) -> list[str]:
+    several = isinstance(values, Iterable) and not isinstance(values, str)
+    return [str(value) for value in (values if several else [values]) if value is not None]  # type: ignore[union-attr]
+
+
 def has_columns(ys: Data) -> bool:
     """Tell whether `ys` has a column for each target. A tuple in a list is one label."""
     if isinstance(ys, list | tuple):
@@ -76,7 +92,8 @@ def _know_all_classes(encoder: Encoder, ys: Data, limits: Limits) -> None:
         values.update(dict.fromkeys(distinct(plain_column(ys[start : start + PIECE]))[0]))
         encoder.enforce_classes(len(values) - 1, limits)
     encoder.labels = Labels()
-    encoder.labels.add_sorted(list(values))
+    markers = encoder.declared_markers
+    encoder.labels.add_sorted([value for value in values if not markers.match(value)])
 
 
 def _names(names: Names) -> list[str]:

@@ -17,12 +17,15 @@ class Limits:
         max_classes: Classes of a target.
         max_line_mb: The length of a line, in millions of characters.
         max_model_mb: The size of a learner's state, in megabytes.
+        max_unpacked_mb: What a workbook unpacks to, and a compressed file that grows more than a
+            hundredfold.
     """
 
     max_columns: int = 100_000
     max_classes: int = 1000
     max_line_mb: int = 64
     max_model_mb: int = 4000
+    max_unpacked_mb: int = 1000
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -39,6 +42,9 @@ class Limits:
 
     def enforce_columns(self, count: int) -> None:
         self.enforce("max_columns", count, "there are over {} columns")
+
+    def enforce_unpacked(self, size: int) -> None:
+        self.enforce("max_unpacked_mb", size / 1e6, "it unpacks to over {} MB")
 
     def enforce_line(self, length: int, line: int) -> None:
         self.enforce("max_line_mb", length / 1e6, f"line {line} is longer than {{}} MB")

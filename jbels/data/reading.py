@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import io
 import os
 import re
 import stat
@@ -12,11 +13,26 @@ import numpy as np
 
 from jbels.core.checks import check_choice
 from jbels.data import named
-from jbels.data.formats import arff, delimited, dialect, json_lines, libsvm, memory, text, unpacking
+from jbels.data.formats import (
+    arff,
+    delimited,
+    json_lines,
+    libsvm,
+    memory,
+    parquet,
+    pieces,
+    recognition,
+    records,
+    text,
+    unpacking,
+    workbook,
+)
 from jbels.data.limits import Limits
 from jbels.data.table import Data, Table
 
-FORMATS = ("csv", "parquet", "jsonl", "arff", "libsvm")
+FORMATS = ("csv", "parquet", "jsonl", "arff", "libsvm", "xlsx")
+# The first bytes of an .xls workbook, and of one that has a password.
+OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +45,7 @@ class Stream:
     delimiter: str | None = None
     encoding: str | None = None
     seed: int = 0
+    sheet: str | None = None
 
     @contextlib.contextmanager
     def open(self, limits: Limits) -> Iterator[Table]:
@@ -63,7 +80,7 @@ class Stream:
         status = os.fstat(file.fileno())
         live = not stat.S_ISREG(status.st_mode)
         try:
-            table = self._parse(unpacking.unpack(file, stack), live, stack, limits)
+            table = self._parse(unpacking.unpack(file, stack, limits), live, stack, limits)
         except ValueError as error:
             raise ValueError(f"{self.name}: {error}") from None
         table.live = live
@@ -72,24 +89,37 @@ class Stream:
         return table
 
     def _parse(
-        self, stream: unpacking.Peeked, live: bool, stack: contextlib.ExitStack, limits: Limits
+        self, stream: io.BufferedReader, live: bool, stack: contextlib.ExitStack, limits: Limits
     ) -> Table:
-        if self.format == "parquet" or (
-            self.format is None and re.match(b"PAR1[\0-\x1f]", stream.head)
-        ):
+        head = stream.peek()
+        if head.startswith(unpacking.ZIP):
+            return workbook.read(stream, self.sheet, self.header, stack, limits)
+        if head.startswith(OLD_OFFICE):
+            raise ValueError("it is an .xls workbook, or has a password; save it as plain .xlsx")
+        if self.format == "xlsx" or self.sheet is not None:
+            raise ValueError("it is no .xlsx workbook, and has no sheets")
+        if self.format == "parquet" or (self.format is None and re.match(b"PAR1[\0-\x1f]", head)):
             with unpacking.naming_damage():
-                return memory.read_parquet(stream.seekable_file(stack))
-        pieces = unpacking.live_pieces(stream) if live else unpacking.pieces(stream)
-        head, runs = text.peek(text.decode(pieces, stream.head, self.encoding, limits), _suffices)
+                return parquet.read(unpacking.seekable(stream, stack))
+        decoder = text.Decoder(self.encoding, limits)
+        runs = decoder.decode((pieces.of_pipe if live else pieces.of_file)(stream), head)
+        table = self._parse_text(*text.peek(runs, recognition.suffices), limits)
+        # Both go on adding notices as the rows are read.
+        table.notices[:0], decoder.notices = decoder.notices, table.notices
+        if table.unit == "line":
+            table.unfinished_line = lambda: decoder.unfinished_line
+        return table
+
+    def _parse_text(self, head: str, runs: Iterator[text.Lines], limits: Limits) -> Table:
         if not head.strip():
             raise ValueError("it is empty")
-        if len(re.findall(r"[\0-\x08\x0e-\x19]", head[:2000])) > 1 + len(head[:2000]) / 30:
+        if not recognition.is_text(head):
             raise ValueError(f"it is not text, nor in a known format ({', '.join(FORMATS)})")
-        match self.format or _recognise(head):
+        match self.format or recognition.recognise(head):
             case "arff":
                 return arff.read(runs, limits)
             case "jsonl":
-                return json_lines.read(head, runs, limits)
+                return json_lines.read(head, runs, limits, self.header)
             case "libsvm":
                 return libsvm.read(runs, limits)
         return delimited.read(head, runs, limits, self.delimiter, self.header)
@@ -103,6 +133,7 @@ def read(
     delimiter: str | None = None,
     encoding: str | None = None,
     seed: int = 0,
+    sheet: str | int | None = None,
 ) -> Stream:
     """Return a stream for `jbels.evaluate` or `Model.predict`, which read it block by block.
 
@@ -111,23 +142,25 @@ def read(
 
     Args:
         source: A path, `"-"` for standard input, or a name that `jbels datasets` lists.
-        format: `"csv"`, `"parquet"`, `"jsonl"`, `"arff"` or `"libsvm"`. Like the next three, it
-            is told from the content by default.
-        header: Whether a CSV file's first row names its columns.
+        format: `"csv"`, `"parquet"`, `"jsonl"`, `"arff"`, `"libsvm"` or `"xlsx"`. Like the next
+            three, it is told from the content by default.
+        header: Whether the first row names the columns.
         delimiter: The character between a CSV file's cells.
         encoding: The text encoding.
         seed: Fixes the rows of a generated stream.
+        sheet: A workbook's sheet, by name or by place from 0. The default is the first.
     """
     if format is not None:
         check_choice("format", format, FORMATS)
-    return Stream(os.fspath(source), format, header, delimiter, encoding, seed)
+    sheet = None if sheet is None else str(sheet)
+    return Stream(os.fspath(source), format, header, delimiter, encoding, seed, sheet)
 
 
 @contextlib.contextmanager
 def open_table(data: Data, side_columns: dict[str, Data], limits: Limits) -> Iterator[Table]:
     """Open whatever `evaluate` takes. `side_columns` are columns that are given apart, by name."""
     if not isinstance(data, Stream | str | os.PathLike):
-        yield memory.open_data(data, side_columns)
+        yield _open_in_memory(data, side_columns, limits)
     elif side_columns:
         raise ValueError(
             f"for a file, name the column rather than giving {', '.join(side_columns)}"
@@ -137,27 +170,9 @@ def open_table(data: Data, side_columns: dict[str, Data], limits: Limits) -> Ite
             yield table
 
 
-def _recognise(head: str) -> str:
-    lines = [line.strip() for line in head.split("\n", text.HEAD_LINES)[:-1] if line.strip()]
-    content = [line for line in lines if not line.startswith(("%", "#"))]
-    if not content and lines and lines[0].startswith("%"):
-        return "arff"
-    first = "\n".join(content[:2])
-    if re.match(r"@(relation|attribute)\b", first, re.IGNORECASE):
-        return "arff"
-    objects = sum(line.startswith('{"') and line.endswith("}") for line in content[:20])
-    if re.match(r'(\[\s*)?\{\s*("|\}|$)', first) or 2 * objects > max(len(content[:20]), 2):
-        return "jsonl"
-    pairs = sum(bool(libsvm.LINE.match(line)) for line in content[:20])
-    alone = sum(len(line.partition("#")[0].split()) == 1 for line in content[:20])
-    return "libsvm" if pairs and 2 * (pairs + alone) > len(content[:20]) else "csv"
-
-
-def _suffices(head: str) -> bool:
-    """Tell whether the first lines of a slow pipe hold a row, and not just a title or a header."""
-    lines = [line for line in head.split("\n") if line.strip() and not line.startswith("#")]
-    if not lines or _recognise(head) != "csv":
-        return bool(lines)
-    cells = [re.split(r"[,;\t| ]", line) for line in lines]
-    same_width = len(lines) > 1 and all(re.search("[,;\t|]", line) for line in lines[-2:])
-    return same_width or 2 * sum(map(dialect.is_value, cells[-1])) >= len(cells[-1])
+def _open_in_memory(data: Data, side_columns: dict[str, Data], limits: Limits) -> Table:
+    if records.are_records(data):
+        return records.read(data, side_columns, limits)
+    if memory.is_sparse(data):
+        limits.enforce_columns(data.shape[-1])
+    return memory.open_data(data, side_columns)

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
@@ -64,6 +65,10 @@ def block_of_texts(
     return Block(columns, np.array(lines, np.int64), problems)
 
 
+def miscount(found: int, wanted: int) -> str:
+    return f"it has {found} values where {wanted} are expected"
+
+
 def as_text(column: Column) -> pa.Array:
     if isinstance(column, pa.Array):
         try:
@@ -116,11 +121,15 @@ class Table:
         ragged: Columns may come and go from row to row.
         sparse: A value that is left out is 0, rather than missing.
         live: It is a pipe, whose rows should be answered as they come.
-        target: The column that the format itself marks as the target.
+        null_texts: The texts that the format itself has for a missing value, beside its nulls. It
+            is `None` for a format without either, such as CSV, whose writers make up markers.
+        targets: The columns that the format itself marks as the targets.
         kinds: The kinds of column that the source declares: "number", "category" or "date".
         categories: The values that it declares for a column.
         notices: What the user should know about how it was read.
         progress: Returns the share read so far, where that is known.
+        unfinished_line: Returns the last line, once that is known to have no line end.
+        holds_back: Whether to end before the row on that line, which may be half written.
     """
 
     blocks: Iterator[Block]
@@ -130,14 +139,19 @@ class Table:
     ragged: bool = False
     sparse: bool = False
     live: bool = False
-    target: str | None = None
+    null_texts: frozenset[str] | None = frozenset()
+    targets: list[str] = dataclasses.field(default_factory=list)
     kinds: dict[str, str] = dataclasses.field(default_factory=dict)
     categories: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
     notices: list[str] = dataclasses.field(default_factory=list)
     progress: Callable[[], float | None] = lambda: None
+    unfinished_line: Callable[[], int | None] = lambda: None
+    holds_back: bool = False
     ended: bool = False
     _ahead: collections.deque[Block] = dataclasses.field(default_factory=collections.deque)
     _failure: ValueError | None = None
+    _held: Block = IDLE
+    _rows_read: int = 0
 
     def peek(self, n_rows: int) -> Block:
         """Return the next rows and leave them unread. A slow pipe may give fewer, but not none."""
@@ -156,6 +170,12 @@ class Table:
                 self._ahead.appendleft(first[left:])
             left -= min(left, len(first))
         return None if self.ended and not len(block) else block
+
+    def release(self) -> bool:
+        """Let the row that was held back be read, and tell whether there is one."""
+        held, self._held = self._held, IDLE
+        self._ahead += [held] if len(held) else []
+        return len(held) > 0
 
     def replayed(self, blocks: list[Block]) -> "Table":
         """Return a table like this one, of blocks that have been read already."""
@@ -178,7 +198,7 @@ class Table:
                 block, self._failure = None, error
             if block is None:
                 self.ended = True
-            elif len(block):
+            elif len(block := self._without_unfinished(block)):
                 self._ahead.append(block)
                 at_hand += len(block)
             elif self.live and time.monotonic() >= deadline:
@@ -186,6 +206,12 @@ class Table:
         if self._failure is not None and at_hand == 0:
             raise ValueError(f"{self.name}: {self._failure}")
         return self.ended or at_hand > 0
+
+    def _without_unfinished(self, block: Block) -> Block:
+        self._rows_read += len(block)
+        if self.holds_back and self._rows_read > 1 and self.unfinished_line() in block.lines[-1:]:
+            block, self._held = block[:-1], block[-1:]
+        return block
 
     def _first(self, n_rows: int) -> Block:
         parts = []
@@ -213,4 +239,8 @@ def _joined(parts: list[Column]) -> Column:
         return pa.concat_arrays(
             [p if getattr(p, "type", None) in types else pa.nulls(len(p), *types) for p in parts]
         )
+    if None in types:
+        # Labels that a program gave must keep their types.
+        values = (p.tolist() if isinstance(p, np.ndarray) else p.to_pylist() for p in parts)
+        return np.fromiter(itertools.chain.from_iterable(values), object)
     return pa.concat_arrays([as_text(part) for part in parts])

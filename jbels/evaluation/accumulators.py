@@ -158,6 +158,37 @@ class Errors:
 
 
 @dataclasses.dataclass
+class Decline:
+    """How much larger a learner's error is in the latest rows than in its best stretch.
+
+    Errors are medians, and relative to a baseline's, so that neither spikes nor units count.
+
+    Attributes:
+        best: The least relative error of a stretch of `ROWS` rows, or else the baseline's own.
+        recent: The learner's and the baseline's errors in the latest `ROWS` rows.
+    """
+
+    ROWS = 200
+
+    count: int = 0
+    best: float = 1.0
+    recent: NDArray = dataclasses.field(default_factory=lambda: np.zeros((0, 2)))
+
+    def add(self, errors: NDArray, baseline_errors: NDArray) -> None:
+        rows = np.concatenate([self.recent, np.column_stack([errors, baseline_errors])])
+        start = len(self.recent) - self.count % self.ROWS
+        stop = start + (len(rows) - start) // self.ROWS * self.ROWS
+        if stop > start:
+            ratios = _ratios(*np.median(rows[start:stop].reshape(-1, self.ROWS, 2), axis=1).T)
+            self.best = float(np.min(ratios, initial=self.best, where=ratios > 0))
+        self.count, self.recent = self.count + len(errors), rows[-self.ROWS :].copy()
+
+    @property
+    def factor(self) -> float:
+        return ratio(*np.median(self.recent, axis=0)) / self.best if self.count else math.nan
+
+
+@dataclasses.dataclass
 class SlidingMean:
     """The mean of a value over the last `size` labelled rows, sampled along the stream.
 

@@ -12,6 +12,7 @@ from jbels.data.encoding.categories import Labels, key_of
 from jbels.data.encoding.encoder import Encoder
 from jbels.evaluation.accumulators import (
     ConfusionMatrix,
+    Decline,
     Errors,
     ProbabilityScores,
     SlidingMean,
@@ -36,10 +37,12 @@ class ClassificationMetrics:
     probabilities: ProbabilityScores = dataclasses.field(default_factory=ProbabilityScores)
     no_change_hits: int = 0
     majority_hits: int = 0
+    cold_rows: int = 0
 
     def add(self, y: NDArray, answers: Columns, start: int, labels: Labels) -> None:
         """Count the labelled rows of a batch that begins at row `start`."""
         rows, prediction = np.flatnonzero(y >= 0), answers["prediction"]
+        self.cold_rows += int(answers["cold"][rows].sum())
         self.no_change_hits += int(np.sum(y[rows] == answers["no_change"][rows]))
         self.majority_hits += int(np.sum(y[rows] == answers["majority"][rows]))
         self.scores.add(y[rows], prediction[rows])
@@ -65,7 +68,8 @@ class ClassificationMetrics:
             **self.probabilities.figures(ranked=positive is not None),
             "task": "classification",
             "labels": labels.array(),
-            "positive": None if positive is None else labels.values[positive],
+            "positive": None if positive is None else labels.array().tolist()[positive],
+            "cold_start_rows": self.cold_rows,
             "labelled_rows": scores.rows,
             "warmup_rows": self.warmup,
             "accuracy_after_warmup": self.after_warmup.accuracy,
@@ -79,19 +83,30 @@ class ClassificationMetrics:
 
 @dataclasses.dataclass
 class RegressionMetrics:
-    """`covered` counts the rows inside their interval."""
+    """A row that is predicted before any label is learned is not scored, since 0 is no guess.
+
+    Attributes:
+        covered: The rows inside their interval.
+    """
 
     window: SlidingMean
     errors: Errors
     baseline: Errors
     covered: float | None = None
+    cold_rows: int = 0
+    decline: Decline | None = dataclasses.field(default_factory=Decline)
 
     def add(self, y: NDArray, answers: Columns, start: int, labels: Labels) -> None:
-        rows = np.flatnonzero(has_label(y))
+        rows = np.flatnonzero(has_label(y) & ~answers["cold"])
+        self.cold_rows += int(np.sum(has_label(y) & answers["cold"]))
         error = np.abs(y - answers["prediction"])[rows]
         self.errors.add(y[rows], answers["prediction"][rows])
         self.baseline.add(y[rows], answers["no_change"][rows])
         self.window.add(error.mean(axis=1), start + rows + 1)
+        if self.decline:
+            self.decline.add(
+                error.mean(axis=1), np.abs(y - answers["no_change"])[rows].mean(axis=1)
+            )
         if "deviation" in answers:
             inside = error <= INTERVAL_SIGMAS * answers["deviation"][rows]
             self.covered = (self.covered or 0.0) + float(inside.mean(axis=1).sum())
@@ -103,7 +118,8 @@ class RegressionMetrics:
             **{name: getattr(self.errors, name) for name in names},
             **{f"last_value_{name}": getattr(self.baseline, name) for name in names},
             "task": "regression",
-            "labelled_rows": self.errors.rows,
+            "labelled_rows": self.errors.rows + self.cold_rows,
+            "cold_start_rows": self.cold_rows,
             "coverage": np.nan if self.covered is None else ratio(self.covered, self.errors.rows),
             "window_rows": window_rows,
             "window_mae": window_mae,
@@ -134,7 +150,10 @@ class MemberMetrics:
 
     def add(self, y: NDArray, answers: Columns, n_members: int, n_classes: int) -> None:
         self._add("rows", answers["member"], 1, n_members)
-        own, y = take(answers, has_label(y)), y[has_label(y)]
+        self._add("labelled_rows", answers["member"], has_label(y), n_members)
+        cold = has_label(y) & answers["cold"] & (y.ndim == 2)
+        self._add("unscored_rows", answers["member"], cold, n_members)
+        own, y = take(answers, scored := has_label(y) & ~cold), y[scored]
         if y.ndim == 2:
             terms = {
                 "mae": np.abs(y - own["prediction"]).mean(axis=1),
@@ -146,7 +165,7 @@ class MemberMetrics:
             terms |= {f"{name}_accuracy": y == own[name] for name in ("no_change", "majority")}
             for name, classes in ("true", y), ("predicted", own["prediction"]):
                 self._add(name, (own["member"], classes), 1, n_members, max(n_classes, 1))
-        for name, values in {"labelled_rows": 1, **terms}.items():
+        for name, values in terms.items():
             self._add(name, own["member"], values, n_members)
 
     def figures(self, members: Labels) -> dict[str, NDArray]:
@@ -155,9 +174,9 @@ class MemberMetrics:
             return table
         table |= {name: self.sums[name].astype(int) for name in ("rows", "labelled_rows")}
         with np.errstate(divide="ignore", invalid="ignore"):
-            means = {
-                k: a.T / table["labelled_rows"] for k, a in self.sums.items() if k not in table
-            }
+            sums = {name: a for name, a in self.sums.items() if name not in table}
+            n_scored = table["labelled_rows"] - sums.pop("unscored_rows", 0)
+            means = {name: a.T / n_scored for name, a in sums.items()}
             if "rmse" in means:
                 return table | means | {"rmse": np.sqrt(means["rmse"])}
             chance = np.sum(means.pop("true") * means.pop("predicted"), axis=0)

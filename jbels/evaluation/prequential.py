@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.data.arguments import Names, first_encoder, has_columns, roles_for
-from jbels.data.encoding.encoder import Encoder
+from jbels.data.arguments import Names, Values, first_encoder, has_columns, roles_for
+from jbels.data.encoding.encoder import Encoder, by_target
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
 from jbels.data.table import Data
@@ -30,6 +30,8 @@ def evaluate(
     warmup: int = 0,
     categorical: Names = (),
     ignore: Names = (),
+    missing: Values = (),
+    not_missing: Values = (),
     weight: Data = None,
     delay: Delay = 0,
     labelled: float = 1.0,
@@ -52,8 +54,9 @@ def evaluate(
 
     Args:
         config: A learner's config, or a `Model` to go on learning with.
-        xs: An array of shape `(rows, n_features)`, a pandas, Polars or Arrow table, a dict of
-            columns, a list of dicts, a path, or a stream from `jbels.data.read`.
+        xs: An array or a sparse matrix of shape `(rows, n_features)`; a pandas, Polars or Arrow
+            table; a dict of columns; any iterable of dicts or of `(dict, label)` pairs, such as a
+            River data set; a path; or a stream from `jbels.data.read`.
         ys: Labels of any kind, where -1 is a class like any other; or regression targets, of
             shape `(rows,)` or `(rows, n_targets)`. `None` or NaN in them means no label.
         target: Without `ys`, the column or columns to predict. The default is the last.
@@ -64,6 +67,9 @@ def evaluate(
         warmup: How many first rows to leave out of `accuracy_after_warmup`.
         categorical: Columns whose numbers are codes for categories.
         ignore: Columns to leave out.
+        missing: A value, or several, that stand for a missing one in any column, such as -200.
+        not_missing: Texts such as `"NA"` that are categories or labels, though they would be taken
+            for missing values in a CSV file.
         weight: A column or an array of the weights with which rows are learned.
         delay: A label arrives just before the row that is this many later. With `time`, it is
             a duration such as `"3d"`, or a number in the time column's units.
@@ -82,7 +88,18 @@ def evaluate(
     limits = limits or Limits()
     known = runner_of(config).encoder.roles.target if isinstance(config, Model) else []
     columns = {"weight": weight, "time": time, "label_time": label_time, "group": group}
-    roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore, known, **columns)
+    roles, side_columns = roles_for(
+        xs,
+        ys,
+        target,
+        task,
+        categorical,
+        ignore,
+        known,
+        missing=missing,
+        not_missing=not_missing,
+        **columns,
+    )
     ys = None if isinstance(ys, str) else ys
     with open_table(xs, side_columns, limits) as table:
         if isinstance(config, Model):
@@ -123,7 +140,7 @@ def _compact(values: NDArray) -> NDArray:
 def _columns(encoder: Encoder, kept: dict[str, list[NDArray]]) -> dict[str, NDArray]:
     columns = {"predictions": encoder.decode(np.concatenate(kept["prediction"]))}
     if kept["deviation"]:
-        columns["deviations"] = encoder.decode(np.concatenate(kept["deviation"]))
+        columns["deviations"] = by_target(np.concatenate(kept["deviation"]))
     if kept.get("proba"):
         parts = [over_known_classes(part, encoder.n_outputs) for part in kept["proba"]]
         columns["proba"] = np.concatenate(parts)

@@ -41,7 +41,10 @@ class Report:
         bad_rows: Rows that could not be read, and were passed over on request.
         missing_values: Features that were missing, and were filled in from earlier rows.
         notices: What was assumed about the source, such as columns that were left out.
-        labelled_rows: Rows with a label, which are those that are scored.
+        labelled_rows: Rows with a label. Only those are scored.
+        cold_start_rows: Those of them that were predicted before any label had been learned. The
+            learner gives them the first class, as the baselines do until a label arrives. In
+            regression they are scored for neither.
         skipped: Rows that were predicted but held values too large to learn.
         accuracy_after_warmup: The accuracy without the first `warmup_rows` rows.
         kappa: Cohen's kappa.
@@ -76,6 +79,7 @@ class Report:
     model: Model
     rows: int
     labelled_rows: int
+    cold_start_rows: int
     skipped: int
     bad_rows: int
     missing_values: int
@@ -152,6 +156,7 @@ class Report:
         if self.task == "regression":
             shown = ("mae", "rmse", "r2", "last_value_mae")
         figures = ", ".join(f"{name}={getattr(self, name):.4f}" for name in shown)
+        figures += f", notices={len(self.notices)}" if self.notices else ""
         return f"Report({type(self.config).__name__}, rows={self.rows}, {figures})"
 
 

@@ -10,15 +10,17 @@ from numpy.typing import NDArray
 from jbels.core.checks import check_count
 from jbels.core.chunk import Shape
 from jbels.core.screening import MAX_MAGNITUDE
+from jbels.data.encoding import doubts
 from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoded, Encoder, first_rows
-from jbels.data.encoding.roles import listed
 from jbels.data.fingerprint import Fingerprint
 from jbels.data.limits import Limits
 from jbels.data.table import Block, Table
 from jbels.evaluation.accumulators import SlidingMean, ratio
-from jbels.evaluation.metrics import ClassificationMetrics, Figures, MemberMetrics, Metrics
+from jbels.evaluation.metrics import Figures, MemberMetrics, Metrics
+from jbels.evaluation.notices import about_disorder, about_metrics
 from jbels.evaluation.report import Report
 from jbels.learners.protocol import Config
+from jbels.runtime.clock import Clock
 from jbels.runtime.columns import Columns
 from jbels.runtime.delays import LabelDelay
 from jbels.runtime.history import Lags
@@ -42,6 +44,7 @@ class Progress:
         diagnostics: The curves of those of `DIAGNOSTICS` that the learner gives.
         bad_rows: Rows that could not be read, and were passed over.
         unusable: Rows that were predicted, but held values too large to learn from.
+        marked: See `Encoded.marked`.
     """
 
     metrics: Metrics
@@ -52,6 +55,7 @@ class Progress:
     bad_rows: int = 0
     unusable: int = 0
     missing_values: int = 0
+    marked: doubts.MarkedCells = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,13 +118,14 @@ class Run:
         runner: Runner, table: Table, names: dict[str, str], delay: LabelDelay, metrics: Metrics
     ) -> "Run":
         """Start on a table, with a snapshot of a runner that is new or has learned others."""
+        runner.encoder.check_order(table, names)
         if (runner.delay.late, runner.delay.by_clock) == (delay.late, delay.by_clock):
             runner = runner.snapshot()
         else:
             runner = runner.drained(Log())
             for queue in runner.queues:
-                queue.now = -np.inf
-        runner.delay = delay
+                queue.clock = Clock()
+        runner.delay = dataclasses.replace(delay, gates_time=runner.delay.gates_time)
         runner.sources.append(Fingerprint.of(table.name, first_rows(table)))
         return Run(runner, Progress(metrics, runner.rows), names)
 
@@ -178,12 +183,12 @@ class Run:
 
     def final_notices(self) -> list[str]:
         """Return what can be told only at the end of a run."""
-        metrics, labels = self.progress.metrics, self.runner.encoder.labels
-        positive = metrics.positive if isinstance(metrics, ClassificationMetrics) else None
-        if positive is None or positive in labels.index:
-            return []
-        known = listed([*map(str, labels.values)])
-        return [f"the positive label never occurred, so nothing is ranked; the labels are {known}"]
+        progress, encoder = self.progress, self.runner.encoder
+        return [
+            *doubts.about_marked_cells(progress.marked),
+            *about_disorder(progress.log.disorder, encoder, progress.first_row, self.rows),
+            *about_metrics(progress.metrics, encoder),
+        ]
 
     def _learn(self, rows: Encoded, limits: Limits) -> Columns:
         runner, encoder, progress, start = (
@@ -197,6 +202,7 @@ class Run:
         if runner.members:
             progress.members.add(rows.y, answers, len(runner.queues), encoder.n_outputs)
         progress.missing_values += rows.n_missing
+        doubts.add_marked_cells(progress.marked, rows.marked)
         values = [rows.x, rows.y] if encoder.regression else [rows.x]
         huge = [(np.abs(a) > MAX_MAGNITUDE).any(axis=1) for a in values]
         progress.unusable += int(np.any(huge, axis=0).sum())

@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 # Rows to learn have "x", "y" and "weight", their number in their own stream as "row", and that
 # among the rows of all members of a fleet as "place". Late ones also have the time at which their
-# label is "due", and what was "issued" for them. Answers have the fields of `jbels.Output`.
+# label is "due", what was "issued" for them, and their "gated" features as they were. Answers have
+# the fields of `jbels.Output`.
 Columns = dict[str, NDArray]
 
 

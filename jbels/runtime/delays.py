@@ -23,12 +23,14 @@ class LabelDelay:
     Attributes:
         delay: In rows or, `by_clock`, in seconds or the units of the time column.
         labelled: The share of the labels that the learner is shown.
+        gates_time: Whether the clock's own features wait behind a `TimeGate`.
     """
 
     delay: float = 0.0
     by_clock: bool = False
     labelled: float = 1.0
     seed: int = 0
+    gates_time: bool = False
 
     @property
     def late(self) -> bool:
@@ -43,15 +45,9 @@ class LabelDelay:
         hidden = np.random.Generator(bits).random(len(y)) >= self.labelled
         return np.where(hidden[:, None], np.nan, y) if y.ndim == 2 else np.where(hidden, -1, y)
 
-    def clock(self, rows: Columns, first_row: int, now: float) -> tuple[NDArray, NDArray]:
-        """Return each row's time, and the time from which its label is known.
-
-        The clock never runs backwards, and a label is never known at the time of its own row.
-        """
-        time = rows.get("time", first_row + np.arange(len(rows["x"]), dtype=float))
-        time = np.maximum.accumulate(np.append(now, time))[1:]
-        due = rows.get("label_time", time + self.delay)
-        return time, np.fmax(due, np.nextafter(time, np.inf))
+    def due(self, rows: Columns, now: NDArray) -> NDArray:
+        """Return the time from which each row's label is known, which is never its own `now`."""
+        return np.fmax(rows.get("label_time", now + self.delay), np.nextafter(now, np.inf))
 
 
 def label_delay(encoder: Encoder, delay: Delay, labelled: float, seed: int) -> LabelDelay:
@@ -73,7 +69,11 @@ def label_delay(encoder: Encoder, delay: Delay, labelled: float, seed: int) -> L
         kinds = [encoder.role_fields[name].kind for name in (roles.time, roles.label_time)]
         if kinds[0] != kinds[1]:
             raise ValueError("the time and the label time must both be dates, or both numbers")
-    return LabelDelay(float(amount), roles.time is not None, float(labelled), int(seed))
+    if roles.time and has_unit:
+        amount *= encoder.role_fields[roles.time].per_second
+    by_clock = roles.time is not None
+    gates_time = by_clock and bool(amount or roles.label_time)
+    return LabelDelay(float(amount), by_clock, float(labelled), int(seed), gates_time)
 
 
 def _read_delay(delay: Delay) -> tuple[float, bool]:

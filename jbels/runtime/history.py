@@ -48,7 +48,10 @@ class History:
 
     def add(self, arrived: NDArray, known: NDArray, n_lags: int) -> tuple[Columns, NDArray]:
         """Return the baselines' predictions and the recent labels, for rows that each knew the
-        first so many of the labels that `arrived`."""
+        first so many of the labels that `arrived`.
+
+        Before any label a baseline gives what a learner does: the first class, or 0.
+        """
         usable, depth = has_label(arrived), max(n_lags, 1)
         known, arrived = np.append(0, usable.cumsum())[known], arrived[usable]
         labels = arrived if self.latest is None else np.concatenate([self.latest, arrived])
@@ -57,8 +60,12 @@ class History:
         nothing = np.full((1, *arrived.shape[1:]), -1 if arrived.ndim == 1 else 0)
         places = np.maximum(ends[:, None] - np.arange(depth), np.minimum(ends[:, None], 1))
         recent = np.concatenate([nothing, labels])[places]
-        self.latest, baselines = labels[-depth:].copy(), {"no_change": recent[:, 0]}
+        self.latest, baselines = (
+            labels[-depth:].copy(),
+            {"no_change": recent[:, 0], "cold": ends == 0},
+        )
         if arrived.ndim == 1:
+            baselines["no_change"] = np.maximum(recent[:, 0], 0)
             counts = np.bincount(arrived, minlength=len(self.counts))
             before = np.pad(self.counts, (0, len(counts) - len(self.counts)))
             baselines["majority"] = _running_majority(before, arrived)[known]
@@ -72,7 +79,7 @@ class History:
 
 
 def _running_majority(counts: NDArray, y: NDArray) -> NDArray:
-    """Return the most frequent class before each row and after the last; -1 before any.
+    """Return the most frequent class before each row and after the last.
 
     Counts only rise, so the leader is a running maximum over the rows: no table of rows by classes.
     """
@@ -84,4 +91,4 @@ def _running_majority(counts: NDArray, y: NDArray) -> NDArray:
     rank = (tally + counts[y]) * n + (n - 1 - y)
     start = counts.max() * n + (n - 1 - counts.argmax())
     best = np.maximum.accumulate(np.append(start, rank))
-    return np.where(best < n, -1, n - 1 - best % n)
+    return n - 1 - best % n

@@ -8,8 +8,12 @@ as soon as the first rows have shown all that they will.
 
 import collections
 import copy
+import dataclasses
+import functools
+import threading
 import warnings
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +21,13 @@ from numpy.typing import NDArray
 from jbels.core.checks import check_number, check_seed
 from jbels.core.chunk import Shape
 from jbels.core.screening import MAX_MAGNITUDE
+from jbels.data.arguments import Values, as_texts
 from jbels.data.encoding.categories import Labels, label_order
 from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoder, first_rows
 from jbels.data.encoding.features import Features
 from jbels.data.encoding.inference import infer_features
+from jbels.data.encoding.numbers import read_number
+from jbels.data.encoding.offsets import offset_of
 from jbels.data.encoding.roles import Roles
 from jbels.data.encoding.rows import NUMBERS, Row, RowEncoder, plain_row
 from jbels.data.formats.memory import open_data
@@ -39,6 +46,19 @@ from jbels.runtime.single import LabelledRow, Single
 FEATURE_STEP, CLASS_STEP = 8, 4
 # A column of so few numbers is one of categories, if a text follows them among the first rows.
 FEW_VALUES = 20
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _locked(
+    method: Callable[Concatenate["Incremental", P], T],
+) -> Callable[Concatenate["Incremental", P], T]:
+    @functools.wraps(method)
+    def locked(self: "Incremental", /, *arguments: P.args, **named: P.kwargs) -> T:
+        with self.lock:
+            return method(self, *arguments, **named)
+
+    return locked
 
 
 class Incremental:
@@ -46,9 +66,12 @@ class Incremental:
 
     Attributes:
         labels: The index of each class. Any hashable value is a label.
+        lock: Is held by each call, since even a prediction takes over the state's buffers.
     """
 
-    def __init__(self, config: Config | None, seed: int, regression: bool) -> None:
+    def __init__(
+        self, config: Config | None, seed: int, regression: bool, missing: Values = ()
+    ) -> None:
         self.config = KalmanBELS() if config is None else config
         learner_of(self.config).check(self.config)
         check_seed(seed)
@@ -57,7 +80,13 @@ class Incremental:
         self.seed, self.regression, self.n_targets = seed, regression, 1
         self.labels: dict[Hashable, int] = {}
         self._rows = RowEncoder(
-            Encoder(Roles(), [], Features(extended=reads_hashes(self.config)), Labels(), {}),
+            Encoder(
+                Roles(missing=as_texts(missing)),
+                [],
+                Features(extended=reads_hashes(self.config)),
+                Labels(),
+                {},
+            ),
             Limits(),
         )
         self._runner: Runner | None = None
@@ -66,29 +95,45 @@ class Incremental:
         self._sample: list[tuple[Row | Block, Sequence, Sequence]] | None = []
         self._n_sampled = self._first_width = self._fitted_width = 0
         self._kinds: dict[str, str] = {}
+        self.lock = threading.RLock()
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "lock"}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, lock=threading.RLock())
 
     @property
     def encoder(self) -> Encoder:
         return self._rows.encoder
 
+    def is_missing(self, label: object) -> bool:
+        markers = self._rows.markers
+        return is_null(label) or bool(markers.texts and markers.match(label))
+
+    @_locked
     def index(self, label: Hashable) -> int:
         """Return a label's class, which is added if it is new, or -1 for a missing label."""
         if (known := self.labels.get(label)) is not None:
             return known
-        return -1 if is_null(label) else self.labels.setdefault(label, len(self.labels))
+        return -1 if self.is_missing(label) else self.labels.setdefault(label, len(self.labels))
 
+    @_locked
     def learn_one(self, row: Mapping[Hashable, object], y: Data, weight: float = 1.0) -> None:
         if not 0 <= weight <= MAX_MAGNITUDE:
             check_number("a weight", weight, 0, MAX_MAGNITUDE)
         if self.regression:
-            y = np.nan if is_null(y) else min(max(float(y), -1e30), 1e30)
+            y = self._quantity(y)
         self._learn(plain_row(row), [y], [weight])
         if len(self._waiting) >= max(BLOCK_ROWS, self.config.chunk_size):
             self.catch_up()
 
+    @_locked
     def learn_table(self, data: Data, y: Sequence, weight: Sequence) -> None:
         """`y` has labels, or a row of targets for each row. The columns are always the same."""
         table, start = open_data(data, {}), 0
+        if self.regression and self._rows.markers.texts:
+            y = [np.array([*map(self._quantity, row)]) for row in y]
         self._kinds |= table.kinds
         self.n_targets = len(y[0]) if self.regression else 1
         while block := table.take(
@@ -98,6 +143,7 @@ class Incremental:
             self._learn(block, y[rows], weight[rows])
         self.catch_up()
 
+    @_locked
     def predict_one(self, row: Mapping[Hashable, object]) -> tuple[float, list[float]]:
         """Return a class index and the probabilities, or a quantity and its deviation if any."""
         x, size = self._encode(plain_row(row), learn=False)[0], self.config.chunk_size
@@ -115,19 +161,22 @@ class Incremental:
             if len(self._waiting) < size:
                 break
         if self.regression:
-            return best, rest
+            return best + sum(filter(None, self.encoder.target_offsets)), rest
         total = sum(shares := rest[: len(self.labels)])
         return int(best), [share / total for share in shares]
 
+    @_locked
     def predict_many(self, rows: Iterable[Mapping[Hashable, object]]) -> Columns:
         return self._predict([self._encode(plain_row(row), learn=False)[0] for row in rows])
 
+    @_locked
     def predict_table(self, data: Data) -> Columns:
         table = open_data(data, {})
         return self._predict(
             [x for block in table.blocks for x in self._encode(block, learn=False)]
         )
 
+    @_locked
     def catch_up(self, unfinished: bool = False) -> None:
         """Learn the whole chunks that wait, and perhaps the `unfinished` one after them."""
         n_rows = len(self._waiting)
@@ -147,8 +196,8 @@ class Incremental:
         answers = self._fitting_runner().predict(np.stack([widened(row, width) for row in x]))
         if not self.regression:
             proba = over_known_classes(answers["proba"], len(self.labels)).astype(float)
-            answers["proba"] = proba / proba.sum(axis=1, keepdims=True)
-        return answers
+            return answers | {"proba": proba / proba.sum(axis=1, keepdims=True)}
+        return answers | {"prediction": self.encoder.with_offset(answers["prediction"])}
 
     def _learn(self, rows: Row | Block, y: Sequence, weight: Sequence) -> None:
         if self._sample is not None:
@@ -163,7 +212,24 @@ class Incremental:
             self._sample, self._n_sampled = None if last else self._sample, n_rows
 
     def _targets(self, y: Sequence) -> Sequence:
-        return y if self.regression else [*map(self.index, y)]
+        if not self.regression:
+            return [*map(self.index, y)]
+        if not any(self.encoder.target_offsets):
+            return y
+        return [*np.subtract(y, self.encoder.target_offset)]
+
+    def _quantity(self, y: Data) -> float:
+        """Text is read as in a file, since River's `iter_csv` gives nothing else."""
+        if self.is_missing(y):
+            return np.nan
+        number = (
+            read_number(y, self.encoder.roles.decimal or ".", "")
+            if isinstance(y, str)
+            else float(y)
+        )
+        if number is None:
+            raise ValueError(f"the target {y[:40]!r} is not a number")
+        return min(max(number, -1e30), 1e30)
 
     def _encode(self, rows: Row | Block, learn: bool) -> Sequence[NDArray]:
         try:
@@ -178,22 +244,27 @@ class Incremental:
         """Tell the kinds from the sample and some new rows. If those are unreadable, raise."""
         assert self._sample is not None
         table = self._as_table([*(rows for rows, _, _ in self._sample), new])
-        encoder = _infer(table, self.encoder.roles.categorical, self.encoder.features.extended)
+        roles = dataclasses.replace(self.encoder.roles, decimal=None)
+        encoder = _infer(table, roles, self.encoder.features.extended)
+        if self.regression:
+            targets = [*(row for _, y, _ in self._sample for row in y), *new_labels]
+            encoder.target_offsets = [*map(offset_of, np.reshape(targets, (-1, self.n_targets)).T)]
         _features(candidate := RowEncoder(encoder, Limits()), new, learn=False)
         for notice in table.notices if warn else ():
-            warnings.warn(notice, stacklevel=5)
+            warnings.warn(notice, stacklevel=6)
         known = [] if self.regression else [*self.labels, *new_labels]
-        labels = sorted(dict.fromkeys(y for y in known if not is_null(y)), key=label_order)
+        labels = sorted(dict.fromkeys(y for y in known if not self.is_missing(y)), key=label_order)
         same_shape = self._first_width == encoder.features.width
         same_shape |= learner_of(self.config).ignores_padding
-        if same_shape and _layout(encoder) == _layout(self.encoder) and labels == [*self.labels]:
-            return
-        self._rows, self._first_width = candidate, encoder.features.width
-        self._runner, self._waiting = None, []
-        self.labels = {label: i for i, label in enumerate(labels)}
-        for rows, y, weight in self._sample:
-            x = _features(self._rows, rows, learn=True)
-            self._waiting += zip(x, self._targets(y), weight, strict=True)
+        same = same_shape and _layout(encoder) == _layout(self.encoder) and labels == [*self.labels]
+        # The new encoder takes over in any case, since it knows better which values are wild.
+        self._rows, width = candidate, encoder.features.width
+        features = [_features(candidate, rows, learn=True) for rows, _, _ in self._sample]
+        if not same:
+            self._runner, self._waiting, self._first_width = None, [], width
+            self.labels = {label: i for i, label in enumerate(labels)}
+            for x, (_, y, weight) in zip(features, self._sample, strict=True):
+                self._waiting += zip(x, self._targets(y), weight, strict=True)
 
     def _as_table(self, parts: list) -> Table:
         if isinstance(parts[0], Block):
@@ -237,9 +308,9 @@ def _features(encoder: RowEncoder, rows: Row | Block, learn: bool) -> Sequence[N
     return list(encoder.encoder.encode(rows, table, Limits()).x if learn else encoded.x)
 
 
-def _infer(table: Table, categorical: list[str], extended: bool) -> Encoder:
-    roles = Roles(categorical=categorical)
-    encoder, columns = infer_features(table, roles, Limits(), extended), first_rows(table).columns
+def _infer(table: Table, roles: Roles, extended: bool) -> Encoder:
+    encoder = infer_features(table, roles, Limits(), extended)
+    columns = encoder.parser(first_rows(table), table).block.columns
     mixed = [
         name
         for name, field in encoder.features.fields.items()
@@ -247,11 +318,17 @@ def _infer(table: Table, categorical: list[str], extended: bool) -> Encoder:
         and np.any(field.read(columns[name], encoder.roles.decimal or ".")[1])
         and len(distinct(columns[name])[0]) <= FEW_VALUES
     ]
-    return _infer(table, categorical + mixed, extended) if mixed else encoder
+    roles = dataclasses.replace(roles, categorical=roles.categorical + mixed)
+    return _infer(table, roles, extended) if mixed else encoder
 
 
 def _layout(encoder: Encoder) -> tuple:
-    return encoder.features.fields, encoder.features.offset.tolist(), encoder.roles
+    return (
+        encoder.features.fields,
+        encoder.features.offset.tolist(),
+        encoder.roles,
+        encoder.target_offsets,
+    )
 
 
 def _round_up(count: int, step: int) -> int:

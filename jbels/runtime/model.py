@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from jbels.core.pytree import Tree
 from jbels.data.encoding.categories import Labels, key_of
-from jbels.data.encoding.encoder import Encoded
+from jbels.data.encoding.encoder import Encoded, by_target
 from jbels.data.encoding.fields import Field
 from jbels.data.encoding.roles import listed
 from jbels.data.limits import Limits
@@ -88,7 +88,7 @@ class Model:
 
     def predict_deviation(self, data: Data) -> NDArray:
         """Return the standard deviation of each prediction (`KalmanBELS` in regression)."""
-        return self._runner.encoder.decode(self._answer(data, "deviation"))
+        return by_target(self._answer(data, "deviation"))
 
     def __repr__(self) -> str:
         name, target = type(self.config).__name__, ", ".join(self._runner.encoder.roles.target)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.chunk import Chunk
+from jbels.runtime.clock import Disorder
 from jbels.runtime.columns import Columns, count, join, take
 from jbels.runtime.programs import ANSWERS, EVENTS, Layout, Steps, for_device
 
@@ -24,6 +25,7 @@ class Log:
     warnings: list[int] = dataclasses.field(default_factory=list)
     drifts: list[int] = dataclasses.field(default_factory=list)
     concepts: list[int] = dataclasses.field(default_factory=list)
+    disorder: Disorder = dataclasses.field(default_factory=Disorder)
 
     def add_events(self, rows: NDArray, events: Columns) -> None:
         for name, found in ("warning", self.warnings), ("drift", self.drifts):

@@ -5,16 +5,17 @@ arrivals. The results are the same for every way of cutting the stream into batc
 """
 
 import dataclasses
-import math
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.runtime.clock import Clock, arrivals
 from jbels.runtime.columns import Columns, count, join, take, widened
 from jbels.runtime.delays import LabelDelay
-from jbels.runtime.history import History, Lags
+from jbels.runtime.history import History, Lags, has_label
 from jbels.runtime.plan import Log, Plan
 from jbels.runtime.programs import Layout, for_device
+from jbels.runtime.time_gate import TimeGate
 
 
 @dataclasses.dataclass
@@ -23,42 +24,63 @@ class Queue:
 
     Attributes:
         rows: How many rows have been predicted.
-        now: The time of the last one.
         waiting: Rows whose label has not arrived.
         ready: Rows whose label has, in a step that is not whole yet.
         open_step: Where predictions and late labels share steps, the places of that step so far:
             true for those of `ready`, and false for predictions.
+        warm: Whether a label has been learned.
     """
 
     rows: int = 0
-    now: float = -math.inf
+    clock: Clock = dataclasses.field(default_factory=Clock)
     waiting: Columns = dataclasses.field(default_factory=dict)
     ready: Columns = dataclasses.field(default_factory=dict)
     open_step: NDArray = dataclasses.field(default_factory=lambda: np.zeros(0, bool))
     history: History = dataclasses.field(default_factory=History)
+    warm: bool = False
+    gate: TimeGate | None = None
 
     def add(
-        self, batch: Columns, layout: Layout, delay: LabelDelay, lags: Lags, log: Log
+        self,
+        batch: Columns,
+        layout: Layout,
+        delay: LabelDelay,
+        lags: Lags,
+        gated: dict[int, int],
+        log: Log,
     ) -> tuple[Plan, Columns]:
-        """Take at least one row. Return the learner's work, and the baselines' predictions."""
+        """Take at least one row. Return the learner's work, and the baselines' predictions.
+
+        With those comes "cold", for the rows that are predicted before any label is learned.
+        `gated` has the group of each feature that waits behind the `gate`.
+        """
         n_rows = count(batch)
         new = {name: batch[name] for name in ("x", "weight", "place")}
         new |= {"y": delay.shown(batch["y"], self.rows), "row": self.rows + np.arange(n_rows)}
         # `n_known[i]` of the labels in `arrived` have come when row `i` is predicted.
         arrived, n_known = new["y"], np.arange(n_rows)
         if delay.late:
-            times, new["due"] = delay.clock(batch, self.rows, self.now)
+            times = batch.get("time", new["row"].astype(float))
+            ticks = self.clock.advance(times, batch["place"], log.disorder)
+            new["due"] = delay.due(batch, ticks.times)
             labels = join(self.waiting, {name: new[name] for name in ("y", "due")})
-            order = np.argsort(labels["due"], kind="stable")
-            n_known = np.searchsorted(labels["due"][order], times, side="right")
-            arrived, self.now = labels["y"][order[: n_known[-1]]], float(times[-1])
+            order, n_known = arrivals(labels["due"], ticks)
+            arrived = labels["y"][order[: n_known[-1]]]
+            if gated:
+                self._gate(new, gated, order[: n_known[-1]], arrived, n_known)
         baselines, recent = self.history.add(arrived, n_known, lags.count)
         new["x"] = widened(lags.before(new["x"], recent), layout.n_features)
         self.rows += n_rows
+        # The place of the first label among the rows that are ready, or have just arrived.
+        n_ready, size = count(self.ready), layout.chunk_size
+        first = -1 if self.warm else _first_label(join(self.ready, {"y": arrived})["y"])
+        baselines["cold"] = (n_ready + n_known) // size * size <= first
         if delay.late:
-            return self._plan_late(new, order, n_known, layout, log), baselines
-        log.longest_wait = layout.chunk_size
-        return self._plan_prompt(new, layout), baselines
+            plan = self._plan_late(new, order, n_known, layout, log)
+        else:
+            plan, log.longest_wait = self._plan_prompt(new, layout), size
+        self.warm = first < n_ready + len(arrived) - count(self.ready)
+        return plan, baselines
 
     def drain(self, layout: Layout, lags: Lags) -> Plan:
         """Return the work of learning every row, as if the stream ended here."""
@@ -66,8 +88,17 @@ class Queue:
         if arrived:
             self.history.add(arrived["y"], np.zeros(0, int), lags.count)
         plan = Plan.to_learn(layout, join(self.ready, arrived))
+        self.warm |= bool(plan.learned and has_label(plan.learned["y"]).any())
         self.waiting, self.ready, self.open_step = {}, {}, self.open_step[:0]
         return plan
+
+    def shut(self, x: NDArray, gated: dict[int, int], is_open: NDArray | None = None) -> NDArray:
+        """Return rows with 0 for the features whose gate is shut: for each row, or else now."""
+        if is_open is None:
+            is_open = self.gate.is_open if self.gate else np.zeros(len(gated), bool)
+        x = x.copy()
+        x[:, [*gated]] *= is_open
+        return x
 
     def widen(self, layout: Layout) -> None:
         widths = {"x": layout.n_features, "issued": layout.n_outputs}
@@ -75,6 +106,22 @@ class Queue:
             {name: widened(a, widths[name]) if name in widths else a for name, a in rows.items()}
             for rows in (self.waiting, self.ready)
         )
+
+    def _gate(
+        self,
+        new: Columns,
+        gated: dict[int, int],
+        order: NDArray,
+        arrived: NDArray,
+        n_known: NDArray,
+    ) -> None:
+        self.gate, new["gated"] = (
+            self.gate or TimeGate(np.zeros(len(gated), bool)),
+            new["x"][:, [*gated]],
+        )
+        features = join(self.waiting, {"gated": new["gated"]})["gated"][order]
+        is_open = self.gate.advance(features, arrived, n_known, np.array([*gated.values()]))
+        new["x"] = self.shut(new["x"], gated, is_open)
 
     def _plan_prompt(self, new: Columns, layout: Layout) -> Plan:
         """Each row is predicted and learned at the same place."""
@@ -117,6 +164,11 @@ class Queue:
         n_final = len(is_label) // size * size
         self.open_step = is_label[n_final:].copy()
         return predicted_at, np.flatnonzero(is_label), n_final
+
+
+def _first_label(y: NDArray) -> int:
+    """Return the place of the first row that has a label, or else the number of rows."""
+    return int(np.append(has_label(y), True).argmax())
 
 
 def _in_chunks(n_chunks_before: NDArray, n_chunks: int, size: int) -> tuple[NDArray, NDArray]:

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import jax
 import numpy as np
@@ -29,6 +29,7 @@ from jbels.runtime.plan import Log, Plan
 from jbels.runtime.programs import BLOCK_ROWS, for_device
 from jbels.runtime.queue import Queue
 from jbels.runtime.single import LabelledRow, Single
+from jbels.runtime.time_gate import time_features
 
 # A fleet's batch has about so many rows for each member, which hides the cost of serving it.
 MEMBER_ROWS = 512
@@ -68,7 +69,11 @@ class Runner:
             learner = learner_of(config)
             state = learner.with_spec(state, learner.tailor(state.spec, (), 0))
             return Runner(
-                encoder, Batch.for_fleet(stacked([state])), config, delay, members=Labels()
+                encoder,
+                Batch.for_fleet(stacked([state])),
+                config,
+                delay,
+                members=Labels(from_text=encoder.labels.from_text),
             )
         return Runner(encoder, Single(state), config, delay)
 
@@ -84,7 +89,7 @@ class Runner:
     def run(self, batch: Encoded, log: Log, limits: Limits) -> Columns:
         """Predict at least one row, each after learning the labels that have arrived by then.
 
-        The answers have the baselines' predictions too, and in a fleet each row's "member".
+        The answers have those of `Queue.add` too, and in a fleet each row's "member".
         """
         parts = []
         for rows in self._fitting_pieces(batch, limits):
@@ -94,7 +99,7 @@ class Runner:
                 groups = group_rows(rows["member"])
                 answers = self._answer({i: take(rows, own) for i, own in groups.items()}, log)
                 parts.append(ungroup(groups, answers) | {"member": rows["member"]})
-        return join(*parts)
+        return self._hiding_offset(join(*parts))
 
     def run_each(self, batch: Encoded, log: Log, limits: Limits) -> list[Columns]:
         """Give every state the same rows, as `run` does, and return the answers of each."""
@@ -116,15 +121,19 @@ class Runner:
         for i, own in groups.items():
             # A key that the fleet has not met gets a new member's answer.
             state = self._new_member() if i < 0 else self.states.member(i)
-            history = (Queue() if i < 0 else self.queues[i]).history
-            recent = history.recent(len(own), self.lags.count, self.states.like.data_shape)
-            answers[i] = _predict_in_blocks(state, self.lags.before(x[own], recent))
+            queue = Queue() if i < 0 else self.queues[i]
+            recent = queue.history.recent(len(own), self.lags.count, self.states.like.data_shape)
+            rows = self.lags.before(queue.shut(x[own], self._gated), recent)
+            answers[i] = _predict_in_blocks(state, rows)
         return ungroup(groups, answers)
 
     def make_room(self, n_features: int, n_outputs: int, limits: Limits) -> None:
         """Grow the states, if they are too small for so many features and classes."""
         if sizes := sizing.larger_sizes(self.states.like.data_shape, n_features, n_outputs):
-            grown: Callable = functools.partial(grow, **sizes)
+
+            def grown(state: State) -> State:
+                return grow(state, **sizes)
+
             sizing.check_size(jax.eval_shape(grown, self.states.like), limits, len(self.queues))
             self.states = self.states.mapped(grown)
             for queue in self.queues:
@@ -162,8 +171,19 @@ class Runner:
         runner._execute({i: q.drain(layout, self.lags) for i, q in enumerate(runner.queues)}, log)
         return runner
 
+    @property
+    def _gated(self) -> dict[int, int]:
+        return time_features(self.encoder) if self.delay.gates_time else {}
+
+    def _hiding_offset(self, answers: Columns) -> Columns:
+        """A target's offset comes from labels, so a row that comes before any must not show it."""
+        if not any(self.encoder.target_offsets):
+            return answers
+        cold, nothing = answers["cold"][:, None], -self.encoder.target_offset
+        return answers | {"prediction": np.where(cold, nothing, answers["prediction"])}
+
     def _answer(self, rows: dict[int, Columns], log: Log) -> dict[int, Columns]:
-        settings = self.states.layout, self.delay, self.lags, log
+        settings = self.states.layout, self.delay, self.lags, self._gated, log
         work = {i: self.queues[i].add(own, *settings) for i, own in rows.items()}
         self._execute({i: plan for i, (plan, _) in work.items()}, log)
         return {i: plan.answers | baselines for i, (plan, baselines) in work.items()}

@@ -47,6 +47,28 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             draft.unlink()
 
 
+@contextlib.contextmanager
+def only_writer(path: Path) -> Iterator[None]:
+    """Keep other processes that ask for it from writing a file. A lock dies with its process."""
+    import filelock
+
+    real = Path(os.path.realpath(path))
+    lock = filelock.FileLock(real.with_name(f".{real.name}.lock"))
+    try:
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        raise ValueError(
+            f"another run is writing {path}; wait for it, or name another file"
+        ) from None
+    try:
+        yield
+    finally:
+        # On Windows the release deletes it.
+        with contextlib.suppress(OSError):
+            os.unlink(lock.lock_file)
+        lock.release()
+
+
 def remove_drafts(path: Path) -> None:
     """Delete what writers that were killed left beside a file."""
     path = Path(os.path.realpath(path))
@@ -57,8 +79,10 @@ def remove_drafts(path: Path) -> None:
 def write(path: Path, header: Json, arrays: Arrays) -> None:
     text = json.dumps({"format": FORMAT, "version": VERSION, **header})
     named: Json = {"header": np.frombuffer(text.encode(), np.uint8), **arrays}
+    if pickled := [name for name, array in arrays.items() if array.dtype.hasobject]:
+        raise ValueError(f"cannot save {pickled[0]}, which holds Python objects")
     with replacing(path) as file:
-        np.savez(file, allow_pickle=False, **named)
+        np.savez(file, **named)
 
 
 def read(path: Path) -> tuple[Json, Arrays]:

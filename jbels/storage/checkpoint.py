@@ -15,15 +15,22 @@ from jbels.runtime.runner import Runner
 from jbels.runtime.single import Single
 from jbels.storage import archive, migrations, records, states
 
+REWOUND = "rewound/"
+
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """What a file holds. `state` lacks the rows that wait in `runner`, if there is one."""
+    """What a file holds. `state` lacks the rows that wait in `runner`, if there is one.
+
+    Attributes:
+        rewound: The same run one row earlier, if its last row may have been half written.
+    """
 
     header: archive.Json
     state: State
     runner: Runner | None = None
     run: SavedRun | None = None
+    rewound: "Checkpoint | None" = None
 
 
 def save(path: str | os.PathLike, state: State | Model) -> None:
@@ -68,14 +75,16 @@ def load_runner(path: Path) -> Runner:
     return runner
 
 
-def write(path: Path, saved: State | Runner, run: SavedRun | None = None) -> None:
-    arrays: archive.Arrays = {}
-    header: archive.Json = {"jbels": importlib.metadata.version("jbels")}
-    if isinstance(saved, Runner):
-        header["model"] = records.pack(saved, "model", arrays)
-        header["run"] = records.pack(run, "run", arrays)
-        saved = saved.states.state
-    header["state"] = states.pack(saved, arrays)
+def write(
+    path: Path,
+    saved: State | Runner,
+    run: SavedRun | None = None,
+    rewound: tuple[Runner, SavedRun] | None = None,
+) -> None:
+    header, arrays = _pack(saved, run)
+    if rewound:
+        header["rewound"], earlier = _pack(*rewound)
+        arrays |= {REWOUND + name: array for name, array in earlier.items()}
     archive.write(path, header, arrays)
 
 
@@ -86,14 +95,31 @@ def read(path: Path) -> Checkpoint:
         with archive.naming_damage(path):
             if header["version"] == 1:
                 header, arrays = migrations.from_version_1(header, arrays)
-            state = states.unpack(header["state"], arrays)
-            if not header.get("model"):
-                return Checkpoint(header, state)
-            owner = Single(state) if state.key.ndim == 1 else Batch.for_fleet(state)
-            config = plain_config(owner.member(0).config)
-            runner = records.unpack(header["model"], arrays, states=owner, config=config)
-            return Checkpoint(header, state, runner, records.unpack(header["run"], arrays))
+            return _unpack(header, arrays)
     except records.UnknownName as error:
         raise ValueError(
             f"{path} is from a newer jbels, which has {error}; upgrade jbels"
         ) from None
+
+
+def _pack(saved: State | Runner, run: SavedRun | None) -> tuple[archive.Json, archive.Arrays]:
+    arrays: archive.Arrays = {}
+    header: archive.Json = {"jbels": importlib.metadata.version("jbels")}
+    if isinstance(saved, Runner):
+        header["model"] = records.pack(saved, "model", arrays)
+        header["run"] = records.pack(run, "run", arrays)
+        saved = saved.states.state
+    header["state"] = states.pack(saved, arrays)
+    return header, arrays
+
+
+def _unpack(header: archive.Json, arrays: archive.Arrays) -> Checkpoint:
+    state = states.unpack(header["state"], arrays)
+    if not header.get("model"):
+        return Checkpoint(header, state)
+    owner = Single(state) if state.key.ndim == 1 else Batch.for_fleet(state)
+    config = plain_config(owner.member(0).config)
+    runner = records.unpack(header["model"], arrays, states=owner, config=config)
+    earlier = {k.removeprefix(REWOUND): a for k, a in arrays.items() if k.startswith(REWOUND)}
+    rewound = _unpack(header["rewound"], earlier) if "rewound" in header else None
+    return Checkpoint(header, state, runner, records.unpack(header["run"], arrays), rewound)

@@ -80,9 +80,18 @@ def from_version_1(header: Json, old_arrays: Arrays) -> tuple[Json, Arrays]:
             ready = queue["ready"]["dict"].get("row")
             arrays[f"open_step/{i}"] = np.ones(len(arrays[ready["array"]]) if ready else 0, bool)
             queue["open_step"] = {"array": f"open_step/{i}"}
+            arrays[f"recent/{i}"] = np.zeros(0)
+            clock = {"now": queue.pop("now"), "recent": {"array": f"recent/{i}"}, "stall": 0}
+            queue["clock"] = {"clock": clock}
         header["model"] = {"model": model}
     if header.get("run"):
         header["run"] = {"run": _renamed(header["run"])["dict"]}
+        progress = header["run"]["run"]["progress"]["progress"]
+        disorder = {"setbacks": 0, "first_setback": None, "longest_stall": 0}
+        progress["marked"], progress["log"]["log"]["disorder"] = (
+            {"dict": {}},
+            {"disorder": disorder},
+        )
     return header, arrays
 
 

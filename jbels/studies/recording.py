@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import warnings
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -11,15 +12,19 @@ from numpy.typing import NDArray
 from jbels.core.checks import check_count
 from jbels.core.chunk import Shape
 from jbels.data.arguments import first_encoder
-from jbels.data.encoding.categories import Coded, Labels
+from jbels.data.encoding import doubts
+from jbels.data.encoding.categories import Labels
 from jbels.data.encoding.encoder import Encoded, Encoder, first_rows
 from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
-from jbels.data.table import Block, Data
+from jbels.data.table import Block, Data, Table
+from jbels.evaluation.notices import about_disorder
 from jbels.learners.protocol import Config
 from jbels.learners.registry import reads_hashes
+from jbels.runtime.clock import Clock, Disorder
 from jbels.runtime.columns import widened
+from jbels.runtime.history import has_label
 from jbels.runtime.programs import BLOCK_ROWS
 
 # Is told how many rows have just been run.
@@ -31,6 +36,7 @@ class Recording:
     """A stream's batches. A learner starts with the shape `start`, and grows as in `evaluate`.
 
     Attributes:
+        table: Where the rows came from.
         blocks: The rows as they were read, which give `batches`.
         encode_extended: Makes the recording for the learners that read extended features.
     """
@@ -38,7 +44,7 @@ class Recording:
     encoder: Encoder
     start: Shape
     limits: Limits
-    notices: list[str]
+    table: Table
     encode_extended: Callable[[], "Recording"]
     batches: list[Encoded] = dataclasses.field(default_factory=list)
     blocks: list[Block] = dataclasses.field(default_factory=list)
@@ -63,6 +69,23 @@ class Recording:
     def targets(self) -> NDArray:
         return np.concatenate([batch.y for batch in self.batches])
 
+    def notices(self) -> list[str]:
+        """Return those of a report on these rows that do not depend on the learner."""
+        marked: doubts.MarkedCells = {}
+        clock, disorder = Clock(), Disorder()
+        for start, batch in self:
+            doubts.add_marked_cells(marked, batch.marked)
+            if batch.time is not None:
+                clock.advance(batch.time, start + np.arange(len(batch.time)), disorder)
+        labels = (y := self.targets())[has_label(y)]
+        constant = [doubts.about_constant_target(self.encoder.roles.target)]
+        return [
+            *self.table.notices,
+            *doubts.about_marked_cells(marked),
+            *about_disorder(disorder, self.encoder, 0, self.rows),
+            *(constant if (labels == labels[:1]).all() else []),
+        ]
+
     def digest(self) -> str:
         digest = hashlib.sha256(repr(self.start).encode())
         for batch in self.batches:
@@ -82,8 +105,8 @@ class Recording:
             if field.kind == "category":
                 codes, known = [], Labels()
                 for block, batch in zip(self.blocks, self.batches, strict=True):
-                    column = block.columns.get(name, np.full(len(block), None))
-                    coded = Coded.of(column)[np.flatnonzero(batch.kept)]
+                    parser = self.encoder.parser(block, self.table)
+                    coded = parser.categories(name)[np.flatnonzero(batch.kept)]
                     for _, value in coded.unknown(known.index).values():
                         known.add(value)
                     codes.append(known.indices(coded))
@@ -105,8 +128,9 @@ def record(
     limit: int | None = None,
     limits: Limits | None = None,
     skip_bad_rows: bool = False,
+    tell: Callable[[str], object] | None = None,
 ) -> Recording:
-    """Read a source, or its first `limit` rows."""
+    """Read a source, or its first `limit` rows. Notices go to `tell`, or else are warnings."""
     limits = limits or Limits()
     if limit is not None:
         check_count("limit", limit)
@@ -121,8 +145,9 @@ def record(
     def encoded(extended: bool) -> Recording:
         start = table.replayed([sample])
         encoder = first_encoder(start, roles, side_columns, limits, regresses, infer_task, extended)
+        encoder.check_order(start, {})
         shape = Shape(encoder.features.width, encoder.n_outputs, encoder.regression)
-        recording = Recording(encoder, shape, limits, start.notices, lambda: encoded(True))
+        recording = Recording(encoder, shape, limits, start, lambda: encoded(True))
         for block in blocks:
             rows = encoder.encode(block, start, limits, skip_bad_rows)
             if rows.failure:
@@ -134,4 +159,6 @@ def record(
             raise ValueError(f"no row of {table.name} has a label")
         return recording
 
+    for notice in encoded(False).notices():
+        tell(notice) if tell else warnings.warn(notice, stacklevel=3)
     return encoded(False)

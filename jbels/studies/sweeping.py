@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jbels.core.checks import check_choice, check_count, check_number, check_seed
-from jbels.data.arguments import Names, roles_for
+from jbels.data.arguments import Names, Values, roles_for
 from jbels.data.table import Data
 from jbels.evaluation.metrics import Figures
 from jbels.learners.protocol import Config, State
@@ -52,6 +52,8 @@ def sweep(
     task: str | None = None,
     categorical: Names = (),
     ignore: Names = (),
+    missing: Values = (),
+    not_missing: Values = (),
     weight: Data = None,
     time: Data = None,
     memory_mb: float = 2000,
@@ -82,7 +84,16 @@ def sweep(
     """
     trials = plan(config, grid or {}, seeds)
     roles, side_columns = roles_for(
-        xs, ys, target, task, categorical, ignore, weight=weight, time=time
+        xs,
+        ys,
+        target,
+        task,
+        categorical,
+        ignore,
+        missing=missing,
+        not_missing=not_missing,
+        weight=weight,
+        time=time,
     )
     recording = record(xs, roles, side_columns, regresses=learner_of(config).regresses)
     return run_trials(trials, recording, metric, delay, choose_on, memory_mb, store, progress)

@@ -1,4 +1,6 @@
+import concurrent.futures
 import datetime
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -81,3 +83,29 @@ def test_text_in_a_column_of_numbers_is_named_and_nothing_is_lost():
     with pytest.raises(ValueError, match="column 'a': '12x' is not a number"):
         model.learn_one({"a": "12x"}, "v")
     assert model.predict_proba_one({"a": 1.0}) == {"u": 1.0}
+
+
+@pytest.mark.parametrize("kind", [jbels.river.Classifier, jbels.river.Regressor])
+def test_text_markers_and_offsets_are_read_as_evaluate_reads_them(kind):
+    ys = YS if kind is jbels.river.Classifier else 1e9 + XS[:, 0].astype(float)
+    rows = [{str(i): f"{value:.3f}" for i, value in enumerate(x)} for x in XS]
+    for row in rows[5::9]:
+        row["0"] = "-200"
+    model, pairs = kind(QUICK, missing=-200), list(zip(rows, map(str, ys), strict=True))
+    for row, y in pairs:
+        model.learn_one(row, y)
+    expected = jbels.evaluate(QUICK, iter(pairs), missing=-200).model.predict(rows[:50])
+    found = [model.predict_one(row) for row in rows[:50]]
+    np.testing.assert_allclose(np.array(found, float), expected.astype(float), rtol=0, atol=0.02)
+
+
+def test_threads_may_share_a_model():
+    model, rows = jbels.river.Classifier(QUICK), [dict(enumerate(x)) for x in XS.tolist()]
+
+    def work(i):
+        model.learn_one(rows[i], int(YS[i]))
+        return sum(model.predict_proba_one(rows[i]).values())
+
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, range(1000))) == pytest.approx([1] * 1000)
+    assert pickle.loads(pickle.dumps(model)).predict_one(rows[0]) == model.predict_one(rows[0])

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse
 
 import jbels
 from tests.adapters.mixed import N_ROWS, expected_probabilities, mixed_table
@@ -47,3 +48,13 @@ def test_numbers_that_turn_out_to_be_categories():
         True,
         False,
     ]
+
+
+def test_a_sparse_matrix_with_markers():
+    config, dense = jbels.AOSELM(n_hidden=20, chunk_size=10), np.eye(4)[np.arange(200) % 4]
+    dense[5::9, 0], ys = -200, np.where(np.arange(200) % 11 == 3, -200, np.arange(200) % 2)
+    sparse = scipy.sparse.csr_array(dense)
+    fitted = jbels.sklearn.Classifier(config, missing=-200).fit(sparse, ys)
+    model = jbels.evaluate(config, sparse, ys, missing=-200).model
+    assert fitted.classes_.tolist() == model.labels.tolist() == [0, 1]
+    np.testing.assert_allclose(fitted.predict_proba(sparse), model.predict_proba(dense), atol=2e-3)

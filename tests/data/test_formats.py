@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import itertools
 import json
 import zipfile
 from unittest import mock
@@ -13,10 +14,14 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
+from river import datasets
 
+from jbels.data import Limits
 from jbels.data.encoding import dates
+from jbels.data.reading import open_table
 from tests.streams import SHARED, needs_shared
 from tests.tables import encoded
 
@@ -141,6 +146,130 @@ def test_numpys_own_gaps_are_missing(column):
 def test_rows_that_are_no_flat_dicts_are_refused(second, message):
     with pytest.raises(ValueError, match=message):
         encoded([{"a": "p", "y": "u"}, second])
+
+
+def test_an_arff_comment_may_hold_braces_and_quotes(file):
+    text = """@relation r
+@attribute a numeric % {in cm}
+@attribute d date "dd.MM.yyyy" % was 'yyyy'
+@attribute y {p,'q}'} % was {p,q,r}
+@data
+1,01.02.2024,p % not {q}
+{0 2, 1 02.02.2024, 2 'q}'} % nor {2}
+"""
+    result = encoded(file(text))
+    assert (result.labels.tolist(), result.y) == (["p", "q}"], ["p", "q}"])
+    assert (result.x[:, 0].tolist(), result.notices) == ([1, 2], [])
+
+
+FRAME = pd.DataFrame({"a": [0.5, 1.5, 2.5] * 4, "b": ["p", "q", "p"] * 4, "y": ["u", "v"] * 6})
+
+
+def assert_same_rows(source, reference=FRAME, **options):
+    found, expected = encoded(source, **options), encoded(reference)
+    np.testing.assert_array_equal(found.x, expected.x)
+    assert found.y == expected.y
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("orient", ["columns", "index", "records", "split", "values", "table"])
+def test_every_json_that_pandas_writes(file, orient, indent):
+    index = {"index": False} if orient == "table" else {}
+    assert_same_rows(file(FRAME.to_json(orient=orient, indent=indent, **index)))
+
+
+@pytest.mark.parametrize(
+    "value", [FRAME.to_dict("list"), {"count": 12, "items": FRAME.to_dict("records")}]
+)
+def test_json_by_lists_or_in_a_wrapper(file, value):
+    assert_same_rows(file(json.dumps(value)))
+
+
+@pytest.mark.parametrize("header", [[], [["a", "b", "y"]]])
+def test_json_lines_of_arrays(file, header):
+    text = "".join(f"{json.dumps(row)}\n" for row in header + FRAME.to_numpy().tolist())
+    assert_same_rows(file(text))
+    with pytest.raises(ValueError, match="it has 2 values where 3 are expected"):
+        encoded(file(text + '[1, "u"]\n'))
+
+
+def test_iterables_of_dicts_and_of_pairs():
+    rows = FRAME.to_dict("records")
+    pairs = [({"a": row["a"], "b": row["b"]}, row["y"]) for row in rows]
+    for source in iter(rows), iter(pairs), pairs:
+        assert_same_rows(source)
+
+
+def test_an_iterable_is_read_block_by_block_and_may_reuse_its_dict():
+    def endless(row):
+        for row["a"] in itertools.count():
+            yield row, row["a"] % 2
+
+    with open_table(endless({}), {}, Limits()) as table:
+        assert table.take(9000).columns["a"].tolist() == list(range(9000))
+
+
+def test_labels_keep_their_type_across_blocks_without_any():
+    pairs = (({"a": i}, None if i < 5000 else i % 2) for i in range(5002))
+    assert encoded(pairs, size=6000).y[-3:] == [None, 0, 1]
+
+
+def test_a_river_data_set():
+    result = encoded(datasets.Phishing())
+    assert (result.x.shape, result.labels.tolist()) == ((1250, 9), [False, True])
+
+
+@pytest.mark.parametrize(
+    ("rows", "labels", "message"),
+    [
+        ([[1, 2]], {}, "must give only dicts"),
+        ([{"a": 1}] * 3, {"ys": [0, 1]}, r"ys must have shape \(3,\)"),
+        ([{"a": 1}] * 3, {"ys": [0, 1, 0, 1]}, r"ys must have shape \(3,\)"),
+    ],
+)
+def test_an_iterable_that_does_not_fit_is_refused(rows, labels, message):
+    with (
+        pytest.raises(ValueError, match=message),
+        open_table(iter(rows), labels, Limits()) as table,
+    ):
+        list(table.blocks)
+
+
+@pytest.mark.parametrize("kind", [scipy.sparse.csr_matrix, scipy.sparse.coo_array])
+def test_a_sparse_matrix_reads_as_the_dense_one(kind):
+    dense = np.random.default_rng(0).integers(0, 9, (50, 6)) // 6
+    assert_same_rows(kind(dense), dense)
+
+
+def test_parquet_is_read_in_flat_memory(tmp_path):
+    values = np.random.default_rng(0).normal(size=(4, 2_000_000))
+    pyarrow.parquet.write_table(pa.table([*values], [*"abcd"]), tmp_path / "rows")
+    before, peak = pa.total_allocated_bytes(), 0
+    with open_table(tmp_path / "rows", {}, Limits()) as table:
+        for _ in table.blocks:
+            peak = max(peak, pa.total_allocated_bytes() - before)
+    assert 0 < peak < values.nbytes / 4
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, zipped])
+def test_a_bomb_is_refused_before_any_row_is_read(file, pack):
+    path = file(pack(b"a,y\n" + b"1,u\n" * 2_000_000))
+    with pytest.raises(ValueError, match=r"unpacks to over 5 MB.*--max-unpacked-mb"):
+        open_table(path, {}, Limits(max_unpacked_mb=5)).__enter__()
+
+
+def test_an_ordinary_archive_may_pass_the_limit(file):
+    text = "a,y\n" + "".join(f"{i},u\n" for i in range(200_000))
+    result = encoded(file(gzip.compress(text.encode(), 1)), limits=Limits(max_unpacked_mb=1))
+    assert len(result.x) == 200_000
+
+
+def test_the_rows_before_a_cut_in_an_archive_are_read(file):
+    packed = gzip.compress(("a,y\n" + "".join(f"{i},u\n" for i in range(50_000))).encode())
+    with open_table(file(packed[: len(packed) // 2]), {}, Limits()) as table:
+        assert len(table.take(50_000)) > 20_000
+        with pytest.raises(ValueError, match="damaged or cut short"):
+            table.take(1)
 
 
 def test_arff_from_moa(file):

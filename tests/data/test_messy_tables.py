@@ -1,6 +1,8 @@
 """What spreadsheets and loggers write, and what must be made of it."""
 
+import bz2
 import gzip
+import lzma
 
 import numpy as np
 import pytest
@@ -23,6 +25,17 @@ DIALECTS = {
     "titles": "Monthly export\nCreated on Monday\n\n" + CLEAN,
     "spaces": CLEAN.replace(",", " , "),
     "no last newline": CLEAN.rstrip(),
+    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "carriage returns": CLEAN.replace("\n", "\r"),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned by spaces": CLEAN.replace(",", "   "),
+    "declared separator": "sep=;\n" + CLEAN.replace(",", ";"),
+    "padded title": "Monthly export,,\n,,\n" + CLEAN,
+    "units": CLEAN.replace("\n", "\ncm,,\n", 1),
+    "gzip twice": gzip.compress(gzip.compress(CLEAN.encode())),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
 }
 
 
@@ -36,6 +49,48 @@ def test_dialects_read_like_the_clean_file(file, dialect):
 @pytest.mark.parametrize("labels", [("UP", "DOWN"), ("True", "False"), (-1, 1), (3, 7)])
 def test_labels_keep_their_spelling(file, labels):
     assert encoded(file(as_csv("a,y", enumerate(labels * 3)))).y == [*labels * 3]
+
+
+@pytest.mark.parametrize(
+    ("written", "labels"),
+    [
+        (["+1", "-1"], [-1, 1]),
+        (["1.0", "0.5"], [0.5, 1.0]),
+        (["1", "other"], ["1", "other"]),
+        (["007", "7"], ["007", "7"]),
+    ],
+)
+def test_labels_from_text_have_one_type(file, written, labels):
+    for text in "".join(f"{y} 1:2\n" for y in written), as_csv("a,y", enumerate(written)):
+        found = encoded(file(text), task="classification").labels
+        assert (sorted(found.tolist()), found.dtype) == (labels, np.array(labels).dtype)
+
+
+@pytest.mark.parametrize("n_ascii_rows", [0, 300_000])
+@pytest.mark.parametrize(
+    ("encoding", "name", "labels"),
+    [
+        ("cp1251", "Windows-1251", ["куплено", "возврат"]),
+        ("cp1250", "Windows-1250", ["zwrócono", "sprzedaż", "łódź"]),
+        ("cp1252", "Windows-1252", ["élevé", "niño"]),
+        ("cp932", "cp932", ["東京", "はい"]),
+    ],
+)
+def test_a_code_page_is_read_and_named(file, encoding, name, labels, n_ascii_rows):
+    text = "a,y\n" + "1,u\n" * n_ascii_rows + "".join(f"2,{label}\n" for label in labels)
+    result = encoded(file(text.encode(encoding)), size=2**20)
+    assert result.y[n_ascii_rows:] == labels
+    assert result.notices == [f"the text is not UTF-8, and is read as {name} (see --encoding)"]
+
+
+def test_a_character_that_cannot_be_read_is_named(file):
+    stream = jbels.data.read(file("a,y\n1,u\n2,é\n".encode("cp1252")), encoding="utf-8")
+    assert "line 3 has a character that could not be read" in encoded(stream).notices[0]
+
+
+def test_a_row_of_totals_gets_a_notice(file):
+    path = file("shop,a,y\n" + "north,1,2\nsouth,3,4\n" * 5 + "Total,20,30\n")
+    assert "line 12 looks like a row of totals" in encoded(path).notices[0]
 
 
 def test_the_target_by_name_or_place(file):
@@ -134,6 +189,12 @@ def test_features_depend_on_neither_blocks_nor_labels(file):
         ("", {}, "it is empty"),
         ("a,b\n", {}, "has no rows"),
         ("// about\n" + '{"a": 1, "y": 0}\n' * 9, {}, "line 1: it is not JSON"),
+        ("1,2 1:0.5 2:1\n1,3 1:2\n" * 5, {}, "multi-label LIBSVM"),
+        ("1 |f a:0.3 b:0.8\n-1 |f a:1\n" * 5, {}, "Vowpal Wabbit"),
+        ("1 | price:0.3 size:0.8\n" * 5, {}, "Vowpal Wabbit"),
+        ("1 0:3:0.5 1:7:1\n" * 5, {}, "libffm"),
+        ("<?xml version='1.0'?>\n<rows>\n<row a='1'/>\n</rows>\n", {}, "XML"),
+        (b"\xd0\xcf\x11\xe0" + bytes(99), {}, "an .xls workbook"),
         ("{}\n{}\n", {}, "have no columns"),
         (CLEAN, {"target": ["lable"]}, "no column 'lable'; the columns are size, drink, label"),
         (as_csv("a,y", ((1, i) for i in range(3000))), {}, "--task regression"),
@@ -143,7 +204,7 @@ def test_features_depend_on_neither_blocks_nor_labels(file):
         (CLEAN, {"limits": Limits(max_classes=1)}, "over 1 classes.*--max-classes"),
         ("a,b\n" + "1" * 3_000_000, {"limits": Limits(max_line_mb=1)}, "--max-line-mb"),
     ],
-    ids=range(11),
+    ids=range(17),
 )
 def test_refusals_name_their_cause(file, content, options, message):
     with pytest.raises(ValueError, match=message):

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import unicodedata
+from collections.abc import Container
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +11,13 @@ from numpy.typing import NDArray
 from jbels.data.encoding.numbers import read_number
 from jbels.data.table import Column, distinct, is_null
 
-# Unlike in a column of numbers, case counts here, and "None" and "-" are values.
-MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"])
 WHOLE = re.compile(r"\+?(-?[0-9]+)(\.0*)?")
+INTEGER = r"[-+]?(0|[1-9][0-9]{0,17})"
 
 
 def key_of(value: object) -> str | None:
-    """Return what identifies a category, or `None` for a missing one. 1, "+1" and 1.0 are one."""
-    if is_null(value) or (text := unicodedata.normalize("NFC", str(value)).strip()) in MISSING:
+    """Return what identifies a category, or `None` for a blank one. 1, "+1" and 1.0 are one."""
+    if is_null(value) or (text := unicodedata.normalize("NFC", str(value)).strip()) == "":
         return None
     if whole := WHOLE.fullmatch(text):
         return whole[1]
@@ -32,7 +32,10 @@ def label_order(value: object) -> tuple[bool, float, str]:
 
 @dataclasses.dataclass(frozen=True)
 class Coded:
-    """A column as its distinct values, their keys, and each row's place among them."""
+    """A column as its distinct values, their keys, and each row's place among them.
+
+    The key of a missing value is `None`.
+    """
 
     values: list[object]
     keys: list[str | None]
@@ -45,6 +48,23 @@ class Coded:
 
     def __getitem__(self, rows: NDArray) -> "Coded":
         return Coded(self.values, self.keys, self.codes[rows])
+
+    def without(self, markers: Container[str]) -> "Coded":
+        return Coded(
+            self.values, [None if key in markers else key for key in self.keys], self.codes
+        )
+
+    def present(self) -> list[object]:
+        return [value for value, key in zip(self.values, self.keys, strict=True) if key is not None]
+
+    def count_markers(self) -> dict[str, int]:
+        """Return how many rows hold each text that was taken for a missing value."""
+        found: dict[str, int] = {}
+        for code, key in enumerate(self.keys):
+            marker = key_of(self.values[code]) if key is None else None
+            if marker and (count := int(np.sum(self.codes == code))):
+                found[marker] = found.get(marker, 0) + count
+        return found
 
     def unknown(self, known: dict[str, int]) -> dict[str, tuple[int, object]]:
         """Return the other keys in order of appearance, each with its first row and its value."""
@@ -59,10 +79,15 @@ class Coded:
 
 @dataclasses.dataclass
 class Labels:
-    """The classes in the order of their indices, in the user's own spelling, and found by key."""
+    """The classes in the order of their indices, in the user's own spelling, and found by key.
+
+    Attributes:
+        from_text: They were read from a text file, which does not say what type they have.
+    """
 
     values: list[object] = dataclasses.field(default_factory=list)
     index: dict[str, int] = dataclasses.field(default_factory=dict)
+    from_text: bool = False
 
     def add(self, value: object) -> None:
         if (key := key_of(value)) is not None and key not in self.index:
@@ -80,9 +105,20 @@ class Labels:
         ]
 
     def array(self) -> NDArray:
+        if self.from_text and self.values:
+            return _of_one_type([*map(str, self.values)])
         if len({type(value) for value in self.values}) == 1 and np.isscalar(self.values[0]):
             return np.array(self.values)
         return np.fromiter(self.values, object, len(self.values))
+
+
+def _of_one_type(texts: list[str]) -> NDArray:
+    """Return numbers if all the texts are different ones. A code such as 007 is none."""
+    for kind, pattern in (int, INTEGER), (float, rf"{INTEGER}(\.[0-9]+)?([eE][-+]?[0-9]+)?"):
+        if all(re.fullmatch(pattern, text) for text in texts):
+            values = np.array([*map(kind, texts)])
+            return values if len(np.unique(values)) == len(texts) else np.array(texts)
+    return np.array(texts)
 
 
 def as_written(text: object) -> object:

@@ -4,7 +4,6 @@ import datetime
 import itertools
 import re
 import unicodedata
-import warnings
 from typing import NamedTuple
 
 import dateutil.parser
@@ -20,7 +19,8 @@ DAY = 86_400
 YEAR = 365.2425 * DAY
 EPOCH = datetime.datetime(1970, 1, 1)
 HARMONICS = 4
-CLOCK_WIDTH, CALENDAR_WIDTH = 2 * HARMONICS, 7 + 2
+CLOCK_WIDTH, WEEK_WIDTH = 2 * HARMONICS, 7
+CALENDAR_WIDTH = WEEK_WIDTH + 2
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _DAY = r"\d\d?(st|nd|rd|th)?"
@@ -34,6 +34,9 @@ DATE = re.compile(
     re.IGNORECASE,
 )
 TIME = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d([.,]\d+)?)? ?([ap]m)?$", re.IGNORECASE)
+# JavaScript's "GMT+0300 (Moscow Standard Time)" is ahead of UTC. dateutil would follow POSIX, where
+# that is behind, so it is given the offset alone.
+NAMED_OFFSET = re.compile(r"(?:GMT|UTC)?([-+]\d\d?(?::?\d\d)?)(?: +\(.*\)| +[A-Z]{3,5})?$")
 ZONE = r"(Z|[-+]\d\d:?\d\d)$"
 
 
@@ -47,7 +50,7 @@ class Times(NamedTuple):
 
 def looks_like_date(text: str) -> bool:
     text = unicodedata.normalize("NFKC", text).strip()
-    return bool(len(text) < 60 and (DATE.match(text) or TIME.match(text)))
+    return bool(len(text) < 100 and (DATE.match(text) or TIME.match(text)))
 
 
 def read_times(column: Column, day_first: bool) -> Times:
@@ -100,6 +103,14 @@ def read_duration(text: str) -> float | None:
     return sum(float(count) * units[unit] for count, unit in re.findall(part, text))
 
 
+def units_per_second(times: NDArray) -> float:
+    """Tell Unix time in milli-, micro- or nanoseconds by its size. Other numbers are seconds."""
+    for units in 1e3, 1e6, 1e9:
+        if np.mean((times > 15 * YEAR * units) & (times < 130 * YEAR * units)) > 0.5:
+            return units
+    return 1.0
+
+
 def _seconds(times: pa.Array) -> NDArray:
     return times.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy(False) / 1e6
 
@@ -110,10 +121,13 @@ def _read_time(text: str, day_first: bool) -> tuple[float, float, bool]:
         return np.nan, np.nan, not is_missing(text)
     two_ways = TWO_WAYS.match(text)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            moment = dateutil.parser.parse(
-                text, default=EPOCH, dayfirst=day_first and bool(two_ways)
-            )
+        moment = dateutil.parser.parse(
+            NAMED_OFFSET.sub(r"\1", text),
+            default=EPOCH,
+            dayfirst=day_first and bool(two_ways),
+            # Else a name such as CET would count only on a machine in that zone.
+            tzinfos=lambda name, offset: offset or 0,
+        )
         offset = moment.utcoffset() or datetime.timedelta()
     except (ValueError, ArithmeticError):
         return np.nan, np.nan, True

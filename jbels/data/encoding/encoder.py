@@ -6,10 +6,14 @@ import unicodedata
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.data.encoding import fields
+from jbels.data.encoding import fields, numbers
 from jbels.data.encoding.categories import Coded, Labels, as_written
+from jbels.data.encoding.doubts import MarkedCells
 from jbels.data.encoding.features import Features
 from jbels.data.encoding.fields import Field, Values
+from jbels.data.encoding.markers import Markers
+from jbels.data.encoding.offsets import offset_of
+from jbels.data.encoding.order import runs_backwards
 from jbels.data.encoding.parsing import Parser
 from jbels.data.encoding.roles import Roles, listed, plain
 from jbels.data.limits import Limits
@@ -26,8 +30,9 @@ class Encoded:
     Attributes:
         kept: For each row that was used up, whether it is here or was skipped.
         failure: Why the rows after those could not be used.
-        y: Class indices with -1 for no label, or targets with NaN.
+        y: Class indices with -1 for no label, or targets less their offsets, with NaN.
         sizes: The rows from which on there are more features or classes, and how many of each.
+        marked: The categories and labels that were taken for missing values on a guess.
     """
 
     kept: NDArray[np.bool_]
@@ -40,6 +45,7 @@ class Encoded:
     label_time: NDArray | None = None
     group: Coded | None = None
     sizes: list[tuple[int, int, int]] = dataclasses.field(default_factory=list)
+    marked: MarkedCells = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass
@@ -51,6 +57,10 @@ class Encoder:
         columns: The source's columns when it began, in order.
         labels: The classes; empty in regression.
         role_fields: How to read the columns of regression targets, weights and times.
+        target_offsets: What is taken from each regression target, as from a feature. It is `None`
+            for a target that has had no value yet.
+        markers_everywhere: Whether a text such as "NA" is a missing category even in a format that
+            has a missing value of its own.
     """
 
     roles: Roles
@@ -58,6 +68,8 @@ class Encoder:
     features: Features
     labels: Labels
     role_fields: dict[str, Field]
+    target_offsets: list[float | None] = dataclasses.field(default_factory=list)
+    markers_everywhere: bool = False
 
     @property
     def regression(self) -> bool:
@@ -67,18 +79,36 @@ class Encoder:
     def n_outputs(self) -> int:
         return len(self.roles.target) if self.regression else len(self.labels.values)
 
+    @property
+    def target_offset(self) -> NDArray:
+        return np.array([offset or 0.0 for offset in self.target_offsets] or [0.0])
+
+    @property
+    def declared_markers(self) -> Markers:
+        return Markers(self.roles.missing, self.roles.decimal or ".")
+
+    def category_markers(self, table: Table) -> frozenset[str]:
+        """Return the texts that stand for a missing category, beside those the user declared."""
+        own = None if self.markers_everywhere else table.null_texts
+        return (numbers.MARKERS if own is None else own).difference(self.roles.not_missing)
+
+    def parser(self, block: Block, table: Table) -> Parser:
+        if self.roles.missing:
+            units = {k: f.unit for k, f in (self.features.fields | self.role_fields).items()}
+            block = self.declared_markers.blanked(block, units)
+        return Parser(block, table, self.roles.decimal or ".", self.category_markers(table))
+
     def encode(
         self, block: Block, table: Table, limits: Limits, skip_bad_rows: bool = False
     ) -> Encoded:
         """Encode rows to learn from. Past a limit, this raises and remembers nothing of them."""
         if table.ragged:
             self._notice_columns(block, table)
+        parser = self.parser(block, table)
         for name, field in self.features.fields.items():
             if field.kind == "empty" and name in block.columns:
-                self.features.fields[name] = self.infer(
-                    name, fields.first_value(block.columns[name]), table
-                )
-        parser = Parser(block, table, self.roles.decimal or ".")
+                first = fields.first_value(parser.column(name))
+                self.features.fields[name] = self.infer(name, first, table)
         values = parser.read_all(self.features.fields)
         targets = [self._target(parser, name) for name in self.roles.target]
         weight = self.roles.weight and parser.weights(self.roles.weight)
@@ -108,21 +138,18 @@ class Encoder:
             failure=failure,
             x=x,
             n_missing=n_missing,
-            y=self.labels.indices(classes)
-            if classes
-            else np.hstack(targets)[rows]
-            if targets
-            else rows[:0],
+            y=self.labels.indices(classes) if classes else self._quantities(targets, rows),
             weight=_at(weight, rows),
             time=_at(time, rows),
             label_time=_at(label_time, rows),
             group=group and group[rows],
             sizes=sorted(sizes),
+            marked=_marked(values | dict.fromkeys(self.roles.target[:1], classes), table),
         )
 
     def transform(self, block: Block, table: Table, skip_bad_rows: bool = False) -> Encoded:
         """Encode rows to predict, and remember nothing."""
-        parser = Parser(block, table, self.roles.decimal or ".")
+        parser = self.parser(block, table)
         values = parser.read_all(self.features.fields)
         group = parser.keys(self.roles.group) if self.roles.group else None
         kept, failure = parser.usable_rows(skip_bad_rows)
@@ -132,10 +159,14 @@ class Encoder:
         group = group and group[rows]
         return Encoded(kept=kept, failure=failure, x=x, n_missing=n_missing, group=group)
 
+    def with_offset(self, quantities: NDArray) -> NDArray:
+        """Return predicted quantities in the user's units, in float64 if they have an offset."""
+        return quantities + self.target_offset if any(self.target_offsets) else quantities
+
     def decode(self, prediction: NDArray) -> NDArray:
-        """Return predictions in the user's labels, or with no axis for a lone target."""
+        """Return predictions in the user's labels or units."""
         if self.regression:
-            return prediction[:, 0] if prediction.shape[1] == 1 else prediction
+            return by_target(self.with_offset(prediction))
         return self.labels.array()[prediction] if self.n_outputs else np.full(len(prediction), None)
 
     def notice_spellings(self, table: Table) -> None:
@@ -149,6 +180,17 @@ class Encoder:
                     notice = f"in column {name!r}, {first!r} and {key!r} count as different values"
                     table.notices += [notice] * (notice not in table.notices)
                     break
+
+    def check_order(self, table: Table, names: dict[str, str]) -> None:
+        """Refuse a table whose first rows run backwards on the clock. See `match` for `names`."""
+        if name := self.roles.time:
+            parser = self.parser(first_rows(table).renamed(names), table)
+            groups = parser.keys(self.roles.group).codes if self.roles.group else None
+            if runs_backwards(parser.times(name, self.role_fields[name], False), groups):
+                raise ValueError(
+                    f"the rows of {table.name} run backwards in time, so no label would ever "
+                    f"arrive; sort them by column {name!r}, oldest first"
+                )
 
     def enforce_classes(self, count: int, limits: Limits) -> None:
         advice = "if it is a quantity use --task regression, or "
@@ -168,6 +210,8 @@ class Encoder:
         renamed = {
             name: name if name in self.columns else own.get(plain(name), name) for name in names
         }
+        if len(table.targets) == len(self.roles.target) and not {*self.roles.target} & {*names}:
+            renamed.update(zip(table.targets, self.roles.target, strict=True))
         numbered = [name for name in names if name.isdigit()]
         if not table.ragged and numbered and numbered == [str(i) for i in range(len(numbered))]:
             # Columns without names are matched by their place.
@@ -193,7 +237,18 @@ class Encoder:
         return {name: new for name, new in renamed.items() if name != new}
 
     def _target(self, parser: Parser, name: str) -> Values:
-        return parser.read(name, self.role_fields[name] if self.regression else Field("category"))
+        if self.regression:
+            return parser.read(name, self.role_fields[name])
+        return parser.categories(name, self.labels.index.keys())
+
+    def _quantities(self, targets: list[NDArray], rows: NDArray) -> NDArray:
+        if not targets:
+            return rows[:0]
+        y = np.hstack(targets)[rows]
+        for i, offset in enumerate(self.target_offsets):
+            if offset is None and len(values := y[np.isfinite(y[:, i]), i]):
+                self.target_offsets[i] = offset_of(values[:1])
+        return y - self.target_offset
 
     def _notice_columns(self, block: Block, table: Table) -> None:
         for name in block.columns:
@@ -219,6 +274,19 @@ def first_rows(table: Table) -> Block:
         line, why = min(sample.problems.items())
         raise ValueError(f"{table.name}, {table.unit} {line}: {why}")
     return sample
+
+
+def by_target(values: NDArray) -> NDArray:
+    """Drop the axis of the targets, if there is only one."""
+    return values[:, 0] if values.shape[1] == 1 else values
+
+
+def _marked(columns: dict[str, Values], table: Table) -> MarkedCells:
+    cells: MarkedCells = {}
+    for name, column in columns.items() if table.null_texts is None else ():
+        for marker, count in column.count_markers().items() if isinstance(column, Coded) else ():
+            cells.setdefault(marker, {})[name] = count
+    return cells
 
 
 def _at(values: object, rows: NDArray) -> NDArray | None:

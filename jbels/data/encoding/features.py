@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding.categories import Coded
 from jbels.data.encoding.fields import Field, Values
+from jbels.data.encoding.imputation import Rings, robust_mean
+from jbels.data.encoding.offsets import offset_of
 from jbels.data.limits import Limits
 
 # A column's first categories get a feature each. All later ones share the buckets.
@@ -21,11 +23,6 @@ MAX_CATEGORIES = 300
 BUCKETS = 64
 # Float32 holds every whole number up to this, and so every hash.
 MAX_HASH = 2**23
-# Float32 has about seven digits. A column that spends more than four on its offset is shifted.
-OFFSET_OVER_SPREAD = 1e4
-LARGE_OFFSET = 1e8
-# No time is this large, even in nanoseconds. A column's one value beyond it is an outlier.
-MAX_TIME = 2.0**64
 
 
 class Request(NamedTuple):
@@ -49,6 +46,7 @@ class Features:
         extended: Whether a column of categories also gives a hash of each, for target statistics,
             and a column with gaps also gives a flag for them. Places then go by the first row
             that needs them and by name, so neither later rows nor the columns' order has a say.
+        rings: The values that are summed apart from `total`. Without it the mean is a plain one.
     """
 
     fields: dict[str, Field] = dataclasses.field(default_factory=dict)
@@ -56,6 +54,7 @@ class Features:
     total: NDArray = dataclasses.field(default_factory=_none)
     count: NDArray = dataclasses.field(default_factory=_none)
     extended: bool = False
+    rings: Rings | None = dataclasses.field(default_factory=Rings)
 
     @property
     def width(self) -> int:
@@ -80,6 +79,7 @@ class Features:
         sizes = [self._size(request) for request in requests]
         limits.enforce("max_columns", self.width + sum(sizes), "the columns make over {} features")
         rises, offsets = [], [*self.offset] if requests else []
+        first_values = {}
         for (row, name, kind, key), size in zip(requests, sizes, strict=True):
             field, offset = self.fields[name], 0.0
             if kind == "categories":
@@ -87,7 +87,9 @@ class Features:
             else:
                 setattr(field, kind, len(offsets))
             if kind == "slot" and field.kind == "number" and not sparse:
-                offset = _offset(values[name][row : None if first_rows else row + 1, 0])
+                first = values[name][row : None if first_rows else row + 1, 0]
+                offset = offset_of(first)
+                first_values[len(offsets)] = first - offset
             offsets += [offset] * size
             rises.append((row, len(offsets)))
         if requests:
@@ -95,6 +97,8 @@ class Features:
             self.total, self.count = (
                 np.pad(a, (0, self.width - len(a))) for a in (self.total, self.count)
             )
+            if self.rings:
+                self.rings.widen(self.width, first_values)
         return rises
 
     def encode(self, values: dict[str, Values], n_rows: int, learn: bool) -> tuple[NDArray, int]:
@@ -130,25 +134,43 @@ class Features:
         x = x - self.offset
         usable = np.abs(x) <= MAX_MAGNITUDE
         if learn:
-            np.add(self.total, x, out=self.total, where=usable)
+            far = self._far(x[:, None], slice(None), usable[:, None])
+            np.add(self.total, x, out=self.total, where=usable & ~far[:, 0])
             self.count += usable
+            if self.rings and far.any():
+                for slot in np.flatnonzero(far).tolist():
+                    self.rings.add(slot, x[slot, None], far[slot])
         if usable.all():
             return x
+        mean = self.total / np.maximum(self.count, 1)
+        if self.rings and self.rings.count.any():
+            mean = robust_mean(self.total, self.count, self.rings.total, self.rings.count)
         # What is this large is never learned, and now fits float32.
-        return np.where(np.isnan(x), self.total / np.maximum(self.count, 1), x).clip(-1e30, 1e30)
+        return np.where(np.isnan(x), mean, x).clip(-1e30, 1e30)
 
     def _imputed(self, x: NDArray, slots: list[int], learn: bool) -> NDArray:
-        usable = (np.abs(x) <= MAX_MAGNITUDE) & learn
+        usable, gaps = (np.abs(x) <= MAX_MAGNITUDE) & learn, np.isnan(x)
+        far = self._far(x, slots, usable)
         # A running sum adds in one order only, so that no bit depends on where a block ends.
-        totals = np.hstack([self.total[slots, None], np.where(usable, x, 0)]).cumsum(axis=1)
-        gaps = np.isnan(x)
-        if gaps.any():
+        totals = np.where(usable & ~far, x, 0)
+        totals[:, :1] += self.total[slots, None]
+        totals.cumsum(axis=1, out=totals)
+        if gapped := gaps.any():
             counts = self.count[slots, None] + usable.cumsum(axis=1)
-            x[gaps] = totals[:, 1:][gaps] / np.maximum(counts[gaps], 1)
-        if learn:
+            x[gaps] = totals[gaps] / np.maximum(counts[gaps], 1)
+        if self.rings:
+            ringed = far.any(axis=1) | (gaps.any(axis=1) & self.rings.count[:, slots].any(axis=0))
+            for i in np.flatnonzero(ringed).tolist():
+                sums = self.rings.add(slots[i], x[i], far[i])
+                if gapped:
+                    x[i, gaps[i]] = robust_mean(totals[i], counts[i], *sums)[gaps[i]]
+        if learn and x.size:
             self.total[slots] = totals[:, -1]
             self.count[slots] += usable.sum(axis=1)
         return x
+
+    def _far(self, x: NDArray, slots: list[int] | slice, usable: NDArray) -> NDArray[np.bool_]:
+        return usable & (self.rings.beyond(x, slots) if self.rings else False)
 
     def _has_begun(self, field: Field) -> bool:
         slot = field.hash_slot if field.kind == "category" else field.slot
@@ -191,13 +213,3 @@ def _gaps(column: Values) -> NDArray[np.bool_]:
     if isinstance(column, Coded):
         return np.array([key is None for key in column.keys], bool)[column.codes]
     return np.isnan(column[:, 0])
-
-
-def _offset(values: NDArray) -> float:
-    """Return what to take from a column such as Unix time, whose steps float32 would round away."""
-    values = values[np.isfinite(values)]
-    if len(values) == 0 or (len(values) == 1 and abs(values[0]) > MAX_TIME):
-        return 0.0
-    low, middle, high = np.percentile(values, [1, 50, 99])
-    least = OFFSET_OVER_SPREAD * (high - low) if high > low else LARGE_OFFSET
-    return float(middle) if abs(middle) > least else 0.0

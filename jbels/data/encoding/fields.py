@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.data.encoding import dates, numbers
-from jbels.data.encoding.categories import Coded
 from jbels.data.table import Column, as_text, distinct, is_numeric
 
 # A column is of numbers or dates if at most this share of it is not. The rest are then errors.
@@ -34,6 +33,7 @@ class Field:
         categories: The feature of each category that has one of its own.
         hash_slot: With `Features.extended`, the feature that holds a category's hash.
         gap_slot: With `Features.extended`, the flag for a missing value, once one has come.
+        per_second: For a clock of numbers, how many of its units make a second.
     """
 
     kind: str
@@ -45,16 +45,15 @@ class Field:
     categories: dict[str, int] = dataclasses.field(default_factory=dict)
     hash_slot: int | None = None
     gap_slot: int | None = None
+    per_second: float = 1.0
 
     @property
     def width(self) -> int:
         """The number of features of a number or a date."""
         return self.clock * dates.CLOCK_WIDTH + self.calendar * dates.CALENDAR_WIDTH or 1
 
-    def read(self, column: Column, decimal: str) -> tuple[Values, NDArray | None]:
-        """Return categories or a matrix of features, and which rows cannot be read."""
-        if self.kind == "category":
-            return Coded.of(column), None
+    def read(self, column: Column, decimal: str) -> tuple[NDArray, NDArray | None]:
+        """Return the features of numbers or dates, and which rows cannot be read."""
         if self.kind == "number":
             values, bad = numbers.read_numbers(column, decimal, self.unit)
             return values[:, None], bad

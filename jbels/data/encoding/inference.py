@@ -5,12 +5,15 @@ import shlex
 
 import numpy as np
 
-from jbels.data.encoding import fields, numbers
+from jbels.data.encoding import doubts, fields, numbers
 from jbels.data.encoding.categories import Coded, Labels, as_written
-from jbels.data.encoding.dates import looks_like_date
+from jbels.data.encoding.dates import looks_like_date, read_times, units_per_second
 from jbels.data.encoding.encoder import Encoder, first_rows
 from jbels.data.encoding.features import Features
-from jbels.data.encoding.fields import Field
+from jbels.data.encoding.fields import Field, Values
+from jbels.data.encoding.markers import Markers
+from jbels.data.encoding.offsets import offset_of
+from jbels.data.encoding.order import runs_backwards
 from jbels.data.encoding.parsing import Parser
 from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
@@ -37,8 +40,8 @@ def infer_encoder(
     if not names:
         raise ValueError(f"the first rows of {table.name} have no columns")
     limits.enforce_columns(len(names))
-    named_target = bool(roles.target or table.target)
-    roles = roles.resolved(names, table.target)
+    named_target = bool(roles.target or table.targets)
+    roles = roles.resolved(names, table.targets)
     if table.ragged and not named_target:
         _notice_late_target(roles.target[0], sample, table)
     roles = _with_decimal(roles, sample)
@@ -46,27 +49,36 @@ def infer_encoder(
         raise ValueError(
             f"{table.name} has one column; a stream needs features and a target (see --delimiter)"
         )
-    roles = dataclasses.replace(
-        roles, task=_choose_task(table, sample, roles, regresses, infer_task)
-    )
+    if table.sparse and 0 in Markers(roles.missing).numbers:
+        raise ValueError(f"0 cannot stand for a missing value in {table.name}, which leaves it out")
     encoder = infer_features(table, roles, limits, extended)
+    parser = encoder.parser(sample, table)
+    encoder.roles = dataclasses.replace(
+        roles, task=_choose_task(parser, roles, regresses, infer_task)
+    )
     known = encoder.features.fields
     if known and all(field.kind == "ignored" for field in known.values()):
         why = "; ".join(table.notices) or "all are ignored"
         raise ValueError(f"{table.name} has no column left to learn from: {why}")
 
     for name in filter(None, [roles.weight, *(roles.target if encoder.regression else [])]):
-        field = fields.infer("", sample.columns[name], "number", roles.decimal or ".", None)[0]
+        field = fields.infer("", parser.column(name), "number", roles.decimal or ".", None)[0]
         encoder.role_fields[name] = field
     for name in filter(None, [roles.time, roles.label_time]):
-        encoder.role_fields[name] = _time_field(name, sample.columns[name], encoder, table)
+        encoder.role_fields[name] = _time_field(name, parser.column(name), encoder, table)
 
-    if not encoder.regression:
-        seen = [*(declared := table.categories.get(roles.target[0], []))]
-        seen += Coded.of(sample.columns[roles.target[0]]).values
+    encoder.labels.from_text = table.textual
+    if encoder.regression:
+        for name in roles.target:
+            values = parser.read(name, encoder.role_fields[name])[:, 0]
+            encoder.target_offsets.append(offset_of(values) if np.isfinite(values).any() else None)
+            table.notices += doubts.about_numbers(name, values, is_clock=False)
+    else:
+        declared = _declared(roles.target[0], encoder, table).present()
+        seen = [*declared, *parser.categories(roles.target[0]).present()]
         encoder.labels.add_sorted(
             [
-                as_written(v) if table.textual and (v not in declared or v == v.strip()) else v
+                as_written(v) if table.textual and (v not in declared or v == str(v).strip()) else v
                 for v in seen
             ]
         )
@@ -83,16 +95,40 @@ def infer_features(table: Table, roles: Roles, limits: Limits, extended: bool) -
         Encoder(roles, list(sample.columns), Features(extended=extended), Labels(), {}),
         roles.apart,
     )
-    inputs = {name: column for name, column in sample.columns.items() if name not in apart}
+    columns = encoder.parser(sample, table).block.columns
+    inputs = {name: column for name, column in columns.items() if name not in apart}
     known = encoder.features.fields
     known.update({name: encoder.infer(name, column, table) for name, column in inputs.items()})
-    values = Parser(sample, table, roles.decimal or ".").read_all(known)
+    parser = encoder.parser(sample, table)
+    values = parser.read_all(known)
+    _notice_doubts(values, encoder, parser)
     if extended:
         encoder.features.make_room(values, table.sparse, limits, first_rows=True)
     for name in values.keys() & table.categories.keys():
-        values[name] = Coded.of(np.array(table.categories[name], object))
+        values[name] = _declared(name, encoder, table)
     encoder.features.make_room(values, table.sparse, limits, first_rows=True)
     return encoder
+
+
+def _declared(name: str, encoder: Encoder, table: Table) -> Coded:
+    """Return the values that a source declares for a column."""
+    values = np.array(table.categories.get(name, []), object)
+    block = Block({name: values}, np.arange(len(values)))
+    return encoder.parser(block, table).categories(name)
+
+
+def _notice_doubts(values: dict[str, Values], encoder: Encoder, parser: Parser) -> None:
+    roles, notices = encoder.roles, parser.table.notices
+    for name, column in values.items():
+        field = encoder.features.fields[name]
+        if field.kind == "number":
+            notices += doubts.about_numbers(name, column[:, 0], is_clock=name == roles.time)
+        elif (
+            field.calendar
+            and not (roles.time or roles.group)
+            and runs_backwards(read_times(parser.column(name), field.day_first).utc)
+        ):
+            notices.append(f"the rows are learned newest first: column {name!r} runs backwards")
 
 
 def _with_decimal(roles: Roles, sample: Block) -> Roles:
@@ -117,12 +153,12 @@ def _time_field(name: str, column: Column, encoder: Encoder, table: Table) -> Fi
         return dataclasses.replace(encoder.role_fields[encoder.roles.time])
     if field.kind not in ("date", "number"):
         raise ValueError(f"column {name!r} must hold times, as dates or as numbers")
+    if field.kind == "number":
+        field.per_second = units_per_second(field.read(column, encoder.roles.decimal or ".")[0])
     return field
 
 
-def _choose_task(
-    table: Table, sample: Block, roles: Roles, regresses: bool, infer_task: bool
-) -> str:
+def _choose_task(parser: Parser, roles: Roles, regresses: bool, infer_task: bool) -> str:
     """Return the task.
 
     Args:
@@ -130,7 +166,7 @@ def _choose_task(
         infer_task: Take a target with fractions for a quantity unasked. Otherwise only a
             source that declares its target to be a number can make it one.
     """
-    name = roles.target[0]
+    name, table, sample = roles.target[0], parser.table, parser.block
     if len(roles.target) > 1 and roles.task == "classification":
         raise ValueError("classification takes one target")
     if roles.task == "regression" or len(roles.target) > 1:
@@ -138,7 +174,8 @@ def _choose_task(
     declared = table.kinds.get(name)
     if name in roles.categorical or declared == "category":
         return "classification"
-    keys = {key for key in Coded.of(sample.columns[name]).keys if key is not None}
+    # Among numbers and dates, a marker is a missing value in any format.
+    keys = {key for key in parser.categories(name).keys if key is not None} - numbers.MARKERS
     if declared == "date" or (keys and all(map(looks_like_date, keys))):
         raise ValueError(
             f"the target, column {name!r}, holds dates, which cannot be predicted; "
@@ -157,7 +194,8 @@ def _choose_task(
 
     fractions = bool((np.floor(values) < values).any())
     many = len(keys) > (MANY_FRACTIONS if fractions or declared else MANY_WHOLE)
-    if roles.task is None and regresses and ((infer_task and fractions) or (declared and many)):
+    quantity = (fractions or many) if declared else (fractions and infer_task)
+    if roles.task is None and regresses and quantity:
         return "regression"
     if (many and (fractions or not infer_task) and roles.task is None) or (
         mostly_new and not infer_task
@@ -166,5 +204,11 @@ def _choose_task(
             f"the target, column {name!r}, has {len(keys):,} different numbers in its first "
             f"{len(sample):,} rows; if it is a quantity use --task regression, and if they are "
             f"classes, --categorical {shlex.quote(name)}"
+        )
+    if roles.task is None and (declared or fractions):
+        why = "is declared as a number" if declared else "has fractions"
+        table.notices.append(
+            f"the target, column {name!r}, {why}, but its {len(keys)} values are taken for classes "
+            "(see --task)"
         )
     return "classification"

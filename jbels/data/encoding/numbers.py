@@ -13,9 +13,14 @@ from numpy.typing import NDArray
 
 from jbels.data.table import Column, as_text, distinct, is_numeric
 
-MISSING = frozenset(["", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "nat", "\\n"])
+# What programs write for a missing value, where their format has none. In a column of categories
+# only these spellings count, since "Na" and "Nan" may be names.
+MARKERS = frozenset(
+    ["?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N"]
+)
 # These are categories in a column of text, and mean no value in one of numbers.
-NO_NUMBER = MISSING | {"none", "-", "--", "–", "—", ".", "#div/0!", "#value!", "#ref!", "#num!"}  # noqa: RUF001
+PLACEHOLDERS = "", "none", "-", "--", "–", "—", ".", "#div/0!", "#value!", "#ref!", "#num!"  # noqa: RUF001
+NO_NUMBER = frozenset([*map(str.lower, MARKERS), *PLACEHOLDERS])
 WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "infinity": math.inf}
 CURRENCY = "$€£¥₹"
 PLAIN = re.compile(r"([0-9]++[.,]?+[0-9]*+|[.,][0-9]++)(e[-+]?[0-9]+)?")

@@ -1,6 +1,6 @@
 """Read the values of a block's columns, and gather what is wrong with its rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,9 @@ from jbels.data.table import Block, Column, Table, as_text
 class Parser:
     """Keeps the first complaint about each row until `usable_rows`."""
 
-    def __init__(self, block: Block, table: Table, decimal: str) -> None:
-        self.block, self.table, self.decimal = block, table, decimal
+    def __init__(self, block: Block, table: Table, decimal: str, markers: Set[str]) -> None:
+        """`markers` are the texts that stand for a missing category."""
+        self.block, self.table, self.decimal, self.markers = block, table, decimal, markers
         self.problems = {line: f": {why}" for line, why in block.problems.items()}
 
     def column(self, name: str) -> Column:
@@ -24,9 +25,15 @@ class Parser:
         return columns[name] if name in columns else self.table.absent(len(self.block))
 
     def read(self, name: str, field: Field) -> Values:
+        if field.kind == "category":
+            return self.categories(name, field.categories.keys())
         values, bad = field.read(self.column(name), self.decimal)
         self.complain(name, bad, field.complaint)
         return values
+
+    def categories(self, name: str, known: Set[str] = frozenset()) -> Coded:
+        """A marker is a value after all if the model knows it as one, from another source."""
+        return Coded.of(self.column(name)).without({m for m in self.markers if m not in known})
 
     def read_all(self, known: dict[str, Field]) -> dict[str, Values]:
         return {
@@ -54,9 +61,9 @@ class Parser:
 
     def keys(self, name: str) -> Coded:
         """Return the column that says whose each row is."""
-        keys = Coded.of(self.column(name))
+        keys = self.categories(name)
         missing = np.array([key is None for key in keys.keys], bool)[keys.codes]
-        self.complain(name, missing, lambda text: "the group is missing")
+        self.complain(name, missing, _missing_group)
         values = [*map(as_written, keys.values)] if self.table.textual else keys.values
         return Coded(values, keys.keys, keys.codes)
 
@@ -73,3 +80,8 @@ class Parser:
         line = min(self.problems)
         place = f"{self.table.name}, {self.table.unit} {line}"
         return kept[: kept.argmin()], f"{place}{self.problems[line]} (see --skip-bad-rows)"
+
+
+def _missing_group(text: str) -> str:
+    advice = f"; if {text[:40]!r} is a key, use --not-missing" if text.strip() else ""
+    return f"the group is missing{advice}"

@@ -24,18 +24,22 @@ class Roles:
     categorical: list[str] = dataclasses.field(default_factory=list)
     decimal: str | None = None
     day_first: bool | None = None
+    missing: list[str] = dataclasses.field(default_factory=list)
+    not_missing: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def apart(self) -> set[str | None]:
         """The columns that are no features."""
         return {*self.target, self.weight, self.label_time, self.group}
 
-    def resolved(self, names: Sequence[str], marked_target: str | None = None) -> "Roles":
+    def resolved(self, names: Sequence[str], marked_targets: Sequence[str] = ()) -> "Roles":
         """Return the roles with each column as the source spells it, and with a target."""
         if self.task is not None:
             check_choice("task", self.task, TASKS)
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"the decimal mark must be '.' or ',', not {self.decimal!r}")
+        if both := set(self.missing) & set(self.not_missing):
+            raise ValueError(f"{both.pop()!r} cannot be both missing and not missing")
         roles = dataclasses.replace(
             self,
             target=[find(name, names) for name in self.target],
@@ -47,8 +51,7 @@ class Roles:
             categorical=[find(name, names) for name in self.categorical],
         )
         others = {roles.weight, roles.time, roles.label_time, roles.group, *roles.ignore}
-        target = roles.target or [marked_target or ""]
-        if target == [""]:
+        if not (target := roles.target or [*marked_targets]):
             target = [name for name in names if name not in others][-1:] or list(names[-1:])
         if taken := others.intersection(target):
             raise ValueError(f"column {taken.pop()!r} is the target, and can have no other role")
@@ -62,6 +65,8 @@ class Roles:
                 continue
             if role in ("task", "decimal", "day_first") or not own:
                 same = False
+            elif role in ("missing", "not_missing"):
+                same = set(value) == set(own)
             else:
                 found = [
                     find(name, names) for name in ([value] if isinstance(value, str) else value)

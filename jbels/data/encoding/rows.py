@@ -13,7 +13,6 @@ from jbels.data.encoding.categories import key_of
 from jbels.data.encoding.encoder import Encoder, first_rows
 from jbels.data.encoding.features import hash_of, slot_of
 from jbels.data.encoding.fields import Field
-from jbels.data.encoding.parsing import Parser
 from jbels.data.formats.memory import open_data
 from jbels.data.limits import Limits
 from jbels.data.table import as_text, is_null
@@ -40,11 +39,14 @@ class RowEncoder:
         self.encoder, self.limits = encoder, limits
         # For each feature, the rows learned since its first value, and those with its key.
         self._rows_since, self._rows_with = np.zeros((2, 0))
+        self.markers = encoder.declared_markers
         self._lay_out()
 
     def encode(self, row: Row, learn: bool) -> NDArray:
         """Return a row's features. If a value cannot be read, this raises and remembers nothing."""
         features, x = self.encoder.features, self._blank.copy()
+        if self.markers.texts:
+            row = {name: self._unless_marked(name, value) for name, value in row.items()}
         slots: list[int] = []
         new = []
         for name, value in row.items():
@@ -78,6 +80,10 @@ class RowEncoder:
             if field.hash_slot is not None:
                 x[field.hash_slot] = 0
         return features.imputed_row(x, learn)
+
+    def _unless_marked(self, name: str, value: object) -> object:
+        field = self.encoder.features.fields.get(name)
+        return None if self.markers.match(value, field.unit if field else "") else value
 
     def _read(self, name: str, field: Field, value: object) -> float | NDArray:
         if field.kind == "number" and isinstance(value, NUMBERS):
@@ -124,7 +130,7 @@ class RowEncoder:
         for name, column in block.columns.items():
             if features.fields.get(name, Field("empty")).kind == "empty":
                 features.fields[name] = self.encoder.infer(name, column, table)
-        parser = Parser(block, table, self.encoder.roles.decimal or ".")
+        parser = self.encoder.parser(block, table)
         values = parser.read_all({name: features.fields[name] for name in block.columns})
         features.make_room(values, False, self.limits)
         self._lay_out()

@@ -8,15 +8,17 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from jbels.data.formats.delimited import miscount, split_regular
+from jbels.data.formats.delimited import split_regular
 from jbels.data.formats.text import Lines
 from jbels.data.limits import Limits
-from jbels.data.table import BLOCK_VALUES, IDLE, Block, Table, as_text, block_of_texts
+from jbels.data.table import BLOCK_VALUES, IDLE, Block, Table, as_text, block_of_texts, miscount
 
 QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
 # A value, after its index in a sparse row, up to the next separator or comment.
 CELL = re.compile(rf"""[ ]*+((?:\d++\s++)?+(?:{QUOTED}|[^,\t%]*+))[ ]*+(\s*+,|\t|%.*|$)""")
+# What is in a pair of braces, and what follows them apart from a comment.
+BRACES = re.compile(rf"\{{((?:(?<=[{{,\s])(?:{QUOTED})|[^}}%])*+)\}}[\s,;]*+([^%]*+)")
 KINDS = {"numeric": "number", "real": "number", "integer": "number", "date": "date", "string": None}
 JAVA_DATE = {
     "yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d",
@@ -46,6 +48,7 @@ def read(runs: Iterator[Lines], limits: Limits) -> Table:
                 rest = itertools.chain([run.after(number + 1 - run.first)], runs)
                 return Table(
                     _blocks(rest, attributes),
+                    null_texts=frozenset("?"),
                     kinds={name: a.kind for name, a in attributes.items() if a.kind},
                     categories={name: list(a.values) for name, a in attributes.items() if a.values},
                 )
@@ -61,19 +64,19 @@ def _declaration(line: str, number: int) -> tuple[str, Attribute]:
     if not (match := ATTRIBUTE.match(line)):
         raise ValueError(f"line {number}: expected @attribute NAME TYPE, not {line[:40]!r}")
     name, kind = _unquoted(match[1]), match[2]
-    if kind.startswith("{") and "}" in kind:
-        cells = _cells(kind[1 : kind.rindex("}")])
-        if cells is not None:
-            return name, Attribute("category", [_unquoted(cell) for cell in cells if cell])
-    word, *rest = re.split(r"[\s%\[(]+", kind, maxsplit=1)
+    if (braces := BRACES.match(kind)) and (cells := _cells(braces[1])) is not None:
+        if braces[2]:
+            raise ValueError(f"line {number}: {braces[2][:40]!r} follows the values of {name!r}")
+        return name, Attribute("category", [_unquoted(cell) for cell in cells if cell])
+    word = re.split(r"[\s%\[(]", kind, maxsplit=1)[0]
     if word.lower() not in KINDS:
         raise ValueError(f"line {number}: attribute {name!r} has the unknown type {kind[:40]!r}")
-    pattern = ""
-    if word.lower() == "date" and rest and not kind[len(word) :].lstrip().startswith("%"):
+    pattern, written = "", re.match(rf"\s*({QUOTED}|[^%]*)", kind[len(word) :])
+    if word.lower() == "date" and written:
         pattern = re.sub(
             r"'([^']*)'|([A-Za-z])\2*",
             lambda part: JAVA_DATE.get(part[0], part[1] or part[0]),
-            _unquoted(rest[0].strip()),
+            _unquoted(written[1].strip()),
         )
     return name, Attribute(KINDS[word.lower()], [], pattern)
 
@@ -117,12 +120,14 @@ def _blocks(runs: Iterator[Lines], attributes: dict[str, Attribute]) -> Iterator
 
 
 def _row(line: str, zeros: list[str | None]) -> list[str | None] | str:
-    if re.search(r",\s*\{[\d.]+\}$", line):
-        return "it ends with a weight in braces; make that an attribute, and name it with --weight"
-    braces = re.fullmatch(r"\{(.*)\}[\s,]*(%[^}]*)?", line)
+    braces = BRACES.match(line)
     cells = _cells(braces[1] if braces else line)
     if cells is None:
         return "a quote is not closed, or text follows it"
+    if re.fullmatch(r"\{[\d.]+\}", braces[2].strip() if braces else cells[-1]):
+        return "it ends with a weight in braces; make that an attribute, and name it with --weight"
+    if braces and braces[2]:
+        return f"{braces[2][:40]!r} follows its closing brace"
     if not braces:
         cells = line.split() if len(cells) == 1 < len(zeros) else cells
         if len(cells) < len(zeros) or any(cells[len(zeros) :]):

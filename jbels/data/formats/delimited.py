@@ -3,6 +3,8 @@
 Every cell stays text, so that no guess at a type can fail later in the file.
 """
 
+import csv
+import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 
@@ -11,23 +13,42 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from jbels.data.formats.dialect import Dialect, filled, records, sniff
-from jbels.data.formats.text import Lines
+from jbels.data.formats.header import Row, filled, find_header, noticing_totals
+from jbels.data.formats.text import HEAD_LINES, Lines
 from jbels.data.limits import Limits
-from jbels.data.table import IDLE, Block, Table, block_of_texts
+from jbels.data.table import IDLE, Block, Table, block_of_texts, miscount
+
+DELIMITERS = "\t;|, "
+# The sniffer is slow, and is shown about this many characters.
+SNIFFED_SIZE = 2**14
+
+
+@dataclasses.dataclass(frozen=True)
+class Dialect:
+    """`skip` counts the lines before the first row, the header's among them."""
+
+    delimiter: str
+    names: list[str]
+    skip: int
 
 
 def read(
-    head: str, runs: Iterator[Lines], limits: Limits, delimiter: str | None, header: bool | None
+    head: str, runs: Iterator[Lines], limits: Limits, delimiter: str | None, named: bool | None
 ) -> Table:
     if delimiter is not None:
         delimiter = {"\\t": "\t", "tab": "\t", "space": " "}.get(delimiter, delimiter)
         if len(delimiter) != 1 or delimiter in '"\r\n' or not delimiter.isascii():
             raise ValueError(f"the delimiter must be one character or 'tab', not {delimiter!r}")
     limits.enforce_columns(max(map(head.partition("\n")[0].count, delimiter or ",;\t")))
-    dialect = sniff(head, delimiter, header)
-    limits.enforce_columns(len(dialect.names))
-    return Table(_blocks(runs, dialect, limits), notices=dialect.notices)
+    lines = head.split("\n", HEAD_LINES)[:-1]
+    if declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0]):
+        delimiter, lines[0] = delimiter or declared[1], ""
+    delimiter = delimiter or _sniff_delimiter(lines)
+    rows = {start + 1: row for start, _, row in _records(lines, delimiter)}
+    header = find_header(rows, named, len(lines) + 1)
+    limits.enforce_columns(len(header.names))
+    blocks = _blocks(runs, Dialect(delimiter, header.names, header.first_line - 1), limits)
+    return Table(noticing_totals(blocks, header.notices), null_texts=None, notices=header.notices)
 
 
 def split_regular(run: Lines, names: Sequence[str], delimiter: str) -> Block | None:
@@ -58,8 +79,29 @@ def split_regular(run: Lines, names: Sequence[str], delimiter: str) -> Block | N
     return None
 
 
-def miscount(found: int, wanted: int) -> str:
-    return f"it has {found} values where {wanted} are expected"
+def _sniff_delimiter(lines: list[str]) -> str:
+    # Importing it takes a fifth of a second, which other sources are spared.
+    import clevercsv
+
+    text = "\n".join(lines) + "\n"
+    text = text[: text.find("\n", max(SNIFFED_SIZE, 2 * len(lines[0])))][: 16 * SNIFFED_SIZE]
+    # Only the delimiter is asked for, so other quotes, escapes and padding are left out.
+    text = re.sub(r"[\\'~\0]|(?<![^ \t;|,\n]) +", "", text)
+    dialect = clevercsv.Sniffer().sniff(text, delimiters=list(DELIMITERS))
+    return (dialect and dialect.delimiter) or ","
+
+
+def _records(lines: list[str], delimiter: str) -> Iterator[tuple[int, int, Row]]:
+    """Yield each record with the index of its first line, and of the line after its last."""
+    # The module's limit on a field is global. `Limits.max_line_mb` is the one that counts here.
+    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
+    if delimiter == " ":
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    start = 0
+    for row in reader:
+        yield start, reader.line_num, row
+        start = reader.line_num
 
 
 def _blank(column: pa.Array) -> np.ndarray:
@@ -93,7 +135,7 @@ def _split_any(run: Lines, dialect: Dialect) -> tuple[Block, Lines]:
     lines, width = run.text.split("\n"), len(dialect.names)
     rows: list[list[str] | str] = []
     numbers, unfinished = [], Lines(0, "")
-    for start, stop, row in records(lines, dialect.delimiter):
+    for start, stop, row in _records(lines, dialect.delimiter):
         if stop == len(lines) and start < stop - 1:
             unfinished = run.after(start)
         elif length := filled(row):

@@ -11,12 +11,14 @@ from jbels.data.limits import Limits
 from jbels.data.table import BLOCK_VALUES, IDLE, Block, Column, Table
 
 TARGET = "label"
-LINE = re.compile(r"^[^\s,;:#]*([ \t]+(qid|\d+):[-+\d.e]+)++[ \t]*(#.*)?$", re.MULTILINE | re.I)
+LINE = re.compile(
+    r"^([^\s,;:#]*|\d+(,\d+)+)([ \t]+(qid|\d+):[-+\d.e]+)++[ \t]*(#.*)?$", re.MULTILINE | re.I
+)
 Row = tuple[str, dict[int, float]]
 
 
 def read(runs: Iterator[Lines], limits: Limits) -> Table:
-    return Table(_blocks(runs, limits), ragged=True, sparse=True, target=TARGET)
+    return Table(_blocks(runs, limits), ragged=True, sparse=True, null_texts=None, targets=[TARGET])
 
 
 def _blocks(runs: Iterator[Lines], limits: Limits) -> Iterator[Block]:
@@ -37,6 +39,8 @@ def _blocks(runs: Iterator[Lines], limits: Limits) -> Iterator[Block]:
 
 def _row(tokens: list[str]) -> Row | str:
     label, values = "" if ":" in tokens[0] else tokens.pop(0), {}
+    if re.fullmatch(r"\d+(,\d+)+", label):
+        return f"its labels {label[:40]!r} are multi-label LIBSVM, and jbels takes one label a row"
     for token in tokens:
         index, _, value = token.partition(":")
         try:

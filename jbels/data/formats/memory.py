@@ -1,12 +1,10 @@
-"""Arrays, data frames and Parquet files, whose columns have types already."""
+"""Arrays, sparse matrices and data frames, whose columns have types already."""
 
 from collections.abc import Iterator, Mapping
-from typing import BinaryIO
 
 import narwhals
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
 
 from jbels.data.table import BLOCK_VALUES, Block, Column, Data, Table, as_text, is_null
 
@@ -15,19 +13,14 @@ MAX_BLOCK_ROWS = 2**16
 
 def open_data(data: Data, side_columns: Mapping[str, Data]) -> Table:
     """Open a matrix, a data frame or a list of dicts. `side_columns` are added to it."""
+    if is_sparse(data):
+        return Table(
+            beside(_sparse_blocks(data), side_columns, data.shape[0]), unit="row", textual=False
+        )
     columns = _columns(data)
-    kinds = {name: "category" for name, column in columns.items() if _is_dictionary(column)}
-    n_rows = len(next(iter(columns.values())))
-    for name, values in side_columns.items():
-        if name in columns:
-            raise ValueError(f"xs has a column {name!r} already; name it, or give it once")
-        columns[name] = as_column(values)
-        if len(columns[name]) != n_rows:
-            raise ValueError(
-                f"{name} must have shape ({n_rows},) to match xs, not {np.shape(values)}"
-            )
-    size = _rows_per_block(len(columns))
-    blocks = (
+    kinds = {name: "category" for name, column in columns.items() if is_dictionary(column)}
+    n_rows, size = len(next(iter(columns.values()))), rows_per_block(len(columns))
+    blocks: Iterator[Block] = (
         Block(
             {name: plain_column(column[start : start + size]) for name, column in columns.items()},
             np.arange(start, min(start + size, n_rows)),
@@ -35,31 +28,57 @@ def open_data(data: Data, side_columns: Mapping[str, Data]) -> Table:
         for start in range(0, n_rows, size)
     )
     ragged = isinstance(data, list | tuple) and isinstance(data[0], Mapping)
+    blocks = beside(blocks, side_columns, n_rows)
     return Table(blocks, unit="row", textual=False, ragged=ragged, kinds=kinds)
 
 
-def read_parquet(file: BinaryIO) -> Table:
-    def blocks() -> Iterator[Block]:
-        start = 0
-        try:
-            for batch in parquet.iter_batches(_rows_per_block(len(names)), columns=names):
-                columns = _flattened(dict(zip(batch.schema.names, batch.columns, strict=True)))
-                plain = {name: plain_column(column) for name, column in columns.items()}
-                yield Block(plain, start + np.arange(len(batch)))
-                start += len(batch)
-        except (pa.ArrowException, OSError) as error:
-            raise ValueError(f"it is a damaged Parquet file ({error})") from None
+def beside(
+    blocks: Iterator[Block], side_columns: Mapping[str, Data], n_rows: int | None = None
+) -> Iterator[Block]:
+    """Add columns to blocks. Where the rows are not counted yet, that is checked as they come."""
+    columns = {name: as_column(values) for name, values in side_columns.items()}
 
-    try:
-        parquet = pyarrow.parquet.ParquetFile(file)
-    except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"it is a damaged Parquet file ({error})") from None
-    # pandas stores its index after the columns, where it would be taken for the target.
-    index = (parquet.schema_arrow.pandas_metadata or {}).get("index_columns", [])
-    names = [name for name in parquet.schema_arrow.names if not name.startswith("__index_level_")]
-    names.sort(key=lambda name: name not in index)
-    kinds = {field.name: "category" for field in parquet.schema_arrow if _is_dictionary(field)}
-    return Table(blocks(), unit="row", textual=False, kinds=kinds)
+    def check(n_rows: int, so_far: bool = False) -> None:
+        for name, column in columns.items():
+            if len(column) < n_rows or (len(column) > n_rows and not so_far):
+                shape = f"({n_rows},){' or more' if so_far else ''}"
+                raise ValueError(
+                    f"{name} must have shape {shape} to match xs, not {(len(column),)}"
+                )
+
+    def joined() -> Iterator[Block]:
+        stop = 0
+        for block in blocks:
+            start, stop = stop, stop + len(block)
+            check(stop, so_far=True)
+            for name, column in columns.items():
+                if name in block.columns:
+                    raise ValueError(f"xs has a column {name!r} already; name it, or give it once")
+                block.columns[name] = plain_column(column[start:stop])
+            yield block
+        check(stop)
+
+    if n_rows is not None:
+        check(n_rows)
+    return joined()
+
+
+def is_sparse(data: Data) -> bool:
+    return hasattr(data, "tocsr")
+
+
+def _sparse_blocks(matrix: Data) -> Iterator[Block]:
+    _check_matrix(matrix)
+    matrix, size = matrix.tocsr(), rows_per_block(matrix.shape[1])
+    for start in range(0, matrix.shape[0], size):
+        part = matrix[start : start + size].toarray(order="F")
+        columns = {str(i): plain_column(column) for i, column in enumerate(part.T)}
+        yield Block(columns, start + np.arange(len(part)))
+
+
+def _check_matrix(matrix: Data) -> None:
+    if matrix.ndim != 2 or matrix.shape[1] == 0 or matrix.dtype.kind == "c":
+        raise ValueError(f"xs must have shape (rows, features) and be real, not {matrix.shape}")
 
 
 def as_column(values: Data) -> Data:
@@ -69,7 +88,7 @@ def as_column(values: Data) -> Data:
     if (series := _as_series(values)) is not None:
         try:
             return series.to_arrow()
-        except (pa.ArrowInvalid, pa.ArrowTypeError):
+        except (pa.ArrowInvalid, TypeError):
             values = series.to_list()
     if isinstance(values, list | tuple):
         # NumPy would make text of the numbers and the NaN in a list that holds some text.
@@ -118,19 +137,15 @@ def _columns(data: Data) -> dict[str, Data]:
         names = dict.fromkeys(name for row in data for name in row)
         data = {name: [row.get(name) for row in data] for name in names}
     if isinstance(data, Mapping):
-        columns = _flattened({str(name): as_column(values) for name, values in data.items()})
+        columns = flattened({str(name): as_column(values) for name, values in data.items()})
         if len({len(column) for column in columns.values()}) != 1:
             raise ValueError("xs must have at least one column, and all of one length")
         return columns
-    if hasattr(data, "toarray"):
-        raise ValueError("xs is a sparse matrix: give xs.toarray(), or a LIBSVM file")
-    matrix = _as_array(data)
-    if matrix.ndim != 2 or matrix.shape[1] == 0 or matrix.dtype.kind == "c":
-        raise ValueError(f"xs must have shape (rows, features) and be real, not {matrix.shape}")
+    _check_matrix(matrix := _as_array(data))
     return {str(i): column for i, column in enumerate(matrix.T)}
 
 
-def _flattened(columns: dict[str, Data]) -> dict[str, Data]:
+def flattened(columns: dict[str, Data]) -> dict[str, Data]:
     """Give each field of a struct, and each place of a list, a column of its own."""
     flat = {}
     for name, column in columns.items():
@@ -138,7 +153,7 @@ def _flattened(columns: dict[str, Data]) -> dict[str, Data]:
             flat[name] = column
         elif pa.types.is_struct(column.type):
             parts = zip(column.type, column.flatten(), strict=True)
-            flat.update(_flattened({f"{name}.{field.name}": part for field, part in parts}))
+            flat.update(flattened({f"{name}.{field.name}": part for field, part in parts}))
         else:
             rows = [row or [] for row in column.to_pylist()]
             for i in range(max(map(len, rows), default=0)):
@@ -146,7 +161,7 @@ def _flattened(columns: dict[str, Data]) -> dict[str, Data]:
     return flat
 
 
-def _is_dictionary(column: Data) -> bool:
+def is_dictionary(column: Data) -> bool:
     return hasattr(column, "type") and pa.types.is_dictionary(column.type)
 
 
@@ -163,7 +178,7 @@ def plain_column(column: Data) -> Column:
             return column
         return as_text(column if column.dtype == object else pa.array(column))
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    column = column.dictionary_decode() if _is_dictionary(column) else column
+    column = column.dictionary_decode() if is_dictionary(column) else column
     kind = column.type
     if pa.types.is_duration(kind):
         column = column.cast(pa.int64())
@@ -174,5 +189,5 @@ def plain_column(column: Data) -> Column:
     return column
 
 
-def _rows_per_block(n_columns: int) -> int:
+def rows_per_block(n_columns: int) -> int:
     return min(BLOCK_VALUES // max(n_columns, 1) + 1, MAX_BLOCK_ROWS)

@@ -1,15 +1,24 @@
 """From bytes to numbered runs of whole lines, whatever the encoding and the line ends."""
 
 import codecs
+import dataclasses
 import io
 import itertools
+import json
+import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
+
+import chardet
 
 from jbels.data.limits import Limits
 
 HEAD_LINES = 200
 HEAD_SIZE = 2**23
+# UTF-8, and the code pages in which Windows saves text.
+ENCODINGS = ["utf-8", "cp932", "gb18030", "cp949", *(f"cp{page}" for page in range(1250, 1257))]
+# A few accented words fit several code pages about equally, and the Western one is the commonest.
+PRIOR = {"cp1252": 0.025}
 
 
 class Lines(NamedTuple):
@@ -25,48 +34,77 @@ class Lines(NamedTuple):
         return Lines(self.first + count, self.text.split("\n", count)[count])
 
 
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+@dataclasses.dataclass
+class Decoder:
+    """Without an `encoding`, that is guessed from the first lines which are not ASCII.
+
+    Attributes:
+        unfinished_line: The number of the last line, once it is known to have no line end.
+    """
+
+    encoding: str | None
+    limits: Limits
+    notices: list[str] = dataclasses.field(default_factory=list)
+    unfinished_line: int | None = None
+
+    def decode(self, pieces: Iterator[bytes], head: bytes) -> Iterator[Lines]:
+        # This tells the forms of Unicode by their byte-order marks or their zeros, in any text.
+        if self.encoding is None and (form := json.detect_encoding(head)) != "utf-8":
+            self.encoding = form
+        guessing, flawless = self.encoding is None, True
+        # Latin-1 keeps every byte, so that lines can be cut before their encoding is known.
+        for run in self._runs(pieces, self.encoding or "latin-1"):
+            if guessing and not run.text.isascii():
+                run = Lines(run.first, self._guessed(run.text.encode("latin-1")))
+            if flawless and (place := run.text.find("\ufffd")) >= 0:
+                line, flawless = run.first + run.text.count("\n", 0, place), False
+                self.notices.append(
+                    f"line {line} has a character that could not be read as {self.encoding} "
+                    "(see --encoding)"
+                )
+            yield run
+
+    def _guessed(self, data: bytes) -> str:
+        if self.encoding is None:
+            self.encoding = _guess_encoding(data)
+            if self.encoding != "utf-8":
+                name = re.sub(r"cp(?=125)", "Windows-", self.encoding)
+                self.notices.append(
+                    f"the text is not UTF-8, and is read as {name} (see --encoding)"
+                )
+        return data.decode(self.encoding, "replace")
+
+    def _runs(self, pieces: Iterator[bytes], encoding: str) -> Iterator[Lines]:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError(f"there is no text encoding {encoding!r}") from None
+        characters = codecs.getincrementaldecoder(encoding)("replace")
+        decoder, line, rest = io.IncrementalNewlineDecoder(characters, True), 1, ""
+        for piece in pieces:
+            text = rest + decoder.decode(piece)
+            text = text.lstrip("\ufeff") if line == 1 else text
+            end = text.rfind("\n") + 1
+            self.limits.enforce_line(text.find("\n") if end else len(text), line)
+            text, rest = text[:end], text[end:]
+            if text or not piece:
+                yield Lines(line, text)
+            line += text.count("\n")
+        if rest := (rest + decoder.decode(b"", final=True)).rstrip("\x1a"):
+            self.unfinished_line = None if rest.endswith("\n") else line
+            yield Lines(line, rest.removesuffix("\n") + "\n")
 
 
-# The first byte that is not UTF-8 may come after millions of lines, so each is judged alone.
-codecs.register_error("jbels-cp1252", _as_windows_text)
-
-
-def decode(
-    pieces: Iterator[bytes], head: bytes, encoding: str | None, limits: Limits
-) -> Iterator[Lines]:
-    encoding = encoding or _guess_encoding(head)
-    errors = "jbels-cp1252" if encoding == "utf-8" else "replace"
-    try:
-        "a".encode(encoding)
-    except LookupError:
-        raise ValueError(f"there is no text encoding {encoding!r}") from None
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
-    line, rest = 1, ""
-    for piece in pieces:
-        text = rest + decoder.decode(piece)
-        text = text.lstrip("\ufeff") if line == 1 else text
-        end = text.rfind("\n") + 1
-        limits.enforce_line(text.find("\n") if end else len(text), line)
-        text, rest = text[:end], text[end:]
-        if text or not piece:
-            yield Lines(line, text)
-        line += text.count("\n")
-    if rest := (rest + decoder.decode(b"", final=True)).removesuffix("\n").rstrip("\x1a"):
-        yield Lines(line, rest + "\n")
-
-
-def _guess_encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    for encoding, high_bytes in ("utf-16-le", head[1::2]), ("utf-16-be", head[::2]):
-        if high_bytes.count(0) > len(head) / 4 and head.count(0) < 0.6 * len(head):
-            return encoding
-    return "utf-8"
+def _guess_encoding(data: bytes) -> str:
+    """chardet is shown each word that is not ASCII once, since digits and repeats mislead it."""
+    words = dict.fromkeys(word for word in re.split(rb"[\0-?]+", data) if not word.isascii())
+    guesses = chardet.detect_all(
+        b" ".join(words), ignore_threshold=True, include_encodings=ENCODINGS, compat_names=False
+    )
+    best = max(
+        guesses, key=lambda guess: guess["confidence"] + PRIOR.get(guess["encoding"] or "", 0)
+    )
+    return best["encoding"] or "utf-8"
 
 
 def peek(runs: Iterator[Lines], suffices: Callable[[str], bool]) -> tuple[str, Iterator[Lines]]:

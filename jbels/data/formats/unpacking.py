@@ -1,146 +1,134 @@
-"""The bytes of a file or a pipe, out of gzip, bzip2, xz or zip. Content decides, not the name."""
+"""The bytes of a file or a pipe, out of what it is packed in. Content decides, not the name."""
 
-import bz2
 import contextlib
-import gzip
-import lzma
-import queue
+import io
 import shutil
 import tempfile
-import threading
-import time
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO
 
+import xopen
+
+from jbels.data.limits import Limits
+
 PIECE = 2**20
-# A pipe's bytes are handed on after this many seconds, however few they are.
-FLUSH_SECONDS = 0.1
+# So much is unpacked at a time. What a call had unpacked before it met damage is lost.
+STEP = 2**14
 MAX_LAYERS = 4
-COMPRESSIONS: dict[bytes, Callable] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
-DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
+# Real tables seldom shrink this much. One that does is held to `Limits.max_unpacked_mb`.
+MAX_RATIO = 100
+ZIP = b"PK\x03\x04"
 
 
-class Peeked:
-    """A stream whose first bytes have been looked at, and can still be read."""
+class Metered(io.RawIOBase):
+    """Counts the bytes of a stream. It has no name, by which xopen would choose a format."""
 
-    def __init__(self, file: Any) -> None:
-        self.file, self.head = file, b""
-        self._read = getattr(file, "read1", file.read)
-        while len(self.head) < 8 and b"\n" not in self.head and (more := self._read(4096)):
-            self.head += more
-        self._unread = self.head
+    def __init__(self, stream: Any, packed: "Metered | None", limits: Limits) -> None:
+        """`packed` is the file that the stream is unpacked from, if it is."""
+        self.stream, self.packed, self.limits, self.count = stream, packed, limits, 0
 
-    def read(self, size: int) -> bytes:
-        """Return up to `size` bytes, without waiting for more than are there."""
-        if not self._unread:
-            return self._read(size)
-        data, self._unread = self._unread[:size], self._unread[size:]
-        return data
+    @property
+    def swollen(self) -> bool:
+        return self.packed is not None and self.count > MAX_RATIO * self.packed.count
 
-    def seekable_file(self, stack: contextlib.ExitStack) -> BinaryIO:
-        if hasattr(self.file, "readall") and self.file.seekable():
-            self.file.seek(0)
-            return self.file
-        copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(self, copy)  # type: ignore[arg-type, type-var]
-        copy.seek(0)
-        return copy
+    def readinto(self, buffer: Any) -> int:
+        try:
+            size = len(buffer)
+            data = self.stream.read1(min(size, STEP)) if self.packed else self.stream.read(size)
+        # Each of xopen's codecs has exceptions of its own.
+        except Exception as error:
+            if isinstance(error, ValueError):
+                raise
+            raise damaged(error) from None
+        buffer[: len(data)] = data
+        self.count += len(data)
+        if self.swollen:
+            self.limits.enforce_unpacked(self.count)
+        return len(data)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self.packed is None and self.stream.seekable()
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self.stream.seek(offset, whence) if self.seekable() else super().seek(offset, whence)
+
+
+def damaged(error: Exception) -> ValueError:
+    return ValueError(f"it is damaged or cut short ({error})")
 
 
 @contextlib.contextmanager
 def naming_damage() -> Iterator[None]:
     try:
         yield
-    except DAMAGE as error:
-        raise ValueError(f"it is damaged or cut short ({error})") from None
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError) as error:
+        raise damaged(error) from None
 
 
-def unpack(file: Any, stack: contextlib.ExitStack) -> Peeked:
+def unpack(file: BinaryIO, stack: contextlib.ExitStack, limits: Limits) -> io.BufferedReader:
+    """Return the innermost stream. That is still a zip only if it is an office document."""
+    if file.seekable():
+        start = file.tell()
+        _try_out(file, limits)
+        file.seek(start)
+    return _innermost(file, stack, limits)
+
+
+def seekable(stream: io.BufferedReader, stack: contextlib.ExitStack) -> io.BufferedReader:
+    if stream.seekable():
+        return stream
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(stream, copy)
+    copy.seek(0)
+    return copy  # type: ignore[return-value]
+
+
+def _try_out(file: BinaryIO, limits: Limits) -> None:
+    """Unpack the start, and go on while it swells, so that the limit is met before any learning."""
+    with contextlib.ExitStack() as stack:
+        stream = _innermost(file, stack, limits)
+        if not isinstance(meter := stream.raw, Metered) or meter.packed is None:
+            return
+        # Damage is named when the rows before it have been read.
+        with contextlib.suppress(ValueError):
+            while stream.read(PIECE) and (meter.swollen or meter.packed.count < PIECE):
+                pass
+        if meter.swollen:
+            limits.enforce_unpacked(meter.count)
+
+
+def _innermost(file: BinaryIO, stack: contextlib.ExitStack, limits: Limits) -> io.BufferedReader:
+    packed = Metered(file, None, limits)
+    stream: io.BufferedReader = io.BufferedReader(packed)
     with naming_damage():
         for _ in range(MAX_LAYERS):
-            stream = Peeked(file)
-            head = (
-                stream.head[:3] + b"9" + stream.head[4:]
-                if stream.head[:3] == b"BZh"
-                else stream.head
-            )
-            if head.startswith(b"PK\x03\x04"):
-                archive = stack.enter_context(zipfile.ZipFile(stream.seekable_file(stack)))
-                file = archive.open(_only_member(archive))
-            elif openers := [
-                open_ for magic, open_ in COMPRESSIONS.items() if head.startswith(magic)
-            ]:
-                file = openers[0](stream)
-            else:
+            inner: object
+            if stream.peek().startswith(ZIP):
+                stream = seekable(stream, stack)
+                archive = stack.enter_context(zipfile.ZipFile(stream))
+                if {"[Content_Types].xml", "mimetype"}.intersection(archive.namelist()):
+                    stream.seek(0)
+                    return stream
+                inner = archive.open(_only_member(archive))
+            elif (inner := xopen.xopen(stream, "rb", threads=0)) is stream:
                 return stream
+            stream = io.BufferedReader(Metered(inner, packed, limits))
     raise ValueError(f"it is packed more than {MAX_LAYERS - 1} times over")
 
 
 def _only_member(archive: zipfile.ZipFile) -> str:
-    names = archive.namelist()
-    if "[Content_Types].xml" in names or "mimetype" in names:
-        raise ValueError("it is a spreadsheet or a document; export the sheet as CSV")
     clutter = ".", "readme", "license", "licence"
     names = [
         name
-        for name in names
+        for name in archive.namelist()
         if not name.endswith("/") and not PurePosixPath(name).name.lower().startswith(clutter)
     ]
     if len(names) != 1:
         raise ValueError(f"the zip must hold one data file, not {len(names)}: {names[:10]}")
     return names[0]
-
-
-def pieces(stream: Peeked) -> Iterator[bytes]:
-    """Yield a file's bytes in large pieces. Those before a damaged place still come."""
-    parts: list[bytes] = []
-    size = 0
-    try:
-        with naming_damage():
-            while part := stream.read(PIECE - size):
-                parts.append(part)
-                size += len(part)
-                if size >= PIECE:
-                    yield b"".join(parts)
-                    parts, size = [], 0
-    except ValueError:
-        yield b"".join(parts)
-        raise
-    yield b"".join(parts)
-
-
-def live_pieces(stream: Peeked) -> Iterator[bytes]:
-    """Yield what a pipe brings in each `FLUSH_SECONDS`, then an empty piece if that was little."""
-    arrivals: queue.Queue[bytes | ValueError | None] = queue.Queue(maxsize=32)
-
-    def listen() -> None:
-        try:
-            with naming_damage():
-                while part := stream.read(PIECE // 16):
-                    arrivals.put(part)
-            arrivals.put(None)
-        except ValueError as error:
-            arrivals.put(error)
-
-    threading.Thread(target=listen, daemon=True).start()
-    while True:
-        piece, deadline = bytearray(), time.monotonic() + FLUSH_SECONDS
-        with contextlib.suppress(queue.Empty):
-            while len(piece) < PIECE and (left := deadline - time.monotonic()) > 0:
-                part = arrivals.get(timeout=left)
-                if not isinstance(part, bytes):
-                    yield from filter(None, [bytes(piece)])
-                    if part is None:
-                        return
-                    raise part
-                piece += part
-        yield bytes(piece)
-        if 0 < len(piece) < PIECE:
-            yield b""

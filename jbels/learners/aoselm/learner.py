@@ -19,10 +19,11 @@ from jbels.core.numerics import Sum, divide, matmul
 from jbels.core.pytree import choose, record, static
 from jbels.layers import least_squares, voting
 from jbels.layers.scaling import Moments
-from jbels.learners.aoselm import concepts, detector, gram, hidden
+from jbels.learners.aoselm import concepts, detector, gram, hidden, tails
 from jbels.learners.aoselm.concepts import Concepts
 from jbels.learners.aoselm.detector import Detector
 from jbels.learners.aoselm.hidden import HiddenLayer
+from jbels.learners.aoselm.tails import RecentTargets, TailSpec
 from jbels.learners.protocol import Learner, State
 
 
@@ -70,16 +71,19 @@ class AOSELMState(State):
         rows: The weight of all rows in `K`.
         offset: Is taken from regression targets before they are summed, to keep their digits.
         targets: The moments of regression targets, which set the scale of the detector's loss.
+        recent: What tells a spike in a target, which is not learned.
     """
 
     config: AOSELM
     regression: bool = static()
+    spec: TailSpec | None = static()
     key: Array
     hidden: HiddenLayer
     upper: Sum
     rows: Sum
     offset: Float[Array, " outputs"]
     targets: Moments
+    recent: RecentTargets
     concepts: Concepts
     detector: Detector
 
@@ -123,16 +127,19 @@ def check(config: AOSELM) -> None:
     check_number("drift_level", config.drift_level, 0)
 
 
-def init(config: AOSELM, key: Array, shape: Shape, spec: None) -> AOSELMState:
+def init(config: AOSELM, key: Array, shape: Shape, spec: TailSpec | None) -> AOSELMState:
+    window = spec.window if spec and shape.regression else 0
     return AOSELMState(
         config=config,
         regression=shape.regression,
+        spec=spec,
         key=key,
-        hidden=hidden.init(key, shape.n_features, config.n_hidden, config.initializer),
+        hidden=hidden.init(key, shape.n_features, config.n_hidden, config.initializer, spec),
         upper=Sum.zeros(config.n_hidden, config.n_hidden),
         rows=Sum.zeros(),
         offset=jnp.zeros(shape.n_outputs),
         targets=Moments.empty(shape.n_outputs),
+        recent=RecentTargets.empty(window, shape.n_outputs if window else 0),
         concepts=concepts.init(config.max_concepts, config.n_hidden, shape.n_outputs),
         detector=detector.init(config.max_concepts),
     )
@@ -146,7 +153,7 @@ def grow(state: AOSELMState, key: Array, shape: Shape, config: AOSELM) -> AOSELM
         state,
         config=config,
         hidden=hidden.grow(
-            state.hidden, key, shape.n_features, config.n_hidden, config.initializer
+            state.hidden, key, shape.n_features, config.n_hidden, config.initializer, state.spec
         ),
         upper=jax.tree.map(lambda sums: jnp.pad(sums, (0, new_nodes)), state.upper),
         offset=jnp.pad(state.offset, (0, new_outputs)),
@@ -166,8 +173,14 @@ def predict_under(state: AOSELMState, x: Array, missing: Array, concept: Array) 
 
 
 def step(state: AOSELMState, rows: Rows) -> tuple[AOSELMState, Output]:
+    if state.spec and state.regression:
+        recent, spikes = tails.screen_targets(
+            state.spec, state.recent, rows.y, rows.label_weight > 0
+        )
+        state = dataclasses.replace(state, recent=recent)
+        rows = dataclasses.replace(rows, label_weight=jnp.where(spikes, 0, rows.label_weight))
     config, weight = state.config, rows.label_weight
-    layer = hidden.calibrate(state.hidden, rows.x, rows.weight > 0)
+    layer = hidden.calibrate(state.hidden, rows.x, rows.weight > 0, state.spec)
     h = activations(config, layer, rows.x, rows.missing)
 
     # Test, with the layer as it was. It differs only while it is still being calibrated.
@@ -275,6 +288,7 @@ LEARNER = Learner(
     predict=predict,
     step=step,
     grow=grow,
+    spec=lambda config: TailSpec(),
     regresses=True,
     tunable=("ridge", "weight_scale"),
 )

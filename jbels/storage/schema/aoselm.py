@@ -1,6 +1,6 @@
 """The names on disk of AOS-ELM."""
 
-from jbels.learners.aoselm import concepts, detector, hidden
+from jbels.learners.aoselm import concepts, detector, hidden, tails
 from jbels.learners.aoselm import learner as aoselm
 from jbels.storage.schema.entry import Entry
 
@@ -10,10 +10,16 @@ _AOSELM |= {"warning_level": 5.0, "drift_level": 5.0}
 
 STATES = (
     Entry(aoselm.AOSELM, absent=_AOSELM),
-    Entry(aoselm.AOSELMState, "config key hidden upper rows offset targets concepts detector"),
-    Entry(hidden.HiddenLayer, "centre radius gain weights bias unplaced shifts=shift_detector"),
+    Entry(
+        aoselm.AOSELMState, "config key hidden upper rows offset targets recent concepts detector"
+    ),
+    Entry(tails.RecentTargets, "values known"),
+    Entry(
+        hidden.HiddenLayer,
+        "log_units centre radius gain weights bias unplaced shifts=shift_detector",
+    ),
     Entry(concepts.Concepts, "blocks trial active last_active"),
     Entry(detector.Detector, "usual experience=n_rows_seen trial"),
     Entry(detector.Trial, "rows loss alarm warned lead fit doubt=misfit"),
 )
-RECORDS: dict[str, Entry] = {}
+RECORDS = {"tail_spec": Entry(tails.TailSpec, "spike_distance window skew")}

@@ -1,39 +1,62 @@
 """The names on disk of what a model and a run hold beside the state."""
 
-from jbels.data.encoding import categories, encoder, features, fields, roles
+from jbels.data.encoding import categories, encoder, features, fields, imputation, roles
 from jbels.data.fingerprint import Fingerprint
 from jbels.evaluation import accumulators, metrics, run
-from jbels.runtime import delays, history, plan, queue, runner
+from jbels.runtime import clock, delays, history, plan, queue, runner, time_gate
 from jbels.storage.schema.entry import Entry
 
 RECORDS = {
     "model": Entry(runner.Runner, "encoder delay lags queues members sources rows"),
-    "encoder": Entry(encoder.Encoder, "roles columns features labels role_fields"),
-    "roles": Entry(
-        roles.Roles, "target task weight time label_time group ignore categorical decimal day_first"
+    "encoder": Entry(
+        encoder.Encoder,
+        "roles columns features labels role_fields",
+        {"target_offsets": [], "markers_everywhere": True},
     ),
-    "features": Entry(features.Features, "fields offset total count", {"extended": False}),
+    "roles": Entry(
+        roles.Roles,
+        "target task weight time label_time group ignore categorical decimal day_first",
+        {"missing": [], "not_missing": []},
+    ),
+    "features": Entry(
+        features.Features, "fields offset total count", {"extended": False, "rings": None}
+    ),
+    "rings": Entry(imputation.Rings, "centre reach total count"),
     "field": Entry(
         fields.Field,
         "kind unit day_first clock calendar slot categories",
-        {"hash_slot": None, "gap_slot": None},
+        {"hash_slot": None, "gap_slot": None, "per_second": 1.0},
     ),
-    "labels": Entry(categories.Labels, "values index"),
+    "labels": Entry(categories.Labels, "values index", {"from_text": False}),
     "source": Entry(Fingerprint, "name first head head_rows rows sums"),
-    "delay": Entry(delays.LabelDelay, "delay by_clock labelled seed"),
+    "delay": Entry(delays.LabelDelay, "delay by_clock labelled seed", {"gates_time": False}),
+    "time_gate": Entry(time_gate.TimeGate, "is_open sums"),
     "lags": Entry(history.Lags, "count width"),
-    "queue": Entry(queue.Queue, "rows now waiting ready open_step history"),
+    "queue": Entry(
+        queue.Queue, "rows clock waiting ready open_step history", {"warm": True, "gate": None}
+    ),
+    "clock": Entry(clock.Clock, "now recent stall"),
+    "disorder": Entry(clock.Disorder, "setbacks first_setback longest_stall"),
     "history": Entry(history.History, "latest counts"),
     "run": Entry(run.SavedRun, "progress options search_seconds live writes lines"),
     "progress": Entry(
-        run.Progress, "metrics first_row diagnostics log members bad_rows unusable missing_values"
+        run.Progress,
+        "metrics first_row diagnostics log members bad_rows unusable missing_values marked",
     ),
-    "log": Entry(plan.Log, "seconds compile_seconds longest_wait warnings drifts concepts"),
+    "log": Entry(
+        plan.Log, "seconds compile_seconds longest_wait warnings drifts concepts disorder"
+    ),
     "class_metrics": Entry(
         metrics.ClassificationMetrics,
         "window warmup positive scores after_warmup probabilities no_change_hits majority_hits",
+        {"cold_rows": 0},
     ),
-    "regression_metrics": Entry(metrics.RegressionMetrics, "window errors baseline covered"),
+    "regression_metrics": Entry(
+        metrics.RegressionMetrics,
+        "window errors baseline covered",
+        {"cold_rows": 0, "decline": None},
+    ),
+    "decline": Entry(accumulators.Decline, "count best recent"),
     "member_metrics": Entry(metrics.MemberMetrics, "sums"),
     "confusion": Entry(accumulators.ConfusionMatrix, "confusion"),
     "probabilities": Entry(accumulators.ProbabilityScores, "rows log_loss brier bins ranks"),

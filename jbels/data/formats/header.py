@@ -1,7 +1,6 @@
-"""Tell from the first lines of a CSV file its separator, its header and where its rows begin."""
+"""Find the table among the rows that people make: its titles, its header, and its totals."""
 
 import collections
-import csv
 import dataclasses
 import itertools
 import re
@@ -9,34 +8,19 @@ from collections.abc import Iterator
 
 from jbels.data.encoding.dates import looks_like_date
 from jbels.data.encoding.numbers import is_missing, is_number
-from jbels.data.formats.text import HEAD_LINES
+from jbels.data.table import Block, as_text
 
-# On a tie the earlier wins: decimal commas can make semicolon files look comma-separated.
-DELIMITERS = ("\t", ";", "|", ",")
 Row = list[str]
+TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|average|mean", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
-class Dialect:
-    """`skip` counts the lines before the first row, the header's among them."""
+class Header:
+    """The names of the columns, and the line on which the rows begin."""
 
-    delimiter: str
     names: list[str]
-    skip: int
+    first_line: int
     notices: list[str]
-
-
-def records(lines: list[str], delimiter: str) -> Iterator[tuple[int, int, Row]]:
-    """Yield each record with the index of its first line, and of the line after its last."""
-    # The module's limit on a field is global. `Limits.max_line_mb` is the one that counts here.
-    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-    if delimiter == " ":
-        lines = [line.replace("\t", " ").strip() for line in lines]
-    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
-    start = 0
-    for row in reader:
-        yield start, reader.line_num, row
-        start = reader.line_num
 
 
 def filled(row: Row) -> int:
@@ -47,16 +31,15 @@ def filled(row: Row) -> int:
     return length
 
 
-def sniff(head: str, delimiter: str | None, header: bool | None) -> Dialect:
-    lines = head.split("\n", HEAD_LINES)[:-1]
-    if declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0]):
-        delimiter, lines[0] = delimiter or declared[1], ""
-    delimiter = delimiter or _best_delimiter(lines)
-    found = [record for record in records(lines, delimiter) if filled(record[2])]
-    if not found:
+def find_header(head: dict[int, Row], named: bool | None, end: int) -> Header:
+    """`head` has the first rows by their lines, and `end` is the line after them.
+
+    `named` is whether there is a header, if the user has said.
+    """
+    lines = [*(line for line, row in head.items() if filled(row)), end]
+    if not (rows := [[cell.strip() for cell in head[line]] for line in lines[:-1]]):
         raise ValueError("it has no values")
-    rows = [[cell.strip() for cell in row] for _, _, row in found]
-    usual = _usual_length(rows)[0]
+    usual = _usual_length(rows)
     width = max(filled(row) for row in rows if len(row) == usual)
     first = next(
         i for i, row in enumerate(rows) if filled(row) >= width and not _is_remark(row, usual)
@@ -65,47 +48,52 @@ def sniff(head: str, delimiter: str | None, header: bool | None) -> Dialect:
     body = [row + [""] * width for row in rows[first + 1 :] if len(row) >= width]
 
     titled = _is_header(rows[first][:width], body)
-    if not titled and first and header is not False and _names_all_but_one(rows[first - 1], width):
+    if not titled and first and named is not False and _names_all_but_one(rows[first - 1], width):
         # R writes no name over its row names.
         first, titled = first - 1, True
         rows[first] = ["", *rows[first]]
     notices, names = [], [str(i) for i in range(width)]
-    if titled if header is None else header:
-        names, skip = _unique(rows[first][:width]), found[first][1]
-        if header is None and _is_second_header(rows[first + 1 : first + 2], body[1:], width):
-            skip = found[first + 1][1]
-            notices.append(f"line {skip} was taken for units or a second header, and skipped")
+    if titled if named is None else named:
+        names, start = _unique(rows[first][:width]), first + 1
+        if named is None and _is_second_header(rows[start : start + 1], body[1:], width):
+            notices.append(
+                f"line {lines[start]} was taken for units or a second header, and skipped"
+            )
+            start += 1
     else:
         while first and (_mostly_values(rows[first - 1]) or len(rows[first - 1]) == usual):
             first -= 1
-        skip = found[first][0]
-        if header is None:
+        start = first
+        if named is None:
             notices.append("no header was found, so columns are numbered from 0 (see --header)")
     if first:
-        notices.append(
-            f"the text above line {found[first][0] + 1} was taken for a title, and skipped"
-        )
-    return Dialect(delimiter, names, skip, notices)
+        notices.append(f"the text above line {lines[first]} was taken for a title, and skipped")
+    return Header(names, lines[start], notices)
+
+
+def noticing_totals(blocks: Iterator[Block], notices: list[str]) -> Iterator[Block]:
+    """Pass the blocks on. A last row that is called a total may yet be data, so it is kept."""
+    last = None
+    for block in blocks:
+        last = block if len(block) else last
+        yield block
+    if last is not None:
+        for column in list(last.columns.values())[:2]:
+            *others, text = (cell or "" for cell in as_text(column).to_pylist())
+            if TOTAL.fullmatch(text.strip(" :")) and text not in others:
+                notices.append(
+                    f"line {last.lines[-1]} looks like a row of totals, and was read as data; "
+                    "delete it, or stop before it with --limit"
+                )
 
 
 def is_value(cell: str) -> bool:
     return is_number(cell, words=False) or looks_like_date(cell)
 
 
-def _best_delimiter(lines: list[str]) -> str:
-    def regularity(delimiter: str) -> float:
-        rows = [row for _, _, row in records(lines, delimiter) if filled(row)]
-        length, count = _usual_length([row for row in rows if len(row) > 1] or [[]])
-        return count / len(rows) if length > 1 else 0
-
-    shares = {delimiter: regularity(delimiter) for delimiter in DELIMITERS}
-    best = max(shares, key=shares.__getitem__)
-    return best if shares[best] > 0.2 else " " if regularity(" ") > 0.8 else ","
-
-
-def _usual_length(rows: list[Row]) -> tuple[int, int]:
-    """Return the commonest length and its count; the longer wins a tie."""
-    return max(collections.Counter(map(len, rows)).items(), key=lambda pair: pair[::-1])
+def _usual_length(rows: list[Row]) -> int:
+    """Return the commonest length; the longer wins a tie."""
+    return max(collections.Counter(map(len, rows)).items(), key=lambda pair: pair[::-1])[0]
 
 
 def _is_remark(row: Row, usual: int) -> bool:

@@ -1,0 +1,69 @@
+"""What the user should know about values that were read one way, and may mean something else."""
+
+import collections
+import re
+import shlex
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jbels.data.encoding.roles import listed
+
+# The days from 1900 by which spreadsheets store the dates from 1970 to 2099.
+FIRST_SERIAL, LAST_SERIAL = 25_569, 73_050
+DATE_NAME = re.compile(r"date|datum|time|day|when|stamp|fecha|(^|[\W_])(t|ts|at)$", re.IGNORECASE)
+# A code for "no reading" is this many times further from the other values than their range.
+CODE_DISTANCE = 3.0
+# For each marker of a missing value, the cells of each column of categories that held it.
+MarkedCells = dict[str, dict[str, int]]
+
+
+def about_numbers(name: str, values: NDArray, is_clock: bool) -> list[str]:
+    """Return notices about the first values of a column of numbers."""
+    values = values[np.isfinite(values)]
+    if len(values) < 2:
+        return []
+    low, high = values.min(), values.max()
+    if FIRST_SERIAL <= low < high <= LAST_SERIAL:
+        rising = len(values) > 10 and np.mean(np.diff(values) >= 0) > 0.9
+        if is_clock or rising or DATE_NAME.search(name):
+            return [
+                f"column {name!r} may hold dates as a spreadsheet's serial numbers, and is read as "
+                "plain numbers; if so, format it as dates and save it again"
+            ]
+    for code in low, high:
+        if _is_code(float(code), values):
+            return [
+                f"in column {name!r}, {code:g} is read as a number; if it stands for a missing "
+                f"value, use --missing {code:g}"
+            ]
+    return []
+
+
+def _is_code(value: float, values: NDArray) -> bool:
+    if not (
+        re.fullmatch(r"-[1-9]00+|-?99+(\.9+)?", f"{value:.9g}") and np.sum(values == value) > 2
+    ):
+        return False
+    others = np.unique(values[values != value])
+    return len(others) > 20 and np.abs(others - value).min() > CODE_DISTANCE * np.ptp(others)
+
+
+def add_marked_cells(cells: MarkedCells, more: MarkedCells) -> None:
+    for marker, counts in more.items():
+        cells[marker] = dict(collections.Counter(cells.get(marker)) + collections.Counter(counts))
+
+
+def about_marked_cells(cells: Mapping[str, Mapping[str, int]]) -> list[str]:
+    return [
+        f"{marker!r} was taken for a missing value in {sum(counts.values()):,} cells of column "
+        f"{listed([*counts])}; if it is a value, use --not-missing {shlex.quote(marker)}"
+        for marker, counts in cells.items()
+    ]
+
+
+def about_constant_target(names: list[str]) -> str:
+    return (
+        f"the target, column {listed(names)}, had only one value; to predict another, use --target"
+    )

@@ -1,0 +1,59 @@
+"""What can be told of a stream only at its end, and makes its figures mean less than they seem."""
+
+import contextlib
+import datetime
+
+import numpy as np
+
+from jbels.data.encoding import doubts
+from jbels.data.encoding.dates import EPOCH
+from jbels.data.encoding.encoder import Encoder
+from jbels.data.encoding.roles import listed
+from jbels.evaluation.metrics import ClassificationMetrics, Metrics
+from jbels.runtime.clock import Disorder
+
+# A clock that stands still for so many rows, and this share of all, is worth a notice.
+STALL_ROWS, STALL_SHARE = 50, 0.1
+# So is an error that has grown this many times, beside that of repeating the last value.
+MAX_DECLINE = 3.0
+
+
+def about_metrics(metrics: Metrics, encoder: Encoder) -> list[str]:
+    notices = []
+    if isinstance(metrics, ClassificationMetrics):
+        constant = np.count_nonzero(metrics.scores.confusion.sum(axis=1)) == 1
+        if metrics.positive is not None and metrics.positive not in encoder.labels.index:
+            known = listed([*map(str, encoder.labels.values)])
+            notices.append(
+                f"the positive label never occurred, so nothing is ranked; the labels are {known}"
+            )
+    else:
+        # Rounding gives a constant a little scatter, but never an error to its last value.
+        constant = metrics.baseline.rows > 0 and not metrics.baseline.absolute.any()
+        if metrics.decline and (factor := metrics.decline.factor) > MAX_DECLINE:
+            notices.append(
+                f"the error ends {factor:,.0f} times as large as earlier rows and the last value "
+                "suggest: the model has not recovered from a spike, a trend or a change of unit"
+            )
+    return [doubts.about_constant_target(encoder.roles.target)] * bool(constant) + notices
+
+
+def about_disorder(disorder: Disorder, encoder: Encoder, first_row: int, n_rows: int) -> list[str]:
+    name, notices = encoder.roles.time, []
+    if name and disorder.first_setback:
+        place, time = disorder.first_setback
+        shown = f"{time:.12g}"
+        if encoder.role_fields[name].kind == "date":
+            with contextlib.suppress(OverflowError):
+                shown = str(EPOCH + datetime.timedelta(seconds=time))
+        more = f", and {disorder.setbacks - 1:,} more times" if disorder.setbacks > 1 else ""
+        notices.append(
+            f"in column {name!r}, {shown} lies far ahead of the rows after it, so the clock was "
+            f"set back at row {place - first_row + 1:,}{more}; mend that time, or sort the rows"
+        )
+    if disorder.longest_stall > max(STALL_ROWS, STALL_SHARE * n_rows):
+        notices.append(
+            f"the rows are not in the order of column {name!r}, so no label arrived during "
+            f"{disorder.longest_stall:,} of them; sort them by it"
+        )
+    return notices
