@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from jbels.cli.options import argument, option, options
+from jbels.cli.options import Names, argument, option, options
 
 
 @options
@@ -14,6 +14,19 @@ class Generate:
     file: Annotated[Path, argument("FILE", "A new .csv or .arff file; - for standard output.")]
     seed: Annotated[int, option("N", "Fixes the rows.  [default: 0]")] = 0
     rows: Annotated[int | None, option("N", "How many rows.", least=1)] = None
+    concepts: Annotated[
+        str | None, option("A,B,...", "The concepts, which take equal turns. One may recur.")
+    ] = None
+    width: Annotated[
+        float | None, option("ROWS", "How long a drift takes; 0 for an abrupt one.", least=0)
+    ] = None
+    noise: Annotated[
+        float | None, option("SHARE", "The share of wrong labels, or friedman's deviation.")
+    ] = None
+    settings: Annotated[
+        Names,
+        option("OPTION=VALUE", "Set another of the generator's options; may be repeated.", "--set"),
+    ] = None
 
 
 @options

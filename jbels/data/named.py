@@ -10,10 +10,23 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import jax
+import numpy as np
+from numpy.typing import NDArray
 
-from jbels.core.checks import check_seed
-from jbels.data import generators
-from jbels.data.generators import hyperplane, led, random_rbf, sea, stagger, waveform
+from jbels.core.checks import check_choice, check_count, check_seed
+from jbels.data.drawing import Stream, turn_length
+from jbels.data.generators import (
+    friedman,
+    hyperplane,
+    led,
+    random_rbf,
+    random_tree,
+    sea,
+    sine,
+    stagger,
+    waveform,
+)
+from jbels.data.loans import agrawal
 
 # The BELS paper does not say how long its incremental drifts take.
 _INCREMENTAL: dict[str, Any] = {"noise": 0.2, "width": 5000}
@@ -32,6 +45,10 @@ GENERATED: dict[str, tuple[Callable, str]] = {
     "stagger": (stagger, "Three logical rules in turn"),
     "hyperplane": (hyperplane, "A rotating hyperplane with 5% noise"),
     "random-rbf": (random_rbf, "Fifty moving clouds in five classes"),
+    "agrawal": (agrawal, "Five rules for granting a loan, in turn"),
+    "random-tree": (random_tree, "Three random decision trees in turn"),
+    "sine": (sine, "Two sine curves, each followed by its reverse"),
+    "friedman": (friedman, "A quantity whose inputs change roles, and change back"),
 }
 
 
@@ -106,20 +123,46 @@ DATA_SETS = {
 }
 
 
-def generate(name: str, seed: int = 0, n_rows: int | None = None) -> generators.Stream:
+def generate(name: str, seed: int = 0, n_rows: int | None = None, **options: object) -> Stream:
     check_seed(seed)
-    return GENERATED[name][0](jax.random.key(seed), *([] if n_rows is None else [n_rows]))
+    rows = [] if n_rows is None else [n_rows]
+    return GENERATED[name][0](jax.random.key(seed), *rows, **options)
 
 
-def drifts(name: str, n_rows: int) -> dict[str, Any]:
-    """Return the first row of each later concept, counted from 0, and the width of the changes."""
-    defaults = {k: v.default for k, v in inspect.signature(GENERATED[name][0]).parameters.items()}
-    turn = generators.turn_length(n_rows, defaults["concepts"])
-    return {
-        "drifts": list(range(turn, n_rows, turn)),
-        "concepts": list(defaults["concepts"]),
-        "width": defaults["width"],
-    }
+def options_of(stream: str | Callable) -> dict[str, Any]:  # Numbers, switches and the concepts.
+    """Return a generator's arguments after its key, with their defaults."""
+    if not callable(stream):
+        check_choice("a generated stream", stream, GENERATED)
+    parameters = inspect.signature(stream if callable(stream) else GENERATED[stream][0]).parameters
+    return {name: given.default for name, given in list(parameters.items())[1:]}
+
+
+def drifts(
+    stream: str | Callable, n_rows: int | None = None, concepts: tuple[int, ...] | None = None
+) -> NDArray[np.int64]:
+    """Return the first row of each new concept of a generated stream, counted from 0.
+
+    For a gradual drift it is the row at which both concepts are equally likely. The steady motion
+    of `hyperplane` and `random_rbf` has no such row.
+
+    >>> import jbels
+    >>> drifts("sea").tolist(), drifts(jbels.data.sine, 900, (0, 0, 3)).tolist()
+    ([20000, 40000, 60000, 80000], [600])
+
+    Args:
+        stream: A generator, or a name from `jbels datasets`.
+        n_rows: As given to the generator; by default its own.
+        concepts: Likewise.
+    """
+    defaults = options_of(stream)
+    if not {"n_rows", "concepts"} <= defaults.keys():
+        raise ValueError(f"{stream!r} is no generator: it takes no n_rows and concepts")
+    n_rows = defaults["n_rows"] if n_rows is None else n_rows
+    turns = tuple(defaults["concepts"] if concepts is None else concepts)
+    check_count("n_rows", n_rows)
+    check_count("the number of concepts", len(turns))
+    changes = (1 + np.flatnonzero(np.diff(turns))) * turn_length(n_rows, turns)
+    return changes[changes < n_rows].astype(np.int64)
 
 
 def find(name: str) -> Path | None:
