@@ -5,12 +5,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jbels import aoselm, data
+    from jbels import aoselm, bels, data, drift
     from jbels.core.chunk import Chunk, Output, chunked
     from jbels.evaluation.prequential import evaluate
     from jbels.evaluation.report import Report
     from jbels.learners.aoselm.learner import AOSELM
-    from jbels.learners.bels.learner import BELS
+    from jbels.learners.bels.config import BELS
     from jbels.learners.bls import BLS
     from jbels.learners.functional import grow, init, predict, scan, step, update
     from jbels.learners.kalman.config import KalmanBELS
@@ -32,7 +32,7 @@ _HOMES = {
     "studies.search": ("select",),
     "learners.aoselm.learner": ("AOSELM",),
     "learners.kalman.config": ("KalmanBELS",),
-    "learners.bels.learner": ("BELS",),
+    "learners.bels.config": ("BELS",),
     "learners.bls": ("BLS",),
     "learners.functional": ("grow", "init", "predict", "scan", "step", "update"),
     "storage.checkpoint": ("load", "load_model", "save"),
@@ -42,13 +42,14 @@ _HOMES = {
     "studies.sweeping": ("sweep",),
     "studies.tuning": ("tune",),
 }
-__all__ = sorted(["aoselm", "data", *(name for names in _HOMES.values() for name in names)])
+_MODULES = ("aoselm", "bels", "data", "drift")
+__all__ = sorted([*_MODULES, *(name for names in _HOMES.values() for name in names)])
 
 
 def __getattr__(name: str) -> Any:  # A module, a class or a function.
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("jbels")
-    if name in ("aoselm", "capymoa", "data", "extend", "layers", "plot", "river", "sklearn"):
+    if name in (*_MODULES, "capymoa", "extend", "layers", "plot", "river", "sklearn"):
         return importlib.import_module(f"jbels.{name}")
     for module, names in _HOMES.items():
         if name in names:

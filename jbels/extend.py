@@ -13,6 +13,7 @@ from jaxtyping import Array
 from jbels.core.checks import check_count
 from jbels.core.chunk import Output, Rows, Shape
 from jbels.core.numerics import typed_key
+from jbels.core.parts import add_kind
 from jbels.core.pytree import Tree, choose, record, static
 from jbels.learners.protocol import Config, Learner, RegisteredState
 from jbels.learners.registry import BUILT_IN, LEARNERS, NAMES
@@ -87,6 +88,7 @@ def register(
     numbers = [k for k, default in vars(config_type()).items() if type(default) is float]
     if config_type in LEARNERS:
         jax.clear_caches()
+    add_kind(config_type)
     NAMES[name] = config_type
     LEARNERS[config_type] = Learner(
         check=lambda config: check_count("chunk_size", config.chunk_size),

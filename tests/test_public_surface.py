@@ -13,12 +13,15 @@ from unittest import mock
 import typer
 
 from jbels.cli.main import app
+from jbels.core.parts import Part
 
 ROOT = Path(__file__).parents[1]
 PINNED = Path(__file__).with_name("public_surface.txt")
 MODULES = [
     "jbels",
     *(f"jbels.{n}" for n in ["data", "aoselm", "plot", "river", "sklearn", "extend", "layers"]),
+    "jbels.bels",
+    "jbels.drift",
 ]
 # From the bottom up. A folder may import those before it.
 ORDER = [
@@ -28,6 +31,7 @@ ORDER = [
     "data",
     "runtime",
     "evaluation",
+    "drift",
     "storage",
     "studies",
     "cli",
@@ -44,9 +48,10 @@ def arguments(name, function):
 
 
 def members(name, kind):
-    if kind.__name__ in ("Classifier", "Regressor", "Chunk", "Shape") or hasattr(
-        kind, "chunk_size"
-    ):
+    is_config = hasattr(kind, "chunk_size") or (
+        issubclass(kind, Part) and dataclasses.is_dataclass(kind)
+    )
+    if is_config or kind.__name__ in ("Classifier", "Regressor", "Chunk", "Shape", "Signal"):
         yield from arguments(name, kind)
     fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
     own = {
@@ -99,6 +104,7 @@ def test_each_public_function_and_config_has_an_example():
     values = {f"{m.__name__}.{key}": getattr(m, key) for m in public_modules() for key in m.__all__}
     # These are only ever returned, or raised.
     results = "Output", "Report", "Sweep", "Comparison", "Ranking", "Rows", "Shape", "Warning"
+    results += "Ballots", "Review", "Signal", "Score"
     wanted = [k for k, value in values.items() if callable(value) and not k.endswith(results)]
     assert [name for name in wanted if ">>>" not in values[name].__doc__] == []
 

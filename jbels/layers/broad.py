@@ -67,12 +67,12 @@ class BroadLayer:
         return self.projection.shape[-1] + self.enhancement.shape[-1]
 
     @property
-    def t1(self) -> Float[Array, "groups group_size inputs"]:
+    def t1(self) -> Float[Array, "*runs groups group_size inputs"]:
         """`T1 = z'X` of each group."""
         return self.decoder.cross()
 
     @property
-    def t2(self) -> Float[Array, "groups group_size group_size"]:
+    def t2(self) -> Float[Array, "*runs groups group_size group_size"]:
         """`T2 = z'z` of each group."""
         return self.decoder.gram(RHO)
 

@@ -26,6 +26,8 @@ from jbels.core.pytree import record, static
 # A row of a wide layer fills whole vector registers.
 LANES = 16
 
+_invert_each = jax.jit(jax.vmap(in_small_batches(jnp.linalg.inv)))
+
 
 @record
 class LeastSquares:
@@ -50,14 +52,20 @@ class LeastSquares:
 
     def gram(self, ridge: Array | float) -> Float[Array, "*layers nodes nodes"]:
         """Return `A_t`, given the ridge that the layer started with."""
-        inverse = jnp.linalg.inv(self.root)
+        inverse = self._inverse_root()
         identity = jnp.broadcast_to(jnp.eye(self.n_nodes), inverse.shape)
-        return matmul(inverse, inverse.mT) - ridge * identity
+        # A batch of states has a ridge for each, on the first axes.
+        ridges = jnp.expand_dims(ridge, range(jnp.ndim(ridge), inverse.ndim))
+        return matmul(inverse, inverse.mT) - ridges * identity
 
     def cross(self) -> Float[Array, "*layers nodes outputs"]:
         """Return `D_t`."""
-        inverse = jnp.linalg.inv(self.root)
+        inverse = self._inverse_root()
         return matmul(inverse, matmul(inverse.mT, self.weights))
+
+    def _inverse_root(self) -> Float[Array, "*layers nodes nodes"]:
+        roots = jnp.reshape(self.root, (-1, self.n_nodes, self.n_nodes))
+        return _invert_each(roots).reshape(self.root.shape)
 
 
 def empty(
@@ -91,10 +99,7 @@ def learn(
     weight: Float[Array, " rows"],
 ) -> LeastSquares:
     """Add any number of weighted rows to one layer."""
-    inputs, targets = weigh(inputs, weight), weigh(targets, weight)
-    if len(inputs) > layer.n_nodes:
-        q, inputs = in_small_batches(jnp.linalg.qr)(inputs)
-        targets = matmul(q.T, targets)
+    inputs, targets, _ = _to_square(weigh(inputs, weight), weigh(targets, weight))
     return absorb(layer, inputs, targets)
 
 
@@ -110,7 +115,24 @@ def condense(
 
     Smooth features of a few inputs are nearly dependent, so fifty rows often condense to
     twenty. Only what lies under the rounding error of `inputs` is dropped.
+
+    That takes a pivoted QR, which a TPU lacks and CUDA leaves to the host. There, only the rows
+    beyond the number of nodes are saved.
     """
+    if jax.default_backend() != "cpu":
+        return _to_square(inputs, targets)
+    # A process that runs on a CPU may still lower for another platform, as `jax.export` does.
+    return jax.lax.platform_dependent(inputs, targets, cpu=_to_rank, default=_to_square)
+
+
+def _to_square(inputs: Array, targets: Array) -> tuple[Array, Array, Array]:
+    if len(inputs) > inputs.shape[1]:
+        q, inputs = in_small_batches(jnp.linalg.qr)(inputs)
+        targets = matmul(q.T, targets)
+    return inputs, targets, jnp.int32(len(inputs))
+
+
+def _to_rank(inputs: Array, targets: Array) -> tuple[Array, Array, Array]:
     q, r, order = in_small_batches(functools.partial(qr, mode="economic", pivoting=True))(inputs)
     energy = jnp.sum(r * r, axis=1)
     place = jnp.arange(len(r), dtype=jnp.int32)

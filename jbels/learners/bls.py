@@ -59,17 +59,27 @@ class BLSState(State):
         return Shape(self.features.n_features, self.seen.shape[-1])
 
     @property
-    def weights(self) -> Float[Array, "nodes classes"]:
+    def t1(self) -> Float[Array, "*runs groups group_size inputs"]:
+        """`T1 = z'X` of each group, over the first chunk. `inputs` ends with the constant."""
+        return self.features.t1
+
+    @property
+    def t2(self) -> Float[Array, "*runs groups group_size group_size"]:
+        """`T2 = z'z` of each group, over the first chunk."""
+        return self.features.t2
+
+    @property
+    def weights(self) -> Float[Array, "*runs nodes classes"]:
         """`W`."""
         return self.head.weights
 
     @property
-    def gram(self) -> Float[Array, "nodes nodes"]:
+    def gram(self) -> Float[Array, "*runs nodes nodes"]:
         """`A_t`."""
         return self.head.gram(self.config.ridge)
 
     @property
-    def cross(self) -> Float[Array, "nodes classes"]:
+    def cross(self) -> Float[Array, "*runs nodes classes"]:
         """`D_t`."""
         return self.head.cross()
 

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jbels.core.chunk import Output, Shape
+from jbels.core.parts import Part
 from jbels.core.pytree import Tree, record, static
 from jbels.core.tables import html_table, text_table
 
@@ -119,3 +120,17 @@ class Learner:
     tunable: tuple[str, ...] = ()
     step_rows: Callable[..., tuple[Tree, Output]] | None = None
     rows_at_once: int = 1
+
+
+class Wrapper(Part):
+    """The base of a config that adds to what another learner does.
+
+    Attributes:
+        learner: That learner's config.
+    """
+
+    learner: Config
+
+    def _around(self, inner: Learner) -> Learner:
+        """Return this config's functions, given those of `learner`."""
+        raise NotImplementedError

@@ -1,5 +1,6 @@
 import dataclasses
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -20,13 +21,29 @@ def follow_twin(config, n_rows):
         x, y = (rows[start : start + config.chunk_size] for rows in (xs, ys))
         state, output = jbels.step(state, jbels.Chunk(x=x, y=y))
         np.testing.assert_array_equal(output.prediction, twin.step(x, y))
-        weights = np.asarray(state.heads.packed)[:, state.heads.n_nodes :, : state.heads.n_nodes]
-        for slots, heads in (state.slots.ensemble, twin.ensemble), (state.slots.pool, twin.pool):
-            slots = [slot for slot in slots.tolist() if slot < state.slots.n_slots]
-            for slot, head in zip(slots, heads, strict=True):
-                expected = 0 if head.weights is None else head.weights.T
-                np.testing.assert_allclose(weights[slot], expected, atol=1e-6)
+        if start % (7 * config.chunk_size) == 0:
+            assert_same_heads(state, twin, "age", "weights")
     return state, twin
+
+
+@jax.jit
+def public(state):
+    names = "t1", "t2", "gram", "cross", "weights", "active", "pooled", "age", "recent_accuracy"
+    return {name: getattr(state, name) for name in names}
+
+
+def assert_same_heads(state, twin, *names):
+    """No two heads are of one age, which tells whose slot is whose."""
+    ours = jax.device_get(public(state))
+    for mask, heads in (ours["active"], twin.ensemble), (ours["pooled"], twin.pool):
+        slots = sorted(np.flatnonzero(mask), key=ours["age"].__getitem__)
+        for slot, head in zip(slots, sorted(heads, key=lambda head: head.age), strict=True):
+            theirs = vars(head) | {"recent_accuracy": head.recent_accuracy()}
+            for name in names:
+                expected = 0 if theirs[name] is None else theirs[name]
+                np.testing.assert_allclose(ours[name][slot], expected, 1e-6, 1e-6, err_msg=name)
+    for name in names:
+        assert not ours[name][~ours["active"] & ~ours["pooled"]].any()
 
 
 @pytest.mark.parametrize(
@@ -44,13 +61,24 @@ def test_matches_the_twin_head_for_head(changes, x64):
     state, twin = follow_twin(config, 400 * config.chunk_size)
     assert all(twin.events.values()), f"the stream left a branch untested: {twin.events}"
 
-    first = twin.ensemble[0]
-    np.testing.assert_allclose(state.gram[0], first.gram, rtol=1e-6, atol=1e-6)
-    np.testing.assert_allclose(state.cross[0], first.cross, rtol=1e-6, atol=1e-6)
-    np.testing.assert_allclose(state.features.t1, twin.features.t1, rtol=1e-8, atol=1e-8)
-    np.testing.assert_allclose(state.features.t2, twin.features.t2, rtol=1e-8, atol=1e-8)
-    assert (state.active.sum(), state.pooled.sum()) == (len(twin.ensemble), len(twin.pool))
-    assert not (state.active & state.pooled).any()
+    assert_same_heads(state, twin, "gram", "cross", "weights", "age", "recent_accuracy")
+    np.testing.assert_allclose(public(state)["t1"], twin.features.t1, rtol=1e-8, atol=1e-8)
+    np.testing.assert_allclose(public(state)["t2"], twin.features.t2, rtol=1e-8, atol=1e-8)
+
+
+def test_a_batch_of_states_has_the_matrices_of_each(x64):
+    xs, ys = drifting(200)
+    states = [
+        jbels.init(dataclasses.replace(SMALL, ridge=ridge), jax.random.key(1), 4, 3)
+        for ridge in (1e-3, 2.0)
+    ]
+    for start in range(0, 200, 10):
+        chunk = jbels.Chunk(x=xs[start : start + 10], y=ys[start : start + 10])
+        states = [jbels.step(state, chunk)[0] for state in states]
+    batch, expected = (
+        jax.tree.map(lambda *a: np.stack(a), *own) for own in (states, map(public, states))
+    )
+    chex.assert_trees_all_close(public(batch), jax.vmap(public)(batch), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("changes", [{"max_pool": 0}, {"max_heads": 1, "max_pool": 0}], ids=str)

@@ -19,3 +19,5 @@ def test_freezes_its_features_and_fits_all_rows(x64):
     np.testing.assert_allclose(state.weights, head.weights, atol=1e-7)
     np.testing.assert_allclose(state.gram, head.gram, atol=1e-6)
     np.testing.assert_allclose(state.cross, head.cross, atol=1e-6)
+    np.testing.assert_allclose(state.t1, features.t1, atol=1e-8)
+    np.testing.assert_allclose(state.t2, features.t2, atol=1e-8)

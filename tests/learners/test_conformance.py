@@ -13,7 +13,7 @@ import pytest
 
 import jbels
 from jbels.layers import least_squares
-from jbels.learners.registry import LEARNERS
+from jbels.learners.registry import LEARNERS, WRAPPERS
 from tests.shapes import check_fields
 from tests.streams import counting_compiles, steady
 
@@ -23,6 +23,10 @@ CONFIGS = {
     "bls": jbels.BLS(n_groups=2, n_enhancement=6, ridge=1e-3),
     "aoselm": jbels.AOSELM(n_hidden=20),
     "aoselm-detecting": jbels.AOSELM(n_hidden=20, detect_drift=True, max_concepts=3),
+    "reset": jbels.drift.ResetOnDrift(
+        learner=jbels.BLS(n_groups=1, n_enhancement=2, ridge=1e-3),
+        detector=jbels.drift.PageHinkley(threshold=1e3),
+    ),
 }
 SIZE = 10
 XS, YS = steady(400)
@@ -35,6 +39,16 @@ def config(request):
 
 def fresh(config, seed=0):
     return jbels.init(config, jax.random.key(seed), n_features=4, n_classes=3)
+
+
+def changed(config, **fields):
+    if isinstance(config, jbels.drift.ResetOnDrift):
+        return dataclasses.replace(config, learner=changed(config.learner, **fields))
+    return dataclasses.replace(config, **fields)
+
+
+def weights(state):
+    return getattr(state, "learner", state).weights
 
 
 def chunk(i, **changes):
@@ -59,7 +73,7 @@ def assert_alike(a, b):
 
 
 def test_every_learner_is_here():
-    assert {type(config) for config in CONFIGS.values()} == set(LEARNERS)
+    assert {type(config) for config in CONFIGS.values()} == {*LEARNERS, *WRAPPERS.values()}
 
 
 def test_config_is_frozen_keyword_only_and_has_defaults(config):
@@ -108,7 +122,7 @@ def test_vmap_over_ridges_and_seeds_equals_separate_runs(config, x64):
     chunks = jbels.chunked(XS[:195], YS[:195], size=SIZE)
 
     def run(ridge, seed):
-        return jbels.scan(fresh(dataclasses.replace(config, ridge=ridge), seed), chunks)[1]
+        return jbels.scan(fresh(changed(config, ridge=ridge), seed), chunks)[1]
 
     ridges, seeds = [1e-4, 1.0, 30.0], [0, 1, 2]
     together = jax.jit(jax.vmap(run))(jnp.array(ridges), jnp.array(seeds))
@@ -118,7 +132,7 @@ def test_vmap_over_ridges_and_seeds_equals_separate_runs(config, x64):
 
 
 def test_one_compile_whatever_the_numbers_and_stable_types(config, trained):
-    other = fresh(dataclasses.replace(config, ridge=0.5), seed=1)
+    other = fresh(changed(config, ridge=0.5), seed=1)
     with counting_compiles() as compiles:
         later = stepped(other, range(3))
     assert compiles == []
@@ -156,7 +170,7 @@ def test_an_empty_chunk_changes_nothing(config, trained):
 
 def test_unlabelled_rows_do_not_train_the_output(trained):
     state, output = jbels.step(trained, chunk(20, y=np.full(SIZE, -1)))
-    np.testing.assert_array_equal(state.weights, trained.weights)
+    np.testing.assert_array_equal(weights(state), weights(trained))
     assert output.skipped == 0
 
 
@@ -226,7 +240,7 @@ def test_constant_rows_keep_the_state_finite(config):
 
 def test_seeds(config, trained):
     chex.assert_trees_all_equal(stepped(fresh(config), range(20)), trained)
-    assert not np.allclose(stepped(fresh(config, seed=1), range(20)).weights, trained.weights)
+    assert not np.allclose(weights(stepped(fresh(config, seed=1), range(20))), weights(trained))
 
 
 @pytest.mark.parametrize(
@@ -248,7 +262,7 @@ def test_wrong_shapes_are_named(trained, changes, message):
 )
 def test_bad_fields_are_named(config, field):
     with pytest.raises(ValueError, match=next(iter(field))):
-        fresh(dataclasses.replace(config, **field))
+        fresh(changed(config, **field))
 
 
 def test_the_state_and_the_output_have_their_annotated_shapes(trained):

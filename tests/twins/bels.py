@@ -78,11 +78,20 @@ class Head:
 
     def __init__(self, ridge):
         self.ridge, self.gram, self.cross, self.weights = ridge, 0, 0, None
+        self.age, self.votes = 0, []
 
     def learn(self, a, targets):
         self.gram = self.gram + a.T @ a
         self.cross = self.cross + a.T @ targets
         self.weights = np.linalg.solve(self.ridge * np.eye(a.shape[1]) + self.gram, self.cross)
+
+    def recent_accuracy(self):
+        """`votes` has the hits and the rows of each chunk that it voted on, oldest first."""
+        if not self.votes:
+            return 0
+        hits, rows = np.transpose(self.votes)
+        fading = np.exp(-(rows.sum() - np.cumsum(rows)) / 100)
+        return fading @ hits / (fading @ rows)
 
 
 class TwinBELS:
@@ -137,6 +146,10 @@ class TwinBELS:
         accuracy = {head: np.mean(self.choices(head, a) == y) for head in voters + self.pool}
         self.marked = [head for head in voters if accuracy[head] < delta]
         self.qualified = [h for h in self.pool if accuracy[h] > self.config.pool_threshold]
+        for head in voters:
+            head.votes.append((accuracy[head] * len(y), len(y)))
+        for head in self.ensemble + self.pool:
+            head.age += 1
         if voters:
             self.hits += np.sum(prediction == y)
             self.tries += len(y)

@@ -1,1 +1,1 @@
-"""BELS: the ensemble in `learner`, its output layers in `heads`, their `slots` and their `vote`."""
+"""BELS: its `learner`, the `heads` in their `slots`, and its `features`, `vote` and `pruning`."""

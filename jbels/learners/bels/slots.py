@@ -1,4 +1,4 @@
-"""Which of BELS's heads vote and which wait in the pool: lines 4 to 20 of Algorithm 3.
+"""Which of BELS's heads vote and which wait in the pool.
 
 A head stays in one slot for life. The ensemble and the pool are lists of slot numbers, so a
 head that moves between them copies no matrix.
@@ -17,7 +17,7 @@ class EnsembleSlots:
     """Two lists of slots, longest-standing member first, each padded with `n_slots`.
 
     Attributes:
-        ensemble: The heads that learn. The first head ever made always leads the list.
+        ensemble: The heads that learn.
         pool: The heads that were removed and may return.
         untrained: The slot of the head that has learned nothing yet, or `n_slots`.
     """
@@ -34,6 +34,16 @@ class EnsembleSlots:
     def votes(self) -> Bool[Array, "*runs max_heads"]:
         """Which places in the ensemble hold a trained head."""
         return (self.ensemble < self.n_slots) & (self.ensemble != self.untrained[..., None])
+
+    @property
+    def voters(self) -> Int[Array, "*runs max_heads"]:
+        """The ensemble, with `n_slots` in place of the untrained head."""
+        return jnp.where(self.votes, self.ensemble, self.n_slots)
+
+    @property
+    def next_size(self) -> Int[Array, ""]:
+        """The size of the ensemble once a new head has joined, if there is room for one."""
+        return jnp.minimum(_count(self.ensemble < self.n_slots) + 1, len(self.ensemble))
 
     def mask(self, slots: Array) -> Bool[Array, "*runs slots"]:
         """Return which slots a list holds."""
@@ -57,37 +67,36 @@ def init(max_heads: int, max_pool: int) -> EnsembleSlots:
 
 def revise(
     slots: EnsembleSlots,
-    weak: Bool[Array, " max_heads"],
+    removed: Array,
+    pooled: Array,
+    refills: Bool[Array, ""],
     test_pool: Callable[[Array, Array], Bool[Array, " max_pool"]],
 ) -> EnsembleSlots:
-    """Add a head if there is room, then trade weak heads for good ones from the pool.
+    """Add a head if there is room, then trade some heads for good ones from the pool.
 
     Args:
         slots: Those that predicted the last chunk.
-        weak: Which places in the ensemble did badly on it.
-        test_pool: Takes a number and some places in the pool, and tells which of them did well on
-            it. It may stop once it has found that many.
+        removed: Which places in the ensemble lose their head, if it has voted.
+        pooled: Which of those heads go to the pool. A full pool drops its oldest.
+        refills: Whether to fill free places from the pool.
+        test_pool: Takes a number and some places in the pool, and tells which of them may return.
+            It may stop once it has found that many.
     """
     ensemble, pool, vacant = slots.ensemble, slots.pool, slots.n_slots
     max_heads, max_pool = len(ensemble), len(pool)
-    place = jnp.arange(max_heads, dtype=jnp.int32)
 
     active = ensemble < vacant
     adds = ~active[-1]
     taken = jnp.zeros(vacant, bool).at[jnp.concatenate([ensemble, pool])].set(True, mode="drop")
     untrained = jnp.where(adds & ~taken, jnp.arange(vacant, dtype=jnp.int32), vacant).min()
-    size = _count(active) + adds.astype(jnp.int32)
-
-    marked = weak & slots.votes
-    most_marked = 2 * _count(marked) > size
-    prunes = most_marked | (size == max_heads)
-    # The first head ever made and the newest marked one are spared.
-    leaves = prunes & marked & (place > 0) & (place < jnp.where(marked, place, 0).max())
-    retires = leaves & most_marked
+    leaves = removed & slots.votes
+    retires = leaves & pooled
 
     overflow = slots.n_pooled + _count(retires) - max_pool
     waits = (pool < vacant) & (jnp.arange(max_pool, dtype=jnp.int32) >= overflow)
-    qualifies = test_pool(jnp.where(prunes, max_heads - size + _count(leaves), 0), waits)
+    qualifies = test_pool(
+        jnp.where(refills, max_heads - slots.next_size + _count(leaves), 0), waits
+    )
 
     queue = jnp.concatenate([ensemble, untrained[None], pool])
     new_place = _rank(jnp.concatenate([active & ~leaves, adds[None], qualifies]))
