@@ -5,13 +5,14 @@ import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from jbels.core.chunk import Output
 from jbels.core.extras import require
+from jbels.core.parts import title
 from jbels.core.tables import cell
 from jbels.evaluation.report import Report
-from jbels.studies.ranking import Ranking
+from jbels.studies.ranking import Ranking, behind_the_best
 from jbels.studies.results import Comparison, Sweep
 from jbels.studies.scoring import LOWER_IS_BETTER
 
@@ -23,18 +24,25 @@ ticker = require("matplotlib.ticker", "plot")
 __all__ = ["accuracy", "critical_difference", "heat_map", "memory", "occupancy", "reliability"]
 
 MAX_POINTS, MAX_LINES, MAX_LABELS = 2000, 30, 15
+TRUE_DRIFT = "True drift"
 PERCENT = ticker.PercentFormatter
 
 
 def accuracy(
-    result: Report | Comparison, ax: "Axes | None" = None, *, stream: str | None = None
+    result: Report | Comparison,
+    ax: "Axes | None" = None,
+    *,
+    stream: str | None = None,
+    true_drifts: ArrayLike = (),
 ) -> "Axes":
     """Draw accuracy over a sliding window, or the MAE in regression, with drifts marked.
 
     For a comparison it draws each learner's first seed on one `stream`, by default the first.
+    `true_drifts`, such as those from `jbels.data.drifts`, are drawn beside the learner's signals.
 
     >>> import jbels
-    >>> ax = accuracy(jbels.evaluate(jbels.AOSELM(), "stagger"))
+    >>> report = jbels.evaluate(jbels.AOSELM(), "stagger")
+    >>> ax = accuracy(report, true_drifts=jbels.data.drifts("stagger"))
     """
     ax = _axes(ax)
     if isinstance(result, Comparison):
@@ -52,16 +60,17 @@ def accuracy(
     else:
         regression = result.task == "regression"
         values = result.window_mae if regression else result.window_accuracy
-        name = type(result.config).__name__
+        name = _text(title(result.config))
         ax.plot(*_settled(result.window_rows, values), linewidth=1.1, label=name)
         _mark(ax, result.drifts)
+    _mark_true(ax, true_drifts)
     if not regression:
         ax.yaxis.set_major_formatter(PERCENT(1))
     return _over_rows(ax, f"{'MAE' if regression else 'Accuracy'} over a sliding window")
 
 
-def memory(report: Report, ax: "Axes | None" = None) -> "Axes":
-    """Draw the length of memory that KalmanBELS favours, with its drift signals.
+def memory(report: Report, ax: "Axes | None" = None, *, true_drifts: ArrayLike = ()) -> "Axes":
+    """Draw the length of memory that KalmanBELS favours, with its signals and any `true_drifts`.
 
     >>> import jbels
     >>> ax = memory(jbels.evaluate(jbels.KalmanBELS(), "stagger"))
@@ -71,10 +80,13 @@ def memory(report: Report, ax: "Axes | None" = None) -> "Axes":
     ax = _axes(ax)
     ax.semilogy(report.insight_rows, report.window_memory, linewidth=1.1, label="KalmanBELS")
     _mark(ax, report.drifts)
+    _mark_true(ax, true_drifts)
     return _over_rows(ax, "Favoured memory (rows)")
 
 
-def occupancy(result: Report | Output, ax: "Axes | None" = None) -> "Axes":
+def occupancy(
+    result: Report | Output, ax: "Axes | None" = None, *, true_drifts: ArrayLike = ()
+) -> "Axes":
     """Draw how many of BELS's heads vote and wait, from a report or the outputs of `scan`.
 
     >>> import jbels
@@ -94,6 +106,7 @@ def occupancy(result: Report | Output, ax: "Axes | None" = None) -> "Axes":
     for label, values in zip(("Ensemble", "Pool"), counts, strict=True):
         ax.plot(rows, values, linewidth=1.1, label=label)
     ax.set_ylim(bottom=0)
+    _mark_true(ax, true_drifts)
     return _over_rows(ax, "Heads")
 
 
@@ -111,7 +124,7 @@ def reliability(report: Report, ax: "Axes | None" = None) -> "Axes":
     )
     if not any(line.get_label() == "Calibrated" for line in ax.lines):
         ax.plot([0, 1], [0, 1], ":", color="grey", label="Calibrated")
-    label = f"{type(report.config).__name__}, error {report.calibration_error:.3f}"
+    label = f"{_text(title(report.config))}, error {report.calibration_error:.3f}"
     [line] = ax.plot(confidence, right, linewidth=1.1, label=label)
     ax.scatter(
         confidence, right, 8 + 400 * rows / rows.sum(), color=line.get_color(), clip_on=False
@@ -172,7 +185,9 @@ def heat_map(
 
 
 def critical_difference(result: Comparison | Ranking, ax: "Axes | None" = None) -> "Axes":
-    """Draw mean ranks. Learners outside the band are significantly behind the best one.
+    """Draw mean ranks. Learners in grey are significantly behind the best one.
+
+    They lie outside the band, and Friedman's test has found that the learners differ.
 
     >>> import jbels
     >>> ax = critical_difference(jbels.rank({"a": [0.9, 0.8], "b": [0.7, 0.6]}))
@@ -181,15 +196,18 @@ def critical_difference(result: Comparison | Ranking, ax: "Axes | None" = None) 
     names, ranks = list(ranking.mean_ranks), np.array(list(ranking.mean_ranks.values()))
     ax, edge = _axes(ax, (7, 1.4 + 0.36 * len(names))), ranks[0] + ranking.critical_difference
     ax.axvspan(ranks[0], edge, color="C0", alpha=0.15, linewidth=0)
-    ax.scatter(ranks, range(len(names)), c=np.where(ranks < edge, "C0", "grey"), zorder=3)
+    behind = behind_the_best(ranking)
+    ax.scatter(
+        ranks, range(len(names)), c=["grey" if n in behind else "C0" for n in names], zorder=3
+    )
     for place, rank in enumerate(ranks):
         ax.annotate(f"{rank:.2f}", (rank, place), (7, 2), textcoords="offset points", size=8)
     ax.set_yticks(range(len(names)), [_text(name) for name in names])
     ax.set(xlim=(0.8, len(names) + 0.6), ylim=(len(names) - 0.5, -0.7), xlabel="Mean rank")
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     ax.grid(axis="y", linewidth=0.4)
-    title = f"Critical difference {ranking.critical_difference:.2f} at {ranking.alpha:g}"
-    ax.set_title(f"{title}; Friedman p = {ranking.p_value:.2g}", size=10)
+    heading = f"Critical difference {ranking.critical_difference:.2f} at {ranking.alpha:g}"
+    ax.set_title(f"{heading}; Friedman p = {ranking.p_value:.2g}", size=10)
     return ax
 
 
@@ -217,6 +235,20 @@ def _mark(ax: "Axes", drifts: NDArray) -> None:
         top, place = 1 if len(drifts) <= MAX_LINES else 0.03, ax.get_xaxis_transform()
         style: dict = {"color": "C3", "linewidth": 0.8, "alpha": 0.6, "zorder": 1}
         ax.vlines(drifts, 0, top, transform=place, label="Drift signal", **style)
+
+
+def _mark_true(ax: "Axes", drifts: ArrayLike) -> None:
+    """A triangle at the top shows a true drift even where a signal covers its line."""
+    rows = np.asarray(drifts)
+    if len(rows := rows[rows <= ax.dataLim.x1]):
+        place, is_first = (
+            ax.get_xaxis_transform(),
+            TRUE_DRIFT not in ax.get_legend_handles_labels()[1],
+        )
+        if len(rows) <= MAX_LINES:
+            ax.vlines(rows, 0, 1, "0.3", "dashed", transform=place, linewidth=0.7, zorder=0.9)
+        style: dict = {"marker": "v", "color": "0.3", "s": 25, "clip_on": False}
+        ax.scatter(rows, np.ones(len(rows)), transform=place, label=TRUE_DRIFT * is_first, **style)
 
 
 def _over_rows(ax: "Axes", label: str) -> "Axes":

@@ -32,6 +32,13 @@ def test_accuracy_and_memory_mark_the_drifts(kalman, ax):
         assert 1500 <= ax.collections[-1].get_segments()[0][0, 0] < 1600
 
 
+def test_true_drifts_stand_beside_the_signals(kalman, ax):
+    for draw in jbels.plot.accuracy, jbels.plot.memory:
+        draw(kalman, ax, true_drifts=[1500, 9000])
+        assert ax.collections[-1].get_offsets()[:, 0].tolist() == [1500]
+    assert [text.get_text() for text in ax.get_legend().texts].count("True drift") == 1
+
+
 def test_reliability(kalman, ax):
     confidence, right = jbels.plot.reliability(kalman, ax).lines[-1].get_data()
     assert confidence[-1] == pytest.approx(right[-1], abs=0.05)

@@ -1,20 +1,23 @@
 """`compare`: jbels's learners, baselines and other libraries' estimators on the same rows."""
 
+import inspect
 import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 
+import jax
 import numpy as np
 
 from jbels.core.checks import check_choice, check_count
+from jbels.core.parts import title
 from jbels.data import named
 from jbels.data.arguments import Names, roles_for
 from jbels.data.reading import Stream, read
 from jbels.data.table import Data
 from jbels.evaluation.accumulators import ratio
 from jbels.evaluation.metrics import Figures, new_metrics
-from jbels.learners.registry import BUILT_IN, LEARNERS, NAMES, default_config, learner_of
+from jbels.learners.registry import BUILT_IN, NAMES, default_config, is_config, learner_of
 from jbels.runtime.delays import Delay, LabelDelay, label_delay
 from jbels.runtime.history import History
 from jbels.runtime.runner import Runner
@@ -57,9 +60,12 @@ def compare(
             estimator or its class; or one of the names `kalman`, `bels` (with its search),
             `aoselm`, `bls`, `no-change`, `majority`, `river-forest` and `moa-forest`. `None` is
             all of those that are installed. The estimators that are given stay untrained.
+            In a list, a config is named for its class and for the parts that it has swapped.
         streams: One stream, a list, or a dict by name. Each is a name, a path, a stream from
-            `jbels.data.read`, a data frame, or a tuple `(xs, ys)`. Each is held in memory in turn.
-        seeds: The seeds, or how many. They also choose the rows of a generated stream.
+            `jbels.data.read`, a data frame, a tuple `(xs, ys)`, or a function that makes one of
+            these from a seed, or from a JAX key if its argument is named `key`. Each is held in
+            memory in turn.
+        seeds: The seeds, or how many. They also choose the rows of a generator or a function.
         delay: A label arrives just before the row that is this many later.
         metric: The figure to rank by; by default `accuracy`, or `mae`.
         limit: Use only the first rows of each stream.
@@ -90,15 +96,15 @@ def compare_with(
     entrants = _by_name(_usual() if learners is None else listed, _learner_name)
     several = isinstance(streams, list | Mapping) or (
         isinstance(streams, tuple)
-        and all(isinstance(s, str | os.PathLike | tuple) for s in streams)
+        and all(isinstance(s, str | os.PathLike | tuple) or callable(s) for s in streams)
     )
     sources = _by_name(streams if several else [streams], _stream_name)
     chosen, runs = seed_list(seeds), []
     curves: list[tuple] = []
     for stream, source in sources.items():
         for seed in chosen:
-            if (generated := _generated(source, seed)) or seed == chosen[0]:
-                recording = open_stream(generated or source)
+            if (generated := _generated(source, seed)) is not None or seed == chosen[0]:
+                recording = open_stream(source if generated is None else generated)
             metric = checked_metric(metric, recording)
             timing = label_delay(recording.encoder, delay, 1, seed)
             for name, learner in entrants.items():
@@ -123,7 +129,7 @@ def _figures(
     learner: Estimator, recording: Recording, timing: LabelDelay, window: int, advance: Advance
 ) -> Figures:
     check_count("window", window)
-    own = type(learner) in LEARNERS or (isinstance(learner, str) and learner in NAMES)
+    own = is_config(learner) or (isinstance(learner, str) and learner in NAMES)
     try:
         if recording.encoder.regression and not _regresses(learner):
             raise ValueError("it only classifies")
@@ -178,10 +184,16 @@ def _usual() -> list[str]:
 
 def _regresses(learner: Estimator) -> bool:
     config = NAMES[learner]() if isinstance(learner, str) and learner in NAMES else learner
-    return learner_of(config).regresses if type(config) in LEARNERS else learner != "majority"
+    return learner_of(config).regresses if is_config(config) else learner != "majority"
 
 
-def _generated(source: Data, seed: int) -> Stream | None:
+def _generated(source: Data, seed: int) -> Data:
+    """Return a seed's own rows, or `None` if all seeds have the same."""
+    if callable(source):
+        takes_key = list(inspect.signature(source).parameters)[:1] == ["key"]
+        if (rows := source(jax.random.key(seed) if takes_key else seed)) is None:
+            raise ValueError(f"{_stream_name(source)} must return its rows, such as (xs, ys)")
+        return rows
     name = source.source if isinstance(source, Stream) and source.seed == 0 else source
     is_generated = isinstance(name, str) and name in named.GENERATED and not os.path.isfile(name)
     return read(name, seed=seed) if is_generated else None
@@ -207,10 +219,14 @@ def _learner_name(learner: Estimator) -> str:
         return learner
     if not peers.is_peer(learner):
         learner_of(learner).check(learner)
+        return title(learner)
     return getattr(learner, "__name__", type(learner).__name__)
 
 
 def _stream_name(source: Data) -> str:
+    if callable(source):
+        name = getattr(getattr(source, "func", source), "__name__", "")
+        return name if name.isidentifier() else "stream"
     source = source.source if isinstance(source, Stream) else source
     is_path = isinstance(source, str | os.PathLike)
     return os.path.basename(source).partition(".")[0] or str(source) if is_path else "stream"

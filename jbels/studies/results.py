@@ -89,8 +89,19 @@ class Comparison:
     @functools.cached_property
     def ranking(self) -> Ranking:
         """Mean ranks and their tests, for several streams. A run that failed ranks last."""
+        return self._rank(self.summary)
+
+    @functools.cached_property
+    def seed_ranking(self) -> Ranking:
+        """The same, with each seed of each stream as a stream of its own.
+
+        That is sound where the seed chooses the rows. It tells of these streams, not of others.
+        """
+        return self._rank(self.runs)
+
+    def _rank(self, rows: list[Row]) -> Ranking:
         scores: dict[str, list[float]] = {}
-        for row in self.summary:
+        for row in rows:
             scores.setdefault(row["learner"], []).append(row[self.metric])
         return rank(scores, higher_is_better=self.metric not in LOWER_IS_BETTER)
 

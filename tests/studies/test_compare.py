@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from river import evaluate, linear_model, metrics, tree
@@ -83,3 +85,16 @@ def test_a_learner_that_fails_is_marked():
         failed, baseline = jbels.compare(["bls", "no-change"], (XS, XS[:, 0])).runs
     assert np.isnan(failed["mae"])
     assert baseline["mae"] == pytest.approx(np.abs(np.diff(XS[:, 0], prepend=0)).mean())
+
+
+def test_a_function_of_the_seed_or_a_key_gives_each_seed_its_own_rows():
+    def shifting(seed):
+        return drifting(300, seed=seed)
+
+    streams = shifting, functools.partial(jbels.data.sine, n_rows=300)
+    result = jbels.compare(["majority", "no-change"], streams, seeds=[4, 5, 6])
+    assert {run["stream"] for run in result.runs} == {"shifting", "sine"}
+    assert result.runs[2]["accuracy"] == jbels.compare("majority", shifting(5)).runs[0]["accuracy"]
+    assert result.to_pandas().groupby(["stream", "learner"]).accuracy.nunique().min() == 3
+    pair = result.seed_ranking.pairs[0]
+    assert pair["wins"] + pair["losses"] == 6
