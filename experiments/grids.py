@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from experiments import held_out
-from experiments.entrants import ABLATIONS, OURS, PEERS
+from experiments.entrants import ABLATIONS, OURS, PAPERS_SEARCH, PEERS
 from experiments.runs import DRAWN, Bench
 from experiments.streams import LENGTHS, PAPER
 
@@ -78,19 +78,4 @@ QUICK_PEERS = ("HAT", "DWM", "No-change")
 LONG = Grid([*OURS, *QUICK_PEERS])
 LATE = Grid([*OURS, "River ARF", *QUICK_PEERS], limits=FIRST_ROWS, delay=50)
 CURVES = Grid([*OURS, "SRP", "DWM"], DRAWN)
-# For each stream on which BELS is over a point below the paper, fields that test the cause.
-MISSES = {
-    "weather": "n_enhancement=50 chunk_size=50 scaling=standard",
-    "mg_2c_2d": "n_enhancement=50 chunk_size=50 scaling=standard",
-    "sea-abrupt-01210": "chunk_size=50 ridge=1",
-}
-# The streams on which the search chooses the firm ridge, with the paper's in its place.
-FIRM = ("airlines", *(name for name in PAPER if name.startswith("sea")))
-RIDGE = Grid(["BELS", "BELS ridge=9.3e-10"], FIRM, seeded=True)
-
-
-def misses(bench: Bench) -> list[Grid]:
-    chosen = [name for name in MISSES if name in (bench.streams or MISSES)]
-    if not chosen:
-        raise LookupError("it uses none of the chosen streams")
-    return [Grid(["BELS", f"BELS {MISSES[name]}"], [name], seeded=True) for name in chosen]
+SEARCHES = Grid(["BELS", PAPERS_SEARCH], seeded=True)

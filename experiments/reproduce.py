@@ -25,11 +25,6 @@ class Experiment(NamedTuple):
     picture: Callable[[Bench], Figure] | None = None
 
 
-def _measure_misses(bench: Bench) -> None:
-    for grid in grids.misses(bench):
-        grid.measure(bench)
-
-
 RANKED = [grids.FIRST.measure, grids.SPEED.measure]
 EXPERIMENTS = {
     "table-4": Experiment(
@@ -40,8 +35,7 @@ EXPERIMENTS = {
         [grids.WHOLE.measure],
         {"reproduction": tables.reproduction, "against-paper": tables.against_paper},
     ),
-    "misses": Experiment([_measure_misses], {"misses": tables.misses}),
-    "ridge": Experiment([grids.RIDGE.measure], {"ridge": tables.ridge}),
+    "searches": Experiment([grids.SEARCHES.measure], {"searches": tables.searches}),
     "table-6": Experiment([grids.SPEED.measure], {"run-time": tables.run_time}),
     "table-7": Experiment(
         [sensitivity.measure],

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import jbels
-from experiments.entrants import MOA, PEERS, entrant, is_bels, variant
+from experiments.entrants import MOA, PAPERS_SEARCH, PEERS, entrant, is_bels, variant
 from experiments.ledger import Ledger
 from experiments.streams import CODES, LENGTHS, arrays, source
 from jbels.studies.search import warmup_rows
@@ -68,18 +68,19 @@ class Bench:
         key = {"learner": learner, "stream": stream, "rows": rows, "delay": delay, "seed": seed}
         self.ledger("speed").once(measure, **key)
 
-    def searched(self, stream: str, seed: int) -> jbels.BELS:
+    def searched(self, stream: str, seed: int, rule: str = "cautious") -> jbels.BELS:
         """Return the config that the warm-up search chooses."""
 
         def search() -> dict[str, Any]:
             xs, ys = arrays(self.data, stream, seed, warmup_rows(self.rows(stream)))
             small = dict(zip(SEARCHED, (2, 2, 2, 10), strict=True)) if self.quick else {}
-            config = jbels.select(xs, ys, seed=seed, fixed=small)
+            config = jbels.select(xs, ys, seed=seed, fixed=small, rule=rule)
             return {name: getattr(config, name) for name in (*SEARCHED, "scaling")} | {
                 "ridge": repr(config.ridge)
             }
 
-        line = self.ledger("search").once(search, stream=stream, seed=seed)
+        ledger = self.ledger("search-paper" if rule == "paper" else "search")
+        line = ledger.once(search, stream=stream, seed=seed)
         sizes: dict[str, Any] = {name: int(line[name]) for name in SEARCHED}
         return jbels.BELS(scaling=line["scaling"], ridge=float(line["ridge"]), **sizes)
 
@@ -92,9 +93,10 @@ class Bench:
     def _run(self, learner: str, stream: str, seed: int, rows: int, delay: int) -> dict[str, Any]:
         window = max(rows // CURVE_POINTS, 1)
         if is_bels(learner):
+            rule = "paper" if learner == PAPERS_SEARCH else "cautious"
             # As in the paper, BELS reads codes as numbers.
             report = jbels.evaluate(
-                variant(learner, self.searched(stream, seed)),
+                variant(learner, self.searched(stream, seed, rule)),
                 *arrays(self.data, stream, seed, rows),
                 seed=seed,
                 delay=delay,

@@ -36,24 +36,13 @@ def reproduction(bench: Bench) -> str:
     return _text(_with_mean(pd.DataFrame(columns, after.index)))
 
 
-def misses(bench: Bench) -> str:
-    rows = {}
-    for grid in grids.misses(bench):
-        (stream,), lines = grid.streams, grid.lines(bench)
-        searched, fixed = (lines[lines.learner == name].after_warmup for name in grid.learners)
-        rows[stream] = {
-            "Each seed's search": ", ".join(map("{:.2f}".format, searched)),
-            "Fields set": f"`{grids.MISSES[stream]}`",
-            "Mean with them": fixed.mean(),
-            "Paper's BELS": quoted("table-5").BELS[stream],
-        }
-    return _text(pd.DataFrame.from_dict(rows, orient="index"))
-
-
-def ridge(bench: Bench) -> str:
-    table = grids.RIDGE.table(bench, "after_warmup")
-    table = table.set_axis(["As searched", "With the paper's ridge"], axis=1)
-    return _text(table.assign(**{"Paper's BELS": quoted("table-5").BELS}))
+def searches(bench: Bench) -> str:
+    """Both rules of the search, and how many streams each brings within a point of Table V."""
+    table = grids.SEARCHES.table(bench, "after_warmup").set_axis(["Cautious", "Paper's"], axis=1)
+    paper = quoted("table-5").BELS[table.index]
+    cells = _with_mean(table.assign(**{"Table V": paper})).astype(object)
+    cells.loc["Within a point, or above"] = [*map(str, table.ge(paper - 1, axis=0).sum()), ""]
+    return _text(cells)
 
 
 def against_paper(bench: Bench) -> str:
@@ -124,7 +113,7 @@ def ranking(scores: pd.DataFrame) -> jbels.Ranking:
 
 
 def _mean_ranks(scores: pd.DataFrame) -> list[float]:
-    return [ranking(scores).mean_ranks[learner] for learner in scores]
+    return scores.rank(axis=1, ascending=False, na_option="bottom").mean().tolist()
 
 
 def _best_in_bold(row: pd.Series) -> pd.Series:

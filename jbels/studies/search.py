@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import functools
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from jbels.core.checks import check_choice, check_seed
 from jbels.core.chunk import Chunk
 from jbels.core.loops import scan_first
+from jbels.core.pytree import Tree
 from jbels.core.screening import screen
 from jbels.data.encoding.encoder import Encoder
 from jbels.data.encoding.inference import infer_encoder
@@ -23,21 +23,33 @@ from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
 from jbels.data.table import Data, Table
-from jbels.evaluation.accumulators import METRICS, ConfusionMatrix
+from jbels.evaluation.accumulators import METRICS
 from jbels.layers.scaling import SCALINGS
 from jbels.learners.bels import learner as bels
-from jbels.learners.bels.learner import BELS
+from jbels.learners.bels.config import BELS
 from jbels.learners.functional import init
+from jbels.learners.registry import plain_config
 from jbels.runtime.programs import for_device
+from jbels.studies import choosing
+from jbels.studies.choosing import Predictions
 
+RULES = ("cautious", "paper")
 # The first candidate wins a tie, so each axis starts with its cheapest choice. The exception is the
 # size: first rows that every size gets right do not show that one node will do for the later ones.
-SIZES = ((5, 5, 50), (5, 5, 1), (10, 10, 100))
+MIDDLE, SMALL, LARGE = SIZES = ((5, 5, 50), (5, 5, 1), (10, 10, 100))
 CHUNK_SIZES = (50, 20, 10, 5, 2)
-# The feature nodes drift a little with each chunk, and with the paper's tiny ridge the heads fit
-# label noise along that drift. So a winner with large chunks is tried again with a strong ridge. As
-# a rival of the others it would win too often, since the drift is largest in the first rows.
-STRONG_RIDGE, LARGE_CHUNK = 1.0, 20
+PAPERS_RIDGE = BELS().ridge
+# The cautious rule's sizes and ridges, each with chunks of 50 and the standard scaling. The feature
+# nodes drift a little with each chunk, and with the paper's tiny ridge the heads fit label noise
+# along that drift. A light ridge spares the middle size its slow start, and a firm one suits the
+# nearly linear small size on noisy streams.
+FAVOURITES = (
+    (MIDDLE, PAPERS_RIDGE),
+    (MIDDLE, 0.01),
+    (LARGE, PAPERS_RIDGE),
+    (SMALL, 1.0),
+    (SMALL, PAPERS_RIDGE),
+)
 WARMUP_ROWS = 1000
 # Most steps of the search have few rows, so its heads absorb small blocks.
 BLOCK = 5
@@ -60,11 +72,11 @@ def select(
     metric: str = "accuracy",
     seed: int = 0,
     fixed: Fields | None = None,
+    rule: str = "cautious",
 ) -> BELS:
-    """Return the `BELS` config that does best, test-then-train, on a stream's first rows.
+    """Return a `BELS` config that does well, test-then-train, on a stream's first rows.
 
-    It tries the paper's three sizes and five chunk sizes with each scaling. A winner with chunks
-    of 20 or more then meets one with the standard scaling and a ridge of 1. It reads at most 1,000
+    It tries the paper's three sizes and five chunk sizes with each scaling. It reads at most 1,000
     rows and scores them from row 300, or from half way if that comes first.
 
     >>> import jbels
@@ -79,11 +91,14 @@ def select(
         seed: Fixes the random weights; give `evaluate` the same.
         fixed: Config fields to set rather than search, such as `{"max_pool": 0}`.
             `{"ridge": 2**-30}` keeps to the paper's ridge.
+        rule: `"paper"` keeps the best. `"cautious"` keeps the best of a few with chunks of 50 and
+            the standard scaling, two of which have a larger ridge, unless another one leads by
+            more than chance or the labels come in runs.
     """
     limits = Limits()
     with open_table(xs, {} if ys is None else {"ys": ys}, limits) as table:
         encoder = infer_encoder(table, Roles(), limits, regresses=False, infer_task=True)
-        return search(table, encoder, WARMUP_ROWS, metric, seed, fixed or {}, limits)
+        return search(table, encoder, WARMUP_ROWS, metric, seed, fixed or {}, limits, rule=rule)
 
 
 def search(
@@ -95,6 +110,7 @@ def search(
     fixed: Fields,
     limits: Limits,
     skip_bad_rows: bool = False,
+    rule: str = "cautious",
 ) -> BELS:
     """Do the work of `select` on the next `n_rows` rows of a table, and leave them unread."""
     encoder = copy.deepcopy(encoder)
@@ -105,17 +121,30 @@ def search(
         raise ValueError(
             f"none of the first rows of {table.name} has a label to choose settings by"
         )
-    return best(rows.x, rows.y, encoder.n_outputs, metric, seed, fixed)
+    return best(rows.x, rows.y, encoder.n_outputs, metric, seed, fixed, rule)
 
 
-def best(x: NDArray, y: NDArray, n_classes: int, metric: str, seed: int, fixed: Fields) -> BELS:
-    return _winner(score_candidates(x, y, n_classes, metric, seed, fixed))
-
-
-def score_candidates(
-    x: NDArray, y: NDArray, n_classes: int, metric: str, seed: int, fixed: Fields
-) -> list[tuple[BELS, float]]:
+def best(
+    x: NDArray,
+    y: NDArray,
+    n_classes: int,
+    metric: str,
+    seed: int,
+    fixed: Fields,
+    rule: str = "cautious",
+) -> BELS:
     check_choice("metric", metric, METRICS)
+    check_choice("rule", rule, RULES)
+    grid, favourites = run_candidates(x, y, n_classes, seed, fixed)
+    if rule == "paper":
+        return choosing.best_of(grid, y, metric)
+    return choosing.cautious(grid, favourites, y, metric)
+
+
+def run_candidates(
+    x: NDArray, y: NDArray, n_classes: int, seed: int, fixed: Fields
+) -> tuple[Predictions, Predictions]:
+    """Return the predictions of the paper's grid, and those of the cautious rule's favourites."""
     check_seed(seed)
     for name in fixed:
         check_choice("a field of BELS", name, [field.name for field in dataclasses.fields(BELS)])
@@ -140,18 +169,16 @@ def score_candidates(
             for i, name in enumerate(scalings)
         ]
 
-    def scored(runs: list[tuple[BELS, Array, int]]) -> list[tuple[BELS, float]]:
-        return [(config, _score(y, np.asarray(own)[i], metric)) for config, own, i in runs]
-
     runs: list[tuple[BELS, Array, int]] = []
     # The largest size runs while the others compile.
-    for model in reversed(_sizes(fixed)):
+    for model in reversed(dict.fromkeys(_config(size, fixed) for size in SIZES)):
         runs[:0] = [a for n in chunk_sizes for a in start(dataclasses.replace(model, chunk_size=n))]
-    candidates = scored(runs)
-    winner = _winner(candidates)
-    if winner.chunk_size >= LARGE_CHUNK and "ridge" not in fixed and scalings[-1] == "standard":
-        candidates += scored(start(dataclasses.replace(winner, ridge=STRONG_RIDGE))[-1:])
-    return candidates
+    grid = {config: np.asarray(own)[i] for config, own, i in runs}
+    usual = {"chunk_size": CHUNK_SIZES[0], "scaling": "standard"}
+    favourites = [_config(size, {**usual, "ridge": ridge, **fixed}) for size, ridge in FAVOURITES]
+    more = [run for config in favourites if config not in grid for run in start(config)]
+    known = grid | {config: np.asarray(own)[i] for config, own, i in more}
+    return grid, {config: known[config] for config in favourites}
 
 
 @functools.cache
@@ -164,26 +191,10 @@ def _compiler_options() -> dict | None:
     return QUICK_COMPILE if jax.default_backend() == "cpu" else None
 
 
-def _sizes(fixed: Fields) -> list[BELS]:
-    models: list[BELS] = []
-    for size in SIZES:
-        fields = dict(zip(("n_groups", "group_size", "n_enhancement"), size, strict=True))
-        if (model := BELS(**{**fields, **fixed})) not in models:
-            models.append(model)
-    return models
-
-
-def _score(y: NDArray, predicted: NDArray, metric: str) -> float:
-    rows = np.flatnonzero((y >= 0) & (np.arange(len(y)) >= min(len(y) // 2, 300)))
-    scores = ConfusionMatrix()
-    scores.add(y[rows], predicted[rows])
-    if metric == "kappa_temporal":
-        return scores.gain_over(int(np.sum(y[rows][1:] == y[rows][:-1])))
-    return getattr(scores, metric)
-
-
-def _winner(scored: list[tuple[BELS, float]]) -> BELS:
-    return max(scored, key=lambda pair: -math.inf if math.isnan(pair[1]) else pair[1])[0]
+def _config(size: tuple[int, int, int], fields: Fields) -> Tree:
+    sizes = dict(zip(("n_groups", "group_size", "n_enhancement"), size, strict=True))
+    # Plain numbers make a config hashable, whatever kind of array was given.
+    return plain_config(BELS(**{**sizes, **fields}))
 
 
 def _predict(
