@@ -22,11 +22,12 @@ def settings(bench: Bench) -> Iterator[dict[str, Any]]:
 
 
 def measure(bench: Bench) -> None:
-    """The other fields are those that the search chose with the first seed."""
+    """The other fields are those that the paper's search chose with the first seed."""
 
     def sweep(stream: str, field: str, value: int, seeds: int) -> dict[str, float]:
         rows = arrays(bench.data, stream, 0, bench.rows(stream))
-        result = jbels.sweep(bench.searched(stream, 0), *rows, grid={field: [value]}, seeds=seeds)
+        config = bench.searched(stream, 0, "paper")
+        result = jbels.sweep(config, *rows, grid={field: [value]}, seeds=seeds)
         return {"accuracy": 100 * result.summary[0]["accuracy"]}
 
     for setting in settings(bench):

@@ -1,7 +1,10 @@
 """Hidden nodes added at a drift on MNIST: accuracy, under-fitting and forgetting (Tables 6-8)."""
 
+import dataclasses
+import itertools
 import warnings
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,7 +13,7 @@ import jbels
 from experiments.aoselm import digits, training
 from experiments.aoselm.digits import GREY, by_concept, recurring
 from experiments.aoselm.training import Examples, learn, spread, start, test
-from experiments.common import print_table
+from experiments.common import print_table, stored_as
 
 ADDED = (0, 500, 1000, 2000)
 TABLE_6 = {
@@ -42,6 +45,8 @@ TABLE_7 = {
     ("VD", 666, 50, 500, 5): "666, 716, 0%",
     ("VD", 666, 50, 100, 5): "666, 716, 0%",
 }
+# The default, and the least that a config takes, which is lost in the rounding of `K`.
+RIDGES = 0.1, 1e-20
 TABLE_8 = {
     ("Split", 0): (96.42, 93.68),
     ("Split", 500): (17.59, 97.08),
@@ -81,32 +86,38 @@ class Experiment:
             yield [drift, n_hidden, *map("{:.2f} ({:.2f})".format, kappas, paper)]
 
     def rank(self) -> Iterator[list[Any]]:
-        """Table 7. A trial fails if it gets half of the next 1,000 rows or more wrong."""
-        for (drift, n_hidden, added, size, c), paper in TABLE_7.items():
-            trials = []
+        """Table 7, with the default ridge and with none. It shows the means over the trials."""
+        for (drift, n_hidden, c), cases in itertools.groupby(TABLE_7, itemgetter(0, 1, 4)):
+            starts = []
             for seed in self.seeds:
                 before, after, _ = self.phases(drift, seed)
                 # In [-1, 1] MNIST's rows have a deviation of about 14.5 along a normal vector.
                 state = self.trained(
                     before.rows(np.s_[:5000]), n_hidden, seed, weight_scale=14.5 / c
                 )
-                grown = learn(self.grown(state, after, added), after.rows(np.s_[:size]), size)
-                with warnings.catch_warnings(record=True) as caught:
-                    warnings.simplefilter("always")
-                    ranks = jbels.aoselm.compare_ranks(state, grown)
-                failed = test(grown, after.rows(np.s_[size : size + 1000]))[0] <= 50
-                trials.append([*ranks, len(caught), failed])
-            mean = np.mean(trials, axis=0)
-            yield [
-                drift,
-                n_hidden,
-                added,
-                size,
-                f"{c:g}",
-                *map(RANKS, mean[:2]),
-                *map(SHARE, mean[2:]),
-                paper,
-            ]
+                starts.append((state, after.rows(np.arange(min(len(after.y), 2000)))))
+            for case in cases:
+                trials = [self.signals(*start, *case[2:4]) for start in starts]
+                cells = [
+                    text
+                    for *ranks, warned, accuracy in np.mean(trials, axis=0)
+                    for text in ("{:.0f}, {:.0f}".format(*ranks), f"{warned:.0%}", accuracy)
+                ]
+                yield [*case[:4], f"{c:g}", *cells, TABLE_7[case]]
+
+    def signals(self, state: Any, after: Examples, added: int, size: int) -> list[list[float]]:
+        """For each ridge: the two ranks, whether it warned, and the next 1,000 rows' accuracy."""
+        grown = learn(self.grown(state, after, added), after.rows(np.s_[:size]), size)
+        figures = []
+        for ridge in RIDGES:
+            # The sums do not depend on the ridge.
+            old, new = (with_ridge(own, ridge) for own in (state, grown))
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                ranks = jbels.aoselm.compare_ranks(old, new)
+            accuracy = test(new, after.rows(np.s_[size : size + 1000]))[0]
+            figures.append([*ranks, len(caught), accuracy])
+        return figures
 
     def forgetting(self) -> Iterator[list[Any]]:
         """Table 8."""
@@ -119,26 +130,25 @@ class Experiment:
             yield [order, added, *map(spread, np.transpose(trials)), "{}, {}".format(*paper)]
 
 
-RANKS, SHARE = "{:.0f}".format, "{:.0%}".format
+def with_ridge(state: Any, ridge: float) -> Any:
+    return dataclasses.replace(state, config=dataclasses.replace(state.config, ridge=ridge))
+
+
 HEADERS = {
     "accuracy": ["Drift", "Nodes", *(f"Kappa with {n} added (paper)" for n in ADDED)],
     "rank": [
-        "Drift",
-        "Nodes",
-        "Added",
-        "Chunk",
-        "c",
-        "Before",
-        "After",
-        "Warned",
-        "Failed",
-        "Paper",
+        *("Drift", "Nodes", "Added", "Chunk", "c"),
+        *("Ranks, ridge 0.1", "Warned", "Accuracy", "Ranks, no ridge", "Warned", "Accuracy"),
+        "Paper's ranks and failures",
     ],
     "forgetting": ["Order", "Added", "Digits 0-5", "Digits 6-9", "Paper"],
 }
 
 if __name__ == "__main__":
-    given = training.parser(__doc__, *HEADERS).parse_args()
+    options = training.parser(__doc__, *HEADERS)
+    options.add_argument("--store", action="store_true", help="keep the table for the manual")
+    given = options.parse_args()
     sets = digits.mnist(given.data, given.quick)
     experiment = Experiment(*sets, given.trials, shrink=50 if given.quick else 1)
-    print_table(HEADERS[given.part], getattr(experiment, given.part)())
+    store = stored_as(f"added-nodes-{given.part}", given.store)
+    print_table(HEADERS[given.part], getattr(experiment, given.part)(), store)
