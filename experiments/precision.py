@@ -20,7 +20,7 @@ MATRIX_ROWS, RIDGES = 5000, (2**-30, 0.01)
 def accuracies(data: Path) -> Iterator[list[Any]]:
     for name in STREAMS:
         xs, ys = load(data, name)
-        config = jbels.select(xs, ys)
+        config = jbels.select(xs, ys, rule="paper")
         single = 100 * jbels.evaluate(config, xs, ys).accuracy
         with jax.enable_x64(True):
             double = 100 * jbels.evaluate(config, xs, ys).accuracy
@@ -45,8 +45,8 @@ def matrices(data: Path) -> Iterator[list[Any]]:
         def remove(self, ensemble: jbels.bels.Review) -> Any:
             return False
 
-    streams = {name: load(data, name) for name in STREAMS}
-    for name, ridge in itertools.product(STREAMS, RIDGES):
+    streams = {name: load(data, name) for name in (STREAMS[0], STREAMS[2])}
+    for name, ridge in itertools.product(streams, RIDGES):
         config = jbels.BELS(
             chunk_size=50, max_heads=101, max_pool=0, ridge=ridge, pruning=KeepAll()
         )
