@@ -1,0 +1,158 @@
+"""Choose one tree's splits, level by level, from histograms of a sample's gradients.
+
+Each tree draws its own bin edges from the sample's values. They follow any skew and any drift,
+and between them the trees try many more thresholds than one set of bins would offer.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jbels.core.pytree import record
+from jbels.learners.kalman.trees import draws
+from jbels.learners.kalman.trees.nodes import NO_SPLIT, pick
+
+BINS = 32
+MIN_LEAF_ROWS = 5
+# Loops take so many rows, or so many nodes, in a round. They stop where the data end.
+ROWS_AT_ONCE, NODES_AT_ONCE = 256, 4
+# A split's number is kept in the last bits of its gain, so that one maximum finds both. Gains that
+# differ by rounding alone then tie, and the choice does not depend on the order of a sum.
+NUMBER_BITS = 11
+
+
+@record
+class Sample:
+    """The first `size` entries are rows of the ring. The rest have channels of 0.
+
+    Attributes:
+        channels: One or more gradients, then the Hessian, then 1.
+    """
+
+    places: Int[Array, " rows"]
+    channels: Float[Array, "rows channels"]
+    size: Int[Array, ""]
+
+
+@record
+class Splits:
+    """For each inner node: which of the drawn columns it reads, its last bin on the left, and
+    how much it lowers the loss."""
+
+    slot: Int[Array, " inner"]
+    last_left: Int[Array, " inner"]
+    gain: Float[Array, " inner"]
+
+
+def grow(
+    x: Float[Array, "columns places"],
+    columns: Int[Array, " drawn"],
+    sample: Sample,
+    max_depth: int,
+    depth: Int[Array, ""],
+    l2: Float[Array, ""],
+    seed: Array,
+) -> tuple[Int[Array, " inner"], Float[Array, " inner"], Float[Array, " inner"]]:
+    """Return each inner node's column, threshold and gain. Nodes below `depth` do not split."""
+    edges = _draw_edges(x, columns, sample, seed)
+    n_drawn, n_inner, n_rows = len(columns), 2**max_depth, len(sample.places)
+    n_rounds = -(-sample.size // ROWS_AT_ONCE)
+    slots, rows = jnp.arange(n_drawn, dtype=jnp.int32), jnp.arange(ROWS_AT_ONCE)
+
+    def bin_rows(i: Array, bins: Array) -> Array:
+        values = pick(x, columns[:, None], part(sample.places, i)[None])
+        found = sum((values > edges[:, j, None]).astype(jnp.int32) for j in range(BINS - 1))
+        return jax.lax.dynamic_update_index_in_dim(bins, found, i, 0)
+
+    bins = jnp.zeros((n_rows // ROWS_AT_ONCE, n_drawn, ROWS_AT_ONCE), jnp.int32)
+    bins = jax.lax.fori_loop(0, n_rounds, bin_rows, bins)
+
+    def split_level(level: Array, loop: tuple[Splits, Array, Array]) -> tuple[Splits, Array, Array]:
+        splits, nodes, histograms = loop
+        first = (1 << level).astype(jnp.int32)
+
+        def add_rows(i: Array, loop: tuple[Array, Array]) -> tuple[Array, Array]:
+            nodes, histograms = loop
+            # Rows start at node 0, whose right child is the root.
+            parent = nodes[i]
+            right = pick(bins, i, pick(splits.slot, parent), rows) > pick(splits.last_left, parent)
+            node = 2 * parent + right
+            cells = ((node - first)[None] * BINS + bins[i]) * n_drawn + slots[:, None]
+            added = part(sample.channels, i)[None]
+            return nodes.at[i].set(node), histograms.at[cells].add(added, mode="promise_in_bounds")
+
+        def split_nodes(i: Array, loop: tuple[Splits, Array]) -> tuple[Splits, Array]:
+            splits, histograms = loop
+            size = NODES_AT_ONCE * BINS * n_drawn
+            own = jax.lax.dynamic_slice_in_dim(histograms, i * size, size)
+            best = _best_splits(own.reshape(NODES_AT_ONCE, BINS, n_drawn, -1), l2)
+            start = first + i * NODES_AT_ONCE
+            splits = jax.tree.map(
+                lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, start, 0),
+                *(splits, best),
+            )
+            # They are cleared for the next level. The zeros depend on what was read from them,
+            # or XLA would copy all histograms to keep the two steps apart.
+            zeros = jnp.broadcast_to(jnp.minimum(best.gain[0], 0), own.shape)
+            return splits, jax.lax.dynamic_update_slice_in_dim(histograms, zeros, i * size, 0)
+
+        nodes, histograms = jax.lax.fori_loop(0, n_rounds, add_rows, (nodes, histograms))
+        n_groups = -(-first // NODES_AT_ONCE)
+        splits, histograms = jax.lax.fori_loop(0, n_groups, split_nodes, (splits, histograms))
+        return splits, nodes, histograms
+
+    room = max(n_inner, 2 * NODES_AT_ONCE)
+    splits = Splits(
+        slot=jnp.zeros(room, jnp.int32),
+        last_left=jnp.full(room, BINS - 1, jnp.int32).at[0].set(-1),
+        gain=jnp.zeros(room),
+    )
+    nodes = jnp.zeros((len(bins), ROWS_AT_ONCE), jnp.int32)
+    histograms = jnp.zeros((room // 2 * BINS * n_drawn, sample.channels.shape[1]))
+    splits = jax.lax.fori_loop(0, depth, split_level, (splits, nodes, histograms))[0]
+    slot, last_left, gain = (values[:n_inner] for values in jax.tree.leaves(splits))
+    threshold = jnp.where(gain > 0, edges[slot, last_left.clip(0, BINS - 2)], NO_SPLIT)
+    return jnp.where(gain > 0, columns[slot], 0), threshold, gain
+
+
+def part(values: Array, i: Array, axis: int = 0) -> Array:
+    """Return the rows of round `i`."""
+    return jax.lax.dynamic_slice_in_dim(values, i * ROWS_AT_ONCE, ROWS_AT_ONCE, axis)
+
+
+def _draw_edges(x: Array, columns: Array, sample: Sample, seed: Array) -> Array:
+    order = jnp.arange(BINS - 1)
+    picks = draws.hashed(seed, columns[:, None], order) % jnp.maximum(sample.size, 1).astype("uint32")
+    values = pick(x, columns[:, None], pick(sample.places, picks.astype(jnp.int32)))
+    # Every other edge lies just under its value, so a common value can be cut off on either side.
+    values = jnp.where(order % 2 == 1, values - 1e-6 * jnp.abs(values) - 1e-30, values)
+    # For so few values, counting the smaller ones is quicker than sorting.
+    a, b = values[:, :, None], values[:, None]
+    rank = jnp.sum((b < a) | ((b == a) & (order < order[:, None])), axis=2)
+    return values.at[jnp.arange(len(columns))[:, None], rank].set(values, mode="promise_in_bounds")
+
+
+def _best_splits(histograms: Float[Array, "nodes bins drawn channels"], l2: Array) -> Splits:
+    n_nodes, _, n_drawn, n_channels = histograms.shape
+    by_bin = histograms.transpose(1, 3, 0, 2).reshape(BINS, -1)
+    left = jnp.matmul(jnp.tri(BINS, dtype=float), by_bin, precision="highest")
+    left = left.reshape(BINS, n_channels, n_nodes, n_drawn)
+    total = left[-1:]
+    right = total - left
+
+    def score(sums: Array) -> Array:
+        squares = sum(sums[:, channel] ** 2 for channel in range(n_channels - 2))
+        return squares / (jnp.maximum(sums[:, -2], 0) + l2)
+
+    gain = score(left) + score(right) - score(total)
+    allowed = (jnp.minimum(left[:, -1], right[:, -1]) >= MIN_LEAF_ROWS) & (gain > 1e-9)
+    bits = jax.lax.bitcast_convert_type(gain.astype(jnp.float32), jnp.int32)
+    number = BINS * jnp.arange(n_drawn, dtype=jnp.int32) + jnp.arange(BINS, dtype=jnp.int32)[:, None]
+    mask = 2**NUMBER_BITS - 1
+    best = jnp.where(allowed, (bits | mask) - number[:, None], 0).max(axis=0).max(axis=1)
+    found, number = best > 0, mask - (best & mask)
+    return Splits(
+        slot=jnp.where(found, number // BINS, 0),
+        last_left=jnp.where(found, number % BINS, BINS - 1),
+        gain=jax.lax.bitcast_convert_type(best & ~mask, jnp.float32).astype(float),
+    )
