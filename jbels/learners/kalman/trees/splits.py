@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jbels.core.loops import repeat_at_least
 from jbels.core.pytree import record
 from jbels.learners.kalman.trees import draws
 from jbels.learners.kalman.trees.nodes import NO_SPLIT, pick
@@ -65,7 +66,7 @@ def grow(
         return jax.lax.dynamic_update_index_in_dim(bins, found, i, 0)
 
     bins = jnp.zeros((n_rows // ROWS_AT_ONCE, n_drawn, ROWS_AT_ONCE), jnp.int32)
-    bins = jax.lax.fori_loop(0, n_rounds, bin_rows, bins)
+    bins = repeat_at_least(n_rounds, bin_rows, bins)
 
     def split_level(level: Array, loop: tuple[Splits, Array, Array]) -> tuple[Splits, Array, Array]:
         splits, nodes, histograms = loop
@@ -85,7 +86,8 @@ def grow(
             splits, histograms = loop
             size = NODES_AT_ONCE * BINS * n_drawn
             own = jax.lax.dynamic_slice_in_dim(histograms, i * size, size)
-            best = _best_splits(own.reshape(NODES_AT_ONCE, BINS, n_drawn, -1), l2)
+            least_gain = jnp.where(level < depth, 1e-9, jnp.inf)
+            best = _best_splits(own.reshape(NODES_AT_ONCE, BINS, n_drawn, -1), l2, least_gain)
             start = first + i * NODES_AT_ONCE
             splits = jax.tree.map(
                 lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, start, 0),
@@ -96,7 +98,7 @@ def grow(
             zeros = jnp.broadcast_to(jnp.minimum(best.gain[0], 0), own.shape)
             return splits, jax.lax.dynamic_update_slice_in_dim(histograms, zeros, i * size, 0)
 
-        nodes, histograms = jax.lax.fori_loop(0, n_rounds, add_rows, (nodes, histograms))
+        nodes, histograms = repeat_at_least(n_rounds, add_rows, (nodes, histograms))
         n_groups = -(-first // NODES_AT_ONCE)
         splits, histograms = jax.lax.fori_loop(0, n_groups, split_nodes, (splits, histograms))
         return splits, nodes, histograms
@@ -109,7 +111,7 @@ def grow(
     )
     nodes = jnp.zeros((len(bins), ROWS_AT_ONCE), jnp.int32)
     histograms = jnp.zeros((room // 2 * BINS * n_drawn, sample.channels.shape[1]))
-    splits = jax.lax.fori_loop(0, depth, split_level, (splits, nodes, histograms))[0]
+    splits = repeat_at_least(depth, split_level, (splits, nodes, histograms))[0]
     slot, last_left, gain = (values[:n_inner] for values in jax.tree.leaves(splits))
     threshold = jnp.where(gain > 0, edges[slot, last_left.clip(0, BINS - 2)], NO_SPLIT)
     return jnp.where(gain > 0, columns[slot], 0), threshold, gain
@@ -132,7 +134,9 @@ def _draw_edges(x: Array, columns: Array, sample: Sample, seed: Array) -> Array:
     return values.at[jnp.arange(len(columns))[:, None], rank].set(values, mode="promise_in_bounds")
 
 
-def _best_splits(histograms: Float[Array, "nodes bins drawn channels"], l2: Array) -> Splits:
+def _best_splits(
+    histograms: Float[Array, "nodes bins drawn channels"], l2: Array, least_gain: Array
+) -> Splits:
     n_nodes, _, n_drawn, n_channels = histograms.shape
     by_bin = histograms.transpose(1, 3, 0, 2).reshape(BINS, -1)
     left = jnp.matmul(jnp.tri(BINS, dtype=float), by_bin, precision="highest")
@@ -145,7 +149,7 @@ def _best_splits(histograms: Float[Array, "nodes bins drawn channels"], l2: Arra
         return squares / (jnp.maximum(sums[:, -2], 0) + l2)
 
     gain = score(left) + score(right) - score(total)
-    allowed = (jnp.minimum(left[:, -1], right[:, -1]) >= MIN_LEAF_ROWS) & (gain > 1e-9)
+    allowed = (jnp.minimum(left[:, -1], right[:, -1]) >= MIN_LEAF_ROWS) & (gain > least_gain)
     bits = jax.lax.bitcast_convert_type(gain.astype(jnp.float32), jnp.int32)
     number = BINS * jnp.arange(n_drawn, dtype=jnp.int32) + jnp.arange(BINS, dtype=jnp.int32)[:, None]
     mask = 2**NUMBER_BITS - 1
