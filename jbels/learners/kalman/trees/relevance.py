@@ -1,0 +1,57 @@
+"""How much each column matters, judged on rows that the trees had not yet seen.
+
+A split's gain is no good for this, since columns of noise collect gain by chance. Here each step
+down a tree is credited to its column (Saabas's attribution), and a column matters as far as its
+attributions go together with the labels.
+"""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, UInt8
+
+from jbels.core.numerics import divide
+from jbels.core.pytree import record
+from jbels.learners.kalman.trees.nodes import Trees, pick
+from jbels.learners.kalman.trees.schedule import E
+
+# In periods: the memory of the evidence, the wait before it is used, and the factors' smoothing.
+MEMORY, WAIT, SMOOTHING = E("RMEM", 256), 10, 16
+# This share of the squared factors is spread evenly over the columns.
+EVEN_SHARE = E("REVEN", 0.1)
+
+
+@record
+class Relevance:
+    """Attributes:
+    evidence: The faded covariance of each column's attributions with the labels.
+    excess: What is added to 1 to give the factor on each standardised column.
+    """
+
+    evidence: Float[Array, " columns"]
+    excess: Float[Array, " columns"]
+
+
+def start(n_columns: int) -> Relevance:
+    return Relevance(evidence=jnp.zeros(n_columns), excess=jnp.zeros(n_columns))
+
+
+def covariances(
+    trees: Trees, leaves: UInt8[Array, "trees rows"], labels: Float[Array, "rows outputs"], n_columns: int
+) -> Float[Array, " columns"]:
+    """Sum each column's attributions times the centred `labels`."""
+    tree, leaf = jnp.arange(len(leaves))[:, None], leaves.astype(jnp.int32) + 2**trees.depth
+    path = leaf[None] >> jnp.arange(trees.depth, -1, -1)[:, None, None]
+    along = jnp.sum(pick(trees.value, tree, path) * labels, axis=3)
+    columns = pick(trees.column, tree, path[:-1])
+    return jnp.zeros(n_columns).at[columns].add(along[1:] - along[:-1], mode="promise_in_bounds")
+
+
+def learn(
+    relevance: Relevance, covariance: Array, active: Array, n_periods: Array, trust: Array
+) -> Relevance:
+    """`trust`, from 0 to 1, says how far the factors may leave 1."""
+    evidence = (1 - 1 / MEMORY) * relevance.evidence + covariance
+    positive = jnp.maximum(evidence, 0) ** E("RPOW", 1) * active
+    uneven = (1 - EVEN_SHARE) * trust * (n_periods >= WAIT) * (positive.sum() > 0)
+    factor = jnp.sqrt(1 - uneven + uneven * active.sum() * divide(positive, positive.sum()))
+    excess = relevance.excess + (factor - 1 - relevance.excess) / SMOOTHING
+    return Relevance(evidence=evidence, excess=excess)

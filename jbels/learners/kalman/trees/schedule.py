@@ -1,0 +1,146 @@
+"""When a forest grows trees, on which rows, and how boldly.
+
+All of it is decided once in a period of labelled rows, from the errors that the forest made on
+those rows before any of its trees had seen them.
+"""
+
+import dataclasses
+import os
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jbels.core.loops import repeat_at_least
+from jbels.core.numerics import divide
+from jbels.core.pytree import record
+from jbels.learners.kalman.trees import boosting, draws
+from jbels.learners.kalman.trees.boosting import Forest, Growth
+from jbels.learners.kalman.trees.losses import Loss, size_of
+from jbels.learners.kalman.trees.ring import Ring
+
+E = lambda name, default: float(os.environ.get(name, default))
+PERIOD = 32
+# A tree costs as much as its rows, but no less than this many.
+MIN_COST = 256
+DRAWN_COLUMNS = 32
+# Page's CUSUM test on the periods' errors, in their standard deviations.
+CUSUM_SLACK, CUSUM_ALARM = 0.7, 6.0
+
+
+@dataclasses.dataclass(frozen=True)
+class TreeHead:
+    """A forest's settings.
+
+    Attributes:
+        budget: For each labelled row, trees are fitted to so many rows.
+        rate: The share of its Newton step that a leaf takes.
+        l2: The ridge of the leaves at the start. It rises if the forest is too sure of itself.
+        forgets: Whether the forest drops all older rows when its error rises.
+    """
+
+    n_trees: int
+    depth: int
+    budget: float
+    rate: float
+    l2: float
+    forgets: bool = False
+
+
+@record
+class Schedule:
+    """Attributes:
+    credit: The part of the budget that is not yet spent, in rows.
+    n_rows: How many of the latest rows the trees are grown on.
+    log_l2: The log of the factor on the leaves' ridge.
+    error: The number of periods since the window began, and their errors' mean and variance.
+    cusum: The CUSUM statistic, and the rows since it was last 0.
+    """
+
+    credit: Float[Array, ""]
+    n_rows: Int[Array, ""]
+    log_l2: Float[Array, ""]
+    error: Float[Array, " 3"]
+    cusum: Float[Array, " 2"]
+
+
+def start() -> Schedule:
+    return Schedule(
+        credit=jnp.zeros(()),
+        n_rows=jnp.zeros((), jnp.int32),
+        log_l2=jnp.zeros(()),
+        error=jnp.zeros(3),
+        cusum=jnp.zeros(2),
+    )
+
+
+def review(
+    head: TreeHead, schedule: Schedule, forest: Forest, ring: Ring, loss: Loss, effort: Array
+) -> Schedule:
+    """Take in the period that has just ended."""
+    scores, y, weight = (latest(ring, values) for values in (forest.scores, ring.y, ring.weight))
+    gradient = weight * loss.gradients(forest.bias[:, None] + scores, y)[0]
+    # If scores of a smaller size would have done better, then the trees follow noise.
+    agreement = jnp.sum(gradient * scores, axis=0)
+    too_sure = -divide(agreement.sum(), jnp.abs(agreement).sum())
+    log_l2 = schedule.log_l2 + 0.1 * (too_sure - E("SURE", 0.2)) * (forest.n_grown > 0)
+    schedule = dataclasses.replace(
+        schedule,
+        credit=schedule.credit + effort * PERIOD * head.budget,
+        n_rows=jnp.minimum(schedule.n_rows + PERIOD, ring.capacity),
+        log_l2=log_l2.clip(-2, 4),
+    )
+    if head.forgets:
+        return _test_for_drift(schedule, divide(size_of(loss, gradient).sum(), weight.sum()))
+    return schedule
+
+
+def spend(
+    head: TreeHead, schedule: Schedule, forest: Forest, ring: Ring, loss: Loss, activity: Array, seed: Array
+) -> tuple[Schedule, Forest]:
+    """Grow as many trees as there is credit for."""
+    cost = jnp.maximum(schedule.n_rows, MIN_COST)
+    n_trees = (schedule.credit // cost).astype(jnp.int32)
+
+    def replace(i: Array, forest: Forest) -> Forest:
+        own_seed = draws.hashed(seed, forest.n_grown)
+        growth = Growth(
+            n_rows=jnp.where(i < n_trees, schedule.n_rows, 0),
+            columns=_draw_columns(forest.gain, activity, draws.hashed(own_seed, 0)),
+            rate=jnp.asarray(head.rate, float),
+            l2=head.l2 * jnp.exp(schedule.log_l2),
+            seed=own_seed,
+        )
+        return boosting.replace_oldest(forest, ring, loss, growth)
+
+    spent = dataclasses.replace(schedule, credit=schedule.credit - n_trees * cost)
+    return spent, repeat_at_least(n_trees, replace, forest)
+
+
+def latest(ring: Ring, per_place: Array) -> Array:
+    """Return the values of the period that has just ended. It never straddles the ring's end."""
+    return jax.lax.dynamic_slice_in_dim(per_place, (ring.next - PERIOD) % ring.capacity, PERIOD, -1)
+
+
+def _draw_columns(gain: Array, activity: Array, seed: Array) -> Int[Array, " drawn"]:
+    """Draw without replacement. Columns that have paid come first, then those that often change."""
+    paid, changing = jnp.sqrt(gain), jnp.sqrt(activity)
+    chance = divide(paid, paid.sum()) + 0.5 * divide(changing, changing.sum())
+    priority = chance / -jnp.log(draws.uniform(seed, jnp.arange(len(gain))))
+    return jax.lax.top_k(priority.astype(jnp.float32), min(DRAWN_COLUMNS, len(gain)))[1]
+
+
+def _test_for_drift(schedule: Schedule, error: Array) -> Schedule:
+    (count, mean, variance), (cusum, run) = schedule.error, schedule.cusum
+    excess = divide(error - mean, jnp.sqrt(variance)).clip(-4, 4) * (count >= 4)
+    cusum = jnp.maximum(cusum + excess - CUSUM_SLACK, 0)
+    run = jnp.where(cusum > 0, run + PERIOD, 0)
+    rate = 1 / jnp.minimum(count + 1, 32)
+    moments = count + 1, mean + rate * (error - mean), (1 - rate) * (variance + rate * (error - mean) ** 2)
+    alarm = cusum > CUSUM_ALARM
+    return dataclasses.replace(
+        schedule,
+        n_rows=jnp.where(alarm, jnp.minimum(run.astype(jnp.int32), schedule.n_rows), schedule.n_rows),
+        error=jnp.where(alarm, 0, jnp.stack(moments)),
+        cusum=jnp.where(alarm, 0, jnp.stack([cusum, run])),
+    )
