@@ -14,6 +14,8 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jbels.learners.kalman.trees.schedule import E
 from jaxtyping import Array, Float
 
 from jbels.core.numerics import divide, matmul
@@ -31,18 +33,26 @@ AsIssued = Callable[[Array, int], Array]
 
 @dataclasses.dataclass(frozen=True)
 class Vote:
-    """Its weights are `softmax(-rate * loss)`, where losses fade over `memory` labelled rows."""
+    """Its weights are `softmax(-rate * loss)`, where losses fade over `memory` labelled rows.
+
+    The loss is the squared error, or for classes the `log_loss`, which can tell 0.2% from 2%.
+    """
 
     rate: float
     memory: float
+    log_loss: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
 class Stacker:
-    """A Kalman filter over the weights of its sum, with their prior variance and its memory."""
+    """A Kalman filter over the weights of its sum, with their prior variance and its memory.
+
+    For classes it sums the roots of the probabilities, or with `log_inputs` their logarithms.
+    """
 
     prior: float
     memory: float
+    log_inputs: bool = False
 
 
 @record
@@ -59,13 +69,15 @@ class Combined:
     """The combiner's result for some rows. In regression it is in z-scores.
 
     Attributes:
-        head_logits: The logs of the heads' weights in the vote with the longest memory.
+        head_logits: The logs of the heads' weights in the watched vote.
+        head_losses: Their faded sums of losses in the last vote.
         error: In regression, the expected size of the error.
     """
 
     prediction: Float[Array, "rows outputs"]
     base_predictions: Float[Array, "rows base outputs"]
     head_logits: Float[Array, "#rows heads"]
+    head_losses: Float[Array, "#rows heads"]
     error: Float[Array, "rows outputs"]
 
 
@@ -75,17 +87,27 @@ class Combiner:
 
     In the methods, `vote_rate` is that of the config. `losses` has a first axis for the rows, which
     is 1 long if they all meet the same state.
+
+    Attributes:
+        watched_vote: The vote whose losses give the expected error and the favoured memory.
+        n_final_votes: So many of the last votes join the stackers in the final vote.
     """
 
     votes: tuple[Vote, ...]
     stackers: tuple[Stacker, ...]
     final_vote: Vote
+    watched_vote: int = -1
+    n_final_votes: int = 0
+
+    @property
+    def n_finalists(self) -> int:
+        return self.n_final_votes + len(self.stackers)
 
     def init(self, n_heads: int) -> CombinerState:
         return CombinerState(
             losses=jnp.zeros((len(self.votes), n_heads + 1)),
             stackers=filters.init(self._prior(n_heads + len(self.votes)), 1),
-            final_losses=jnp.zeros((1, len(self.stackers) + 1)),
+            final_losses=jnp.zeros((1, self.n_finalists + 1)),
         )
 
     def predict(
@@ -93,7 +115,7 @@ class Combiner:
     ) -> Combined:
         losses, weights, final_losses = state.losses, state.stackers.weights, state.final_losses
         base = _with_votes(_logits(self.votes, losses[None], task, vote_rate), heads)
-        base = _with_stackers(weights[None], losses[None], base, task)
+        base = _with_stackers(self, weights[None], losses[None], base, task)
         return self._result(losses[None], final_losses[None], base, task, vote_rate)
 
     def learn(
@@ -106,18 +128,19 @@ class Combiner:
         as_issued: AsIssued,
     ) -> tuple[CombinerState, Combined]:
         """Learn a block, and return what `predict` would have said of each row just before it."""
-        losses = _add_losses(self.votes, state.losses, as_issued(heads, 0), targets)
+        losses = _add_losses(self.votes, state.losses, as_issued(heads, 0), targets, task)
         base = _with_votes(_logits(self.votes, losses[:-1], task, vote_rate), heads)
 
         n_inputs, issued = base.shape[1], as_issued(base, 0)
         prior = self._prior(n_inputs)
         stackers, weights = _learn_stackers(
-            state.stackers, prior, losses[:-1], issued, targets, task
+            self, state.stackers, prior, losses[:-1], issued, targets, task
         )
-        base = _with_stackers(weights, losses[:-1], base, task)
+        base = _with_stackers(self, weights, losses[:-1], base, task)
 
-        issued = as_issued(base[:, n_inputs:], n_inputs)
-        final_losses = _add_losses((self.final_vote,), state.final_losses, issued, targets)
+        first = n_inputs - self.n_final_votes
+        issued = as_issued(base[:, first:], first)
+        final_losses = _add_losses((self.final_vote,), state.final_losses, issued, targets, task)
         state = CombinerState(losses=losses[-1], stackers=stackers, final_losses=final_losses[-1])
         return state, self._result(losses[:-1], final_losses[:-1], base, task, vote_rate)
 
@@ -130,10 +153,11 @@ class Combiner:
     ) -> Combined:
         logits = _logits((self.final_vote,), final_losses, task, vote_rate)
         return Combined(
-            prediction=_average(logits, base[:, -len(self.stackers) :])[:, 0],
+            prediction=_average(logits, base[:, -self.n_finalists :])[:, 0],
             base_predictions=base,
-            head_logits=_logits(self.votes, losses, task, vote_rate)[:, -1],
-            error=_expected_error(losses, base),
+            head_logits=_logits(self.votes, losses, task, vote_rate)[:, self.watched_vote],
+            head_losses=losses[:, -1, :-1],
+            error=_expected_error(self, losses, base),
         )
 
 
@@ -142,18 +166,31 @@ def _add_losses(
     sums: Float[Array, "votes n_and_weight"],
     predictions: Float[Array, "rows n outputs"],
     targets: Targets,
+    task: Task,
 ) -> Float[Array, "rows_and_end votes n_and_weight"]:
-    """Add squared errors to the fading sums. Return them before each row, and after the last."""
+    """Add losses to the fading sums. Return them before each row, and after the last."""
     losses = jnp.sum((predictions - targets.values[:, None]) ** 2, axis=2)
     losses = jnp.pad(jnp.minimum(losses, 1e6), ((0, 0), (0, 1)), constant_values=1)
+    by_log = np.array([vote.log_loss and isinstance(task, Classification) for vote in votes])
+    if by_log.any():
+        right = jnp.sum(predictions * targets.values[:, None], axis=2, keepdims=True)
+        log_losses = jnp.maximum(-_logarithms(right)[:, :, 0], 0)
+        losses = jnp.hstack([losses, log_losses, losses[:, -1:]])
     # The recursion is unrolled into one product with a triangular matrix of fading factors.
     clock = jnp.concatenate([jnp.zeros(1), jnp.cumsum(targets.labelled)])
     rate = 1 / jnp.array([vote.memory for vote in votes], float)[None, :, None]
     age = jnp.maximum(clock[:, None] - clock[None, 1:], 0)[:, None]
     earlier = jnp.tri(len(clock), len(losses), -1, bool)[:, None]
     fading = jnp.where(earlier, jnp.exp(-rate * age), 0).reshape(-1, len(losses))
-    added = matmul(fading, targets.weight[:, None] * losses).reshape(len(clock), *sums.shape)
+    added = matmul(fading, targets.weight[:, None] * losses).reshape(len(clock), len(votes), -1)
+    if by_log.any():
+        added = jnp.where(by_log[:, None], *jnp.split(added, 2, axis=2)[::-1])
     return jnp.exp(-rate * clock[:, None, None]) * sums[None] + added
+
+
+def _logarithms(p: Float[Array, "rows n classes"]) -> Float[Array, "rows n classes"]:
+    """A head's 0 counts as a small share of the mean probability, however rare the class is."""
+    return jnp.log(jnp.maximum(p, 0) + E("LF", 0.05) * jnp.abs(p.mean(axis=1, keepdims=True)) + E("LG", 1e-4))
 
 
 def _logits(votes: tuple[Vote, ...], sums: Array, task: Task, vote_rate: Array | float) -> Array:
@@ -174,32 +211,37 @@ def _with_votes(logits: Array, heads: Array) -> Array:
     return jnp.concatenate([heads, _average(logits, heads)], axis=1)
 
 
-def _expected_error(losses: Array, base: Array) -> Float[Array, "rows outputs"]:
+def _expected_error(combiner: Combiner, losses: Array, base: Array) -> Float[Array, "rows outputs"]:
     """Join the best head's recent mean squared error and the heads' disagreement on each row."""
     n_votes, n_heads = losses.shape[1], losses.shape[2] - 1
-    recent = divide(losses[:, -1, :-1].min(axis=1), losses[:, -1, -1]) / base.shape[2]
+    watched = losses[:, combiner.watched_vote]
+    recent = divide(watched[:, :-1].min(axis=1), watched[:, -1]) / base.shape[2]
     consensus = base[:, n_heads : n_heads + n_votes].mean(axis=1, keepdims=True)
     disagreement = jnp.mean((base[:, :n_heads] - consensus) ** 2, axis=1)
     return jnp.sqrt(recent[:, None] + disagreement + 1e-12)
 
 
-def _stacker_inputs(losses: Array, base: Array, task: Task) -> tuple[Array, Array, Array]:
+def _stacker_inputs(combiner: Combiner, losses: Array, base: Array, task: Task) -> tuple[Array, Array, Array]:
     """Return the inputs `a` and the offset `b` of the stackers' sums `b + w . a`, and their unit.
 
-    The offset is the mean of the votes, so a stacker that has learned nothing follows them.
+    The offset is the mean of the votes, so a stacker that has learned nothing follows them. Both
+    have an axis for the stackers after that of the rows, which is 1 long if all read the same.
     """
     n_votes = losses.shape[1]
     if isinstance(task, Regression):
-        unit, offset = _expected_error(losses, base), base[:, -n_votes:].mean(axis=1)
-        return (base - offset[:, None]) / unit[:, None], offset / unit, unit
+        unit, offset = _expected_error(combiner, losses, base), base[:, -n_votes:].mean(axis=1)
+        return ((base - offset[:, None]) / unit[:, None])[:, None], (offset / unit)[:, None], unit
     # The root spreads out small probabilities as a logarithm would, without its infinity.
-    inputs = 6 * jnp.sqrt(base + 0.02)
-    return inputs, inputs[:, -n_votes:].mean(axis=1), jnp.ones(())
+    inputs = 6 * jnp.sqrt(base + 0.02)[:, None]
+    by_log = np.array([stacker.log_inputs for stacker in combiner.stackers])
+    if by_log.any():
+        inputs = jnp.where(by_log[:, None, None], _logarithms(base)[:, None], inputs)
+    return inputs, inputs[:, :, -n_votes:].mean(axis=2), jnp.ones(())
 
 
-def _with_stackers(weights: Array, losses: Array, base: Array, task: Task) -> Array:
-    inputs, offset, unit = _stacker_inputs(losses, base, task)
-    sums = offset[:, None] + jnp.sum(weights * inputs.mT[:, None], axis=3)
+def _with_stackers(combiner: Combiner, weights: Array, losses: Array, base: Array, task: Task) -> Array:
+    inputs, offset, unit = _stacker_inputs(combiner, losses, base, task)
+    sums = offset + jnp.sum(weights * inputs.mT, axis=3)
     if isinstance(task, Regression):
         return jnp.concatenate([base, sums * unit[:, None]], axis=1)
     probabilities = jax.nn.softmax(jnp.where(task.eligible[:, None], sums, -jnp.inf), axis=2)
@@ -207,14 +249,14 @@ def _with_stackers(weights: Array, losses: Array, base: Array, task: Task) -> Ar
 
 
 def _learn_stackers(
-    state: Filters, prior: Prior, losses: Array, issued: Array, targets: Targets, task: Task
+    combiner: Combiner, state: Filters, prior: Prior, losses: Array, issued: Array, targets: Targets, task: Task
 ) -> tuple[Filters, Float[Array, "rows stackers 1 inputs"]]:
     """Learn the stackers' weights row by row, and return them as they were before each.
 
     A filter observes its weights along the gradient of the loss, which for classes makes this the
     online Newton step.
     """
-    inputs, offset, unit = _stacker_inputs(losses, issued, task)
+    inputs, offset, unit = _stacker_inputs(combiner, losses, issued, task)
     if isinstance(task, Classification):
         # A class that had not occurred could not be predicted, which says nothing of the heads.
         foreseeable = jnp.sum(issued[:, -1] * targets.values, axis=1) > 0
@@ -226,7 +268,7 @@ def _learn_stackers(
 
     def advance(state: Filters, row: tuple) -> tuple[Filters, Array]:
         inputs, offset, target, task, decay, renewal = row
-        sums = offset[None] + jnp.sum(state.weights * inputs.T[None], axis=2)
+        sums = offset + jnp.sum(state.weights * inputs.mT, axis=2)
         if isinstance(task, Classification):
             p = jax.nn.softmax(jnp.where(task.eligible[None], sums, -jnp.inf), axis=1)
             direction, innovation = target.values[None] - p, jnp.ones(len(p))
@@ -235,7 +277,7 @@ def _learn_stackers(
             length = jnp.sqrt(jnp.sum(error**2, axis=1) + 1e-12)
             # As in Huber's loss, an error beyond three deviations pulls no harder.
             direction, innovation = error / length[:, None], jnp.minimum(length, 3)
-        a = jnp.sum(direction[:, :, None] * inputs.T[None], axis=1)
+        a = jnp.sum(direction[:, :, None] * inputs.mT, axis=1)
         u = jnp.sum(state.covariance * a[:, None], axis=2)
         k = target.weight / (1 + target.weight * jnp.abs(jnp.sum(u * a, axis=1)))
         weights = state.weights + ((k * innovation)[:, None] * u)[:, None]

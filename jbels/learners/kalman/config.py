@@ -24,6 +24,8 @@ class KalmanBELS:
         linear_ridge: Divides their prior variances.
         feature_scale: Multiplies the frequencies of the Fourier features.
         vote_rate: Multiplies the rates at which the combiner's votes leave a head that errs.
+        trees: Whether it has boosted trees, and the other heads read columns by their relevance.
+            Without them it is quicker and smaller, and much less accurate on ordinary tables.
     """
 
     n_enhancement: int = static(default=96)
@@ -36,9 +38,12 @@ class KalmanBELS:
     linear_ridge: float = 1.0
     feature_scale: float = 1.0
     vote_rate: float = 1.0
+    trees: bool = static(default=True)
 
 
 def check(config: KalmanBELS) -> None:
+    if not isinstance(config.trees, bool):
+        raise ValueError(f"trees must be True or False, not {config.trees!r}")
     check_count("n_enhancement", config.n_enhancement, least=0)
     for name in "max_linear", "window", "chunk_size":
         check_count(name, getattr(config, name))

@@ -5,6 +5,8 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jbels.learners.kalman.trees.schedule import E
 from jaxtyping import Array, Bool, Float, Int
 
 from jbels.core.chunk import Output, Rows, Shape
@@ -18,9 +20,12 @@ from jbels.learners.kalman.combiner import Combined, CombinerState
 from jbels.learners.kalman.config import KalmanBELS, check
 from jbels.learners.kalman.heads import BLOCK_ROWS, HeadPredictions, Inputs, overlay
 from jbels.learners.kalman.scaler import Scale, Scaler
-from jbels.learners.kalman.spec import Spec, default_spec
+from jbels.learners.kalman.spec import Spec, default_spec, tailor
 from jbels.learners.kalman.tasks import Classification, Regression, Targets, Task
 from jbels.learners.protocol import Learner, State
+
+# The weight of a family's score among the columns, which have a length of 1 together.
+SCORE_WEIGHT = E("SW", 0.55)
 
 
 @record
@@ -60,14 +65,15 @@ class KalmanState(State):
 
 def init(config: KalmanBELS, key: Array, shape: Shape, spec: Spec) -> KalmanState:
     n_targets = shape.n_outputs if shape.regression else 0
-    n_features = shape.n_features
+    n_features, shapes = shape.n_features, spec.shapes(shape)
+    n_inputs = shapes[-1].n_features
     return KalmanState(
         config=config,
         spec=spec,
         key=key,
         scaler=scaler.init(n_features),
-        features=fourier.init(jnp.copy(key), n_features, config.max_linear, config.n_enhancement),
-        heads={name: family.init(config, typed_key(key), shape) for name, family in spec.families},
+        features=fourier.init(jnp.copy(key), n_inputs, config.max_linear, config.n_enhancement),
+        heads={name: family.init(config, typed_key(key), own) for (name, family), own in zip(spec.families, shapes, strict=False)},
         combiner=spec.combiner.init(spec.n_heads),
         seen=jnp.zeros(shape.n_outputs - n_targets, bool),
         target_scaler=scaler.init(n_targets),
@@ -80,22 +86,30 @@ def grow(state: KalmanState, key: Array, shape: Shape, config: KalmanBELS) -> Ka
     """Return the state that would have come of having zeros in the new columns all along."""
     first_key = state.features.seed
     heads = {
-        name: family.grow(config, state.heads[name], typed_key(first_key), shape)
-        for name, family in state.spec.families
+        name: family.grow(config, state.heads[name], typed_key(first_key), own)
+        for (name, family), own in zip(state.spec.families, state.spec.shapes(shape), strict=False)
     }
     fresh = init(config, first_key, shape, state.spec)
     rest = overlay(*(dataclasses.replace(own, heads={}) for own in (state, fresh)))
     return dataclasses.replace(rest, heads=heads)
 
 
+def with_spec(state: KalmanState, spec: Spec) -> KalmanState:
+    if spec == state.spec:
+        return state
+    return grow(dataclasses.replace(state, spec=spec), state.key, state.data_shape, state.config)
+
+
 def predict(state: KalmanState, x: Array, missing: Array) -> Output:
     config, task = state.config, _current_task(state)
 
     def predict_block(_: None, rows: tuple[Array, Array]) -> tuple[None, Output]:
-        inputs = _inputs(state, scaler.current(state.scaler), task, *rows)
-        heads = [
-            own.predict(config, state.heads[name], inputs) for name, own in state.spec.families
-        ]
+        scale, heads = scaler.current(state.scaler), list[HeadPredictions]()
+        inputs = _inputs(state, scale, task, *rows, heads)
+        for name, family in state.spec.families:
+            heads.append(family.predict(config, state.heads[name], inputs))
+            if _guides(heads[-1]):
+                inputs = _inputs(state, scale, task, *rows, heads)
         values = task.standardise(_side_by_side(heads))
         combined = state.spec.combiner.predict(state.combiner, values, task, config.vote_rate)
         return None, _output(state, task, heads, combined, state.log_interval_factor[None])
@@ -125,17 +139,19 @@ def step_rows(
     `Learner.step_rows` explains `issued_at`.
     """
     config, task = state.config, _current_task(state)
-    moments, scale = scaler.learn(state.scaler, rows.x, rows.weight > 0)
+    moments, scale = scaler.learn(state.scaler, _numbers(state.spec, rows.x), rows.weight > 0)
     seen, target_scaler = state.seen, state.target_scaler
     if isinstance(task, Classification):
         seen, task, targets = tasks.observe_classes(seen, rows)
     else:
         target_scaler, task, targets = tasks.observe_quantities(target_scaler, rows)
 
-    inputs, head_states, heads = _inputs(state, scale, task, rows.x, rows.missing), {}, []
+    inputs, head_states, heads = _inputs(state, scale, task, rows.x, rows.missing, []), {}, []
     for name, family in state.spec.families:
         head_states[name], predictions = family.learn(config, state.heads[name], inputs, targets)
         heads.append(predictions)
+        if _guides(predictions):
+            inputs = _inputs(state, scale, task, rows.x, rows.missing, heads)
 
     def as_issued(current: Array, first: int) -> Array:
         if rows.issued is None:
@@ -143,10 +159,12 @@ def step_rows(
         return task.from_output(_recall(task.to_output(current), first, rows, issued_at))
 
     values = task.standardise(_side_by_side(heads))
-    targets = Targets(values=task.standardise(targets.values[:, None])[:, 0], weight=targets.weight)
+    scaled = Targets(values=task.standardise(targets.values[:, None])[:, 0], weight=targets.weight)
     combiner, combined = state.spec.combiner.learn(
-        state.combiner, values, task, config.vote_rate, targets, as_issued
+        state.combiner, values, task, config.vote_rate, scaled, as_issued
     )
+    for (name, family), standing in zip(state.spec.families, _standings(state.spec, combined), strict=True):
+        head_states[name] = family.judged(head_states[name], standing, task, targets)
 
     output_with = functools.partial(_output, state, task, heads, combined)
     log_factor = state.log_interval_factor
@@ -179,10 +197,20 @@ def _current_task(state: KalmanState) -> Task:
     return Classification(seen=state.seen[None])
 
 
-def _inputs(state: KalmanState, scale: Scale, task: Task, x: Array, missing: Array) -> Inputs:
+def _inputs(state: KalmanState, scale: Scale, task: Task, x: Array, missing: Array, earlier: list[HeadPredictions]) -> Inputs:
+    """Return the rows as a family reads them after the `earlier` ones have predicted."""
     n_varied = jnp.maximum(jnp.sum(scale.deviation > 0, axis=1, keepdims=True, dtype=float), 1)
     standardised = jnp.where(missing, 0, scale.standardise(x)) / jnp.sqrt(n_varied)
-    projected = fourier.project(state.features, standardised)
+    weighted = standardised
+    for family in earlier:
+        if family.relevance is not None:
+            weighted = weighted * family.relevance
+        if family.scores is not None:
+            scores = SCORE_WEIGHT * _finite(family.scores)
+            standardised, weighted = (jnp.hstack([scores, own]) for own in (standardised, weighted))
+    # The scores of families that have yet to predict are 0.
+    n_awaited = len(state.features.weights) + len(state.features.projection) - weighted.shape[1]
+    projected = fourier.project(state.features, jnp.pad(weighted, ((0, 0), (n_awaited, 0))))
     return Inputs(
         raw=x,
         missing=missing,
@@ -191,6 +219,24 @@ def _inputs(state: KalmanState, scale: Scale, task: Task, x: Array, missing: Arr
         fourier=fourier.features(state.features, projected, state.config.feature_scale),
         task=task,
     )
+
+
+def _guides(family: HeadPredictions) -> bool:
+    return family.relevance is not None or family.scores is not None
+
+
+def _numbers(spec: Spec, x: Array) -> Array:
+    return x.at[:, list(spec.hash_columns)].set(0) if spec.hash_columns else x
+
+
+def _standings(spec: Spec, combined: Combined) -> list[Float[Array, " rows"]]:
+    """Return for each family the least recent loss of all other heads, over that of its own."""
+    losses, standings = jax.lax.stop_gradient(combined.head_losses) + 1, []
+    owner = np.repeat(range(len(spec.families)), [own.n_heads for _, own in spec.families])
+    for i in range(len(spec.families)):
+        own, others = (jnp.where(mask, losses, jnp.inf).min(axis=1) for mask in (owner == i, owner != i))
+        standings.append(others / own)
+    return standings
 
 
 def _side_by_side(families: list[HeadPredictions]) -> Float[Array, "rows heads outputs"]:
@@ -258,6 +304,9 @@ LEARNER = Learner(
     predict=predict,
     step=step,
     grow=grow,
+    reads_hashes=lambda config: config.trees,
+    tailor=tailor,
+    with_spec=with_spec,
     regresses=True,
     ignores_padding=True,
     tunable=tuple(name for name, value in vars(KalmanBELS()).items() if type(value) is float),

@@ -7,6 +7,9 @@ public streams, and on generated ones.
 
 import dataclasses
 
+from jbels.core.chunk import Shape
+from jbels.learners.kalman.trees.schedule import E, TreeHead
+from jbels.learners.kalman.heads.boosted import TreeHeads
 from jbels.learners.kalman.combiner import Combiner, Stacker, Vote
 from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.kalman.heads import HeadFamily
@@ -17,26 +20,30 @@ from jbels.learners.kalman.heads.neighbours import NeighbourHead, NeighbourHeads
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
-    """The families of heads, each after its name, and the combiner's tables."""
+    """The families of heads, each after its name, and the combiner's tables.
+
+    Attributes:
+        hash_columns: The columns that hold hashes of categories. They are 0 once standardised.
+    """
 
     families: tuple[tuple[str, HeadFamily], ...]
     combiner: Combiner
+    hash_columns: tuple[int, ...] = ()
 
     @property
     def n_heads(self) -> int:
         return sum(family.n_heads for _, family in self.families)
 
+    def shapes(self, shape: Shape) -> list[Shape]:
+        """Return the data's shape as each family meets it, and as it is after the last."""
+        shapes = [shape]
+        for _, family in self.families:
+            n_features = shapes[-1].n_features + family.n_scores(shape)
+            shapes.append(shape._replace(n_features=n_features))
+        return shapes
 
-FAMILIES: dict[str, HeadFamily] = {
-    "broad": BroadHeads(
-        heads=(
-            BroadHead(150, linear_prior=10, low_frequency_prior=10, high_frequency_prior=10),
-            BroadHead(3000, linear_prior=3, low_frequency_prior=3, high_frequency_prior=3),
-            BroadHead(1e5, linear_prior=30, low_frequency_prior=20, high_frequency_prior=20),
-            BroadHead(1e7, linear_prior=5, low_frequency_prior=0.3, high_frequency_prior=0.05),
-        )
-    ),
-    "logistic": LogisticHeads(
+
+LOGISTIC = LogisticHeads(
         full=(
             LogisticHead(300, class_prior=100, regression_prior=3),
             LogisticHead(1e5, class_prior=3000, regression_prior=10, label_noise=0.2),
@@ -49,7 +56,17 @@ FAMILIES: dict[str, HeadFamily] = {
             LogisticHead(3000, class_prior=100, regression_prior=3),
             LogisticHead(3e4, class_prior=30, regression_prior=1),
         ),
+)
+FAMILIES: dict[str, HeadFamily] = {
+    "broad": BroadHeads(
+        heads=(
+            BroadHead(150, linear_prior=10, low_frequency_prior=10, high_frequency_prior=10),
+            BroadHead(3000, linear_prior=3, low_frequency_prior=3, high_frequency_prior=3),
+            BroadHead(1e5, linear_prior=30, low_frequency_prior=20, high_frequency_prior=20),
+            BroadHead(1e7, linear_prior=5, low_frequency_prior=0.3, high_frequency_prior=0.05),
+        )
     ),
+    "logistic": LOGISTIC,
     "long_window": NeighbourHeads(heads=(NeighbourHead(power=8, ageing=0),)),
     "short_window": NeighbourHeads(
         heads=(NeighbourHead(power=2, ageing=0.002), NeighbourHead(power=4, ageing=0.002)),
@@ -62,7 +79,40 @@ COMBINER = Combiner(
     final_vote=Vote(rate=0.5, memory=1000),
 )
 
+# The trees come first, since the other families read the columns as they weigh them.
+FAMILIES_WITH_TREES: dict[str, HeadFamily] = {
+    "trees": TreeHeads(
+        heads=(
+            TreeHead(n_trees=64, depth=int(E("D", 7)), budget=E("B", 200), rate=0.3, l2=3),
+            TreeHead(n_trees=32, depth=4, budget=E("B2", 64), rate=0.3, l2=3, forgets=True),
+        ),
+        max_rows=16384,
+    ),
+    **FAMILIES,
+    "logistic": dataclasses.replace(
+        LOGISTIC, diagonal=(LogisticHead(15, class_prior=300, regression_prior=30), *LOGISTIC.diagonal)
+    ),
+}
+COMBINER_WITH_TREES = Combiner(
+    votes=(*COMBINER.votes, Vote(rate=0.5, memory=3000, log_loss=True)),
+    stackers=(
+        Stacker(prior=0.3, memory=1e4),
+        Stacker(prior=E("LP", 0.02), memory=1e6, log_inputs=True),
+        Stacker(prior=0.3, memory=200),
+    ),
+    final_vote=COMBINER.final_vote,
+    watched_vote=1,
+    n_final_votes=1,
+)
+
 
 def default_spec(config: KalmanBELS) -> Spec:
     """Return the spec of a new model."""
+    if config.trees:
+        return Spec(tuple(FAMILIES_WITH_TREES.items()), COMBINER_WITH_TREES)
     return Spec(tuple(FAMILIES.items()), COMBINER)
+
+
+def tailor(spec: Spec, hash_columns: tuple[int, ...], max_rows: int | None) -> Spec:
+    families = tuple((name, own.tailored(hash_columns, max_rows)) for name, own in spec.families)
+    return dataclasses.replace(spec, families=families, hash_columns=hash_columns)

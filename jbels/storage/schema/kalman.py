@@ -3,12 +3,13 @@
 from jbels.learners.kalman import combiner, filters, scaler, spec
 from jbels.learners.kalman import learner as kalman
 from jbels.learners.kalman.heads import broad as broad_heads
-from jbels.learners.kalman.heads import logistic, neighbours
+from jbels.learners.kalman.heads import boosted, logistic, neighbours
+from jbels.learners.kalman.trees import boosting, categories, nodes, relevance, ring, schedule
 from jbels.storage.schema.entry import Entry
 
 _KALMAN = {"n_enhancement": 96, "max_linear": 64, "window": 2016, "chunk_size": 1, "ridge": 1.0}
 _KALMAN |= {"memory_scale": 1.0, "linear_memory_scale": 1.0, "linear_ridge": 1.0}
-_KALMAN |= {"feature_scale": 1.0, "vote_rate": 1.0}
+_KALMAN |= {"feature_scale": 1.0, "vote_rate": 1.0, "trees": False}
 
 STATES = (
     Entry(kalman.KalmanBELS, absent=_KALMAN),
@@ -21,13 +22,23 @@ STATES = (
     Entry(filters.Filters, "weights covariance"),
     Entry(neighbours.Window, "points targets weight squared_norm next"),
     Entry(combiner.CombinerState, "losses stackers final_losses"),
+    Entry(
+        boosted.Forests,
+        "ring forests schedules statistics hashes relevance activity standing n_periods seed",
+    ),
+    Entry(ring.Ring, "x y weight next filled"),
+    Entry(nodes.Trees, "column threshold value"),
+    Entry(boosting.Forest, "trees bias leaves scores n_grown gain mean_gradient"),
+    Entry(schedule.Schedule, "credit n_rows log_l2 error cusum"),
+    Entry(categories.Statistics, "by_category overall n_categories"),
+    Entry(relevance.Relevance, "evidence excess"),
 )
 
 RECORDS = {
-    "kalman_spec": Entry(spec.Spec, "families combiner"),
-    "combiner": Entry(combiner.Combiner, "votes stackers final_vote"),
-    "vote": Entry(combiner.Vote, "rate memory"),
-    "stacker": Entry(combiner.Stacker, "prior memory"),
+    "kalman_spec": Entry(spec.Spec, "families combiner", {"hash_columns": ()}),
+    "combiner": Entry(combiner.Combiner, "votes stackers final_vote", {"watched_vote": -1, "n_final_votes": 0}),
+    "vote": Entry(combiner.Vote, "rate memory", {"log_loss": False}),
+    "stacker": Entry(combiner.Stacker, "prior memory", {"log_inputs": False}),
     "broad_heads": Entry(broad_heads.BroadHeads, "heads"),
     "broad_head": Entry(
         broad_heads.BroadHead, "memory linear_prior low_frequency_prior high_frequency_prior"
@@ -38,4 +49,6 @@ RECORDS = {
     ),
     "neighbour_heads": Entry(neighbours.NeighbourHeads, "heads max_rows"),
     "neighbour_head": Entry(neighbours.NeighbourHead, "power ageing"),
+    "tree_heads": Entry(boosted.TreeHeads, "heads max_rows room hash_columns"),
+    "tree_head": Entry(schedule.TreeHead, "n_trees depth budget rate l2 forgets"),
 }

@@ -1,7 +1,7 @@
 """The interface of a family of heads. A new family is a file here, and an entry in `spec`."""
 
 import abc
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 import jax
 from jaxtyping import Array, Bool, Float
@@ -43,10 +43,15 @@ class HeadPredictions:
         values: Probabilities, or quantities less their mean.
         novelty: If the family can tell it, the variance that comes of a row's being unlike those
             learned, as a multiple of the noise variance. It widens the intervals.
+        relevance: If the family can tell it, a factor for each column. Later families of the spec
+            get `projected` and `fourier` from the columns times these.
+        scores: `n_scores` z-scores, which later families read as columns before the others.
     """
 
     values: Float[Array, "rows heads outputs"]
     novelty: Float[Array, " rows"] | None = None
+    relevance: Float[Array, "rows features"] | None = None
+    scores: Float[Array, "rows scores"] | None = None
 
 
 class HeadFamily(abc.ABC, Generic[HeadState]):
@@ -64,6 +69,14 @@ class HeadFamily(abc.ABC, Generic[HeadState]):
         """Return each head's memory in rows, if `Output.memory` is to follow this family."""
         return None
 
+    def n_scores(self, shape: Shape) -> int:
+        """Return how many columns it adds for later families; see `HeadPredictions.scores`."""
+        return 0
+
+    def tailored(self, hash_columns: tuple[int, ...], max_rows: int | None) -> Self:
+        """Return the family as `Learner.tailor` asks for it. `grow` then carries its state over."""
+        return self
+
     @abc.abstractmethod
     def init(self, config: KalmanBELS, key: Array, shape: Shape) -> HeadState:
         """Return heads that have seen nothing. `key` is a JAX key."""
@@ -79,6 +92,12 @@ class HeadFamily(abc.ABC, Generic[HeadState]):
 
         A row whose weight is 0 is predicted, and must change nothing.
         """
+
+    def judged(
+        self, state: HeadState, standing: Float[Array, " rows"], task: Task, targets: Targets
+    ) -> HeadState:
+        """Take note, after `learn`, of the other families' least recent loss over this one's."""
+        return state
 
     def grow(self, config: KalmanBELS, state: HeadState, key: Array, shape: Shape) -> HeadState:
         """Make room for new columns and classes, as if they had been 0 and absent all along."""

@@ -71,7 +71,7 @@ class BroadHeads(HeadFamily[Filters]):
         self, config: KalmanBELS, state: Filters, inputs: Inputs, targets: Targets
     ) -> tuple[Filters, HeadPredictions]:
         a = fourier.with_constant(inputs.fourier, inputs.projected)
-        prior = self.prior(config, inputs.raw.shape[1])
+        prior = self.prior(config, inputs.standardised.shape[1])
         state, scores, variance = learn_block(state, prior, a, targets, inputs.task)
         return state, _predictions(scores, variance, inputs.task)
 

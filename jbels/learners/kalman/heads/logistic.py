@@ -63,7 +63,7 @@ class LogisticHeads(HeadFamily[Groups]):
         self, config: KalmanBELS, state: Groups, inputs: Inputs, targets: Targets
     ) -> tuple[Groups, HeadPredictions]:
         task, a = inputs.task, _group_inputs(inputs)
-        priors = self._priors(config, inputs.raw.shape[1], isinstance(task, Regression))
+        priors = self._priors(config, inputs.standardised.shape[1], isinstance(task, Regression))
         elapsed = targets.labelled[:, None] / jnp.hstack([prior.memory for prior in priors])[None]
         if isinstance(task, Classification):
             task, weight = task.including(targets), jnp.tile(targets.weight[:, None], self.n_heads)
