@@ -112,9 +112,8 @@ class Features:
             field, gaps = self.fields[name], _gaps(column)
             n_missing += int(gaps.sum())
             if field.gap_slot is not None:
-                # Before its first value a column does not exist, and so has no gaps.
                 x[field.gap_slot] = gaps & (
-                    self._has_begun(field) | (learn & (np.cumsum(~gaps) > 0))
+                    self.has_begun(field) | (learn & (np.cumsum(~gaps) > 0))
                 )
             if isinstance(column, Coded):
                 slots = np.array([slot_of(field, key) for key in column.keys], int)[column.codes]
@@ -172,9 +171,10 @@ class Features:
     def _far(self, x: NDArray, slots: list[int] | slice, usable: NDArray) -> NDArray[np.bool_]:
         return usable & (self.rings.beyond(x, slots) if self.rings else False)
 
-    def _has_begun(self, field: Field) -> bool:
+    def has_begun(self, field: Field) -> bool:
+        """Before its first value a column does not exist, and so has no gaps."""
         slot = field.hash_slot if field.kind == "category" else field.slot
-        return slot is not None and self.count[slot] > 0
+        return slot is not None and bool(self.count[slot] > 0)
 
     def _requests(self, name: str, column: Values, sparse: bool) -> list[Request]:
         field, requests = self.fields[name], []
@@ -189,7 +189,7 @@ class Features:
             present = column[:, 0] != 0 if sparse else ~np.isnan(column[:, 0])
             requests += [Request(int(present.argmax()), name, "slot")] if present.any() else []
         if self.extended and field.gap_slot is None and (gaps := _gaps(column)).any():
-            gaps &= self._has_begun(field) | (np.cumsum(~gaps) > 0)
+            gaps &= self.has_begun(field) | (np.cumsum(~gaps) > 0)
             requests += [Request(int(gaps.argmax()), name, "gap_slot")] if gaps.any() else []
         return requests
 

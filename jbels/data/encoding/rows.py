@@ -73,13 +73,14 @@ class RowEncoder:
                 return self.encode(row, learn)
             self._rows_with += self._given(slots) if incomplete else 1
             self._rows_since += self._rows_with > 0
+        x = features.imputed_row(x, learn)
         for name in gaps:
             field = features.fields[name]
             if field.gap_slot is not None:
-                x[field.gap_slot] = 1
+                x[field.gap_slot] = features.has_begun(field)
             if field.hash_slot is not None:
                 x[field.hash_slot] = 0
-        return features.imputed_row(x, learn)
+        return x
 
     def _unless_marked(self, name: str, value: object) -> object:
         field = self.encoder.features.fields.get(name)
@@ -115,9 +116,10 @@ class RowEncoder:
 
     def _needs_flag(self, name: str, row: Row) -> bool:
         """A key that has come once or twice may yet turn out to be left out of most rows."""
-        field = self.encoder.features.fields[name]
+        features = self.encoder.features
+        field = features.fields[name]
         regular = name in row or field.kind == "category" or self._rows_with[field.slot] > 2
-        return field.gap_slot is None and bool(regular)
+        return field.gap_slot is None and features.has_begun(field) and bool(regular)
 
     def _make_room(self, cells: Row) -> bool:
         """Give features to new columns and categories, and tell whether there were any."""
