@@ -278,6 +278,11 @@ def test_arff_from_moa(file):
     assert (result.x.tolist(), result.y) == ([[1], [2]], ["p", "q"])
 
 
+def test_a_spreadsheets_empty_rows_in_arff_are_no_rows(file):
+    text = "@relation r\n@attribute a numeric\n@attribute c {p,q}\n@data\n1,p\n,\n?,?\n2,q\n,,\n"
+    assert encoded(file(text)).y == ["p", None, "q"]
+
+
 def test_sparse_arff_with_comments_dates_strings_and_gaps(file):
     text = """% about
 @RELATION r

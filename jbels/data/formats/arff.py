@@ -112,7 +112,8 @@ def _blocks(runs: Iterator[Lines], attributes: dict[str, Attribute]) -> Iterator
             yield _with_iso_dates(block, attributes)
         else:
             stripped = ((number, line.strip()) for number, line in run.numbered())
-            lines = (pair for pair in stripped if pair[1] and not pair[1].startswith("%"))
+            # A spreadsheet saves an empty row as its commas.
+            lines = (pair for pair in stripped if not re.fullmatch(r"[,\s]*+(%.*)?", pair[1]))
             while batch := list(itertools.islice(lines, BLOCK_VALUES // len(names) + 1)):
                 rows = [_row(line, zeros) for _, line in batch]
                 block = block_of_texts(names, rows, [number for number, _ in batch])
