@@ -102,6 +102,13 @@ def test_wild_cells_do_not_spoil_later_gaps(wild, rows):
     np.testing.assert_array_equal(found, filled(column, size=7))
 
 
+@pytest.mark.parametrize("n_rows", [2, 10, 3000])
+def test_the_largest_floats_overflow_nothing(n_rows):
+    column = gappy()[:n_rows]
+    column[::2], column[1::4] = np.finfo(float).max, np.finfo(float).min
+    assert np.isfinite(filled(column)).all()
+
+
 def test_gaps_follow_a_column_that_moves_for_good():
     column = gappy() + np.where(np.arange(3000) < 1000, 0, 1e4)
     column[-1] = np.nan

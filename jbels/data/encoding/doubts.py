@@ -8,6 +8,9 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.core.screening import MAX_MAGNITUDE
+from jbels.data.encoding.features import Features
+from jbels.data.encoding.imputation import COVERED_SHARE
 from jbels.data.encoding.roles import listed
 
 # The days from 1900 by which spreadsheets store the dates from 1970 to 2099.
@@ -21,7 +24,7 @@ MarkedCells = dict[str, dict[str, int]]
 
 def about_numbers(name: str, values: NDArray, is_clock: bool) -> list[str]:
     """Return notices about the first values of a column of numbers."""
-    values = values[np.isfinite(values)]
+    values = values[np.abs(values) <= MAX_MAGNITUDE]
     if len(values) < 2:
         return []
     low, high = values.min(), values.max()
@@ -48,6 +51,22 @@ def _is_code(value: float, values: NDArray) -> bool:
         return False
     others = np.unique(values[values != value])
     return len(others) > 20 and np.abs(others - value).min() > CODE_DISTANCE * np.ptp(others)
+
+
+def about_wild_values(features: Features) -> list[str]:
+    """Name the columns with a few values in the outermost ring. More are a change of level."""
+    if features.rings is None:
+        return []
+    counts = features.rings.count[-1]
+    wild = (counts > 0) & (counts < (1 - COVERED_SHARE) * features.count)
+    slots = {k: f.slot for k, f in features.fields.items() if f.slot is not None and wild[f.slot]}
+    if not slots:
+        return []
+    return [
+        f"column {listed([*slots])} has values far from all its usual ones "
+        f"({counts[wild].sum():,.0f} in all), which can spoil a learner's scaling; if they are no "
+        "readings, mend them or use --missing"
+    ]
 
 
 def add_marked_cells(cells: MarkedCells, more: MarkedCells) -> None:

@@ -10,6 +10,8 @@ import dataclasses
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.core.screening import MAX_MAGNITUDE
+
 # The first ring starts at so many times the range of the first rows, from their 5th percentile to
 # the 95th. Each ring ends so many times further out than it starts, but for the last.
 REACH, RING_RATIO, N_RINGS = 10.0, 100.0, 3
@@ -32,7 +34,7 @@ class Rings:
         self.reach = np.pad(self.reach, more, constant_values=np.inf)
         self.total, self.count = (np.pad(a, ((0, 0), more)) for a in (self.total, self.count))
         for slot, values in first_values.items():
-            if len(values := np.sort(values[np.isfinite(values)])):
+            if len(values := np.sort(values[np.abs(values) <= MAX_MAGNITUDE])):
                 edge = (len(values) + 17) // 20
                 low, middle, high = values[[edge, len(values) // 2, -1 - edge]].tolist()
                 self.centre[slot] = middle
