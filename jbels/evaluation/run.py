@@ -186,6 +186,7 @@ class Run:
         progress, encoder = self.progress, self.runner.encoder
         return [
             *doubts.about_marked_cells(progress.marked),
+            *doubts.about_wild_values(encoder.features),
             *about_disorder(progress.log.disorder, encoder, progress.first_row, self.rows),
             *about_metrics(progress.metrics, encoder),
         ]

@@ -70,6 +70,15 @@ def test_spikes_in_the_target_or_a_column_are_borne(usual, where):
     assert late_error(np.where(SPIKES[where][:, None], [1000, 1, 1], 1) * XS, YS) < 2 * usual
 
 
+def test_a_wild_cell_is_reported_but_not_a_new_level():
+    def notices(wild):
+        return jbels.evaluate(QUICK, XS + np.outer(wild, [0, 1e9, 0]), YS > 0).notices
+
+    [notice] = notices(SPIKES["late"])
+    assert notice.startswith("column 1 has values far from all its usual ones (1 in all)")
+    assert notices(ROWS >= 1000) == []
+
+
 def test_a_target_that_is_mostly_zero_keeps_its_rare_values():
     flag = ROWS % 25 == 3
     report = jbels.evaluate(QUICK, np.column_stack([XS[:, :2], flag]), 100.5 * flag)
