@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,20 +15,13 @@ from typing import Any
 import numpy as np
 
 from experiments.common import print_table
+from experiments.damage import DAMAGED
 from jbels.data.encoding.inference import infer_encoder
 from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
-from jbels.data.reading import open_table, read
+from jbels.data.reading import FORMATS, open_table, read
 
 RUN = [sys.executable, "-m", "jbels", "run"]
-SAMPLES = {
-    "csv": 'when;"a b";c;y\n2024-01-02 10:00;1,5;"x;y";up\n03/01/2024;?;z;down\n;-2e3;;up\n',
-    "jsonl": '{"a": 1.5, "b": {"c": [1, 2]}, "y": "u"}\n{"y": true, "d": "2024-01-01","a":null}\n',
-    "libsvm": "# note\n+1 1:0.5 3:2e-3 # x\n-1\n2 qid:4 0:1 7:-4\n",
-    "arff": "% note\n@relation r\n@attribute 'a b' real\n@attribute d date \"yyyy-MM-dd\"\n"
-    "@attribute s string\n@attribute y {p,'q r'}\n@data\n1,2024-01-01,'x\\'y',p,\n{0 ?, 3 'q r'}\n",
-}
-SPLINTERS = [*"\"'\\,;:\t\r\n{}[]%#@?- \0é", "nan", "1e999", "9" * 30, "@data", "\ufeff", "null"]
 
 
 def csv_rows(n_rows: int) -> bytes:
@@ -87,32 +81,34 @@ def pipe(folder: Path, given: Any) -> Iterator[list[Any]]:
 
 
 def fuzz(folder: Path, given: Any) -> Iterator[list[Any]]:
-    """Damage small files at random. Anything but a `ValueError` ends the run."""
+    """Read damaged files. A warning, or any error but a `ValueError`, ends the run."""
+    warnings.simplefilter("error")
     rng, path = random.Random(given.seed), folder / "damaged"
-    for name in given.format or SAMPLES:
-        deadline, cases, refused = time.monotonic() + given.seconds, 0, 0
+    for name in given.format or DAMAGED:
+        deadline, cases, refused, slowest = time.monotonic() + given.seconds, 0, 0, 0.0
         while time.monotonic() < deadline:
-            data = bytearray(SAMPLES[name].encode())
-            for _ in range(rng.randint(1, 6)):
-                place, start = rng.randrange(len(data) + 1), rng.randrange(len(data) + 1)
-                pieces = b"", rng.randbytes(1), rng.choice(SPLINTERS).encode(), data[start:][:30]
-                data[place : place + rng.choice([0, 1, 5])] = rng.choice(pieces)
-            path.write_bytes(data)
-            cases += 1
+            path.write_bytes(data := DAMAGED[name](rng))
+            told = rng.choice([name, None]) if name in FORMATS else None
+            cases, started = cases + 1, time.process_time()
             try:
-                encode(read(path, format=rng.choice([name, None])))
-            except ValueError:
-                refused += 1
+                encode(read(path, format=told))
             except Exception as error:
-                raise AssertionError(bytes(data)) from error
-        yield [name, f"{cases:,} files, of which {refused:,} were refused cleanly"]
+                # A subclass, such as a `UnicodeError`, is a library's message and not ours.
+                if type(error) is not ValueError:
+                    raise AssertionError(f"format={told}: {data!r}") from error
+                refused += 1
+            slowest = max(slowest, time.process_time() - started)
+        yield [
+            name,
+            f"{cases:,} files, {refused:,} refused cleanly, the slowest in {slowest:.1f} s",
+        ]
 
 
 if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("check", choices=["kill", "pipe", "fuzz"])
     options.add_argument("--seconds", type=float, default=600, help="of fuzzing, for each format")
-    options.add_argument("--format", action="append", choices=SAMPLES, help="default: all")
+    options.add_argument("--format", action="append", choices=DAMAGED, help="default: all")
     options.add_argument("--seed", type=int, default=0)
     given = options.parse_args()
     with tempfile.TemporaryDirectory() as folder:
