@@ -57,8 +57,9 @@ def read_times(column: Column, day_first: bool) -> Times:
     # Arrow refuses the nine decimals of nanoseconds, and dateutil is far slower.
     texts = pc.replace_substring_regex(as_text(column), r"(:\d\d\.\d{6})\d+", r"\1")
     try:
-        local = _seconds(pc.replace_substring_regex(texts, ZONE, "").cast(pa.timestamp("us")))
         zoned = pc.any(pc.match_substring_regex(texts, ZONE)).as_py()
+        wall = pc.replace_substring_regex(texts, ZONE, "") if zoned else texts
+        local = _seconds(wall.cast(pa.timestamp("us")))
         return Times(local, _seconds(texts.cast(pa.timestamp("us", "UTC"))) if zoned else local)
     except pa.ArrowInvalid:
         words, codes = distinct(texts)

@@ -54,9 +54,10 @@ def read(
 def split_regular(run: Lines, names: Sequence[str], delimiter: str) -> Block | None:
     """Return the rows if each line is one, with a cell for each name and only empty ones more."""
     text, n_lines = run.text, run.text.count("\n")
-    if delimiter == " " or text.count('"') % 2 or ' "' in text or text.startswith("\ufeff"):
+    odd_quotes = (quoted := '"' in text) and (text.count('"') % 2 or ' "' in text)
+    if delimiter == " " or odd_quotes or text.startswith("\ufeff"):
         return None
-    extra = text.partition("\n")[0].count(delimiter) + 1 - len(names) if '"' not in text else 0
+    extra = 0 if quoted else text.count(delimiter, 0, text.find("\n")) + 1 - len(names)
     places, data = [str(i) for i in range(len(names) + max(extra, 0))], text.encode()
     try:
         table = pyarrow.csv.read_csv(
