@@ -1,7 +1,9 @@
 """`--plot`: one figure for a run, a sweep or a comparison."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+
+from numpy.typing import ArrayLike
 
 from jbels.core.extras import require
 from jbels.evaluation.report import Report
@@ -19,14 +21,16 @@ def check_plot(path: Path | None) -> None:
             raise ValueError(f"--plot needs a name that ends in .{', .'.join(FORMATS)}, not {path}")
 
 
-def draw(result: Report | Sweep | Comparison, path: Path | None) -> None:
+def draw(
+    result: Report | Sweep | Comparison, path: Path | None, true_drifts: ArrayLike = ()
+) -> None:
     if path is None:
         return
     from matplotlib.figure import Figure
 
     from jbels import plot
 
-    panels: list[tuple[Callable[..., object], dict[str, str], float]]
+    panels: list[tuple[Callable[..., object], Mapping[str, object], float]]
     if isinstance(result, Sweep):
         panels = [(plot.heat_map, {}, 5 if len(result.axes) > 1 else 2.2)]
     elif isinstance(result, Comparison):
@@ -37,9 +41,10 @@ def draw(result: Report | Sweep | Comparison, path: Path | None) -> None:
         panels = [(plot.critical_difference, {}, height)] if streams[1:] and learners[1:] else []
         panels += [(plot.accuracy, {"stream": name}, height) for name in streams[:MAX_STREAMS]]
     else:
-        panels = [(plot.accuracy, {}, 3.4)]
-        panels += [(plot.memory, {}, 2.4)] if len(result.window_memory) else []
-        panels += [(plot.occupancy, {}, 2.4)] if len(result.window_heads) else []
+        marks = {"true_drifts": true_drifts}
+        panels = [(plot.accuracy, marks, 3.4)]
+        panels += [(plot.memory, marks, 2.4)] if len(result.window_memory) else []
+        panels += [(plot.occupancy, marks, 2.4)] if len(result.window_heads) else []
     heights = [height for *_, height in panels]
     figure = Figure((9, sum(heights)), layout="constrained")
     axes = figure.subplots(len(panels), squeeze=False, height_ratios=heights)

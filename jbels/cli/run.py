@@ -4,7 +4,7 @@ import contextlib
 import json
 import sys
 
-from jbels.cli import options, pictures, starting
+from jbels.cli import options, pictures, starting, true_drifts
 from jbels.cli.paths import STANDARD_OUTPUT, check_outputs
 from jbels.cli.session import Session
 from jbels.cli.settings import config_of, keep_compiled_programs, open_source, use_every_core
@@ -54,12 +54,14 @@ def _run(given: options.Run, resuming: checkpoint.Checkpoint | None) -> int:
 
     for notice in run.final_notices():
         say("note", notice)
+    score = true_drifts.score_of(given, report)
     if given.as_json:
-        print(json.dumps(report.to_dict() | {"seed": given.seed or 0, "search_seconds": seconds}))
+        more = {"seed": given.seed or 0, "search_seconds": seconds}
+        print(json.dumps(report.to_dict() | more | {"drift_score": score and score.to_dict()}))
     else:
         with contextlib.redirect_stdout(sys.stderr if to_stdout else sys.stdout):
-            print_summary(table.name, report, seconds)
-    pictures.draw(report, given.plot)
+            print_summary(table.name, report, seconds, true_drifts.summary_lines(score, report))
+    pictures.draw(report, given.plot, score.drifts if score else ())
     return 128 + session.stopped_by if session.stopped_by else 0
 
 

@@ -11,7 +11,9 @@ MAX_CLASSES_LISTED = 10
 MAX_ROWS_LISTED = 12
 
 
-def print_summary(source: str, report: Report, search_seconds: float) -> None:
+def print_summary(
+    source: str, report: Report, search_seconds: float, drift_score: list[tuple[str, str]]
+) -> None:
     name, source = type(report.config).__name__, printable(source)
     if report.task == "regression":
         print(f"{name} on {source}: {report.rows:,} rows, regression\n")
@@ -19,7 +21,7 @@ def print_summary(source: str, report: Report, search_seconds: float) -> None:
     else:
         print(f"{name} on {source}: {report.rows:,} rows, {len(report.labels)} classes\n")
         lines = [*_scores(report), ("", ""), *_classes(report)]
-    lines += [*_members(report), *_drifts(report), *_run(report, search_seconds)]
+    lines += [*_members(report), *_drifts(report), *drift_score, *_run(report, search_seconds)]
     print_lines(lines)
 
 
