@@ -16,7 +16,10 @@ MOA = {
 }
 NAMED = {"KalmanBELS": "kalman", "River ARF": "river-forest", "No-change": "no-change"}
 OURS, PEERS = ["KalmanBELS", "BELS"], [*MOA, "River ARF"]
-ABLATIONS = {"BELS-FPs": "max_heads=1 max_pool=0", "BELS-Ens": "max_pool=0"}
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "BELS-FPs": {"max_heads": 1, "max_pool": 0},
+    "BELS-Ens": {"max_pool": 0},
+}
 PAPERS_SEARCH = "BELS by the paper's search"
 
 
@@ -25,15 +28,10 @@ def is_bels(name: str) -> bool:
 
 
 def variant(name: str, searched: jbels.BELS) -> Any:
-    """Return BLS, BELS or an ablation. A name such as "BELS chunk_size=50" sets fields."""
+    """Return BLS, BELS or an ablation, with the settings that a search chose."""
     if name == "BLS":
         return jbels.BLS(**{f.name: vars(searched)[f.name] for f in dataclasses.fields(jbels.BLS)})
-    if name == PAPERS_SEARCH:
-        return searched
-    texts = dict(a.split("=") for a in ABLATIONS.get(name, name.removeprefix("BELS")).split())
-    return dataclasses.replace(
-        searched, **{field: type(vars(searched)[field])(text) for field, text in texts.items()}
-    )
+    return dataclasses.replace(searched, **ABLATIONS.get(name, {}))
 
 
 def entrant(name: str) -> Any:

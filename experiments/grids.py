@@ -67,9 +67,8 @@ class Grid:
         return table.loc[lines.stream.unique(), lines.learner.unique()]
 
 
-STEPS = ("BLS", *ABLATIONS, "BELS")
-ABLATION = Grid(STEPS, STUDIED, seeded=True)
-ABLATION_SPEED = Grid(STEPS, STUDIED, TIMED_ROWS, ledger="speed")
+ABLATION = Grid(["BLS", *ABLATIONS, PAPERS_SEARCH], STUDIED, seeded=True)
+ABLATION_SPEED = Grid(["BLS", *ABLATIONS, "BELS"], STUDIED, TIMED_ROWS, ledger="speed")
 WHOLE = Grid(OURS, seeded=True)
 SPEED = Grid([*OURS, *PEERS], limits=TIMED_ROWS, ledger="speed")
 FIRST = Grid([*OURS, *PEERS, "No-change"], limits=FIRST_ROWS)
@@ -79,3 +78,4 @@ LONG = Grid([*OURS, *QUICK_PEERS])
 LATE = Grid([*OURS, "River ARF", *QUICK_PEERS], limits=FIRST_ROWS, delay=50)
 CURVES = Grid([*OURS, "SRP", "DWM"], DRAWN)
 SEARCHES = Grid(["BELS", PAPERS_SEARCH], seeded=True)
+SEARCHES_HELD_OUT = Grid(SEARCHES.learners, HELD_OUT.streams)

@@ -36,6 +36,9 @@ EXPERIMENTS = {
         {"reproduction": tables.reproduction, "against-paper": tables.against_paper},
     ),
     "searches": Experiment([grids.SEARCHES.measure], {"searches": tables.searches}),
+    "searches-held-out": Experiment(
+        [grids.SEARCHES_HELD_OUT.measure], {"searches-held-out": tables.searches_held_out}
+    ),
     "table-6": Experiment([grids.SPEED.measure], {"run-time": tables.run_time}),
     "table-7": Experiment(
         [sensitivity.measure],

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import jbels
-from experiments.entrants import MOA, PAPERS_SEARCH, PEERS, entrant, is_bels, variant
+from experiments.entrants import MOA, PEERS, entrant, is_bels, variant
 from experiments.ledger import Ledger
 from experiments.streams import CODES, LENGTHS, arrays, source
 from jbels.studies.search import warmup_rows
@@ -48,7 +48,9 @@ class Bench:
 
     def accuracy(self, learner: str, stream: str, seed: int, rows: int, delay: int) -> None:
         def measure() -> dict[str, Any]:
-            figures = self._run(learner, stream, seed, rows, delay)
+            # Table IV's variants keep to the paper's search.
+            rule = "cautious" if learner == "BELS" else "paper"
+            figures = self._run(learner, stream, seed, rows, delay, rule)
             return {
                 "accuracy": 100 * figures["accuracy"],
                 "curve": _thinned(*figures["curve"]) if stream in DRAWN and seed == 0 else "",
@@ -59,6 +61,8 @@ class Bench:
         self.ledger("accuracy").once(measure, **key)
 
     def speed(self, learner: str, stream: str, seed: int, rows: int, delay: int) -> None:
+        """Time a learner. As in the paper's tables of times, BELS has the paper's search."""
+
         def measure() -> dict[str, Any]:
             if learner in MOA:
                 self._warm_up(learner)
@@ -90,10 +94,11 @@ class Bench:
             self._run(learner, "waveform", 0, 3000, 1)
             self.warm.add(learner)
 
-    def _run(self, learner: str, stream: str, seed: int, rows: int, delay: int) -> dict[str, Any]:
+    def _run(
+        self, learner: str, stream: str, seed: int, rows: int, delay: int, rule: str = "paper"
+    ) -> dict[str, Any]:
         window = max(rows // CURVE_POINTS, 1)
         if is_bels(learner):
-            rule = "paper" if learner == PAPERS_SEARCH else "cautious"
             # As in the paper, BELS reads codes as numbers.
             report = jbels.evaluate(
                 variant(learner, self.searched(stream, seed, rule)),

@@ -9,14 +9,17 @@ import pandas as pd
 import jbels
 from experiments import grids, sensitivity
 from experiments.common import markdown
+from experiments.entrants import PAPERS_SEARCH
 from experiments.ledger import quoted
 from experiments.runs import Bench
 from experiments.streams import PAPER
 
+RULES = ["Cautious rule", "Paper's rule"]
+
 
 def ablation(bench: Bench) -> str:
-    ours, paper = grids.ABLATION.table(bench, "after_warmup"), quoted("table-4")
-    return _text(_beside(ours, paper))
+    ours = grids.ABLATION.table(bench, "after_warmup").rename(columns={PAPERS_SEARCH: "BELS"})
+    return _text(_beside(ours, quoted("table-4")))
 
 
 def ablation_time(bench: Bench) -> str:
@@ -38,11 +41,16 @@ def reproduction(bench: Bench) -> str:
 
 def searches(bench: Bench) -> str:
     """Both rules of the search, and how many streams each brings within a point of Table V."""
-    table = grids.SEARCHES.table(bench, "after_warmup").set_axis(["Cautious", "Paper's"], axis=1)
+    table = grids.SEARCHES.table(bench, "after_warmup").set_axis(RULES, axis=1)
     paper = quoted("table-5").BELS[table.index]
     cells = _with_mean(table.assign(**{"Table V": paper})).astype(object)
     cells.loc["Within a point, or above"] = [*map(str, table.ge(paper - 1, axis=0).sum()), ""]
     return _text(cells)
+
+
+def searches_held_out(bench: Bench) -> str:
+    table = grids.SEARCHES_HELD_OUT.table(bench, "after_warmup")
+    return _text(_with_mean(table.set_axis(RULES, axis=1)))
 
 
 def against_paper(bench: Bench) -> str:

@@ -33,7 +33,7 @@ def leave_the_cache_alone(monkeypatch):
 
 
 def test_every_experiment_runs_and_then_resumes(quick, capsys, monkeypatch):
-    elsewhere = "held-out", "overall"
+    elsewhere = "held-out", "overall", "searches-held-out"
     names = [name for name in reproduce.EXPERIMENTS if name not in elsewhere]
     folder = quick(*names, "--stream=electricity")
     first = capsys.readouterr().out
