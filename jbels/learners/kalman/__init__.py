@@ -10,9 +10,11 @@ A good order in which to read:
     learner.py   `predict` and `step`, which join all the rest
     tasks.py     what differs between classification and regression
     heads/       the interface of a family, and a file for each
+    trees/       the parts of the boosted trees
     filters.py   the Kalman filter that most heads and the combiner are made of
     combiner.py  from the heads' predictions to one
     spec.py      which heads there are, and their settings
     scaler.py    running standardisation
+    skew.py      logarithms of skewed columns
     monitors.py  the drift signal, and the calibration of intervals
 """

@@ -15,7 +15,6 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jbels.learners.kalman.trees.schedule import E
 from jaxtyping import Array, Float
 
 from jbels.core.numerics import divide, matmul
@@ -35,12 +34,13 @@ AsIssued = Callable[[Array, int], Array]
 class Vote:
     """Its weights are `softmax(-rate * loss)`, where losses fade over `memory` labelled rows.
 
-    The loss is the squared error, or for classes the `log_loss`, which can tell 0.2% from 2%.
+    The loss is the squared error. A `relative` vote goes by its logarithm, and so tells heads apart
+    as quickly where all errors are small, as with a rare class. In regression every vote does.
     """
 
     rate: float
     memory: float
-    log_loss: bool = False
+    relative: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,7 +128,7 @@ class Combiner:
         as_issued: AsIssued,
     ) -> tuple[CombinerState, Combined]:
         """Learn a block, and return what `predict` would have said of each row just before it."""
-        losses = _add_losses(self.votes, state.losses, as_issued(heads, 0), targets, task)
+        losses = _add_losses(self.votes, state.losses, as_issued(heads, 0), targets)
         base = _with_votes(_logits(self.votes, losses[:-1], task, vote_rate), heads)
 
         n_inputs, issued = base.shape[1], as_issued(base, 0)
@@ -140,7 +140,7 @@ class Combiner:
 
         first = n_inputs - self.n_final_votes
         issued = as_issued(base[:, first:], first)
-        final_losses = _add_losses((self.final_vote,), state.final_losses, issued, targets, task)
+        final_losses = _add_losses((self.final_vote,), state.final_losses, issued, targets)
         state = CombinerState(losses=losses[-1], stackers=stackers, final_losses=final_losses[-1])
         return state, self._result(losses[:-1], final_losses[:-1], base, task, vote_rate)
 
@@ -166,16 +166,10 @@ def _add_losses(
     sums: Float[Array, "votes n_and_weight"],
     predictions: Float[Array, "rows n outputs"],
     targets: Targets,
-    task: Task,
 ) -> Float[Array, "rows_and_end votes n_and_weight"]:
     """Add losses to the fading sums. Return them before each row, and after the last."""
     losses = jnp.sum((predictions - targets.values[:, None]) ** 2, axis=2)
     losses = jnp.pad(jnp.minimum(losses, 1e6), ((0, 0), (0, 1)), constant_values=1)
-    by_log = np.array([vote.log_loss and isinstance(task, Classification) for vote in votes])
-    if by_log.any():
-        right = jnp.sum(predictions * targets.values[:, None], axis=2, keepdims=True)
-        log_losses = jnp.maximum(-_logarithms(right)[:, :, 0], 0)
-        losses = jnp.hstack([losses, log_losses, losses[:, -1:]])
     # The recursion is unrolled into one product with a triangular matrix of fading factors.
     clock = jnp.concatenate([jnp.zeros(1), jnp.cumsum(targets.labelled)])
     rate = 1 / jnp.array([vote.memory for vote in votes], float)[None, :, None]
@@ -183,21 +177,21 @@ def _add_losses(
     earlier = jnp.tri(len(clock), len(losses), -1, bool)[:, None]
     fading = jnp.where(earlier, jnp.exp(-rate * age), 0).reshape(-1, len(losses))
     added = matmul(fading, targets.weight[:, None] * losses).reshape(len(clock), len(votes), -1)
-    if by_log.any():
-        added = jnp.where(by_log[:, None], *jnp.split(added, 2, axis=2)[::-1])
     return jnp.exp(-rate * clock[:, None, None]) * sums[None] + added
 
 
 def _logarithms(p: Float[Array, "rows n classes"]) -> Float[Array, "rows n classes"]:
     """A head's 0 counts as a small share of the mean probability, however rare the class is."""
-    return jnp.log(jnp.maximum(p, 0) + E("LF", 0.05) * jnp.abs(p.mean(axis=1, keepdims=True)) + E("LG", 1e-4))
+    return jnp.log(jnp.maximum(p, 0) + 0.01 * jnp.abs(p.mean(axis=1, keepdims=True)) + 1e-4)
 
 
 def _logits(votes: tuple[Vote, ...], sums: Array, task: Task, vote_rate: Array | float) -> Array:
     losses, weight = sums[..., :-1], sums[..., -1:]
-    if isinstance(task, Regression):
+    relative = np.array([vote.relative or isinstance(task, Regression) for vote in votes])
+    if relative.any():
         # This is a Gaussian log-likelihood whose variance is not known, so it has no unit.
-        losses = TYPICAL_LOSS * weight * jnp.log(losses + 1e-20)
+        logs = TYPICAL_LOSS * weight * jnp.log(losses + 1e-20)
+        losses = jnp.where(relative[None, :, None], logs, losses)
     return -vote_rate * jnp.array([vote.rate for vote in votes], float)[None, :, None] * losses
 
 
@@ -221,7 +215,9 @@ def _expected_error(combiner: Combiner, losses: Array, base: Array) -> Float[Arr
     return jnp.sqrt(recent[:, None] + disagreement + 1e-12)
 
 
-def _stacker_inputs(combiner: Combiner, losses: Array, base: Array, task: Task) -> tuple[Array, Array, Array]:
+def _stacker_inputs(
+    combiner: Combiner, losses: Array, base: Array, task: Task
+) -> tuple[Array, Array, Array]:
     """Return the inputs `a` and the offset `b` of the stackers' sums `b + w . a`, and their unit.
 
     The offset is the mean of the votes, so a stacker that has learned nothing follows them. Both
@@ -239,7 +235,9 @@ def _stacker_inputs(combiner: Combiner, losses: Array, base: Array, task: Task) 
     return inputs, inputs[:, :, -n_votes:].mean(axis=2), jnp.ones(())
 
 
-def _with_stackers(combiner: Combiner, weights: Array, losses: Array, base: Array, task: Task) -> Array:
+def _with_stackers(
+    combiner: Combiner, weights: Array, losses: Array, base: Array, task: Task
+) -> Array:
     inputs, offset, unit = _stacker_inputs(combiner, losses, base, task)
     sums = offset + jnp.sum(weights * inputs.mT, axis=3)
     if isinstance(task, Regression):
@@ -249,7 +247,13 @@ def _with_stackers(combiner: Combiner, weights: Array, losses: Array, base: Arra
 
 
 def _learn_stackers(
-    combiner: Combiner, state: Filters, prior: Prior, losses: Array, issued: Array, targets: Targets, task: Task
+    combiner: Combiner,
+    state: Filters,
+    prior: Prior,
+    losses: Array,
+    issued: Array,
+    targets: Targets,
+    task: Task,
 ) -> tuple[Filters, Float[Array, "rows stackers 1 inputs"]]:
     """Learn the stackers' weights row by row, and return them as they were before each.
 

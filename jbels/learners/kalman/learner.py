@@ -6,7 +6,6 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jbels.learners.kalman.trees.schedule import E
 from jaxtyping import Array, Bool, Float, Int
 
 from jbels.core.chunk import Output, Rows, Shape
@@ -15,17 +14,18 @@ from jbels.core.numerics import typed_key
 from jbels.core.pytree import Tree, record, static
 from jbels.layers import fourier
 from jbels.layers.fourier import FourierLayer
-from jbels.learners.kalman import monitors, scaler, tasks
+from jbels.learners.kalman import monitors, scaler, skew, tasks
 from jbels.learners.kalman.combiner import Combined, CombinerState
 from jbels.learners.kalman.config import KalmanBELS, check
 from jbels.learners.kalman.heads import BLOCK_ROWS, HeadPredictions, Inputs, overlay
 from jbels.learners.kalman.scaler import Scale, Scaler
+from jbels.learners.kalman.skew import LogMoments
 from jbels.learners.kalman.spec import Spec, default_spec, tailor
 from jbels.learners.kalman.tasks import Classification, Regression, Targets, Task
 from jbels.learners.protocol import Learner, State
 
 # The weight of a family's score among the columns, which have a length of 1 together.
-SCORE_WEIGHT = E("SW", 0.55)
+SCORE_WEIGHT = 0.55
 
 
 @record
@@ -33,6 +33,7 @@ class KalmanState(State):
     """What KalmanBELS has learned. The fields of the other task have a length of 0.
 
     Attributes:
+        log_moments: Those of the columns' logarithms, if the spec is `robust`; see `skew`.
         heads: What each family of the spec has learned, under its name.
         seen: The classes that have occurred.
         target_scaler: The moments of the regression targets.
@@ -44,6 +45,7 @@ class KalmanState(State):
     spec: Spec = static()
     key: Array
     scaler: Scaler
+    log_moments: LogMoments
     features: FourierLayer
     heads: dict[str, Tree]
     combiner: CombinerState
@@ -72,8 +74,12 @@ def init(config: KalmanBELS, key: Array, shape: Shape, spec: Spec) -> KalmanStat
         spec=spec,
         key=key,
         scaler=scaler.init(n_features),
+        log_moments=skew.init(n_features if spec.robust else 0),
         features=fourier.init(jnp.copy(key), n_inputs, config.max_linear, config.n_enhancement),
-        heads={name: family.init(config, typed_key(key), own) for (name, family), own in zip(spec.families, shapes, strict=False)},
+        heads={
+            name: family.init(config, typed_key(key), own)
+            for (name, family), own in zip(spec.families, shapes, strict=False)
+        },
         combiner=spec.combiner.init(spec.n_heads),
         seen=jnp.zeros(shape.n_outputs - n_targets, bool),
         target_scaler=scaler.init(n_targets),
@@ -105,11 +111,13 @@ def predict(state: KalmanState, x: Array, missing: Array) -> Output:
 
     def predict_block(_: None, rows: tuple[Array, Array]) -> tuple[None, Output]:
         scale, heads = scaler.current(state.scaler), list[HeadPredictions]()
-        inputs = _inputs(state, scale, task, *rows, heads)
+        spikes = scaler.spikes(state.scaler, rows[0], state.spec.robust)
+        z = _z_scores(state, scale, skew.current(state.log_moments), *rows, spikes)
+        inputs = _inputs(state, z, task, *rows, heads)
         for name, family in state.spec.families:
             heads.append(family.predict(config, state.heads[name], inputs))
             if _guides(heads[-1]):
-                inputs = _inputs(state, scale, task, *rows, heads)
+                inputs = _inputs(state, z, task, *rows, heads)
         values = task.standardise(_side_by_side(heads))
         combined = state.spec.combiner.predict(state.combiner, values, task, config.vote_rate)
         return None, _output(state, task, heads, combined, state.log_interval_factor[None])
@@ -139,19 +147,25 @@ def step_rows(
     `Learner.step_rows` explains `issued_at`.
     """
     config, task = state.config, _current_task(state)
-    moments, scale = scaler.learn(state.scaler, _numbers(state.spec, rows.x), rows.weight > 0)
+    numbers, robust = _numbers(state.spec, rows.x), state.spec.robust
+    moments, scale, spikes = scaler.learn(state.scaler, numbers, rows.weight > 0, robust)
+    log_moments = before = state.log_moments
+    if robust:
+        present = (rows.weight > 0)[:, None] & ~rows.missing
+        log_moments, before = skew.learn(log_moments, numbers, present)
+    z = _z_scores(state, scale, before, rows.x, rows.missing, spikes)
     seen, target_scaler = state.seen, state.target_scaler
     if isinstance(task, Classification):
         seen, task, targets = tasks.observe_classes(seen, rows)
     else:
-        target_scaler, task, targets = tasks.observe_quantities(target_scaler, rows)
+        target_scaler, task, targets = tasks.observe_quantities(target_scaler, rows, robust)
 
-    inputs, head_states, heads = _inputs(state, scale, task, rows.x, rows.missing, []), {}, []
+    inputs, head_states, heads = _inputs(state, z, task, rows.x, rows.missing, []), {}, []
     for name, family in state.spec.families:
         head_states[name], predictions = family.learn(config, state.heads[name], inputs, targets)
         heads.append(predictions)
         if _guides(predictions):
-            inputs = _inputs(state, scale, task, rows.x, rows.missing, heads)
+            inputs = _inputs(state, z, task, rows.x, rows.missing, heads)
 
     def as_issued(current: Array, first: int) -> Array:
         if rows.issued is None:
@@ -163,7 +177,9 @@ def step_rows(
     combiner, combined = state.spec.combiner.learn(
         state.combiner, values, task, config.vote_rate, scaled, as_issued
     )
-    for (name, family), standing in zip(state.spec.families, _standings(state.spec, combined), strict=True):
+    for (name, family), standing in zip(
+        state.spec.families, _standings(state.spec, combined), strict=True
+    ):
         head_states[name] = family.judged(head_states[name], standing, task, targets)
 
     output_with = functools.partial(_output, state, task, heads, combined)
@@ -181,6 +197,7 @@ def step_rows(
     state = dataclasses.replace(
         state,
         scaler=moments,
+        log_moments=log_moments,
         heads=head_states,
         combiner=combiner,
         seen=seen,
@@ -197,11 +214,32 @@ def _current_task(state: KalmanState) -> Task:
     return Classification(seen=state.seen[None])
 
 
-def _inputs(state: KalmanState, scale: Scale, task: Task, x: Array, missing: Array, earlier: list[HeadPredictions]) -> Inputs:
-    """Return the rows as a family reads them after the `earlier` ones have predicted."""
+def _z_scores(
+    state: KalmanState,
+    scale: Scale,
+    log_moments: LogMoments,
+    x: Float[Array, "rows features"],
+    missing: Bool[Array, "rows features"],
+    spikes: Bool[Array, "rows features"],
+) -> Float[Array, "rows features"]:
+    """Standardise the columns, and scale the rows to a length of about 1."""
+    z = jnp.where(spikes, 0, scale.standardise(x))
+    if state.spec.robust:
+        z = skew.blend(log_moments, scale, x, z)
     n_varied = jnp.maximum(jnp.sum(scale.deviation > 0, axis=1, keepdims=True, dtype=float), 1)
-    standardised = jnp.where(missing, 0, scale.standardise(x)) / jnp.sqrt(n_varied)
-    weighted = standardised
+    return jnp.where(missing, 0, z) / jnp.sqrt(n_varied)
+
+
+def _inputs(
+    state: KalmanState,
+    z: Array,
+    task: Task,
+    x: Array,
+    missing: Array,
+    earlier: list[HeadPredictions],
+) -> Inputs:
+    """Return the rows as a family reads them after the `earlier` ones have predicted."""
+    standardised = weighted = z
     for family in earlier:
         if family.relevance is not None:
             weighted = weighted * family.relevance
@@ -234,7 +272,9 @@ def _standings(spec: Spec, combined: Combined) -> list[Float[Array, " rows"]]:
     losses, standings = jax.lax.stop_gradient(combined.head_losses) + 1, []
     owner = np.repeat(range(len(spec.families)), [own.n_heads for _, own in spec.families])
     for i in range(len(spec.families)):
-        own, others = (jnp.where(mask, losses, jnp.inf).min(axis=1) for mask in (owner == i, owner != i))
+        own, others = (
+            jnp.where(mask, losses, jnp.inf).min(axis=1) for mask in (owner == i, owner != i)
+        )
         standings.append(others / own)
     return standings
 

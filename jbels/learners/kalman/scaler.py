@@ -1,5 +1,6 @@
 """Standardise each row by the rows before it, and start afresh when a column changes for good."""
 
+import dataclasses
 from collections.abc import Callable
 
 import jax
@@ -17,6 +18,8 @@ MAX_COUNT = 1e5
 OUTLIER_SIGMAS, STEP_SHRINKAGE = 8.0, 30.0
 # After so many anomalies in a row, the column has a new offset or scale.
 RESTART_AFTER = 32
+# A spike lies this many deviations out, after so many rows, and is at most the second in a run.
+SPIKE_SIGMAS, SPIKE_AFTER_ROWS, SPIKE_RUN = 24.0, 5, 2
 # Up to this many columns, the moments are packed into one array.
 MAX_PACKED_COLUMNS = 32
 
@@ -60,9 +63,12 @@ def current(scaler: Scaler) -> Scale:
 
 
 def learn(
-    scaler: Scaler, x: Float[Array, "rows columns"], present: Bool[Array, " rows"]
-) -> tuple[Scaler, Scale]:
-    """Take in the rows that are `present`, and return the scale as it was before each."""
+    scaler: Scaler, x: Float[Array, "rows columns"], present: Bool[Array, " rows"], robust: bool
+) -> tuple[Scaler, Scale, Bool[Array, "rows columns"]]:
+    """Take in the rows that are `present`. Return the scale as it was before each, and the spikes.
+
+    Only a `robust` scaler finds spikes, and they leave its moments as they are.
+    """
     leaves, structure = jax.tree.flatten(scaler)
     # A narrow row is quickest as one kernel on one array, and a wide one as six vector loops.
     pack: Callable = jnp.stack if x.shape[1] <= MAX_PACKED_COLUMNS else list
@@ -71,12 +77,33 @@ def learn(
         (x, present), scaler = row, jax.tree.unflatten(structure, packed)
         # Leading zeros do not count, so a column that is added later loses nothing.
         begun = present & ((scaler.count > 0) | (x != 0))
-        learned = choose(begun, _including(scaler, x), scaler)
-        return pack(jax.tree.leaves(learned)), jnp.stack([scaler.mean, scaler.variance])
+        learned, limit = _including(scaler, x), _spike_limit(scaler, robust)
+        if robust:
+            skipped = dataclasses.replace(scaler, anomalies=scaler.anomalies + 1)
+            learned = choose(_beyond(limit, scaler.mean, x), skipped, learned)
+        before = jnp.stack([scaler.mean, scaler.variance, limit])
+        return pack(jax.tree.leaves(choose(begun, learned, scaler))), before
 
     packed, moments = jax.lax.scan(advance, pack(leaves), (x, present))
     before = Scale(mean=moments[:, 0], deviation=jnp.sqrt(moments[:, 1]))
-    return jax.tree.unflatten(structure, packed), before
+    return jax.tree.unflatten(structure, packed), before, _beyond(moments[:, 2], before.mean, x)
+
+
+def spikes(
+    scaler: Scaler, x: Float[Array, "rows columns"], robust: bool
+) -> Bool[Array, "rows columns"]:
+    return _beyond(_spike_limit(scaler, robust)[None], scaler.mean[None], x)
+
+
+def _spike_limit(scaler: Scaler, robust: bool) -> Float[Array, " columns"]:
+    """A jump from 0 or to 0 is no spike, since flags and amounts that are mostly 0 do that."""
+    known = (scaler.count >= SPIKE_AFTER_ROWS) & (scaler.variance > 0) & (scaler.last != 0)
+    watched = robust & known & (scaler.anomalies < SPIKE_RUN)
+    return jnp.where(watched, SPIKE_SIGMAS**2 * scaler.variance, jnp.inf)
+
+
+def _beyond(squared_limit: Array, mean: Array, x: Array) -> Array:
+    return ((x - mean) ** 2 > squared_limit) & (x != 0)
 
 
 def _including(scaler: Scaler, x: Float[Array, " columns"]) -> Scaler:

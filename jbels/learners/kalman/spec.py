@@ -1,21 +1,21 @@
 """Which heads KalmanBELS has, and how they are combined.
 
 A state keeps the spec that it was made with, and so does its checkpoint. Changing the tables here
-therefore changes new models only. Their figures were chosen on the first 20,000 rows of twelve
-public streams, and on generated ones.
+therefore changes new models only. Their figures were chosen on the first 25,000 rows of twelve
+public streams, on sixteen tables, and on generated streams.
 """
 
 import dataclasses
 
 from jbels.core.chunk import Shape
-from jbels.learners.kalman.trees.schedule import E, TreeHead
-from jbels.learners.kalman.heads.boosted import TreeHeads
 from jbels.learners.kalman.combiner import Combiner, Stacker, Vote
 from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.kalman.heads import HeadFamily
+from jbels.learners.kalman.heads.boosted import TreeHeads
 from jbels.learners.kalman.heads.broad import BroadHead, BroadHeads
 from jbels.learners.kalman.heads.logistic import LogisticHead, LogisticHeads
 from jbels.learners.kalman.heads.neighbours import NeighbourHead, NeighbourHeads
+from jbels.learners.kalman.trees.schedule import TreeHead
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,11 +24,13 @@ class Spec:
 
     Attributes:
         hash_columns: The columns that hold hashes of categories. They are 0 once standardised.
+        robust: Whether spikes are skipped, and skewed columns read by their logarithms.
     """
 
     families: tuple[tuple[str, HeadFamily], ...]
     combiner: Combiner
     hash_columns: tuple[int, ...] = ()
+    robust: bool = False
 
     @property
     def n_heads(self) -> int:
@@ -44,18 +46,18 @@ class Spec:
 
 
 LOGISTIC = LogisticHeads(
-        full=(
-            LogisticHead(300, class_prior=100, regression_prior=3),
-            LogisticHead(1e5, class_prior=3000, regression_prior=10, label_noise=0.2),
-            LogisticHead(1e6, class_prior=1e4, regression_prior=1, label_noise=0.4),
-        ),
-        diagonal=(
-            LogisticHead(30, class_prior=50, regression_prior=10),
-            LogisticHead(100, class_prior=50, regression_prior=3),
-            LogisticHead(500, class_prior=300, regression_prior=30),
-            LogisticHead(3000, class_prior=100, regression_prior=3),
-            LogisticHead(3e4, class_prior=30, regression_prior=1),
-        ),
+    full=(
+        LogisticHead(300, class_prior=100, regression_prior=3),
+        LogisticHead(1e5, class_prior=3000, regression_prior=10, label_noise=0.2),
+        LogisticHead(1e6, class_prior=1e4, regression_prior=1, label_noise=0.4),
+    ),
+    diagonal=(
+        LogisticHead(30, class_prior=50, regression_prior=10),
+        LogisticHead(100, class_prior=50, regression_prior=3),
+        LogisticHead(500, class_prior=300, regression_prior=30),
+        LogisticHead(3000, class_prior=100, regression_prior=3),
+        LogisticHead(3e4, class_prior=30, regression_prior=1),
+    ),
 )
 FAMILIES: dict[str, HeadFamily] = {
     "broad": BroadHeads(
@@ -83,24 +85,25 @@ COMBINER = Combiner(
 FAMILIES_WITH_TREES: dict[str, HeadFamily] = {
     "trees": TreeHeads(
         heads=(
-            TreeHead(n_trees=64, depth=int(E("D", 7)), budget=E("B", 200), rate=0.3, l2=3),
-            TreeHead(n_trees=32, depth=4, budget=E("B2", 64), rate=0.3, l2=3, forgets=True),
+            TreeHead(n_trees=64, depth=7, budget=200, rate=0.3, l2=3),
+            TreeHead(n_trees=32, depth=4, budget=64, rate=0.3, l2=3, forgets=True),
         ),
         max_rows=16384,
     ),
     **FAMILIES,
     "logistic": dataclasses.replace(
-        LOGISTIC, diagonal=(LogisticHead(15, class_prior=300, regression_prior=30), *LOGISTIC.diagonal)
+        LOGISTIC,
+        diagonal=(LogisticHead(15, class_prior=300, regression_prior=30), *LOGISTIC.diagonal),
     ),
 }
 COMBINER_WITH_TREES = Combiner(
-    votes=(*COMBINER.votes, Vote(rate=0.5, memory=3000, log_loss=True)),
+    votes=(*COMBINER.votes, Vote(rate=0.5, memory=3000, relative=True)),
     stackers=(
         Stacker(prior=0.3, memory=1e4),
-        Stacker(prior=E("LP", 0.02), memory=1e6, log_inputs=True),
+        Stacker(prior=0.02, memory=1e6, log_inputs=True),
         Stacker(prior=0.3, memory=200),
     ),
-    final_vote=COMBINER.final_vote,
+    final_vote=Vote(rate=0.5, memory=1000, relative=True),
     watched_vote=1,
     n_final_votes=1,
 )
@@ -109,7 +112,7 @@ COMBINER_WITH_TREES = Combiner(
 def default_spec(config: KalmanBELS) -> Spec:
     """Return the spec of a new model."""
     if config.trees:
-        return Spec(tuple(FAMILIES_WITH_TREES.items()), COMBINER_WITH_TREES)
+        return Spec(tuple(FAMILIES_WITH_TREES.items()), COMBINER_WITH_TREES, robust=True)
     return Spec(tuple(FAMILIES.items()), COMBINER)
 
 

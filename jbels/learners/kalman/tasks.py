@@ -93,10 +93,13 @@ def observe_classes(
     return so_far[-1], Classification(seen=so_far[:-1]), targets
 
 
-def observe_quantities(moments: Scaler, rows: Rows) -> tuple[Scaler, Regression, Targets]:
+def observe_quantities(
+    moments: Scaler, rows: Rows, robust: bool
+) -> tuple[Scaler, Regression, Targets]:
     """Return the targets' moments after a block, the task before each row, and the targets."""
-    moments, scale = scaler.learn(moments, rows.y, rows.label_weight > 0)
+    moments, scale, spikes = scaler.learn(moments, rows.y, rows.label_weight > 0, robust)
+    weight = jnp.where(spikes.any(axis=1), 0, rows.label_weight)
     # Until a target has varied this gives 0, since its mean is all that there is to know.
     limit = TARGET_CLIP_SIGMAS * scale.deviation
     centred = jnp.clip(rows.y - scale.mean, -limit, limit)
-    return moments, Regression(scale=scale), Targets(values=centred, weight=rows.label_weight)
+    return moments, Regression(scale=scale), Targets(values=centred, weight=weight)

@@ -1,10 +1,18 @@
 """The names on disk of KalmanBELS's state and of its spec."""
 
-from jbels.learners.kalman import combiner, filters, scaler, spec
+from jbels.learners.kalman import combiner, filters, scaler, skew, spec
 from jbels.learners.kalman import learner as kalman
-from jbels.learners.kalman.heads import broad as broad_heads
 from jbels.learners.kalman.heads import boosted, logistic, neighbours
-from jbels.learners.kalman.trees import boosting, categories, nodes, relevance, ring, schedule
+from jbels.learners.kalman.heads import broad as broad_heads
+from jbels.learners.kalman.trees import (
+    boosting,
+    categories,
+    nodes,
+    periods,
+    relevance,
+    ring,
+    schedule,
+)
 from jbels.storage.schema.entry import Entry
 
 _KALMAN = {"n_enhancement": 96, "max_linear": 64, "window": 2016, "chunk_size": 1, "ridge": 1.0}
@@ -17,27 +25,31 @@ STATES = (
         kalman.KalmanState,
         "config key scaler features heads combiner seen targets=target_scaler "
         "log_interval_factor memory_level",
+        {"log_moments": 0},
     ),
     Entry(scaler.Scaler, "count mean variance last mean_step anomalies"),
+    Entry(skew.LogMoments, "count mean variance others"),
     Entry(filters.Filters, "weights covariance"),
     Entry(neighbours.Window, "points targets weight squared_norm next"),
     Entry(combiner.CombinerState, "losses stackers final_losses"),
     Entry(
-        boosted.Forests,
+        periods.Forests,
         "ring forests schedules statistics hashes relevance activity standing n_periods seed",
     ),
     Entry(ring.Ring, "x y weight next filled"),
     Entry(nodes.Trees, "column threshold value"),
     Entry(boosting.Forest, "trees bias leaves scores n_grown gain mean_gradient"),
-    Entry(schedule.Schedule, "credit n_rows log_l2 error cusum"),
+    Entry(schedule.Schedule, "credit n_rows log_l2 mean_square error cusum"),
     Entry(categories.Statistics, "by_category overall n_categories"),
     Entry(relevance.Relevance, "evidence excess"),
 )
 
 RECORDS = {
-    "kalman_spec": Entry(spec.Spec, "families combiner", {"hash_columns": ()}),
-    "combiner": Entry(combiner.Combiner, "votes stackers final_vote", {"watched_vote": -1, "n_final_votes": 0}),
-    "vote": Entry(combiner.Vote, "rate memory", {"log_loss": False}),
+    "kalman_spec": Entry(spec.Spec, "families combiner", {"hash_columns": (), "robust": False}),
+    "combiner": Entry(
+        combiner.Combiner, "votes stackers final_vote", {"watched_vote": -1, "n_final_votes": 0}
+    ),
+    "vote": Entry(combiner.Vote, "rate memory", {"relative": False}),
     "stacker": Entry(combiner.Stacker, "prior memory", {"log_inputs": False}),
     "broad_heads": Entry(broad_heads.BroadHeads, "heads"),
     "broad_head": Entry(

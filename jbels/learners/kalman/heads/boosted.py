@@ -8,58 +8,41 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
 from jbels.core.chunk import Shape
 from jbels.core.loops import repeat_at_least
-from jbels.core.numerics import divide
-from jbels.core.pytree import choose, record
 from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.kalman.heads import HeadFamily, HeadPredictions, Inputs, overlay
 from jbels.learners.kalman.tasks import Classification, Targets, Task
-from jbels.learners.kalman.trees import boosting, categories, draws, nodes, relevance, ring, schedule
+from jbels.learners.kalman.trees import (
+    boosting,
+    categories,
+    draws,
+    nodes,
+    periods,
+    relevance,
+    ring,
+    schedule,
+)
 from jbels.learners.kalman.trees.boosting import Forest
-from jbels.learners.kalman.trees.categories import Statistics
 from jbels.learners.kalman.trees.losses import CrossEntropy, Loss, SquaredError
-from jbels.learners.kalman.trees.relevance import Relevance
-from jbels.learners.kalman.trees.ring import Ring
-from jbels.learners.kalman.trees.schedule import PERIOD, E, Schedule, TreeHead, latest
+from jbels.learners.kalman.trees.periods import Forests
+from jbels.learners.kalman.trees.schedule import PERIOD, TreeHead
 from jbels.learners.kalman.trees.splits import ROWS_AT_ONCE
 
 # The ring has fewer places if it would hold more numbers than this.
 MAX_RING_VALUES = 2**25
-# The target statistics are halved every so many periods.
-HALF_LIFE = 2048
-
-
-@record
-class Forests:
-    """What the tree heads have learned. The first forest gives the relevance.
-
-    Attributes:
-        hashes: The categories of the current period's rows, which `statistics` has yet to learn.
-        activity: How often each column changes from one row to the next.
-        standing: The least recent loss of any other head, over that of the better forest.
-    """
-
-    ring: Ring
-    forests: tuple[Forest, ...]
-    schedules: tuple[Schedule, ...]
-    statistics: Statistics
-    hashes: Float[Array, "period categorical"]
-    relevance: Relevance
-    activity: Float[Array, " columns"]
-    standing: Float[Array, ""]
-    n_periods: Int[Array, ""]
-    seed: Array
 
 
 @dataclasses.dataclass(frozen=True)
 class TreeHeads(HeadFamily[Forests]):
-    """Attributes:
-    max_rows: The ring's places, a power of two.
-    room: Fewer places, for a member of a fleet that has not had so many rows.
-    hash_columns: The columns that hold hashes of categories.
+    """The forests' settings, and the size of their ring.
+
+    Attributes:
+        max_rows: The ring's places, a power of two.
+        room: Fewer places, for a member of a fleet that has not had so many rows.
+        hash_columns: The columns that hold hashes of categories.
     """
 
     heads: tuple[TreeHead, ...]
@@ -80,7 +63,9 @@ class TreeHeads(HeadFamily[Forests]):
         rows = ring.empty(shape.n_features, n_labels, capacity)
         return Forests(
             ring=rows,
-            forests=tuple(boosting.empty(h.n_trees, h.depth, rows, shape.n_outputs) for h in self.heads),
+            forests=tuple(
+                boosting.empty(h.n_trees, h.depth, rows, shape.n_outputs) for h in self.heads
+            ),
             schedules=tuple(schedule.start() for _ in self.heads),
             statistics=categories.empty(4 * capacity if n_hashes else 0, n_hashes),
             hashes=jnp.zeros((PERIOD, n_hashes)),
@@ -114,7 +99,9 @@ class TreeHeads(HeadFamily[Forests]):
         n_entries = len(fresh.statistics.by_category)
         statistics = categories.resized(state.statistics, n_entries, len(self.hash_columns))
         rows = ring.resized(old, capacity)
-        return overlay(dataclasses.replace(state, ring=rows, forests=forests, statistics=statistics), fresh)
+        return overlay(
+            dataclasses.replace(state, ring=rows, forests=forests, statistics=statistics), fresh
+        )
 
     def predict(self, config: KalmanBELS, state: Forests, inputs: Inputs) -> HeadPredictions:
         x = self._columns(state, inputs)
@@ -130,6 +117,7 @@ class TreeHeads(HeadFamily[Forests]):
         loss = _loss(task, targets, last_row)
 
         def learn_part(i: Array, loop: tuple[Forests, HeadPredictions]) -> tuple:
+            """Part 0 is the rows up to the end of the period, and part 1 is the rest."""
             state, earlier = loop
             own, x = in_next_period == (i == 1), self._columns(state, inputs)
             leaves, scores = zip(*(_walk(forest, x) for forest in state.forests), strict=True)
@@ -154,7 +142,7 @@ class TreeHeads(HeadFamily[Forests]):
                 hashes=state.hashes.at[in_period].set(self._hashes(inputs), mode="drop"),
             )
             due = ends & (i == 0)
-            end = lambda _, state: self._end_period(state, loss, due)
+            end = lambda _, state: periods.end(self.heads, state, loss, due)
             return repeat_at_least(due.astype(jnp.int32), end, state), predictions
 
         shapes = jax.eval_shape(self.predict, config, state, inputs)
@@ -167,49 +155,6 @@ class TreeHeads(HeadFamily[Forests]):
         ended = stored & (later == state.ring.next % PERIOD)
         return dataclasses.replace(
             state, standing=jnp.where(ended.any(), standing[jnp.argmax(ended)], state.standing)
-        )
-
-    def _end_period(self, state: Forests, loss: Loss, due: Bool[Array, ""]) -> Forests:
-        """Change nothing unless it is `due`, which under `vmap` it may be for others alone."""
-        rows, first, n_periods = state.ring, state.forests[0], state.n_periods + 1
-        x, y, weight = (latest(rows, values) for values in (rows.x, rows.y, rows.weight))
-        changes = jnp.mean(x[:, 1:] != x[:, :-1], axis=1, dtype=float)
-        activity = state.activity + (changes - state.activity) / jnp.minimum(n_periods, 512)
-        active = (activity > 0).astype(float)
-
-        centred = loss.gradients(jnp.broadcast_to(first.bias[:, None], (len(first.bias), PERIOD)), y)[0]
-        labels = (weight * centred).T
-        if isinstance(loss, SquaredError):
-            labels = divide(divide(labels, loss.unit), loss.unit)
-        covariance = relevance.covariances(first.trees, latest(rows, first.leaves), labels, len(x))
-        trust = jnp.clip((state.standing - E("T0", 0.6)) / E("T1", 0.3), 0, 1)
-        columns = relevance.learn(state.relevance, covariance, active, n_periods, trust)
-
-        statistics = state.statistics
-        if self.hash_columns:
-            statistics = categories.learn(statistics, state.hashes, y[0], due * weight)
-            halved = due & (n_periods % HALF_LIFE == 0)
-            fade = lambda _, sums: categories.faded(sums, jnp.where(halved, 0.5, 1))
-            statistics = repeat_at_least(halved.astype(jnp.int32), fade, statistics)
-
-        effort = jnp.minimum(1, 32 / loss.n_outputs) * jnp.minimum(1, 256 / (active.sum() + 1))
-        behind = (state.standing < E("E0", 0.0)).astype(float) + (state.standing < E("E1", 0.0))
-        effort *= 0.25**behind
-        schedules, forests = [], []
-        for i, (head, own, forest) in enumerate(zip(self.heads, state.schedules, state.forests, strict=True)):
-            own = choose(due, schedule.review(head, own, forest, rows, loss, effort), own)
-            seed = draws.hashed(state.seed, i)
-            own, forest = schedule.spend(head, own, forest, rows, loss, activity, seed)
-            schedules.append(own)
-            forests.append(forest)
-        return dataclasses.replace(
-            state,
-            forests=tuple(forests),
-            schedules=tuple(schedules),
-            statistics=statistics,
-            relevance=choose(due, columns, state.relevance),
-            activity=jnp.where(due, activity, state.activity),
-            n_periods=state.n_periods + due,
         )
 
     def _capacity(self, shape: Shape) -> int:
@@ -243,7 +188,9 @@ def _predictions(state: Forests, scores: list[Array], task: Task) -> HeadPredict
     return HeadPredictions(values=values, relevance=factors, scores=task.standardise(values)[:, 0])
 
 
-def _labels(task: Task, targets: Targets) -> tuple[Float[Array, "rows labels"], Bool[Array, " rows"]]:
+def _labels(
+    task: Task, targets: Targets
+) -> tuple[Float[Array, "rows labels"], Bool[Array, " rows"]]:
     """Return the labels as the ring holds them, and the rows that it takes."""
     if isinstance(task, Classification):
         return jnp.argmax(targets.values, axis=1, keepdims=True).astype(float), targets.weight > 0

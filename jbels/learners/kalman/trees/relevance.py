@@ -11,19 +11,20 @@ from jaxtyping import Array, Float, UInt8
 from jbels.core.numerics import divide
 from jbels.core.pytree import record
 from jbels.learners.kalman.trees.nodes import Trees, pick
-from jbels.learners.kalman.trees.schedule import E
 
 # In periods: the memory of the evidence, the wait before it is used, and the factors' smoothing.
-MEMORY, WAIT, SMOOTHING = E("RMEM", 256), 10, 16
+MEMORY, WAIT, SMOOTHING = 256, 10, 16
 # This share of the squared factors is spread evenly over the columns.
-EVEN_SHARE = E("REVEN", 0.1)
+EVEN_SHARE = 0.1
 
 
 @record
 class Relevance:
-    """Attributes:
-    evidence: The faded covariance of each column's attributions with the labels.
-    excess: What is added to 1 to give the factor on each standardised column.
+    """What is known of the columns.
+
+    Attributes:
+        evidence: The faded covariance of each column's attributions with the labels.
+        excess: What is added to 1 to give the factor on each standardised column.
     """
 
     evidence: Float[Array, " columns"]
@@ -35,7 +36,10 @@ def start(n_columns: int) -> Relevance:
 
 
 def covariances(
-    trees: Trees, leaves: UInt8[Array, "trees rows"], labels: Float[Array, "rows outputs"], n_columns: int
+    trees: Trees,
+    leaves: UInt8[Array, "trees rows"],
+    labels: Float[Array, "rows outputs"],
+    n_columns: int,
 ) -> Float[Array, " columns"]:
     """Sum each column's attributions times the centred `labels`."""
     tree, leaf = jnp.arange(len(leaves))[:, None], leaves.astype(jnp.int32) + 2**trees.depth
@@ -50,7 +54,7 @@ def learn(
 ) -> Relevance:
     """`trust`, from 0 to 1, says how far the factors may leave 1."""
     evidence = (1 - 1 / MEMORY) * relevance.evidence + covariance
-    positive = jnp.maximum(evidence, 0) ** E("RPOW", 1) * active
+    positive = jnp.maximum(evidence, 0) * active
     uneven = (1 - EVEN_SHARE) * trust * (n_periods >= WAIT) * (positive.sum() > 0)
     factor = jnp.sqrt(1 - uneven + uneven * active.sum() * divide(positive, positive.sum()))
     excess = relevance.excess + (factor - 1 - relevance.excess) / SMOOTHING

@@ -5,7 +5,6 @@ those rows before any of its trees had seen them.
 """
 
 import dataclasses
-import os
 
 import jax
 import jax.numpy as jnp
@@ -19,10 +18,14 @@ from jbels.learners.kalman.trees.boosting import Forest, Growth
 from jbels.learners.kalman.trees.losses import Loss, size_of
 from jbels.learners.kalman.trees.ring import Ring
 
-E = lambda name, default: float(os.environ.get(name, default))
 PERIOD = 32
+# The moments of the periods' errors fade over so many periods.
+MEMORY = 32
+# How far the log of the leaves' ridge moves in a period, and from its start.
+LOG_L2_STEP, LOG_L2_RANGE = 0.05, (-2, 4)
 # A tree costs as much as its rows, but no less than this many.
 MIN_COST = 256
+# A tree chooses its splits among so many columns.
 DRAWN_COLUMNS = 32
 # Page's CUSUM test on the periods' errors, in their standard deviations.
 CUSUM_SLACK, CUSUM_ALARM = 0.7, 6.0
@@ -49,17 +52,21 @@ class TreeHead:
 
 @record
 class Schedule:
-    """Attributes:
-    credit: The part of the budget that is not yet spent, in rows.
-    n_rows: How many of the latest rows the trees are grown on.
-    log_l2: The log of the factor on the leaves' ridge.
-    error: The number of periods since the window began, and their errors' mean and variance.
-    cusum: The CUSUM statistic, and the rows since it was last 0.
+    """The state of one forest's schedule.
+
+    Attributes:
+        credit: The part of the budget that is not yet spent, in rows.
+        n_rows: How many of the latest rows the trees are grown on.
+        log_l2: The log of the factor on the leaves' ridge.
+        mean_square: That of the signal which moves `log_l2`.
+        error: The number of periods since the window began, and their errors' mean and variance.
+        cusum: The CUSUM statistic, and the rows since it was last 0.
     """
 
     credit: Float[Array, ""]
     n_rows: Int[Array, ""]
     log_l2: Float[Array, ""]
+    mean_square: Float[Array, ""]
     error: Float[Array, " 3"]
     cusum: Float[Array, " 2"]
 
@@ -69,6 +76,7 @@ def start() -> Schedule:
         credit=jnp.zeros(()),
         n_rows=jnp.zeros((), jnp.int32),
         log_l2=jnp.zeros(()),
+        mean_square=jnp.zeros(()),
         error=jnp.zeros(3),
         cusum=jnp.zeros(2),
     )
@@ -81,14 +89,15 @@ def review(
     scores, y, weight = (latest(ring, values) for values in (forest.scores, ring.y, ring.weight))
     gradient = weight * loss.gradients(forest.bias[:, None] + scores, y)[0]
     # If scores of a smaller size would have done better, then the trees follow noise.
-    agreement = jnp.sum(gradient * scores, axis=0)
-    too_sure = -divide(agreement.sum(), jnp.abs(agreement).sum())
-    log_l2 = schedule.log_l2 + 0.1 * (too_sure - E("SURE", 0.2)) * (forest.n_grown > 0)
+    agreement = jnp.sum(gradient * scores)
+    mean_square = schedule.mean_square + (agreement**2 - schedule.mean_square) / MEMORY
+    log_l2 = schedule.log_l2 - LOG_L2_STEP * divide(agreement, jnp.sqrt(mean_square))
     schedule = dataclasses.replace(
         schedule,
         credit=schedule.credit + effort * PERIOD * head.budget,
         n_rows=jnp.minimum(schedule.n_rows + PERIOD, ring.capacity),
-        log_l2=log_l2.clip(-2, 4),
+        log_l2=log_l2.clip(*LOG_L2_RANGE),
+        mean_square=mean_square,
     )
     if head.forgets:
         return _test_for_drift(schedule, divide(size_of(loss, gradient).sum(), weight.sum()))
@@ -96,7 +105,13 @@ def review(
 
 
 def spend(
-    head: TreeHead, schedule: Schedule, forest: Forest, ring: Ring, loss: Loss, activity: Array, seed: Array
+    head: TreeHead,
+    schedule: Schedule,
+    forest: Forest,
+    ring: Ring,
+    loss: Loss,
+    activity: Array,
+    seed: Array,
 ) -> tuple[Schedule, Forest]:
     """Grow as many trees as there is credit for."""
     cost = jnp.maximum(schedule.n_rows, MIN_COST)
@@ -135,12 +150,18 @@ def _test_for_drift(schedule: Schedule, error: Array) -> Schedule:
     excess = divide(error - mean, jnp.sqrt(variance)).clip(-4, 4) * (count >= 4)
     cusum = jnp.maximum(cusum + excess - CUSUM_SLACK, 0)
     run = jnp.where(cusum > 0, run + PERIOD, 0)
-    rate = 1 / jnp.minimum(count + 1, 32)
-    moments = count + 1, mean + rate * (error - mean), (1 - rate) * (variance + rate * (error - mean) ** 2)
+    rate = 1 / jnp.minimum(count + 1, MEMORY)
+    moments = (
+        count + 1,
+        mean + rate * (error - mean),
+        (1 - rate) * (variance + rate * (error - mean) ** 2),
+    )
     alarm = cusum > CUSUM_ALARM
     return dataclasses.replace(
         schedule,
-        n_rows=jnp.where(alarm, jnp.minimum(run.astype(jnp.int32), schedule.n_rows), schedule.n_rows),
+        n_rows=jnp.where(
+            alarm, jnp.minimum(run.astype(jnp.int32), schedule.n_rows), schedule.n_rows
+        ),
         error=jnp.where(alarm, 0, jnp.stack(moments)),
         cusum=jnp.where(alarm, 0, jnp.stack([cusum, run])),
     )

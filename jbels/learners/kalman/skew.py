@@ -1,0 +1,82 @@
+"""Read a skewed positive column by its logarithm.
+
+A column is read so as far as a normal law fits its logarithms better than its values, which is Box
+and Cox's choice between the powers 0 and 1. The change is gradual, so that weights can follow it.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jbels.core.numerics import divide, matmul
+from jbels.core.pytree import record
+from jbels.learners.kalman.scaler import MAX_COUNT, Scale
+
+# The logarithm's share rises from 0 to 1 between these gains of log-likelihood for each row.
+LEAST_GAIN, FULL_GAIN = 0.1, 0.3
+# The first rows tell too little, and so do columns with more than this share of others than
+# positive values.
+MIN_ROWS, MAX_NOT_POSITIVE = 10, 0.01
+
+
+@record
+class LogMoments:
+    """The moments of the logs of each column's positive values, and the count of its other values.
+
+    Like the scaler, it leaves out the zeros with which a column begins.
+    """
+
+    count: Float[Array, "*rows columns"]
+    mean: Float[Array, "*rows columns"]
+    variance: Float[Array, "*rows columns"]
+    others: Float[Array, "*rows columns"]
+
+
+def init(n_columns: int) -> LogMoments:
+    return LogMoments(**{name: jnp.zeros(n_columns) for name in LogMoments.__annotations__})
+
+
+def current(moments: LogMoments) -> LogMoments:
+    return jax.tree.map(lambda values: values[None], moments)
+
+
+def learn(
+    moments: LogMoments, x: Float[Array, "rows columns"], present: Bool[Array, "rows columns"]
+) -> tuple[LogMoments, LogMoments]:
+    """Take in the values that are `present`, and return the moments as they were before each row."""
+
+    def running_sum(values: Array) -> Array:
+        return matmul(jnp.tri(len(x) + 1, len(x), -1, float), values.astype(float))
+
+    moments = current(moments)
+    positive = present & (x > 0)
+    count = moments.count + running_sum(positive)
+    shifted = jnp.where(positive, _log(x) - moments.mean, 0)
+    shift = divide(running_sum(shifted), count)
+    squares = divide(moments.count * moments.variance + running_sum(shifted**2), count)
+    variance = jnp.where(
+        count > moments.count, jnp.maximum(squares - shift**2, 0), moments.variance
+    )
+    others = moments.others + running_sum(present & ~positive & ((count[:-1] > 0) | (x < 0)))
+    fading = jnp.minimum(MAX_COUNT / jnp.maximum(count + others, 1), 1)
+    each = LogMoments(
+        count=fading * count, mean=moments.mean + shift, variance=variance, others=fading * others
+    )
+    return jax.tree.map(lambda a: a[-1], each), jax.tree.map(lambda a: a[:-1], each)
+
+
+def blend(
+    moments: LogMoments, scale: Scale, x: Float[Array, "rows columns"], z_scores: Array
+) -> Float[Array, "rows columns"]:
+    """Move the z-scores of skewed columns towards those of their logarithms."""
+    deviation = jnp.sqrt(moments.variance)
+    gain = _log(scale.deviation) - _log(deviation) - moments.mean
+    known = (moments.count >= MIN_ROWS) & (deviation > 0) & (scale.deviation > 0)
+    usable = known & (moments.others <= MAX_NOT_POSITIVE * moments.count)
+    share = jnp.where(usable, (gain - LEAST_GAIN) / (FULL_GAIN - LEAST_GAIN), 0).clip(0, 1)
+    of_logs = Scale(mean=moments.mean, deviation=deviation).standardise(_log(x))
+    return z_scores + share * (of_logs - z_scores)
+
+
+def _log(x: Array) -> Array:
+    return jnp.log(jnp.maximum(x, 1e-30))
