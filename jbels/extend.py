@@ -1,6 +1,7 @@
 """Add a learner of your own, which `evaluate`, `sweep`, `save` and the adapters then take.
 
-`jbels.layers` has parts to build it from.
+`jbels.layers` has parts to build it from. To add heads to KalmanBELS instead, derive from
+`HeadFamily`.
 """
 
 import dataclasses
@@ -15,10 +16,22 @@ from jbels.core.chunk import Output, Rows, Shape
 from jbels.core.numerics import typed_key
 from jbels.core.parts import add_kind
 from jbels.core.pytree import Tree, choose, record, static
+from jbels.learners.kalman.heads import HeadFamily, HeadPredictions, Inputs
+from jbels.learners.kalman.tasks import Targets
 from jbels.learners.protocol import Config, Learner, RegisteredState
 from jbels.learners.registry import BUILT_IN, LEARNERS, NAMES
 
-__all__ = ["Rows", "Shape", "record", "register", "static"]
+__all__ = [
+    "HeadFamily",
+    "HeadPredictions",
+    "Inputs",
+    "Rows",
+    "Shape",
+    "Targets",
+    "record",
+    "register",
+    "static",
+]
 
 C = TypeVar("C", bound=Config)
 

@@ -95,6 +95,9 @@ def title(config: object) -> str:
         for name, part in parts_of(config).items()
         if title(part) != type(_fields(config)[name].default).__name__
     ]
+    for name, value in vars(config).items():
+        if isinstance(value, tuple) and any(map(is_record, value)):
+            swapped.append(f"{name}={'+'.join(type(item).__name__ for item in value)}")
     return type(config).__name__ + (f"({', '.join(swapped)})" if swapped else "")
 
 

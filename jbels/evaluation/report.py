@@ -165,7 +165,7 @@ def as_json(value: object) -> object:
         value = value.tolist()
     if isinstance(value, dict):
         return {name: as_json(item) for name, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [as_json(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None

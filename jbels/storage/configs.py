@@ -5,8 +5,9 @@ import dataclasses
 import jax
 import numpy as np
 
-from jbels.core.parts import KINDS, parts_of, spell, stored_name
+from jbels.core.parts import KINDS, is_record, parts_of, spell, stored_name
 from jbels.core.pytree import Tree
+from jbels.storage import records
 from jbels.storage.archive import Json
 from jbels.storage.records import UnknownName
 from jbels.storage.schema import ENTRIES
@@ -44,9 +45,13 @@ def unpack(kind: type, description: Json) -> Tree:
 
 
 def plain(value: object) -> Json:
+    if isinstance(value, tuple) and any(map(is_record, value)):
+        return records.pack(value, "", {})
     return value.tolist() if isinstance(value, np.ndarray | np.generic | jax.Array) else value
 
 
 def hashable(value: Json) -> object:
     """JSON has made lists of a static field's tuples."""
+    if isinstance(value, dict):
+        return records.unpack(value, {})
     return tuple(map(hashable, value)) if isinstance(value, list) else value

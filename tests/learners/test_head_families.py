@@ -1,6 +1,7 @@
 """A head family is added without editing the learner, and a model keeps the heads it began with."""
 
 import dataclasses
+import json
 
 import chex
 import jax.numpy as jnp
@@ -8,12 +9,12 @@ import numpy as np
 import pytest
 
 import jbels
+from jbels.extend import HeadFamily, HeadPredictions
 from jbels.learners.kalman import spec
-from jbels.learners.kalman.heads import HeadFamily, HeadPredictions
 from jbels.learners.kalman.heads.broad import BroadHead, BroadHeads
 from tests.streams import steady
 
-CONFIG = jbels.KalmanBELS(n_enhancement=6, window=20)
+CONFIG = jbels.KalmanBELS(n_enhancement=6, window=20, trees=False)
 XS, YS = steady(400)
 
 
@@ -42,16 +43,27 @@ class Cycles(HeadFamily):
         return labels[labelled.sum() + jnp.arange(len(state))], HeadPredictions(values=values)
 
 
-def test_a_new_family_is_used_saved_and_grown(monkeypatch, tmp_path):
+def test_a_new_family_is_compared_saved_and_grown(tmp_path):
     ys = np.tile(np.random.default_rng(0).integers(3, size=37), 11)[:400]
-    without = jbels.evaluate(CONFIG, XS, ys)
-    with monkeypatch.context() as patch:
-        patch.setitem(spec.FAMILIES, "cycles", Cycles(periods=(5, 37)))
-        report = jbels.evaluate(CONFIG, XS, ys)
-        jbels.save(tmp_path / "m.npz", report.model)
-    assert report.accuracy > 0.85 > 0.6 > without.accuracy
+    config = dataclasses.replace(CONFIG, families=(Cycles(periods=(5, 37)),))
+    report = jbels.evaluate(config, XS, ys)
+    assert report.accuracy > 0.85 > 0.6 > jbels.evaluate(CONFIG, XS, ys).accuracy
+    assert "Cycles(periods=(5, 37))" in json.dumps(report.to_dict())
+    assert "KalmanBELS(families=Cycles)" in str(jbels.compare([CONFIG, config], {"a": (XS, ys)}))
+    assert len(jbels.sweep(config, {"ridge": [1.0, 2.0]}, XS, ys).runs) == 2
+
+    jbels.save(tmp_path / "m.npz", report.model)
     chex.assert_trees_all_equal(jbels.load(tmp_path / "m.npz"), report.state)
-    assert jbels.grow(report.state, n_classes=5).heads["cycles"].shape == (37, 5)
+    assert jbels.grow(report.state, n_classes=5).heads["Cycles"].shape == (37, 5)
+
+
+@pytest.mark.parametrize(
+    ("families", "message"),
+    [((Cycles,), "a tuple of HeadFamily values"), ((Cycles((1,)), Cycles((2,))), "Cycles twice")],
+)
+def test_wrong_families_are_refused(families, message):
+    with pytest.raises(ValueError, match=message):
+        jbels.evaluate(jbels.KalmanBELS(families=families), XS, YS)
 
 
 @pytest.mark.parametrize("group", [None, np.arange(400) // 150], ids=["alone", "fleet"])

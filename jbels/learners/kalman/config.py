@@ -1,7 +1,12 @@
 """The settings of KalmanBELS that users see. Most multiply a column of the tables in `spec`."""
 
+from typing import TYPE_CHECKING
+
 from jbels.core.checks import check_count, check_number
 from jbels.core.pytree import record, static
+
+if TYPE_CHECKING:
+    from jbels.learners.kalman.heads import HeadFamily
 
 
 @record
@@ -26,6 +31,7 @@ class KalmanBELS:
         vote_rate: Multiplies the rates at which the combiner's votes leave a head that errs.
         trees: Whether it has boosted trees, and the other heads read columns by their relevance.
             Without them it is quicker and smaller, and much less accurate on ordinary tables.
+        families: Further families of heads, of your own; see `jbels.extend.HeadFamily`.
     """
 
     n_enhancement: int = static(default=96)
@@ -39,9 +45,10 @@ class KalmanBELS:
     feature_scale: float = 1.0
     vote_rate: float = 1.0
     trees: bool = static(default=True)
+    families: tuple["HeadFamily", ...] = static(default=())
 
 
-def check(config: KalmanBELS) -> None:
+def check_settings(config: KalmanBELS) -> None:
     if not isinstance(config.trees, bool):
         raise ValueError(f"trees must be True or False, not {config.trees!r}")
     check_count("n_enhancement", config.n_enhancement, least=0)

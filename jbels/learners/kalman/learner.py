@@ -16,11 +16,11 @@ from jbels.layers import fourier
 from jbels.layers.fourier import FourierLayer
 from jbels.learners.kalman import monitors, scaler, skew, tasks
 from jbels.learners.kalman.combiner import Combined, CombinerState
-from jbels.learners.kalman.config import KalmanBELS, check
+from jbels.learners.kalman.config import KalmanBELS, check_settings
 from jbels.learners.kalman.heads import BLOCK_ROWS, HeadPredictions, Inputs, overlay
 from jbels.learners.kalman.scaler import Scale, Scaler
 from jbels.learners.kalman.skew import LogMoments
-from jbels.learners.kalman.spec import Spec, default_spec, tailor
+from jbels.learners.kalman.spec import Spec, check_families, default_spec, tailor
 from jbels.learners.kalman.tasks import Classification, Regression, Targets, Task
 from jbels.learners.protocol import Learner, State
 
@@ -61,8 +61,16 @@ class KalmanState(State):
 
     @property
     def weights(self) -> Float[Array, "heads inputs outputs"]:
-        """The broad heads' `W`, for the constant, the Fourier features and the columns."""
+        """The broad heads' `W`, for the constant, the Fourier features and the columns.
+
+        In regression with trees, the trees' scores come before the columns.
+        """
         return self.heads["broad"].weights.mT
+
+
+def check(config: KalmanBELS) -> None:
+    check_settings(config)
+    check_families(config.families)
 
 
 def init(config: KalmanBELS, key: Array, shape: Shape, spec: Spec) -> KalmanState:

@@ -43,7 +43,7 @@ def current(moments: LogMoments) -> LogMoments:
 def learn(
     moments: LogMoments, x: Float[Array, "rows columns"], present: Bool[Array, "rows columns"]
 ) -> tuple[LogMoments, LogMoments]:
-    """Take in the values that are `present`, and return the moments as they were before each row."""
+    """Take in the values that are `present`. Return the moments after all, and before each row."""
 
     def running_sum(values: Array) -> Array:
         return matmul(jnp.tri(len(x) + 1, len(x), -1, float), values.astype(float))

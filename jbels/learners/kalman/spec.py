@@ -111,9 +111,22 @@ COMBINER_WITH_TREES = Combiner(
 
 def default_spec(config: KalmanBELS) -> Spec:
     """Return the spec of a new model."""
+    added = [(type(family).__name__, family) for family in config.families]
     if config.trees:
-        return Spec(tuple(FAMILIES_WITH_TREES.items()), COMBINER_WITH_TREES, robust=True)
-    return Spec(tuple(FAMILIES.items()), COMBINER)
+        return Spec((*FAMILIES_WITH_TREES.items(), *added), COMBINER_WITH_TREES, robust=True)
+    return Spec((*FAMILIES.items(), *added), COMBINER)
+
+
+def check_families(families: object) -> None:
+    """Check the families that a config adds."""
+    if not isinstance(families, tuple) or not all(isinstance(f, HeadFamily) for f in families):
+        raise ValueError(f"families must be a tuple of HeadFamily values, not {families!r}")
+    names = [type(family).__name__ for family in families]
+    for name, family in zip(names, families, strict=True):
+        if not dataclasses.is_dataclass(family) or type(family).__hash__ is None:
+            raise ValueError(f"{name} must be decorated with dataclasses.dataclass(frozen=True)")
+        if names.count(name) > 1:
+            raise ValueError(f"families has {name} twice; give one of them several heads instead")
 
 
 def tailor(spec: Spec, hash_columns: tuple[int, ...], max_rows: int | None) -> Spec:

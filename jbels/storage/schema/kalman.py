@@ -17,7 +17,7 @@ from jbels.storage.schema.entry import Entry
 
 _KALMAN = {"n_enhancement": 96, "max_linear": 64, "window": 2016, "chunk_size": 1, "ridge": 1.0}
 _KALMAN |= {"memory_scale": 1.0, "linear_memory_scale": 1.0, "linear_ridge": 1.0}
-_KALMAN |= {"feature_scale": 1.0, "vote_rate": 1.0, "trees": False}
+_KALMAN |= {"feature_scale": 1.0, "vote_rate": 1.0, "trees": False, "families": ()}
 
 STATES = (
     Entry(kalman.KalmanBELS, absent=_KALMAN),

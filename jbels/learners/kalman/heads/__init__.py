@@ -59,6 +59,22 @@ class HeadFamily(abc.ABC, Generic[HeadState]):
 
     A family is a frozen dataclass of plain numbers and tuples, which is compiled into the program
     and saved with the state. Its methods are pure, and what it learns is any pytree of arrays.
+    A family of your own goes into `KalmanBELS.families`. This one finds all classes equally likely:
+
+    >>> import dataclasses, jbels, jax.numpy as jnp
+    >>> @dataclasses.dataclass(frozen=True)
+    ... class Even(HeadFamily):
+    ...     n_heads = 1
+    ...     def init(self, config, key, shape):
+    ...         return jnp.zeros(shape.n_outputs)
+    ...     def predict(self, config, state, inputs):
+    ...         even = jnp.full((len(inputs.raw), 1, len(state)), 1 / len(state))
+    ...         return HeadPredictions(values=even)
+    ...     def learn(self, config, state, inputs, targets):
+    ...         return state, self.predict(config, state, inputs)
+    >>> state = jbels.init(jbels.KalmanBELS(families=(Even(),)), jax.random.key(0), 3, 2)
+    >>> state.heads["Even"].shape
+    (2,)
     """
 
     @property

@@ -5,6 +5,7 @@ their predictions do not depend on how a stream is cut into calls.
 """
 
 import dataclasses
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -142,8 +143,11 @@ class TreeHeads(HeadFamily[Forests]):
                 hashes=state.hashes.at[in_period].set(self._hashes(inputs), mode="drop"),
             )
             due = ends & (i == 0)
-            end = lambda _, state: periods.end(self.heads, state, loss, due)
-            return repeat_at_least(due.astype(jnp.int32), end, state), predictions
+
+            def end_period(_: Array, state: Forests) -> Forests:
+                return periods.end(self.heads, state, loss, due)
+
+            return repeat_at_least(due.astype(jnp.int32), end_period, state), predictions
 
         shapes = jax.eval_shape(self.predict, config, state, inputs)
         start = state, jax.tree.map(jnp.zeros_like, shapes)
@@ -177,7 +181,7 @@ def _walk(forest: Forest, x: Array) -> tuple[Array, Float[Array, "rows outputs"]
     return (leaves - 2**forest.trees.depth).astype(jnp.uint8), nodes.scores(forest.trees, leaves)
 
 
-def _predictions(state: Forests, scores: list[Array], task: Task) -> HeadPredictions:
+def _predictions(state: Forests, scores: Sequence[Array], task: Task) -> HeadPredictions:
     bias = jnp.stack([forest.bias for forest in state.forests])
     factors = jnp.broadcast_to(1 + state.relevance.excess, (len(scores[0]), len(state.activity)))
     if isinstance(task, Classification):

@@ -66,11 +66,8 @@ def empty(n_trees: int, depth: int, ring: Ring, n_outputs: int) -> Forest:
 
 
 def replace_oldest(forest: Forest, ring: Ring, loss: Loss, growth: Growth) -> Forest:
-    window, n_trees, max_depth = (
-        _Window(ring, growth.n_rows),
-        len(forest.leaves),
-        forest.trees.depth,
-    )
+    window = _Window(ring, growth.n_rows)
+    n_trees, max_depth = len(forest.leaves), forest.trees.depth
     oldest = forest.n_grown % n_trees
     old = jax.tree.map(lambda values: values[oldest], forest.trees)
     leaves = forest.leaves[oldest]
@@ -139,7 +136,7 @@ def _add_leaves(window: _Window, scores: Array, leaves: Array, value: Array) -> 
 
 def _draw_rows(
     window: _Window, forest: Forest, scores: Array, loss: Loss, seed: Array
-) -> tuple[tuple[Array, Array], Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array]:
     """Return the drawn places with their chances, their number, the mean size of the gradient, and
     the Newton step of the bias."""
     room = min(window.ring.capacity, max(window.ring.capacity // 2, 2 * MIN_SAMPLE))
