@@ -16,5 +16,6 @@ A good order in which to read:
     spec.py      which heads there are, and their settings
     scaler.py    running standardisation
     skew.py      logarithms of skewed columns
-    monitors.py  the drift signal, and the calibration of intervals
+    drift.py     the drift signal for classes
+    monitors.py  the favoured memory and its drift signal, and the calibration of intervals
 """

@@ -14,9 +14,10 @@ from jbels.core.numerics import typed_key
 from jbels.core.pytree import Tree, record, static
 from jbels.layers import fourier
 from jbels.layers.fourier import FourierLayer
-from jbels.learners.kalman import monitors, scaler, skew, tasks
+from jbels.learners.kalman import drift, monitors, scaler, skew, tasks
 from jbels.learners.kalman.combiner import Combined, CombinerState
 from jbels.learners.kalman.config import KalmanBELS, check_settings
+from jbels.learners.kalman.drift import DriftTests
 from jbels.learners.kalman.heads import BLOCK_ROWS, HeadPredictions, Inputs, overlay
 from jbels.learners.kalman.scaler import Scale, Scaler
 from jbels.learners.kalman.skew import LogMoments
@@ -53,6 +54,7 @@ class KalmanState(State):
     target_scaler: Scaler
     log_interval_factor: Float[Array, " targets"]
     memory_level: Float[Array, ""]
+    drift_tests: DriftTests
 
     @property
     def data_shape(self) -> Shape:
@@ -93,6 +95,7 @@ def init(config: KalmanBELS, key: Array, shape: Shape, spec: Spec) -> KalmanStat
         target_scaler=scaler.init(n_targets),
         log_interval_factor=jnp.zeros(n_targets),
         memory_level=jnp.zeros(()),
+        drift_tests=drift.init(shape.n_outputs - n_targets if spec.tests_for_drift else 0),
     )
 
 
@@ -200,8 +203,12 @@ def step_rows(
             log_factor, rows.y - issued[:, -2], issued[:, -1], targets.labelled
         )
         output = output_with(before_each_row)
-    log_memory = _favoured_log_memory(state, combined)
-    memory_level, drift = monitors.detect_drift(state.memory_level, log_memory, targets.labelled)
+    memory_level, tests = state.memory_level, state.drift_tests
+    if state.spec.tests_for_drift and isinstance(task, Classification):
+        tests, alarms = drift.learn(tests, combined.prediction, values, task, targets)
+    else:
+        log_memory = _favoured_log_memory(state, combined)
+        memory_level, alarms = monitors.detect_drift(memory_level, log_memory, targets.labelled)
     state = dataclasses.replace(
         state,
         scaler=moments,
@@ -212,8 +219,9 @@ def step_rows(
         target_scaler=target_scaler,
         log_interval_factor=log_factor,
         memory_level=memory_level,
+        drift_tests=tests,
     )
-    return state, dataclasses.replace(output, drift=drift)
+    return state, dataclasses.replace(output, drift=alarms)
 
 
 def _current_task(state: KalmanState) -> Task:

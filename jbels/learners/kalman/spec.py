@@ -25,12 +25,14 @@ class Spec:
     Attributes:
         hash_columns: The columns that hold hashes of categories. They are 0 once standardised.
         robust: Whether spikes are skipped, and skewed columns read by their logarithms.
+        tests_for_drift: Whether the drift signal for classes is that of `drift`, not `monitors`.
     """
 
     families: tuple[tuple[str, HeadFamily], ...]
     combiner: Combiner
     hash_columns: tuple[int, ...] = ()
     robust: bool = False
+    tests_for_drift: bool = False
 
     @property
     def n_heads(self) -> int:
@@ -113,7 +115,8 @@ def default_spec(config: KalmanBELS) -> Spec:
     """Return the spec of a new model."""
     added = [(type(family).__name__, family) for family in config.families]
     if config.trees:
-        return Spec((*FAMILIES_WITH_TREES.items(), *added), COMBINER_WITH_TREES, robust=True)
+        families = *FAMILIES_WITH_TREES.items(), *added
+        return Spec(families, COMBINER_WITH_TREES, robust=True, tests_for_drift=True)
     return Spec((*FAMILIES.items(), *added), COMBINER)
 
 

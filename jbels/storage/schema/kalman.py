@@ -1,6 +1,6 @@
 """The names on disk of KalmanBELS's state and of its spec."""
 
-from jbels.learners.kalman import combiner, filters, scaler, skew, spec
+from jbels.learners.kalman import combiner, drift, filters, scaler, skew, spec
 from jbels.learners.kalman import learner as kalman
 from jbels.learners.kalman.heads import boosted, logistic, neighbours
 from jbels.learners.kalman.heads import broad as broad_heads
@@ -25,10 +25,11 @@ STATES = (
         kalman.KalmanState,
         "config key scaler features heads combiner seen targets=target_scaler "
         "log_interval_factor memory_level",
-        {"log_moments": 0},
+        {"log_moments": 0, "drift_tests": 0},
     ),
     Entry(scaler.Scaler, "count mean variance last mean_step anomalies"),
     Entry(skew.LogMoments, "count mean variance others"),
+    Entry(drift.DriftTests, "noise shifts waited"),
     Entry(filters.Filters, "weights covariance"),
     Entry(neighbours.Window, "points targets weight squared_norm next"),
     Entry(combiner.CombinerState, "losses stackers final_losses"),
@@ -45,7 +46,11 @@ STATES = (
 )
 
 RECORDS = {
-    "kalman_spec": Entry(spec.Spec, "families combiner", {"hash_columns": (), "robust": False}),
+    "kalman_spec": Entry(
+        spec.Spec,
+        "families combiner",
+        {"hash_columns": (), "robust": False, "tests_for_drift": False},
+    ),
     "combiner": Entry(
         combiner.Combiner, "votes stackers final_vote", {"watched_vote": -1, "n_final_votes": 0}
     ),

@@ -1,0 +1,73 @@
+"""The drift signal for classes: Page's CUSUM tests of the model's own probabilities.
+
+Each test sums the log-likelihood ratio of an alternative over the predicted probabilities. While
+those are right, a sum seldom grows, and its chance of passing `h` is about `exp(-h)` for each row.
+The model soon adapts to a drift, so the alternatives are made to gain quickly:
+
+- Labels have become more random than predicted. A large drift looks like this.
+- One class has become likelier, or less likely, on the rows where the heads disagree or are unsure.
+  A boundary that has moved a little looks like this.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jbels.core.pytree import record
+from jbels.learners.kalman.tasks import Classification, Targets
+
+# The sum that raises an alarm with two classes.
+ALARM = 12.0
+# The tests wait for so many labelled rows at the start, and after an alarm.
+WAIT_ROWS = 500
+# The share of random labels that is always allowed for, and that of the first alternative.
+USUAL_NOISE, DRIFTED_NOISE = 0.04, 0.5
+# The change of a class's logit in the other alternatives, where the heads give it one half.
+LOGIT_SHIFT = 1.2
+
+
+@record
+class DriftTests:
+    """The sums of the tests, and the labelled rows for which they have waited."""
+
+    noise: Float[Array, ""]
+    shifts: Float[Array, "2 classes"]
+    waited: Float[Array, ""]
+
+
+def init(n_classes: int) -> DriftTests:
+    return DriftTests(noise=jnp.zeros(()), shifts=jnp.zeros((2, n_classes)), waited=jnp.zeros(()))
+
+
+def learn(
+    tests: DriftTests,
+    proba: Float[Array, "rows classes"],
+    heads: Float[Array, "rows heads classes"],
+    task: Classification,
+    targets: Targets,
+) -> tuple[DriftTests, Bool[Array, " rows"]]:
+    """Take in the labels of some rows, and return the rows that raise an alarm."""
+    n_classes = jnp.sum(task.eligible, axis=1, keepdims=True, dtype=float)
+    p = (1 - USUAL_NOISE) * proba + USUAL_NOISE / n_classes
+    noisier = (1 - DRIFTED_NOISE) * p + DRIFTED_NOISE / n_classes
+    noise = jnp.sum(targets.values * jnp.log(noisier / p), axis=1)
+
+    mean = heads.mean(axis=1).clip(0, 1)
+    size = jnp.where(task.eligible, LOGIT_SHIFT * (4 * mean * (1 - mean)) ** 2, 0)
+    shift = jnp.stack([size, -size], axis=1)
+    shifts = shift * targets.values[:, None] - jnp.log1p(p[:, None] * jnp.expm1(shift))
+    # More classes are more tests, and so more chances of a false alarm.
+    alarm_at = ALARM + jnp.log(n_classes[:, 0] / 2)
+
+    def advance(sums: Array, row: Array) -> tuple[Array, Array]:
+        waited, labelled, alarm_at, gains = sums[0], row[0], row[1], row[2:]
+        cusums = jnp.maximum(sums[1:] + labelled * (waited >= WAIT_ROWS) * gains, 0)
+        alarm = (labelled > 0) & (cusums.max() > alarm_at)
+        waited = jnp.minimum(waited + labelled, WAIT_ROWS)
+        return jnp.where(alarm, 0, jnp.hstack([waited, cusums])), alarm
+
+    # A scan is quickest on one array of sums, and one of rows.
+    rows = jnp.column_stack([targets.labelled, alarm_at, noise, shifts.reshape(len(p), -1)])
+    start = jnp.hstack([tests.waited, tests.noise, tests.shifts.ravel()])
+    sums, alarms = jax.lax.scan(advance, start, jax.lax.stop_gradient(rows))
+    return DriftTests(waited=sums[0], noise=sums[1], shifts=sums[2:].reshape(2, -1)), alarms
