@@ -15,6 +15,9 @@ MOA = {
     "DWM": "DynamicWeightedMajority",
 }
 NAMED = {"KalmanBELS": "kalman", "River ARF": "river-forest", "No-change": "no-change"}
+NAMED |= {"LightGBM": "lightgbm"}
+# It is too slow for the drifting streams, and runs on the tables only.
+BOOSTED = {"SGBT": "StreamingGradientBoostedTrees"}
 OURS, PEERS = ["KalmanBELS", "BELS"], [*MOA, "River ARF"]
 ABLATIONS: dict[str, dict[str, Any]] = {
     "BELS-FPs": {"max_heads": 1, "max_pool": 0},
@@ -36,8 +39,8 @@ def variant(name: str, searched: jbels.BELS) -> Any:
 
 def entrant(name: str) -> Any:
     """Return what `jbels.compare` takes for a learner."""
-    if name not in MOA:
+    if name in NAMED:
         return NAMED[name]
     import capymoa.classifier
 
-    return getattr(capymoa.classifier, MOA[name])
+    return getattr(capymoa.classifier, (MOA | BOOSTED)[name])

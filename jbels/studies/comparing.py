@@ -3,6 +3,7 @@
 import inspect
 import math
 import os
+import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 
@@ -21,7 +22,7 @@ from jbels.learners.registry import BUILT_IN, NAMES, default_config, is_config, 
 from jbels.runtime.delays import Delay, LabelDelay, label_delay
 from jbels.runtime.history import History
 from jbels.runtime.runner import Runner
-from jbels.studies import peers, search
+from jbels.studies import peers, refitting, search
 from jbels.studies.peers import Estimator
 from jbels.studies.progress import progress_bar
 from jbels.studies.recording import Advance, Recording, record
@@ -30,7 +31,7 @@ from jbels.studies.scoring import Outcome, checked_metric, figure_names, run_mem
 from jbels.studies.sweeping import seed_list
 
 BASELINES = ("no-change", "majority")
-KNOWN = (*BUILT_IN, *BASELINES, *peers.FORESTS)
+KNOWN = (*BUILT_IN, *BASELINES, *peers.FORESTS, "lightgbm")
 
 
 def compare(
@@ -59,7 +60,8 @@ def compare(
         learners: A list, or a dict by name. Each is a config; a River estimator; a CapyMOA
             estimator or its class; or one of the names `kalman`, `bels` (with its search),
             `aoselm`, `bls`, `no-change`, `majority`, `river-forest` and `moa-forest`. `None` is
-            all of those that are installed. The estimators that are given stay untrained.
+            all of those that are installed. `lightgbm` is fitted again whenever the stream has
+            grown by a tenth, on the latest 20,000 labelled rows. The estimators that are given stay untrained.
             In a list, a config is named for its class and for the parts that it has swapped.
         streams: One stream, a list, or a dict by name. Each is a name, a path, a stream from
             `jbels.data.read`, a data frame, a tuple `(xs, ys)`, or a function that makes one of
@@ -169,6 +171,13 @@ def _run_other(
         # Before the first label a baseline has no answer, and is wrong.
         guess = answers[learner.replace("-", "_")]
         answers["prediction"] = guess if y.ndim == 2 else np.where(guess < 0, y == 0, guess)
+    elif learner == "lightgbm":
+        started = time.perf_counter()
+        fitted = refitting.run(recording, np.arange(len(y)) + delay, advance)
+        seconds, unfitted = time.perf_counter() - started, np.isnan(fitted)
+        if y.ndim == 1:
+            fitted, unfitted = fitted.argmax(axis=1), unfitted[:, 0]
+        answers["prediction"] = np.where(unfitted, answers["no_change"], fitted)
     else:
         peer = peers.prepare(learner, recording, timing.seed)
         answers["prediction"], seconds = peers.run(peer, y, known, advance)

@@ -1,0 +1,121 @@
+"""KalmanBELS on ordinary tables, beside refitted LightGBM and MOA's ensembles.
+
+Runs are kept in `experiments/results/ordinary.csv`, so a command that was stopped goes on where it
+was. Seconds are those of the processor, over all threads, and leave out compiling.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+import jbels
+from experiments.common import STORED, keep_to_one_core, locate, parser, print_table, stored_as
+from experiments.entrants import entrant
+from experiments.ledger import Ledger
+from jbels.data.arguments import roles_for
+from jbels.studies import refitting
+from jbels.studies.recording import record
+
+CLASSES = ["adult", "agrawal", "bank", "churn", "hypothyroid", "letter", "phoneme", "random_tree"]
+CLASSES += ["splice", "telescope"]
+QUANTITIES = ["california", "diamonds", "friedman", "pol", "puma32"]
+OURS = {"KalmanBELS": jbels.KalmanBELS(), "Without trees": jbels.KalmanBELS(trees=False)}
+LEARNERS = [*OURS, "LightGBM", "SRP", "SGBT"]
+SMALL_TREES = {"num_leaves": 8, "learning_rate": 0.05, "lambda_l2": 5}
+LEDGER = Ledger(STORED, "ordinary")
+
+
+def measure(learner: str, path: Path, regression: bool) -> dict[str, Any]:
+    task, coverage = "regression" if regression else "classification", ""
+    if learner in OURS:
+        # The first run compiles.
+        jbels.evaluate(OURS[learner], path, task=task)
+        started, report = time.process_time(), jbels.evaluate(OURS[learner], path, task=task)
+        figures, coverage = vars(report), f"{100 * report.coverage:.1f}" if regression else ""
+    else:
+        peer = entrant(learner)
+        started, [figures] = time.process_time(), jbels.compare(peer, path, task=task).runs
+        if figures["error"]:
+            raise RuntimeError(figures["error"])
+    score = figures["mae"] if regression else 100 * figures["accuracy"]
+    return {"score": score, "coverage": coverage, "seconds": time.process_time() - started}
+
+
+def payments(folder: Path) -> Iterator[list[Any]]:
+    """Score the last 20 days. Labels come when they really did, and LightGBM is fitted nightly."""
+    events, labels = (pd.read_csv(locate(folder, name)) for name in ("events", "labels"))
+    frame = events.merge(labels, on="txn_id").drop(columns="txn_id")
+    times, label_times = (pd.to_datetime(frame[name]) for name in ("ts", "label_ts"))
+    days, usual = times.dt.normalize(), int(frame.fraud[0])
+    scored = days >= days.unique()[-20]
+
+    def ours(config: jbels.KalmanBELS) -> np.ndarray:
+        roles = {"target": "fraud", "time": "ts", "label_time": "label_ts"}
+        report = jbels.evaluate(config, frame, probabilities=True, **roles)
+        return report.proba[:, report.labels.index(1)]
+
+    def nightly(**parameters: float) -> np.ndarray:
+        table = frame.drop(columns="label_ts")
+        recording = record(table, *roles_for(table, None, "fraud"), regresses=False)
+        nights = np.flatnonzero(days != days.shift())[1:].tolist()
+        arrives = np.searchsorted(times, label_times)
+        return refitting.run(recording, arrives, int, nights, **parameters)[:, 1 - usual]
+
+    runs: dict[str, Callable] = {name: partial(ours, config) for name, config in OURS.items()}
+    runs["LightGBM"] = nightly
+    runs["LightGBM with 8 leaves, a rate of 0.05 and an L2 of 5"] = partial(nightly, **SMALL_TREES)
+    for name, run in runs.items():
+        pair = frame.fraud[scored], run()[scored]
+        yield [name, f"{roc_auc_score(*pair):.3f}", f"{average_precision_score(*pair):.3f}"]
+
+
+def summarise(store: bool) -> None:
+    lines = LEDGER.frame()
+    score, seconds, coverage = (
+        lines.pivot(index="table", columns="learner", values=name).reindex(columns=LEARNERS)
+        for name in ("score", "seconds", "coverage")
+    )
+
+    def show(name: str, table: pd.DataFrame) -> None:
+        rows = table.fillna("").reset_index().to_numpy()
+        print_table(["Table", *table.columns], rows, stored_as(f"ordinary-{name}", store))
+
+    classes = score.reindex(CLASSES)
+    classes.loc["Mean"] = classes.mean(skipna=False)
+    classes.loc["Processor seconds, in all"] = seconds.reindex(CLASSES).sum(skipna=False)
+    show("classes", classes)
+    errors = score.reindex(QUANTITIES)[LEARNERS[:3]]
+    ratios = np.exp(np.log(errors.div(errors.LightGBM, axis=0)).mean())
+    quantities = errors.map("{:.5g}".format).assign(Coverage=coverage.KalmanBELS)
+    quantities.loc["Geometric mean, over LightGBM's"] = ratios
+    quantities.loc["Processor seconds, in all"] = seconds.reindex(QUANTITIES).sum()
+    show("quantities", quantities)
+
+
+if __name__ == "__main__":
+    options = parser(__doc__)
+    options.add_argument("--tables", type=Path, default="../shared/tables", help="their folder")
+    options.add_argument("--learner", action="append", choices=LEARNERS, help="default: all")
+    options.add_argument("--payments", action="store_true", help="run on payments instead")
+    options.add_argument("--store", action="store_true", help="keep the tables for the manual")
+    given = options.parse_args()
+    keep_to_one_core()
+    if given.payments:
+        header, stored = ["Learner", "ROC-AUC", "Average precision"], "ordinary-payments"
+        print_table(header, payments(given.tables / "payments"), stored_as(stored, given.store))
+    else:
+        for learner in given.learner or LEARNERS:
+            # MOA's two ensembles only classify.
+            for table in CLASSES + QUANTITIES * (learner in LEARNERS[:3]):
+                regression = table in QUANTITIES
+                path = locate(given.tables / ("quantities" if regression else "classes"), table)
+                LEDGER.once(
+                    partial(measure, learner, path, regression), learner=learner, table=table
+                )
+        summarise(given.store)
