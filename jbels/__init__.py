@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jbels.learners.bls import BLS
     from jbels.learners.functional import grow, init, predict, scan, step, update
     from jbels.learners.kalman.config import KalmanBELS
+    from jbels.live.online import Online
     from jbels.runtime.model import Model
     from jbels.storage.checkpoint import load, load_model, save
     from jbels.studies.comparing import compare
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that `jbels --help` does not wait for JAX.
 _HOMES = {
     "core.chunk": ("Chunk", "Output", "chunked"),
+    "live.online": ("Online",),
     "runtime.model": ("Model",),
     "evaluation.prequential": ("evaluate",),
     "evaluation.report": ("Report",),

@@ -28,7 +28,9 @@ ORDER = [
     "data",
     "runtime",
     "evaluation",
+    "live",
     "storage",
+    "serve",
     "studies",
     "cli",
 ]

@@ -46,7 +46,7 @@ class ClassificationMetrics:
         self.no_change_hits += int(np.sum(y[rows] == answers["no_change"][rows]))
         self.majority_hits += int(np.sum(y[rows] == answers["majority"][rows]))
         self.scores.add(y[rows], prediction[rows])
-        self.window.add(y[rows] == prediction[rows], start + rows + 1)
+        self.window.add(y[rows] == prediction[rows], _rows_read(answers, start, rows))
         if "proba" in answers:
             proba = over_known_classes(answers["proba"][rows], max(len(labels.values), 1))
             second = 1 if proba.shape[1] > 1 else -1
@@ -102,7 +102,7 @@ class RegressionMetrics:
         error = np.abs(y - answers["prediction"])[rows]
         self.errors.add(y[rows], answers["prediction"][rows])
         self.baseline.add(y[rows], answers["no_change"][rows])
-        self.window.add(error.mean(axis=1), start + rows + 1)
+        self.window.add(error.mean(axis=1), _rows_read(answers, start, rows))
         if self.decline:
             self.decline.add(
                 error.mean(axis=1), np.abs(y - answers["no_change"])[rows].mean(axis=1)
@@ -129,6 +129,11 @@ class RegressionMetrics:
 Metrics = ClassificationMetrics | RegressionMetrics
 
 
+def _rows_read(answers: Columns, start: int, rows: NDArray) -> NDArray:
+    """Rows that are scored as their labels come are out of order, and bring their own count."""
+    return answers["rows_read"][rows] if "rows_read" in answers else start + rows + 1
+
+
 def new_metrics(
     encoder: Encoder, window: int = 1000, warmup: int = 0, positive: object = None
 ) -> Metrics:
@@ -149,7 +154,13 @@ class MemberMetrics:
     sums: dict[str, NDArray] = dataclasses.field(default_factory=dict)
 
     def add(self, y: NDArray, answers: Columns, n_members: int, n_classes: int) -> None:
-        self._add("rows", answers["member"], 1, n_members)
+        self.count_rows(answers["member"], n_members)
+        self.score(y, answers, n_members, n_classes)
+
+    def count_rows(self, members: NDArray, n_members: int) -> None:
+        self._add("rows", members, 1, n_members)
+
+    def score(self, y: NDArray, answers: Columns, n_members: int, n_classes: int) -> None:
         self._add("labelled_rows", answers["member"], has_label(y), n_members)
         cold = has_label(y) & answers["cold"] & (y.ndim == 2)
         self._add("unscored_rows", answers["member"], cold, n_members)
@@ -170,11 +181,15 @@ class MemberMetrics:
 
     def figures(self, members: Labels) -> dict[str, NDArray]:
         table = {"member": members.array()}
-        if not self.sums:
+        # The newest members of a live fleet may have no label yet.
+        sums = {
+            name: np.pad(a, [(0, len(members.values) - len(a))] + [(0, 0)] * (a.ndim - 1))
+            for name, a in self.sums.items()
+        }
+        table |= {k: sums.pop(k).astype(int) for k in ("rows", "labelled_rows") if k in sums}
+        if not sums:
             return table
-        table |= {name: self.sums[name].astype(int) for name in ("rows", "labelled_rows")}
         with np.errstate(divide="ignore", invalid="ignore"):
-            sums = {name: a for name, a in self.sums.items() if name not in table}
             n_scored = table["labelled_rows"] - sums.pop("unscored_rows", 0)
             means = {name: a.T / n_scored for name, a in sums.items()}
             if "rmse" in means:

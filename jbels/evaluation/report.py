@@ -45,6 +45,10 @@ class Report:
         cold_start_rows: Those of them that were predicted before any label had been learned. The
             learner gives them the first class, as the baselines do until a label arrives. In
             regression they are scored for neither.
+        events_without_label: The other rows.
+        labels_without_event: From `jbels run --labels`, the ids that only the labels have.
+        waiting: From `Online`, the rows that wait for a label.
+        expired: From `Online`, the rows that stopped waiting before a label came.
         skipped: Rows that were predicted but held values too large to learn.
         accuracy_after_warmup: The accuracy without the first `warmup_rows` rows.
         kappa: Cohen's kappa.
@@ -93,6 +97,10 @@ class Report:
     deviations: NDArray = dataclasses.field(default_factory=_nothing)
     members: dict[str, NDArray] = dataclasses.field(default_factory=dict)
     notices: list[str] = dataclasses.field(default_factory=list)
+    events_without_label: int = 0
+    labels_without_event: int = 0
+    waiting: int = 0
+    expired: int = 0
 
     labels: NDArray = dataclasses.field(default_factory=_nothing)
     accuracy: float = math.nan

@@ -20,7 +20,6 @@ from jbels.evaluation.metrics import Figures, MemberMetrics, Metrics
 from jbels.evaluation.notices import about_disorder, about_metrics
 from jbels.evaluation.report import Report
 from jbels.learners.protocol import Config
-from jbels.runtime.clock import Clock
 from jbels.runtime.columns import Columns
 from jbels.runtime.delays import LabelDelay
 from jbels.runtime.history import Lags
@@ -56,6 +55,32 @@ class Progress:
     unusable: int = 0
     missing_values: int = 0
     marked: doubts.MarkedCells = dataclasses.field(default_factory=dict)
+
+    def add_diagnostics(self, answers: Columns, start: int) -> None:
+        """Take the answers to the rows from `start` on."""
+        for name in DIAGNOSTICS.keys() & answers.keys():
+            figures = np.log(answers[name]) if name == "memory" else answers[name]
+            curve = self.diagnostics.setdefault(name, SlidingMean(DIAGNOSTIC_ROWS))
+            curve.add(figures, start + 1 + np.arange(len(figures)))
+
+    def figures(self, runner: Runner, log: Log) -> Figures:
+        """Return the fields of a `Report`, but for its model and its notices."""
+        rows, scores = runner.rows - self.first_row, self.metrics.figures(runner.encoder.labels)
+        return {
+            "config": runner.config,
+            "rows": rows,
+            "skipped": self.unusable,
+            "bad_rows": self.bad_rows,
+            "missing_values": self.missing_values,
+            "label_delay": log.longest_wait,
+            "rows_per_second": ratio(rows, log.seconds),
+            "compile_seconds": log.compile_seconds,
+            **_events(log, self.first_row),
+            **_curves(self.diagnostics),
+            "members": self.members.figures(runner.members) if runner.members else {},
+            **scores,
+            "events_without_label": rows - scores["labelled_rows"],
+        }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,13 +144,7 @@ class Run:
     ) -> "Run":
         """Start on a table, with a snapshot of a runner that is new or has learned others."""
         runner.encoder.check_order(table, names)
-        if (runner.delay.late, runner.delay.by_clock) == (delay.late, delay.by_clock):
-            runner = runner.snapshot()
-        else:
-            runner = runner.drained(Log())
-            for queue in runner.queues:
-                queue.clock = Clock()
-        runner.delay = dataclasses.replace(delay, gates_time=runner.delay.gates_time)
+        runner = runner.retimed(delay)
         runner.sources.append(Fingerprint.of(table.name, first_rows(table)))
         return Run(runner, Progress(metrics, runner.rows), names)
 
@@ -161,22 +180,10 @@ class Run:
 
     def report(self, notices: list[str], by_row: Figures | None = None) -> Report:
         """Return the figures so far. The run must not go on after this."""
-        runner, progress, log = self.runner, self.progress, copy.deepcopy(self.progress.log)
-        model = Model(runner, runner.drained(log))
+        runner, log = self.runner, copy.deepcopy(self.progress.log)
         return Report(
-            config=runner.config,
-            model=model,
-            rows=self.rows,
-            skipped=progress.unusable,
-            bad_rows=progress.bad_rows,
-            missing_values=progress.missing_values,
-            label_delay=log.longest_wait,
-            rows_per_second=ratio(self.rows, log.seconds),
-            compile_seconds=log.compile_seconds,
-            **_events(log, progress.first_row),
-            **_curves(progress.diagnostics),
-            members=progress.members.figures(runner.members) if runner.members else {},
-            **progress.metrics.figures(runner.encoder.labels),
+            model=Model(runner, runner.drained(log)),
+            **self.progress.figures(runner, log),
             notices=[*notices, *self.final_notices()],
             **(by_row or {}),
         )
@@ -206,10 +213,7 @@ class Run:
         values = [rows.x, rows.y] if encoder.regression else [rows.x]
         huge = [(np.abs(a) > MAX_MAGNITUDE).any(axis=1) for a in values]
         progress.unusable += int(np.any(huge, axis=0).sum())
-        for name in DIAGNOSTICS.keys() & answers.keys():
-            figures = np.log(answers[name]) if name == "memory" else answers[name]
-            curve = progress.diagnostics.setdefault(name, SlidingMean(DIAGNOSTIC_ROWS))
-            curve.add(figures, start + 1 + np.arange(len(rows.x)))
+        progress.add_diagnostics(answers, start)
         return answers
 
 

@@ -72,8 +72,16 @@ class Batch:
         vars(batch).update(vars(self), _pages=[_copy_to(MEMBERS)(page) for page in self._pages])
         return batch
 
+    def copy_of_first(self) -> "Batch":
+        """Return a batch of the first member alone, which runs the same programs."""
+        first = jax.tree.map(lambda leaf: leaf[:1], _gather(self._pages[0]))
+        return Batch(first, self.page_size, self.max_rows)
+
     def mapped(self, function: Callable[[State], State]) -> "Batch":
-        return Batch(jax.vmap(function)(self.state), self.page_size, self.max_rows)
+        """Go page by page, so that what `function` compiles serves any number of members."""
+        pages = [jax.device_get(jax.vmap(function)(_gather(page))) for page in self._pages]
+        states = jax.tree.map(lambda *leaves: np.concatenate(leaves)[: self.size], *pages)
+        return Batch(states, self.page_size, self.max_rows)
 
     def __reduce__(self) -> tuple:
         return Batch.for_fleet, (self.state,)

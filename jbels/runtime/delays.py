@@ -24,6 +24,7 @@ class LabelDelay:
         delay: In rows or, `by_clock`, in seconds or the units of the time column.
         labelled: The share of the labels that the learner is shown.
         gates_time: Whether the clock's own features wait behind a `TimeGate`.
+        by_id: Whether labels come by id, to a live model. Its clock counts events and labels.
     """
 
     delay: float = 0.0
@@ -31,10 +32,15 @@ class LabelDelay:
     labelled: float = 1.0
     seed: int = 0
     gates_time: bool = False
+    by_id: bool = False
 
     @property
     def late(self) -> bool:
-        return self.by_clock or self.delay > 1
+        return self.by_clock or self.by_id or self.delay > 1
+
+    def shares_clock_with(self, other: "LabelDelay") -> bool:
+        """Tell whether rows that wait under one delay can go on waiting under the other."""
+        return (self.late, self.by_clock, self.by_id) == (other.late, other.by_clock, other.by_id)
 
     def shown(self, y: NDArray, first_row: int) -> NDArray:
         """Hide labels at random, by the seed and each row's number alone."""
@@ -55,7 +61,7 @@ def label_delay(encoder: Encoder, delay: Delay, labelled: float, seed: int) -> L
     check_seed(seed)
     check_number("labelled", labelled, 0, 1)
     roles = encoder.roles
-    amount, has_unit = _read_delay(delay)
+    amount, has_unit = read_delay(delay)
     check_number("delay", amount, 0)
     if roles.time is None and (has_unit or roles.label_time):
         raise ValueError("labels that are late by the clock need a time column (--time)")
@@ -76,7 +82,8 @@ def label_delay(encoder: Encoder, delay: Delay, labelled: float, seed: int) -> L
     return LabelDelay(float(amount), by_clock, float(labelled), int(seed), gates_time)
 
 
-def _read_delay(delay: Delay) -> tuple[float, bool]:
+def read_delay(delay: Delay, name: str = "delay") -> tuple[float, bool]:
+    """Return the amount, and whether it is a duration in seconds."""
     if isinstance(delay, np.timedelta64):
         return float(delay / np.timedelta64(1, "s")), True
     if isinstance(delay, datetime.timedelta):
@@ -85,4 +92,4 @@ def _read_delay(delay: Delay) -> tuple[float, bool]:
         return seconds, True
     if isinstance(delay, Real) or str(delay).replace(".", "", 1).isdecimal():
         return float(delay), False
-    raise ValueError(f"delay must be a number or a duration such as 90s, 12h or 3d, not {delay!r}")
+    raise ValueError(f"{name} must be a number or a duration such as 90s, 12h or 3d, not {delay!r}")

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -34,9 +35,9 @@ class Model:
     ['yes']
     """
 
-    def __init__(self, runner: Runner, drained: Runner | None = None) -> None:
-        """Take over a runner, and the result of its `drained` if that is at hand."""
-        self._runner, self._drained = runner, drained
+    def __init__(self, runner: Runner, drained: Runner | None = None, live: Any = None) -> None:
+        """Take over a runner, its `drained` if that is at hand, and a live model's `LivePart`."""
+        self._runner, self._drained, self._live = runner, drained, live
 
     @functools.cached_property
     def state(self) -> Tree:
@@ -109,6 +110,11 @@ class Model:
 def runner_of(model: Model) -> Runner:
     """Return a model's runner, to read. Take its `snapshot` before changing it."""
     return model._runner
+
+
+def live_part_of(model: Model) -> Any:
+    """Return what a model from `Online` holds beside its runner, to read; or else `None`."""
+    return model._live
 
 
 def predict_table(

@@ -26,6 +26,8 @@ ANSWERS = ("prediction", "proba", "deviation", "memory", "n_heads", "n_pooled")
 EVENTS = ("warning", "drift", "concept")
 # A block is long enough to hide the cost of a call, and short enough for a progress bar.
 BLOCK_ROWS = 4096
+# A live model fills few places of a call, and pays for the padding of the rest.
+LIVE_BLOCK_ROWS = 128
 
 
 class Layout(NamedTuple):

@@ -82,6 +82,26 @@ class Queue:
         self.warm = first < n_ready + len(arrived) - count(self.ready)
         return plan, baselines
 
+    def catch_up(self, layout: Layout, lags: Lags, gated: dict[int, int]) -> Plan:
+        """Return the work of learning the waiting rows, when all of their labels have arrived.
+
+        They take the places that they would take before the next prediction.
+        """
+        arrived = take(self.waiting, np.argsort(self.waiting["due"], kind="stable"))
+        no_rows, size = np.zeros(0, int), layout.step_rows
+        if self.gate:
+            self.gate.advance(arrived["gated"], arrived["y"], no_rows, np.array([*gated.values()]))
+        self.history.add(arrived["y"], no_rows, lags.count)
+        rows, apart = join(self.ready, arrived), size == layout.chunk_size
+        is_label = np.ones(count(rows if apart else arrived), bool)
+        is_label = is_label if apart else np.append(self.open_step, is_label)
+        n_final = len(is_label) // size * size
+        places = np.flatnonzero(is_label[:n_final])
+        learned, self.ready = take(rows, slice(len(places))), take(rows, slice(len(places), None))
+        self.waiting, self.open_step = {}, self.open_step if apart else is_label[n_final:]
+        self.warm |= _first_label(rows["y"]) < len(places)
+        return Plan(layout, take(rows, no_rows), no_rows, learned, places, n_final, apart)
+
     def drain(self, layout: Layout, lags: Lags) -> Plan:
         """Return the work of learning every row, as if the stream ended here."""
         arrived = take(self.waiting, np.argsort(self.waiting.get("due", []), kind="stable"))

@@ -22,11 +22,12 @@ from jbels.learners.protocol import Config, State
 from jbels.learners.registry import learner_of, plain_config
 from jbels.runtime import sizing
 from jbels.runtime.batch import Batch, stacked
+from jbels.runtime.clock import Clock
 from jbels.runtime.columns import Columns, group_rows, join, take, ungroup, widened
 from jbels.runtime.delays import LabelDelay
 from jbels.runtime.history import Lags
 from jbels.runtime.plan import Log, Plan
-from jbels.runtime.programs import BLOCK_ROWS, for_device
+from jbels.runtime.programs import BLOCK_ROWS, LIVE_BLOCK_ROWS, for_device
 from jbels.runtime.queue import Queue
 from jbels.runtime.single import LabelledRow, Single
 from jbels.runtime.time_gate import time_features
@@ -114,6 +115,11 @@ class Runner:
         columns |= {"y": np.array(y), "weight": np.array(weight, float)}
         self._execute({0: Plan.to_learn(layout, columns)}, Log())
 
+    def catch_up(self, member: int, log: Log) -> None:
+        """Learn a member's waiting rows, whose labels have all come, without predicting any."""
+        plan = self.queues[member].catch_up(self.states.layout, self.lags, self._gated)
+        self._execute({member: plan}, log)
+
     def predict(self, x: NDArray, group: Coded | None = None) -> Columns:
         """Predict at least one row, and learn nothing. Lags are the latest labels to have come."""
         members = self.members.indices(group) if self.members and group else np.zeros(len(x), int)
@@ -171,6 +177,20 @@ class Runner:
         runner._execute({i: q.drain(layout, self.lags) for i, q in enumerate(runner.queues)}, log)
         return runner
 
+    def retimed(self, delay: LabelDelay) -> "Runner":
+        """Return a snapshot whose labels come by another delay. Its time gate stays as it is."""
+        if self.delay.shares_clock_with(delay):
+            runner = self.snapshot()
+        else:
+            runner = self.drained(Log())
+            for queue in runner.queues:
+                queue.clock = Clock()
+        runner.delay = dataclasses.replace(delay, gates_time=self.delay.gates_time)
+        if isinstance(runner.states, Single):
+            max_rows = LIVE_BLOCK_ROWS if delay.by_id else BLOCK_ROWS
+            runner.states = Single(runner.states.state, max_rows)
+        return runner
+
     @property
     def _gated(self) -> dict[int, int]:
         return time_features(self.encoder) if self.delay.gates_time else {}
@@ -219,7 +239,7 @@ class Runner:
         rows = {"weight": np.ones(n_rows)} | {k: a for k, a in given.items() if a is not None}
         rows["place"] = self.rows + np.arange(n_rows)
         if self.members is not None and batch.group is not None:
-            rows["member"] = self._admit(self.members, batch.group, limits)
+            rows["member"] = self.admit(self.members, batch.group, limits)
             so_far = [queue.rows for queue in self.queues]
             self.tailor(
                 limits, int(np.max(so_far + np.bincount(rows["member"], minlength=len(so_far))))
@@ -236,7 +256,7 @@ class Runner:
         yield take(rows, slice(start, None))
         self.rows += n_rows
 
-    def _admit(self, members: Labels, group: Coded, limits: Limits) -> NDArray:
+    def admit(self, members: Labels, group: Coded, limits: Limits) -> NDArray:
         """Add a member for each new key, and return each row's member."""
         if keys := group.unknown(members.index):
             assert isinstance(self.states, Batch)

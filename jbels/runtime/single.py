@@ -14,7 +14,7 @@ from jbels.core.pytree import Tree
 from jbels.learners.functional import predict, update
 from jbels.learners.protocol import State
 from jbels.runtime.columns import Columns
-from jbels.runtime.programs import Layout, run_steps
+from jbels.runtime.programs import BLOCK_ROWS, Layout, run_steps
 from jbels.runtime.sizing import shapes_of
 
 # Arrays of fewer numbers than this are joined into one between the calls of `learn_and_predict`.
@@ -35,9 +35,10 @@ class Single:
     records costs more. So while rows come one at a time, the state is held packed.
     """
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, max_rows: int = BLOCK_ROWS) -> None:
         self._state: State | None = state
-        self.like, self.layout = shapes_of(state), Layout.of(state)
+        self.like, self.layout = shapes_of(state), Layout.of(state, max_rows)
+        self.max_rows = max_rows
         # A learner of single rows that is given back what it issued need not predict them again.
         self._reissues = "issued" in self.layout.outputs and self.layout.chunk_size == 1
         self._packed: list[jax.Array] = []
@@ -54,13 +55,16 @@ class Single:
         return self.state
 
     def copy(self) -> "Single":
-        return Single(_copy(self.state))
+        return Single(_copy(self.state), self.max_rows)
+
+    def copy_of_first(self) -> "Single":
+        return self.copy()
 
     def mapped(self, function: Callable[[State], State]) -> "Single":
-        return Single(function(self.state))
+        return Single(function(self.state), self.max_rows)
 
     def __reduce__(self) -> tuple:
-        return Single, (self.state,)
+        return Single, (self.state, self.max_rows)
 
     def pages(self, members: Iterable[int]) -> list[list[int]]:
         return [list(members)]

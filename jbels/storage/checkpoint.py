@@ -9,8 +9,10 @@ from jbels.core.pytree import Tree
 from jbels.evaluation.run import SavedRun
 from jbels.learners.protocol import State
 from jbels.learners.registry import plain_config
+from jbels.live.ledger import SavedLive
+from jbels.live.service import LivePart
 from jbels.runtime.batch import Batch
-from jbels.runtime.model import Model, runner_of
+from jbels.runtime.model import Model, live_part_of, runner_of
 from jbels.runtime.runner import Runner
 from jbels.runtime.single import Single
 from jbels.storage import archive, migrations, records, states
@@ -31,6 +33,7 @@ class Checkpoint:
     runner: Runner | None = None
     run: SavedRun | None = None
     rewound: "Checkpoint | None" = None
+    live: SavedLive | None = None
 
 
 def save(path: str | os.PathLike, state: State | Model) -> None:
@@ -39,7 +42,10 @@ def save(path: str | os.PathLike, state: State | Model) -> None:
     >>> import jax, jbels
     >>> jbels.save("state.npz", jbels.init(jbels.BLS(), jax.random.key(0), 3, n_classes=2))
     """
-    write(Path(path), runner_of(state) if isinstance(state, Model) else state)
+    if not isinstance(state, Model):
+        write(Path(path), state)
+    else:
+        archive.write(Path(path), *pack_model(state))
 
 
 def load(path: str | os.PathLike) -> Tree:
@@ -63,11 +69,25 @@ def load_model(path: str | os.PathLike) -> Model:
     >>> jbels.load_model("model.npz")
     Model(AOSELM, target=wet, rows=100)
     """
-    return Model(load_runner(Path(path)))
+    checkpoint = read(Path(path))
+    with archive.naming_damage(Path(path)):
+        live = checkpoint.live and LivePart(checkpoint.live.ledger, checkpoint.live.ids.frozen())
+    return Model(_runner_in(checkpoint, path), live=live)
 
 
 def load_runner(path: Path) -> Runner:
-    if (runner := read(path).runner) is None:
+    return _runner_in(read(path), path)
+
+
+def pack_model(model: Model) -> tuple[archive.Json, archive.Arrays]:
+    header, arrays = _pack(runner_of(model), None)
+    if live := live_part_of(model):
+        header["live"] = records.pack(SavedLive(live.ledger, live.ids.saved()), "live", arrays)
+    return header, arrays
+
+
+def _runner_in(checkpoint: Checkpoint, path: str | os.PathLike) -> Runner:
+    if (runner := checkpoint.runner) is None:
         raise ValueError(
             f"{path} holds a state without columns or labels: open it with jbels.load, "
             "or save report.model rather than report.state"
@@ -122,4 +142,5 @@ def _unpack(header: archive.Json, arrays: archive.Arrays) -> Checkpoint:
     runner = records.unpack(header["model"], arrays, states=owner, config=config)
     earlier = {k.removeprefix(REWOUND): a for k, a in arrays.items() if k.startswith(REWOUND)}
     rewound = _unpack(header["rewound"], earlier) if "rewound" in header else None
-    return Checkpoint(header, state, runner, records.unpack(header["run"], arrays), rewound)
+    run, live = (records.unpack(header.get(name), arrays) for name in ("run", "live"))
+    return Checkpoint(header, state, runner, run, rewound, live)

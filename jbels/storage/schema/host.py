@@ -3,6 +3,7 @@
 from jbels.data.encoding import categories, encoder, features, fields, imputation, roles
 from jbels.data.fingerprint import Fingerprint
 from jbels.evaluation import accumulators, metrics, run
+from jbels.live import ids, ledger
 from jbels.runtime import clock, delays, history, plan, queue, runner, time_gate
 from jbels.storage.schema.entry import Entry
 
@@ -29,7 +30,9 @@ RECORDS = {
     ),
     "labels": Entry(categories.Labels, "values index", {"from_text": False}),
     "source": Entry(Fingerprint, "name first head head_rows rows sums"),
-    "delay": Entry(delays.LabelDelay, "delay by_clock labelled seed", {"gates_time": False}),
+    "delay": Entry(
+        delays.LabelDelay, "delay by_clock labelled seed", {"gates_time": False, "by_id": False}
+    ),
     "time_gate": Entry(time_gate.TimeGate, "is_open sums"),
     "lags": Entry(history.Lags, "count width"),
     "queue": Entry(
@@ -62,4 +65,18 @@ RECORDS = {
     "probabilities": Entry(accumulators.ProbabilityScores, "rows log_loss brier bins ranks"),
     "errors": Entry(accumulators.Errors, "absolute squared mean scatter rows"),
     "window": Entry(accumulators.SlidingMean, "size count stride last_row recent rows means"),
+    "live": Entry(ledger.SavedLive, "ledger ids"),
+    "ledger": Entry(
+        ledger.Ledger, "rules progress sample baselines notices ticks expired rows_read position"
+    ),
+    "rules": Entry(
+        ledger.Rules,
+        "max_waiting expire expire_in_seconds default_label max_columns max_classes max_model_mb",
+    ),
+    "sample": Entry(ledger.Sample, "roles classes steps told_at"),
+    "ids": Entry(
+        ids.SavedIds,
+        "waiting_ids waiting_times waiting_rows waiting_answers closed_ids closed_labels "
+        "closed_expired closed_answers first_answers",
+    ),
 }

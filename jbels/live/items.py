@@ -1,0 +1,130 @@
+"""What a live model is asked, what it answers, and why it may refuse."""
+
+import dataclasses
+import datetime
+import decimal
+import math
+import reprlib
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from jbels.data.encoding.rows import Row
+from jbels.data.table import is_null
+
+# The most characters in an id, a label or a column's name, and in a cell.
+MAX_NAME, MAX_TEXT = 256, 10_000
+
+
+@dataclasses.dataclass(slots=True)
+class Item:
+    """One event, one label or both, as the caller gave them. A "tick" only lets time pass.
+
+    Attributes:
+        received: The wall clock, in seconds since 1970.
+    """
+
+    kind: Literal["predict", "label", "learn", "tick"]
+    received: float
+    id: object = None
+    features: object = None
+    label: object = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Answer:
+    """What `Online.predict` says of a row.
+
+    Attributes:
+        id: The row's id, which is made up if none was given.
+        prediction: A label, or `None` while no class is known. In regression it is a number, or a
+            list of them for several targets.
+        probabilities: That of each class known so far. `None` in regression.
+        deviation: The prediction's standard deviation, from KalmanBELS in regression.
+    """
+
+    id: Any
+    prediction: Any
+    probabilities: dict[Any, float] | None = None
+    deviation: Any = None
+
+
+class BadItem(ValueError):
+    """An item that was refused, and has changed nothing."""
+
+    def __init__(self, field: str, cause: str) -> None:
+        super().__init__(field, cause)
+        self.field, self.cause = field, cause
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.cause}"
+
+
+class UnknownId(BadItem):
+    """A label for which no row waits."""
+
+
+class Contradiction(BadItem):
+    """A label that differs from the one with which its row was learned."""
+
+
+def shown(value: object) -> str:
+    """Return a value for a message, cut short, in characters that any output can encode."""
+    return reprlib.repr(value)
+
+
+def read_id(value: object) -> str:
+    """Return what identifies a row. 7 and "7" are one id."""
+    if isinstance(value, int | np.integer) and not isinstance(value, bool) and abs(value) < 1e100:
+        return str(value)
+    if value is None:
+        raise BadItem("id", "it is missing")
+    if not isinstance(value, str) or not value:
+        raise BadItem("id", f"it must be a text or a whole number, not {shown(value)}")
+    return _checked_text("id", value, MAX_NAME)
+
+
+def read_cells(features: object) -> Row:
+    """Return a copy of a row that holds only Python's numbers, texts and `None`."""
+    if features is None:
+        raise BadItem("features", "they are missing")
+    if not isinstance(features, Mapping):
+        raise BadItem("features", f"they must map column names to values, not be {shown(features)}")
+    cells: Row = {}
+    for key, value in features.items():
+        name = _checked_text("features", str(key), MAX_NAME)
+        if type(value) is float and -math.inf < value < math.inf:
+            cells[name] = value
+        else:
+            cells[name] = read_cell(f"features.{name}", value, MAX_TEXT)
+    return cells
+
+
+def read_cell(field: str, value: object, max_length: int) -> str | float | None:
+    if isinstance(value, str):
+        return _checked_text(field, str(value), max_length)
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    if isinstance(value, decimal.Decimal):
+        value = float(value)
+    if isinstance(value, int | float):
+        if abs(value) > 1e300:
+            raise BadItem(field, "the number is too large")
+        return value if value == value else None
+    if not isinstance(value, np.ndarray) and is_null(value):
+        return None
+    if isinstance(value, datetime.date | datetime.time | np.datetime64):
+        return str(value)
+    raise BadItem(field, f"it must be a number, a text or a date, not {shown(value)}")
+
+
+def _checked_text(field: str, text: str, max_length: int) -> str:
+    if len(text) > max_length:
+        raise BadItem(field, f"{shown(text)} is longer than {max_length:,} characters")
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise BadItem(field, f"{shown(text)} is not valid Unicode") from None
+    return text

@@ -1,0 +1,209 @@
+"""`jbels.Online`."""
+
+import threading
+import uuid
+from collections.abc import Iterable, Mapping
+from time import time as wall_clock
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from jbels.data.arguments import Names, Values, roles_for
+from jbels.data.limits import Limits
+from jbels.data.reading import open_table
+from jbels.data.table import Data
+from jbels.evaluation.report import Report
+from jbels.learners.kalman.config import KalmanBELS
+from jbels.learners.protocol import Config
+from jbels.live import starting
+from jbels.live.items import BadItem, Item
+from jbels.live.service import Result
+from jbels.runtime.delays import Delay
+from jbels.runtime.model import Model
+
+
+class Online:
+    """A model that scores events as they happen, and takes their labels later by id.
+
+    >>> import jbels
+    >>> live = jbels.Online(jbels.AOSELM(n_hidden=10, chunk_size=1))
+    >>> live.learn([{"shop": "north"}, {"shop": "south"}] * 4, ["fraud", "ok"] * 4)
+    >>> live.predict({"shop": "north"}, id="T1").prediction
+    'fraud'
+    >>> live.label("T1", "fraud")
+    >>> live.report().labelled_rows
+    9
+
+    Each method takes one row as a dict, or many as a list of dicts or any table that `evaluate`
+    takes. A bad row raises `ValueError` and changes nothing; the others of its list are taken all
+    the same. Calls with ids may be repeated. Threads may share one object.
+
+    Args:
+        config: A learner's config, by default `KalmanBELS()`; or a `Model` to go on with, in a
+            copy. A model keeps its columns' roles. One from `Online.model` also keeps its waiting
+            rows, its metrics, and those of the last four arguments that are not given again.
+        target: What to call the label. A feature of that name is left out. Several names ask for
+            regression with as many targets.
+        task: `"classification"`, the default, or `"regression"`.
+        classes: Labels that are known in advance. Others may still come.
+        time: The column with each row's time, by which rows expire.
+        group: The column whose keys each get a learner of their own.
+        weight: The column with the weight with which each row is learned.
+        max_waiting: The most rows that wait for a label, by default 100,000. One more makes the
+            oldest expire. As many ids, or at least 10,000, are remembered after their label.
+        expire: How long a row waits. A duration such as `"30d"` goes by `time`, or else by the wall
+            clock. A number is in the units of `time`, or else in rows.
+        default_label: What an expired row is learned and scored with. By default it is dropped.
+        limits: Other bounds than those of `jbels.data.Limits()`.
+
+    The other arguments are those of `evaluate`.
+    """
+
+    def __init__(
+        self,
+        config: Config | Model | None = None,
+        *,
+        target: Names = (),
+        task: str | None = None,
+        classes: Iterable[object] = (),
+        seed: int = 0,
+        window: int = 1000,
+        categorical: Names = (),
+        ignore: Names = (),
+        missing: Values = (),
+        time: str | None = None,
+        group: str | None = None,
+        weight: str | None = None,
+        lags: int | None = None,
+        positive: object = None,
+        max_waiting: int | None = None,
+        expire: Delay | None = None,
+        default_label: object = None,
+        limits: Limits | None = None,
+    ) -> None:
+        columns = {"time": time, "group": group, "weight": weight}
+        roles, apart = roles_for(
+            {}, None, target, task, categorical, ignore, missing=missing, **columns
+        )
+        if apart:
+            raise ValueError(f"{min(apart)} must be the name of a column")
+        config = KalmanBELS() if config is None else config
+        self._service = service = starting.start(
+            config, roles, classes=classes, seed=seed, lags=lags, window=window, positive=positive
+        )
+        sizes = ("max_columns", "max_classes", "max_model_mb") if limits else ()
+        bounds = {name: getattr(limits, name) for name in sizes}
+        service.set_rules(
+            service.ledger.rules.changed(
+                expire, max_waiting=max_waiting, default_label=default_label, **bounds
+            )
+        )
+        self._lock = threading.Lock()
+
+    def predict(self, features: Data, id: Any = None) -> Any:
+        """Answer a row, and keep it for its label. A known id gets its first answer again.
+
+        Returns an answer, or a list of them, with the attributes `id`, `prediction`, and
+        `probabilities` or `deviation`. A row without an id gets a random one.
+        """
+        rows, many = self._rows(features)
+        ids = _one_each("id", id, rows) if many else [id]
+        ids = [uuid.uuid4().hex if own is None else own for own in ids]
+        now = wall_clock()
+        items = [Item("predict", now, own, row) for own, row in zip(ids, rows, strict=True)]
+        answers = self._apply(items, many)
+        return answers if many else answers[0]
+
+    def label(self, id: Any, label: Any) -> None:
+        """Learn the row with this id, and score what was said of it. A repeat does nothing."""
+        many = _is_column(id)
+        ids = _as_list(id) if many else [id]
+        labels, now = _one_each("label", label, ids) if many else [label], wall_clock()
+        pairs = zip(ids, labels, strict=True)
+        self._apply([Item("label", now, own, label=y) for own, y in pairs], many)
+
+    def learn(self, features: Data, label: Any, id: Any = None) -> None:
+        """Predict a row whose label is at hand, score that, and learn it."""
+        rows, many = self._rows(features)
+        ids = _one_each("id", id, rows) if many else [id]
+        labels, now = _one_each("label", label, rows) if many else [label], wall_clock()
+        triples = zip(ids, rows, labels, strict=True)
+        self._apply([Item("learn", now, *triple) for triple in triples], many)
+
+    def report(self) -> Report:
+        """Return the figures so far, with `waiting` and `expired`, and with the `model`."""
+        with self._lock:
+            self._service.apply([Item("tick", wall_clock())])
+            return self._service.report(self._service.model())
+
+    @property
+    def model(self) -> Model:
+        """A snapshot for `jbels.save` or another `Online`, with the rows that wait for a label."""
+        with self._lock:
+            return self._service.model()
+
+    def __reduce__(self) -> tuple:
+        return Online, (self.model,)
+
+    def __repr__(self) -> str:
+        engine = self._service.engine
+        name, waiting = type(engine.runner.config).__name__, len(engine.ids.waiting)
+        return f"Online({name}, rows={engine.rows}, waiting={waiting})"
+
+    def _apply(self, items: list[Item], many: bool) -> list[Result]:
+        with self._lock:
+            results = self._service.apply(items)
+        refused = [(i, error) for i, error in enumerate(results) if isinstance(error, BadItem)]
+        if refused and many:
+            (place, error), n_items = refused[0], len(items)
+            raise ValueError(
+                f"item {place}: {error} ({len(refused):,} of the {n_items:,} items were refused, "
+                "and the others taken)"
+            )
+        if refused:
+            raise ValueError(str(refused[0][1]))
+        return results
+
+    def _rows(self, features: Data) -> tuple[list, bool]:
+        """Return the rows, and whether they were given as many."""
+        if isinstance(features, Mapping) and not (
+            features and all(map(_is_column, features.values()))
+        ):
+            return [features], False
+        if isinstance(features, list | tuple) and not any(map(_is_column, features)):
+            return [*features], True
+        rows: list = []
+        with open_table(features, {}, Limits()) as table:
+            with self._lock:
+                encoder = self._service.engine.runner.encoder
+                names = encoder.match(table, learning=False) if encoder.columns else {}
+            for block in iter(lambda: table.take(4096), None):
+                if block.problems:
+                    line, why = min(block.problems.items())
+                    raise ValueError(f"{table.name}, {table.unit} {line}: {why}")
+                columns = {k: _as_list(c) for k, c in block.renamed(names).columns.items()}
+                rows += [
+                    dict(zip(columns, row, strict=True))
+                    for row in zip(*columns.values(), strict=True)
+                ]
+        return rows, True
+
+
+def _is_column(value: object) -> bool:
+    sized = hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
+    return sized and not isinstance(value, str | bytes | Mapping)
+
+
+def _as_list(values: Data) -> list:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values.to_pylist()
+    return [*values] if isinstance(values, list | tuple) else np.asarray(values).tolist()
+
+
+def _one_each(name: str, values: Data, rows: list) -> list:
+    if values is None:
+        return [None] * len(rows)
+    if not _is_column(values) or len(values) != len(rows):
+        raise ValueError(f"{name} must be a list with one for each of the {len(rows):,} rows")
+    return _as_list(values)
