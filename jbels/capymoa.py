@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.extras import require
+from jbels.data.encoding.categories import as_written, label_order
 from jbels.data.table import Data
 from jbels.learners.protocol import Config
 from jbels.runtime.incremental import Incremental
+from jbels.runtime.model import Model
 
 if TYPE_CHECKING:
     from capymoa import base
@@ -19,30 +21,51 @@ __all__ = ["Classifier", "Regressor"]
 
 
 class _Adapter:
+    """It gives columns, categories and classes by their names, as a file would."""
+
     schema: Data
 
-    def _start(self, config: Config | None, seed: int, regression: bool) -> None:
+    def _start(self, config: Config | Model | None, seed: int, regression: bool) -> None:
         self.config, self._online = config, Incremental(config, seed, regression)
-        self._nominal: list[int] | None = None
+        if self._online.n_targets > 1:
+            raise ValueError("the model has several targets, and a CapyMOA regressor takes one")
+        # Each attribute's name, with its values if it is nominal.
+        self._attributes: dict[str, list[str]] = {}
+        self._classes: list[object] = []
+
+    @property
+    def model(self) -> Model:
+        """A snapshot, for `jbels.save`, `evaluate`, `Online` or another adapter."""
+        return self._online.model()
 
     def __str__(self) -> str:
         return type(self._online.config).__name__
 
     def _row(self, instance: Data) -> dict[Data, Data]:
-        """MOA gives a nominal value as its index, which is written so that it is no number."""
-        if self._nominal is None:
-            self.schema = self.schema or instance.schema
-            header = self.schema.get_moa_header()
-            inputs = [i for i in range(header.numAttributes()) if i != header.classIndex()]
-            self._nominal = [
-                place for place, i in enumerate(inputs) if header.attribute(i).isNominal()
-            ]
-            for label in [] if self._online.regression else self.schema.get_label_indexes():
-                self._online.index(label)
-        row = dict(enumerate(np.ravel(instance.x).tolist()))
-        return row | {
-            place: f"#{row[place]}" if row[place] >= 0 else None for place in self._nominal
+        """MOA gives a nominal value as its index."""
+        if not self._attributes:
+            self._read_schema(instance)
+        cells = zip(self._attributes.items(), np.ravel(instance.x).tolist(), strict=True)
+        return {
+            name: cell if not values else values[int(cell)] if cell >= 0 else None
+            for (name, values), cell in cells
         }
+
+    def _read_schema(self, instance: Data) -> None:
+        self.schema = self.schema or instance.schema
+        header = self.schema.get_moa_header()
+        for i in range(header.numAttributes()):
+            if i != header.classIndex():
+                attribute = header.attribute(i)
+                values = attribute.getAttributeValues() if attribute.isNominal() else []
+                name = str(attribute.name())
+                name += f" {i}" * (name in self._attributes)
+                self._attributes[name] = [*map(str, values)]
+        self._online.declare_categorical([k for k, values in self._attributes.items() if values])
+        if not self._online.regression:
+            self._classes = [as_written(str(label)) for label in self.schema.get_label_values()]
+            for label in sorted(self._classes, key=label_order):
+                self._online.index(label)
 
 
 class Classifier(_Adapter, base.Classifier):
@@ -54,25 +77,27 @@ class Classifier(_Adapter, base.Classifier):
 
     Args:
         schema: The stream's; by default that of the first instance.
-        config: A learner's config; by default `jbels.KalmanBELS()`.
+        config: A learner's config; by default `jbels.KalmanBELS()`. Or a `Model` to go on with.
         random_seed: Fixes the random weights.
     """
 
     def __init__(
-        self, schema: Data = None, config: Config | None = None, random_seed: int = 0
+        self, schema: Data = None, config: Config | Model | None = None, random_seed: int = 0
     ) -> None:
         super().__init__(schema, random_seed)
         self._start(config, random_seed, regression=False)
 
     def train(self, instance: Data) -> None:
-        label = instance.y_index
-        self._online.learn_one(self._row(instance), label if label >= 0 else None)
+        row, index = self._row(instance), instance.y_index
+        self._online.learn_one(row, self._classes[index] if index >= 0 else None)
 
     def predict(self, instance: Data) -> int:
-        return int(self._online.predict_one(self._row(instance))[0])
+        return int(self.predict_proba(instance).argmax())
 
     def predict_proba(self, instance: Data) -> NDArray:
-        return np.array(self._online.predict_one(self._row(instance))[1])
+        with self._online.lock:
+            proba = np.array(self._online.predict_one(self._row(instance))[1])
+            return proba[[*map(self._online.index, self._classes)]]
 
 
 class Regressor(_Adapter, base.Regressor):
@@ -84,7 +109,7 @@ class Regressor(_Adapter, base.Regressor):
     """
 
     def __init__(
-        self, schema: Data = None, config: Config | None = None, random_seed: int = 0
+        self, schema: Data = None, config: Config | Model | None = None, random_seed: int = 0
     ) -> None:
         super().__init__(schema, random_seed)
         self._start(config, random_seed, regression=True)

@@ -11,6 +11,7 @@ from jbels.data.arguments import Values
 from jbels.data.table import Data
 from jbels.learners.protocol import Config
 from jbels.runtime.incremental import Incremental
+from jbels.runtime.model import Model
 
 if TYPE_CHECKING:
     from river import base
@@ -24,10 +25,19 @@ class _Adapter:
     _regression: bool
 
     def __init__(
-        self, config: Config | None = None, seed: int = 0, *, missing: Values = ()
+        self, config: Config | Model | None = None, seed: int = 0, *, missing: Values = ()
     ) -> None:
-        self.config, self.seed, self.missing = config, seed, missing
+        self.config, self.seed = config, seed
+        # River's `clone` takes a tuple for a class and its arguments.
+        self.missing = [*missing] if isinstance(missing, tuple) else missing
         self._online = Incremental(config, seed, self._regression, missing)
+        if self._online.n_targets > 1:
+            raise ValueError("the model has several targets, and a River regressor takes one")
+
+    @property
+    def model(self) -> Model:
+        """A snapshot, for `jbels.save`, `evaluate`, `Online` or another adapter."""
+        return self._online.model()
 
     def learn_one(self, x: dict[Hashable, Data], y: Data, w: float = 1.0) -> None:
         self._online.learn_one(x, y, w)
@@ -52,7 +62,7 @@ class Classifier(_Adapter, base.MiniBatchClassifier):
     'yes'
 
     Args:
-        config: A learner's config; by default `jbels.KalmanBELS()`.
+        config: A learner's config; by default `jbels.KalmanBELS()`. Or a `Model` to go on with.
         seed: Fixes the random weights.
         missing: A value, or several, that stand for a missing one, such as -200.
     """

@@ -15,6 +15,7 @@ from jbels.data.table import Data
 from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.protocol import Config
 from jbels.runtime.incremental import Incremental
+from jbels.runtime.model import Model
 
 require("sklearn", "sklearn")
 
@@ -27,7 +28,7 @@ __all__ = ["Classifier", "Regressor"]
 class _Adapter(BaseEstimator):
     def __init__(
         self,
-        config: Config | None = None,
+        config: Config | Model | None = None,
         *,
         shuffle: bool | None = None,
         random_state: Data = 0,
@@ -50,16 +51,36 @@ class _Adapter(BaseEstimator):
             raise ValueError(f"there is no parameter {min(unknown)}; there are {', '.join(known)}")
         if changed := {k: v for k, v in nested.items() if v is not known[k]}:
             fields = {k.removeprefix("config__"): v for k, v in changed.items()}
-            self.config = dataclasses.replace(self.config or KalmanBELS(), **fields)
+            config: Data = self.config or KalmanBELS()
+            self.config = dataclasses.replace(config, **fields)
         return self
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Forget everything, and learn the rows once, in order unless they are shuffled."""
+        """Start again, and learn the rows once, in order unless they are shuffled."""
         if hasattr(self, "online_"):
             del self.online_
         self._learn(X, y, sample_weight, None, whole=True)
         self.online_.catch_up(unfinished=True)
         return self
+
+    @property
+    def model_(self) -> Model:
+        """A snapshot, for `jbels.save`, `evaluate`, `Online` or another adapter."""
+        return self._fitted().model()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "online_") or isinstance(self.config, Model)
+
+    def _fitted(self) -> Incremental:
+        validation.check_is_fitted(self)
+        if not hasattr(self, "online_"):
+            online = Incremental(self.config, 0, isinstance(self, RegressorMixin), self.missing)
+            self._take_up(online)
+            self.online_: Incremental = online
+        return self.online_
+
+    def _take_up(self, online: Incremental) -> None:
+        raise NotImplementedError
 
     def __sklearn_tags__(self) -> Data:
         tags = super().__sklearn_tags__()
@@ -90,7 +111,7 @@ class _Adapter(BaseEstimator):
                 order = np.random.default_rng(seed).permutation(len(y))
                 columns, y, weight = _rows_at(columns, order), y[order], weight[order]
             online.learn_table(columns, list(y) if regression else y.tolist(), weight.tolist())
-        self.online_: Incremental = online
+        self.online_ = online
         return self
 
     def _targets(self, online: Incremental, y: NDArray, classes: Data, first: bool) -> NDArray:
@@ -99,6 +120,8 @@ class _Adapter(BaseEstimator):
     def _columns(self, X: Data, reset: bool) -> Data:
         """Return a sparse matrix, or a dict of columns. Text and dates stay as they are."""
         frame = narwhals.from_native(X, eager_only=True) if is_frame(X) else None
+        # A model that is taken up matches the columns itself.
+        reset |= isinstance(self.config, Model)
         if frame is not None and not all(kind.is_numeric() for kind in frame.schema.dtypes()):
             validation.validate_data(self, X, reset=reset, skip_check_array=True)
             columns = [as_column(column.to_native()) for column in frame.iter_columns()]
@@ -113,8 +136,7 @@ class _Adapter(BaseEstimator):
         return dict(zip(map(str, names), columns, strict=True))
 
     def _answers(self, X: Data) -> dict[str, NDArray]:
-        validation.check_is_fitted(self, "online_")
-        return self.online_.predict_table(self._columns(X, reset=False))
+        return self._fitted().predict_table(self._columns(X, reset=False))
 
 
 def _rows_at(columns: Data, order: NDArray) -> Data:
@@ -130,7 +152,8 @@ class Classifier(ClassifierMixin, _Adapter):
     ['yes']
 
     Args:
-        config: A learner's config; by default `jbels.KalmanBELS()`.
+        config: A learner's config; by default `jbels.KalmanBELS()`. Or a `Model`, which predicts
+            at once, and from which `fit` and `partial_fit` start.
         shuffle: Whether `fit` shuffles the rows. By default it does if they are sorted by class.
         random_state: Fixes the random weights, and the shuffle.
         missing: A value, or several, that stand for a missing one, such as -200.
@@ -150,19 +173,22 @@ class Classifier(ClassifierMixin, _Adapter):
         return self._probabilities(X)[0]
 
     def _probabilities(self, X: Data) -> tuple[NDArray, NDArray]:
-        validation.check_is_fitted(self, "online_")
-        with self.online_.lock:
-            places = [self.online_.labels[label] for label in self.classes_.tolist()]
+        with self._fitted().lock:
+            places = [self.online_.index(label) for label in self.classes_.tolist()]
             return self._answers(X)["proba"][:, places], self.classes_
+
+    def _take_up(self, online: Incremental) -> None:
+        self.classes_: NDArray = np.sort(online.encoder.labels.array())
 
     def _targets(self, online: Incremental, y: NDArray, classes: Data, first: bool) -> NDArray:
         declared = [] if classes is None else [classes]
         # These checks cost more than learning a row, and labels that are known have passed them.
         if first or any(label not in online.labels for label in itertools.chain(y, *declared)):
             multiclass.check_classification_targets(y)
-            earlier = [] if first else [self.classes_]
+            earlier = [np.array([*online.labels])] if first and online.labels else []
+            earlier = earlier if first else [self.classes_]
             labels = multiclass.unique_labels(y, *declared, *earlier)
-            self.classes_: NDArray = labels[[not online.is_missing(label) for label in labels]]
+            self.classes_ = labels[[not online.is_missing(label) for label in labels]]
         for label in self.classes_.tolist():
             online.index(label)
         return y
@@ -194,6 +220,9 @@ class Regressor(RegressorMixin, _Adapter):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+    def _take_up(self, online: Incremental) -> None:
+        self._target_shape: tuple[int, ...] = (online.n_targets,) if online.n_targets > 1 else ()
 
     def _targets(self, online: Incremental, y: NDArray, classes: Data, first: bool) -> NDArray:
         targets = validation.check_array(y, ensure_2d=False, dtype=float).reshape(len(y), -1)

@@ -13,13 +13,14 @@ from typing import Annotated, get_type_hints
 import typer
 
 import jbels
-from jbels.cli import options, stream_options, torn_programs
+from jbels.cli import options, serve_options, stream_options, torn_programs
 from jbels.cli.terminal import say
 
 # Each command's options, and the function that takes them and returns the exit status or `None`.
 COMMANDS = {
     options.Run: "run:run_command",
     options.Predict: "predictions:predict_command",
+    serve_options.Serve: "serve:serve_command",
     options.Sweep: "studies:sweep_command",
     options.Compare: "studies:compare_command",
     stream_options.Generate: "streams:generate_command",

@@ -167,6 +167,10 @@ class Run(Writing, OneLearner):
     labelled: Annotated[
         float | None, option("SHARE", "Show the learner only this share of the labels.")
     ] = None
+    labels: Annotated[
+        str | None, option("FILE", "Take the target and --label-time from another file, by --id.")
+    ] = None
+    id: Annotated[str | None, option("COLUMN", "What names an event in both files.")] = None
     label_time: Annotated[str | None, option("COLUMN", "When each label arrives.")] = None
     group: Annotated[
         str | None, option("COLUMN", "Learn a model for each of its keys.", "--group", "--group-by")

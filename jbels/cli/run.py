@@ -4,10 +4,10 @@ import contextlib
 import json
 import sys
 
-from jbels.cli import options, pictures, starting
+from jbels.cli import label_file, options, pictures, starting
 from jbels.cli.paths import STANDARD_OUTPUT, check_outputs
 from jbels.cli.session import Session
-from jbels.cli.settings import config_of, keep_compiled_programs, open_source, use_every_core
+from jbels.cli.settings import config_of, keep_compiled_programs, use_every_core
 from jbels.cli.summary import print_summary
 from jbels.cli.terminal import say
 from jbels.storage import archive, checkpoint
@@ -34,13 +34,16 @@ def _run(given: options.Run, resuming: checkpoint.Checkpoint | None) -> int:
     # A bar would be drawn over predictions that go to the terminal.
     with new_bar(wanted=False if to_stdout and sys.stdout.isatty() else None) as bar:
         stage = bar.add_task("Reading", total=None)
-        with open_source(given, given.source, given.seed or 0) as table:
+        with label_file.open_joined(given) as (table, labels):
             table.holds_back, saved = given.checkpoint is not None, None
+            runner = resuming.runner if resuming else None
+            if given.start_from and not resuming:
+                runner = checkpoint.load_runner(given.start_from)
+            given = label_file.with_roles(given, labels, runner)
             if resuming:
                 run, saved = starting.resumed(given, table, resuming)
                 seconds = saved.search_seconds
-            elif given.start_from:
-                runner = checkpoint.load_runner(given.start_from)
+            elif runner:
                 run, seconds = starting.from_model(given, table, runner), 0.0
             else:
                 run, seconds = starting.afresh(
@@ -50,7 +53,8 @@ def _run(given: options.Run, resuming: checkpoint.Checkpoint | None) -> int:
                 for share in session.learn():
                     rows = f"{run.rows:,} rows"
                     bar.update(stage, description=rows, completed=share, total=share and 1)
-            report = run.report(table.notices)
+            orphans = labels.count_orphans(run.runner.sources[-1].rows) if labels else 0
+            report = run.report(table.notices, {"labels_without_event": orphans})
 
     for notice in run.final_notices():
         say("note", notice)
@@ -72,7 +76,8 @@ def _check_outputs(given: options.Run) -> None:
         "--plot": given.plot,
     }
     pictures.check_plot(given.plot)
-    check_outputs(given.source, outputs, given.start_from)
+    for source in filter(None, [given.source, given.labels]):
+        check_outputs(source, outputs, given.start_from)
 
 
 def _run_to_resume(given: options.Run) -> checkpoint.Checkpoint | None:

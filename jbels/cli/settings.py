@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 
 from jbels.cli import options
+from jbels.cli.serve_options import Serve
 from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
 from jbels.data.named import cache_folder
@@ -43,7 +44,7 @@ def parse_fields(kind: type, settings: list[str]) -> dict:
     return fields
 
 
-def config_of(given: options.OneLearner) -> tuple[Config, dict]:
+def config_of(given: options.OneLearner | Serve) -> tuple[Config, dict]:
     """Return the config that the options ask for, and the fields that they set."""
     name = BEST if given.model == "auto" else given.model
     fields = parse_fields(NAMES[name], given.settings or [])
@@ -73,11 +74,11 @@ def limits_of(given: options.Reading) -> Limits:
     return Limits(**_same_fields(given, Limits))
 
 
-def roles_of(given: options.Learning) -> Roles:
+def roles_of(given: options.Learning | Serve) -> Roles:
     return Roles(**_same_fields(given, Roles))
 
 
-def _same_fields(given: options.Reading, kind: type) -> dict:
+def _same_fields(given: options.Reading | Serve, kind: type) -> dict:
     """Return the options that are set, and that are named like fields of a dataclass."""
     names = [field.name for field in dataclasses.fields(kind)]
     return {

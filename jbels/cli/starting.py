@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 from jbels.cli import options
+from jbels.cli.serve_options import Serve
 from jbels.cli.settings import config_of, limits_of, parse_fields, roles_of
 from jbels.cli.terminal import say
 from jbels.data.encoding.encoder import Encoder, first_rows
@@ -48,7 +49,7 @@ def afresh(given: options.Run, table: Table, announce: Callable[[str], None]) ->
 
 
 def from_model(given: options.Run, table: Table, runner: Runner) -> Run:
-    _check_config(given, runner)
+    check_config(given, runner)
     names = runner.encoder.match(table, learning=True, roles=roles_of(given))
     for source in runner.sources:
         if source.rows and source.begins(first_rows(table)):
@@ -62,7 +63,7 @@ def from_model(given: options.Run, table: Table, runner: Runner) -> Run:
 
 def inherit(given: options.Run, runner: Runner, saved: SavedRun) -> options.Run:
     """Return the options of a resumed run, or say which of those given is not as it was."""
-    _check_config(given, runner)
+    check_config(given, runner)
     inherited: dict = {}
     for name in (*FIXED, *CHANGEABLE):
         own = vars(given)[name]
@@ -91,6 +92,7 @@ def resumed(given: options.Run, table: Table, saved: Checkpoint) -> tuple[Run, S
         f"the source {table.name} differs from that of the checkpoint, whose run read "
         f"{known.rows:,} rows of {known.name}"
     )
+    differs += f" (with the labels in {given.labels} as they were then)" if given.labels else ""
     if not replayed and not (table.live and saved.run.live) and known.rows:
         raise ValueError(f"{differs}; to learn new rows use --from")
     names = runner.encoder.match(table, learning=True, roles=roles_of(given))
@@ -116,7 +118,7 @@ def _delay(given: options.Run, encoder: Encoder) -> LabelDelay:
     return label_delay(encoder, given.delay or 0, labelled, given.seed or 0)
 
 
-def _check_config(given: options.Run, runner: Runner) -> None:
+def check_config(given: options.Run | Serve, runner: Runner) -> None:
     config = runner.config
     check_same_lags(runner, given.lags)
     if given.model not in ("auto", name_of(config)):

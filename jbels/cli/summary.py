@@ -138,6 +138,8 @@ def _run(report: Report, search_seconds: float) -> list[tuple[str, str]]:
         lines.append(
             ("Without a label", f"{report.rows - report.labelled_rows:,} rows, not scored")
         )
+    if report.labels_without_event:
+        lines.append(("Without an event", f"{report.labels_without_event:,} labels, not used"))
     if report.cold_start_rows:
         rows = f"{report.cold_start_rows:,} row{'s' * (report.cold_start_rows > 1)}"
         scored = "not scored" if report.task == "regression" else "given the first class"

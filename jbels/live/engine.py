@@ -189,7 +189,7 @@ class Engine:
                 raise BadItem(f"features.{runner.encoder.roles.group}", str(error)) from None
 
     def _new_reader(self) -> Reader:
-        """Its limit is the room in the state, so a row that needs more raises and is tried again."""
+        """Its limit is the state's room, so a row that needs more raises and is tried again."""
         room = self.runner.states.layout.n_features - self.runner.lags.n_features
         limits = Limits(max_columns=max(min(room, self.limits.max_columns), 1))
         return Reader(self.runner.encoder, limits)

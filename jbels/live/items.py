@@ -76,7 +76,11 @@ def shown(value: object) -> str:
 
 def read_id(value: object) -> str:
     """Return what identifies a row. 7 and "7" are one id."""
-    if isinstance(value, int | np.integer) and not isinstance(value, bool) and abs(value) < 1e100:
+    if (
+        isinstance(value, int | np.integer)
+        and not isinstance(value, bool)
+        and abs(int(value)) < 1e100
+    ):
         return str(value)
     if value is None:
         raise BadItem("id", "it is missing")

@@ -82,7 +82,7 @@ class Online:
         default_label: object = None,
         limits: Limits | None = None,
     ) -> None:
-        columns = {"time": time, "group": group, "weight": weight}
+        columns: dict[str, Data] = {"time": time, "group": group, "weight": weight}
         roles, apart = roles_for(
             {}, None, target, task, categorical, ignore, missing=missing, **columns
         )

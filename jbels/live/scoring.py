@@ -31,7 +31,7 @@ def as_said(answers: Columns, first_place: int, encoder: Encoder) -> Columns:
 
 
 def reordered(said: Columns, old_index: list[int]) -> Columns:
-    """Return what was said, for classes in a new order. `old_index` has each one's earlier place."""
+    """Return what was said, for classes in a new order. `old_index` has their earlier places."""
     if not old_index:
         return said
     new_index = np.argsort(old_index).astype(np.int32)

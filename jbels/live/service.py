@@ -1,4 +1,4 @@
-"""The rules of a live model: repeats, contradictions and expiry. One thread at a time may use it."""
+"""The rules of a live model: repeats, contradictions and expiry. It takes one thread at a time."""
 
 import contextlib
 import dataclasses

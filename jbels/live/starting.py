@@ -15,10 +15,8 @@ from jbels.live.ids import Ids
 from jbels.live.items import MAX_NAME, BadItem, read_cell
 from jbels.live.ledger import Ledger, Rules, Sample
 from jbels.live.service import Service
+from jbels.runtime.handover import TARGET
 from jbels.runtime.model import Model, runner_of
-
-# What the target is called, unless the user names it.
-TARGET = "label"
 
 
 def start(

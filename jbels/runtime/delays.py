@@ -11,6 +11,7 @@ from jbels.core.checks import check_number, check_seed
 from jbels.data.encoding.dates import read_duration
 from jbels.data.encoding.encoder import Encoder
 from jbels.runtime.columns import Columns
+from jbels.runtime.history import has_label
 
 # A number of rows or of the time column's units, or a duration such as "3d".
 Delay = float | str | datetime.timedelta | np.timedelta64
@@ -52,8 +53,12 @@ class LabelDelay:
         return np.where(hidden[:, None], np.nan, y) if y.ndim == 2 else np.where(hidden, -1, y)
 
     def due(self, rows: Columns, now: NDArray) -> NDArray:
-        """Return the time from which each row's label is known, which is never its own `now`."""
-        return np.fmax(rows.get("label_time", now + self.delay), np.nextafter(now, np.inf))
+        """Return the time from which each row's label is known, which is never its own `now`.
+
+        Where labels have times of their own, one that is missing is never due, as in a live model.
+        """
+        due = np.fmax(rows.get("label_time", now + self.delay), np.nextafter(now, np.inf))
+        return np.where(has_label(rows["y"]), due, np.inf) if "label_time" in rows else due
 
 
 def label_delay(encoder: Encoder, delay: Delay, labelled: float, seed: int) -> LabelDelay:

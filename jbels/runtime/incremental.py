@@ -22,13 +22,13 @@ from jbels.core.checks import check_number, check_seed
 from jbels.core.chunk import Shape
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.arguments import Values, as_texts
-from jbels.data.encoding.categories import Labels, label_order
+from jbels.data.encoding.categories import Labels, key_of, label_order
 from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoder, first_rows
 from jbels.data.encoding.features import Features
 from jbels.data.encoding.inference import infer_features
 from jbels.data.encoding.numbers import read_number
 from jbels.data.encoding.offsets import offset_of
-from jbels.data.encoding.roles import Roles
+from jbels.data.encoding.roles import Roles, listed, plain
 from jbels.data.encoding.rows import NUMBERS, Row, RowEncoder, plain_row
 from jbels.data.formats.memory import open_data
 from jbels.data.limits import Limits
@@ -36,8 +36,10 @@ from jbels.data.table import BLOCK_VALUES, Block, Data, Table, distinct, is_null
 from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.protocol import Config
 from jbels.learners.registry import learner_of, reads_hashes
+from jbels.runtime import handover
 from jbels.runtime.columns import Columns, over_known_classes, widened
 from jbels.runtime.delays import LabelDelay
+from jbels.runtime.model import Model, runner_of
 from jbels.runtime.programs import BLOCK_ROWS
 from jbels.runtime.runner import Runner
 from jbels.runtime.single import LabelledRow, Single
@@ -70,9 +72,10 @@ class Incremental:
     """
 
     def __init__(
-        self, config: Config | None, seed: int, regression: bool, missing: Values = ()
+        self, config: Config | Model | None, seed: int, regression: bool, missing: Values = ()
     ) -> None:
-        self.config = KalmanBELS() if config is None else config
+        model, config = (config, config.config) if isinstance(config, Model) else (None, config)
+        self.config: Config = KalmanBELS() if config is None else config
         learner_of(self.config).check(self.config)
         check_seed(seed)
         if regression and not learner_of(self.config).regresses:
@@ -95,7 +98,12 @@ class Incremental:
         self._sample: list[tuple[Row | Block, Sequence, Sequence]] | None = []
         self._n_sampled = self._first_width = self._fitted_width = 0
         self._kinds: dict[str, str] = {}
-        self.lock = threading.RLock()
+        self.lock, self._n_rows = threading.RLock(), 0
+        # For a model that is taken up, its columns by their plain names.
+        self._names: dict[str, str] = {}
+        if model:
+            runner_of(model).encoder.roles.check_repeated_by(self.encoder.roles, [])
+            self._take_up(model)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "lock"}
@@ -107,6 +115,20 @@ class Incremental:
     def encoder(self) -> Encoder:
         return self._rows.encoder
 
+    @_locked
+    def model(self) -> Model:
+        """Return a snapshot that can be saved, or go on learning elsewhere."""
+        if self._n_rows == 0:
+            raise ValueError("there is no model until a row has been learned")
+        self.catch_up()
+        runner = dataclasses.replace(self._fitting_runner(), encoder=self.encoder).snapshot()
+        return handover.to_model(runner, self._waiting, [*self.labels], self._n_rows)
+
+    def declare_categorical(self, names: list[str]) -> None:
+        """Before the first row, name the columns of categories, which may look like numbers."""
+        if self._sample is not None:
+            self.encoder.roles = dataclasses.replace(self.encoder.roles, categorical=names)
+
     def is_missing(self, label: object) -> bool:
         markers = self._rows.markers
         return is_null(label) or bool(markers.texts and markers.match(label))
@@ -116,6 +138,9 @@ class Incremental:
         """Return a label's class, which is added if it is new, or -1 for a missing label."""
         if (known := self.labels.get(label)) is not None:
             return known
+        # A model from a file may spell a class otherwise: 1 for "1".
+        if (known := self.encoder.labels.index.get(key_of(label) or "")) is not None:
+            return known
         return -1 if self.is_missing(label) else self.labels.setdefault(label, len(self.labels))
 
     @_locked
@@ -124,17 +149,19 @@ class Incremental:
             check_number("a weight", weight, 0, MAX_MAGNITUDE)
         if self.regression:
             y = self._quantity(y)
-        self._learn(plain_row(row), [y], [weight])
+        self._learn(self._own(row), [y], [weight])
         if len(self._waiting) >= max(BLOCK_ROWS, self.config.chunk_size):
             self.catch_up()
 
     @_locked
     def learn_table(self, data: Data, y: Sequence, weight: Sequence) -> None:
         """`y` has labels, or a row of targets for each row. The columns are always the same."""
-        table, start = open_data(data, {}), 0
+        table, start = self._open(data), 0
         if self.regression and self._rows.markers.texts:
             y = [np.array([*map(self._quantity, row)]) for row in y]
         self._kinds |= table.kinds
+        if self._names and self.regression and len(y[0]) != self.n_targets:
+            raise ValueError(f"y has {len(y[0])} targets, but the model has {self.n_targets}")
         self.n_targets = len(y[0]) if self.regression else 1
         while block := table.take(
             BLOCK_ROWS if self._sample is None else SAMPLE_ROWS - self._n_sampled
@@ -146,7 +173,7 @@ class Incremental:
     @_locked
     def predict_one(self, row: Mapping[Hashable, object]) -> tuple[float, list[float]]:
         """Return a class index and the probabilities, or a quantity and its deviation if any."""
-        x, size = self._encode(plain_row(row), learn=False)[0], self.config.chunk_size
+        x, size = self._encode(self._own(row), learn=False)[0], self.config.chunk_size
         if self._runner is None and len(self._waiting) < size:
             return 0, [1 / len(self.labels) for _ in self.labels]
         # Blocks are quicker for each row, but are another program to compile.
@@ -167,11 +194,11 @@ class Incremental:
 
     @_locked
     def predict_many(self, rows: Iterable[Mapping[Hashable, object]]) -> Columns:
-        return self._predict([self._encode(plain_row(row), learn=False)[0] for row in rows])
+        return self._predict([self._encode(self._own(row), learn=False)[0] for row in rows])
 
     @_locked
     def predict_table(self, data: Data) -> Columns:
-        table = open_data(data, {})
+        table = self._open(data)
         return self._predict(
             [x for block in table.blocks for x in self._encode(block, learn=False)]
         )
@@ -183,6 +210,36 @@ class Incremental:
         if n_rows := n_rows - (0 if unfinished else n_rows % self.config.chunk_size):
             self._fitting_runner().learn(self._waiting[:n_rows])
             del self._waiting[:n_rows]
+
+    def _take_up(self, model: Model) -> None:
+        self._runner, self._waiting = handover.from_model(model, self.regression)
+        encoder = self._runner.encoder
+        self._rows, self._sample, self._n_rows = (
+            RowEncoder(encoder, Limits()),
+            None,
+            self._runner.rows,
+        )
+        self._names = {plain(name): name for name in encoder.columns}
+        self.labels = {label: i for i, label in enumerate(encoder.labels.array().tolist())}
+        self.n_targets = encoder.n_outputs if self.regression else 1
+
+    def _own(self, row: Mapping[Hashable, object]) -> Row:
+        """A model that is taken up leaves out its target and the like, as it did before."""
+        cells, fields = plain_row(row), self.encoder.features.fields
+        if not self._names or cells.keys() <= fields.keys():
+            return cells
+        cells = {k if k in fields else self._names.get(plain(k), k): v for k, v in cells.items()}
+        if cells.keys().isdisjoint(fields):
+            raise ValueError(f"the row has none of the model's columns, {listed([*fields])}")
+        return {name: cell for name, cell in cells.items() if name not in self.encoder.roles.apart}
+
+    def _open(self, data: Data) -> Table:
+        table = open_data(data, {})
+        if not self._names:
+            return table
+        names = self.encoder.match(table, learning=False)
+        blocks = iter(lambda: table.take(BLOCK_ROWS), None)
+        return table.replayed([block.renamed(names) for block in blocks])
 
     def _predict(self, x: list[NDArray]) -> Columns:
         self.catch_up()
@@ -206,6 +263,7 @@ class Incremental:
             if last or n_rows.bit_length() > self._n_sampled.bit_length():
                 self._infer_again(rows, y, warn=last or len(y) > 1)
         self._waiting += zip(self._encode(rows, learn=True), self._targets(y), weight, strict=True)
+        self._n_rows += len(y)
         if self._sample is not None:
             # The caller may reuse the memory of its arrays.
             self._sample.append(copy.deepcopy((rows, y, weight)))
@@ -233,7 +291,10 @@ class Incremental:
 
     def _encode(self, rows: Row | Block, learn: bool) -> Sequence[NDArray]:
         try:
-            return _features(self._rows, rows, learn)
+            x = _features(self._rows, rows, learn)
+            if self._runner and (gated := self._runner.gated):
+                return [*self._runner.queues[0].shut(np.array(x), gated)]
+            return x
         except ValueError:
             if not self._sample:
                 raise
@@ -305,7 +366,14 @@ def _features(encoder: RowEncoder, rows: Row | Block, learn: bool) -> Sequence[N
     encoded = encoder.encoder.transform(rows, table)
     if encoded.failure:
         raise ValueError(encoded.failure.partition(" (see --")[0])
-    return list(encoder.encoder.encode(rows, table, Limits()).x if learn else encoded.x)
+    if not learn:
+        return list(encoded.x)
+    # The labels and weights come apart from the rows.
+    own, roles = encoder.encoder, encoder.encoder.roles
+    roles = dataclasses.replace(
+        roles, target=[], task=None, weight=None, time=None, label_time=None
+    )
+    return list(dataclasses.replace(own, roles=roles).encode(rows, table, Limits()).x)
 
 
 def _infer(table: Table, roles: Roles, extended: bool) -> Encoder:

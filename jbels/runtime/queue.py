@@ -76,6 +76,9 @@ class Queue:
         first = -1 if self.warm else _first_label(join(self.ready, {"y": arrived})["y"])
         baselines["cold"] = (n_ready + n_known) // size * size <= first
         if delay.late:
+            if not delay.by_id:
+                # What is never due comes last, and need not be kept.
+                order = order[: max(np.isfinite(labels["due"]).sum(), n_known[-1])]
             plan = self._plan_late(new, order, n_known, layout, log)
         else:
             plan, log.longest_wait = self._plan_prompt(new, layout), size

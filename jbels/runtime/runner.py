@@ -95,29 +95,30 @@ class Runner:
         parts = []
         for rows in self._fitting_pieces(batch, limits):
             if self.members is None:
-                parts.append(self._answer({0: rows}, log)[0])
+                parts.append(self.answer({0: rows}, log)[0])
             else:
                 groups = group_rows(rows["member"])
-                answers = self._answer({i: take(rows, own) for i, own in groups.items()}, log)
+                answers = self.answer({i: take(rows, own) for i, own in groups.items()}, log)
                 parts.append(ungroup(groups, answers) | {"member": rows["member"]})
         return self._hiding_offset(join(*parts))
 
     def run_each(self, batch: Encoded, log: Log, limits: Limits) -> list[Columns]:
         """Give every state the same rows, as `run` does, and return the answers of each."""
         everyone, pieces = range(len(self.queues)), self._fitting_pieces(batch, limits)
-        parts = [self._answer(dict.fromkeys(everyone, rows), log) for rows in pieces]
+        parts = [self.answer(dict.fromkeys(everyone, rows), log) for rows in pieces]
         return [join(*(part[i] for part in parts)) for i in everyone]
 
     def learn(self, rows: Sequence[LabelledRow]) -> None:
         """Learn rows whose labels are at hand, at once and outside the queue."""
         (x, y, weight), layout = zip(*rows, strict=True), self.states.layout
         columns = {"x": np.stack([widened(row, layout.n_features) for row in x])}
-        columns |= {"y": np.array(y), "weight": np.array(weight, float)}
+        targets = np.vstack(y) if self.states.like.data_shape.regression else np.array(y)
+        columns |= {"y": targets, "weight": np.array(weight, float)}
         self._execute({0: Plan.to_learn(layout, columns)}, Log())
 
     def catch_up(self, member: int, log: Log) -> None:
         """Learn a member's waiting rows, whose labels have all come, without predicting any."""
-        plan = self.queues[member].catch_up(self.states.layout, self.lags, self._gated)
+        plan = self.queues[member].catch_up(self.states.layout, self.lags, self.gated)
         self._execute({member: plan}, log)
 
     def predict(self, x: NDArray, group: Coded | None = None) -> Columns:
@@ -126,10 +127,10 @@ class Runner:
         groups, answers = group_rows(members), {}
         for i, own in groups.items():
             # A key that the fleet has not met gets a new member's answer.
-            state = self._new_member() if i < 0 else self.states.member(i)
+            state = self.new_member() if i < 0 else self.states.member(i)
             queue = Queue() if i < 0 else self.queues[i]
             recent = queue.history.recent(len(own), self.lags.count, self.states.like.data_shape)
-            rows = self.lags.before(queue.shut(x[own], self._gated), recent)
+            rows = self.lags.before(queue.shut(x[own], self.gated), recent)
             answers[i] = _predict_in_blocks(state, rows)
         return ungroup(groups, answers)
 
@@ -192,7 +193,8 @@ class Runner:
         return runner
 
     @property
-    def _gated(self) -> dict[int, int]:
+    def gated(self) -> dict[int, int]:
+        """The features that wait behind a `TimeGate`, each with its group."""
         return time_features(self.encoder) if self.delay.gates_time else {}
 
     def _hiding_offset(self, answers: Columns) -> Columns:
@@ -202,8 +204,9 @@ class Runner:
         cold, nothing = answers["cold"][:, None], -self.encoder.target_offset
         return answers | {"prediction": np.where(cold, nothing, answers["prediction"])}
 
-    def _answer(self, rows: dict[int, Columns], log: Log) -> dict[int, Columns]:
-        settings = self.states.layout, self.delay, self.lags, self._gated, log
+    def answer(self, rows: dict[int, Columns], log: Log) -> dict[int, Columns]:
+        """Run rows that fit the states as they are, for each of some members."""
+        settings = self.states.layout, self.delay, self.lags, self.gated, log
         work = {i: self.queues[i].add(own, *settings) for i, own in rows.items()}
         self._execute({i: plan for i, (plan, _) in work.items()}, log)
         return {i: plan.answers | baselines for i, (plan, baselines) in work.items()}
@@ -265,11 +268,11 @@ class Runner:
                 members.add(value)
             # A fleet starts with one member that has no key yet.
             if n_new := len(members.values) - len(self.queues):
-                self.states.extend(stacked([jax.device_get(self._new_member())] * n_new))
+                self.states.extend(stacked([jax.device_get(self.new_member())] * n_new))
                 self.queues += [Queue() for _ in range(n_new)]
         return members.indices(group)
 
-    def _new_member(self) -> State:
+    def new_member(self) -> State:
         """All members start from the same random weights, and have the first one's spec."""
         like, key = self.states.like, jax.random.key(self.delay.seed)
         return init_with_spec(self.config, key, like.data_shape, like.spec)

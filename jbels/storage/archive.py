@@ -77,12 +77,18 @@ def remove_drafts(path: Path) -> None:
 
 
 def write(path: Path, header: Json, arrays: Arrays) -> None:
+    named = members(header, arrays)
+    with replacing(path) as file:
+        np.savez(file, **named)
+
+
+def members(header: Json, arrays: Arrays) -> Json:
+    """Return what `np.savez` is given."""
     text = json.dumps({"format": FORMAT, "version": VERSION, **header})
     named: Json = {"header": np.frombuffer(text.encode(), np.uint8), **arrays}
     if pickled := [name for name, array in arrays.items() if array.dtype.hasobject]:
         raise ValueError(f"cannot save {pickled[0]}, which holds Python objects")
-    with replacing(path) as file:
-        np.savez(file, **named)
+    return named
 
 
 def read(path: Path) -> tuple[Json, Arrays]:

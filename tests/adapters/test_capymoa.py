@@ -45,6 +45,41 @@ def test_nominal_attributes_are_categories():
     assert model._online.encoder.features.width == 9
 
 
+@pytest.fixture
+def mixed_file(file):
+    """Numbers with gaps, categories that look like numbers, and classes in no sorted order."""
+    rng = np.random.default_rng(0)
+    lines = ["@relation mixed", "@attribute size numeric", "@attribute shop {south,north,east}"]
+    lines += ["@attribute plan {250,500}", "@attribute trend {up,down}", "@data"]
+    for i in range(300):
+        size, shop = round(rng.normal(), 2), ["north", "east", "south"][i % 3]
+        plan = [250, 500][i % 2]
+        label = "up" if size + (shop == "north") - (plan == 500) > 0 else "down"
+        lines.append(
+            f"{'?' if i % 9 == 8 else size},{'?' if i % 11 == 10 else shop},{plan},{label}"
+        )
+    return file("\n".join(lines) + "\n", "mixed.arff")
+
+
+def test_a_mixed_table_gives_the_probabilities_of_evaluate_across_a_checkpoint(mixed_file):
+    from capymoa.stream import ARFFStream
+
+    expected = jbels.evaluate(jbels.KalmanBELS(), mixed_file, probabilities=True)
+    stream, found, path = ARFFStream(str(mixed_file)), [], mixed_file.with_suffix(".npz")
+    model = jbels.capymoa.Classifier(stream.get_schema())
+    for i in range(300):
+        if i == 200:
+            jbels.save(path, model.model)
+            model = jbels.capymoa.Classifier(stream.get_schema(), jbels.load_model(path))
+        instance = stream.next_instance()
+        found.append(model.predict_proba(instance)[0])
+        model.train(instance)
+    up = expected.labels.tolist().index("up")
+    np.testing.assert_allclose(found[16:], expected.proba[16:, up], atol=5e-3)
+    found = model.model.predict_proba(mixed_file)
+    np.testing.assert_allclose(found, expected.model.predict_proba(mixed_file), atol=5e-3)
+
+
 def test_compare_takes_a_class_and_an_estimator_and_leaves_it_untrained():
     from capymoa.classifier import HoeffdingTree
     from capymoa.stream import NumpyStream

@@ -1,0 +1,94 @@
+"""`jbels serve`."""
+
+import contextlib
+import hashlib
+import logging
+import os
+
+from jbels.cli.serve_options import Serve
+from jbels.cli.settings import config_of, keep_compiled_programs, roles_of
+from jbels.cli.starting import check_config
+from jbels.cli.terminal import say
+from jbels.core.extras import require
+from jbels.data.encoding.categories import as_written, key_of
+from jbels.live import starting
+from jbels.live.ledger import Rules
+from jbels.live.service import Service
+from jbels.runtime.model import Model
+from jbels.serve.folder import Folder, open_folder
+from jbels.serve.keeper import Keeper
+from jbels.storage.checkpoint import load_model
+
+
+def serve_command(given: Serve) -> None:
+    for package in "starlette", "uvicorn", "prometheus_client", "jinja2":
+        require(package, "serve")
+    from jbels.serve import guard, server
+
+    token = guard.token_for(given.host, os.environ.get("JBELS_TOKEN"))
+    logging.basicConfig(format="jbels: %(message)s")
+    keep_compiled_programs()
+    with open_folder(given.folder) as folder, server.listen(given.host, given.port) as listener:
+        keeper = Keeper(folder, _begin(given, folder) if folder.is_new else _go_on(given, folder))
+        url = server.url_of(listener)
+
+        def announce() -> None:
+            engine = keeper.service.engine
+            state = f"{engine.rows:,} rows, {len(engine.ids.waiting):,} waiting"
+            say("note", f"serving {given.folder} at {url} ({state})")
+
+        server.serve(keeper, _rules(given, keeper.service), listener, token, announce)
+    say("note", f"stopped, and saved in {given.folder}")
+
+
+def _begin(given: Serve, folder: Folder) -> Service:
+    service = starting.start(
+        load_model(given.start_from) if given.start_from else config_of(given)[0],
+        roles_of(given),
+        classes=map(as_written, given.classes or []),
+        seed=given.seed or 0,
+        lags=given.lags,
+        positive=given.positive,
+    )
+    check_config(given, service.engine.runner)
+    service.set_rules(_rules(given, service))
+    folder.begin(service, _digest(given))
+    return service
+
+
+def _go_on(given: Serve, folder: Folder) -> Service:
+    """The command that began a folder may be given again, but not one for another model."""
+    if _digest(given) not in ("", folder.journal.origin):
+        raise ValueError(
+            f"{given.folder} holds a model that did not begin as {given.start_from} is now: "
+            "leave --from out to go on with it, or name a new folder"
+        )
+    service = folder.load()
+    runner, metrics = service.engine.runner, service.ledger.progress.metrics
+    check_config(given, runner)
+    starting.check_fits(Model(runner), roles_of(given), given.lags)
+    differs = {
+        "seed": given.seed not in (None, runner.delay.seed) and not given.start_from,
+        "positive": key_of(given.positive) not in (None, getattr(metrics, "positive", None)),
+        "class": not {*map(key_of, given.classes or [])} <= runner.encoder.labels.index.keys(),
+    }
+    for name in filter(differs.get, differs):
+        raise ValueError(f"--{name} differs from that with which {given.folder} began")
+    return service
+
+
+def _rules(given: Serve, service: Service) -> Rules:
+    names = "max_waiting", "max_columns", "max_classes", "max_model_mb"
+    return service.ledger.rules.changed(
+        given.expire,
+        default_label=as_written(given.default_label),
+        **{name: vars(given)[name] for name in names},
+    )
+
+
+def _digest(given: Serve) -> str:
+    """A checkpoint that has been deleted since does not keep a server from starting again."""
+    if given.start_from:
+        with contextlib.suppress(FileNotFoundError), given.start_from.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    return ""

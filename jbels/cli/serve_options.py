@@ -1,0 +1,64 @@
+"""The options of `jbels serve`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from jbels.cli.options import Names, argument, columns, option, options
+
+
+@options
+class Serve:
+    """Score events over HTTP, and learn from their labels as they come.
+
+    The folder remembers the model and its options. A host other than loopback needs a bearer token
+    in JBELS_TOKEN.
+    """
+
+    folder: Annotated[Path, argument("FOLDER", "Where all of the server's state is kept.")]
+    start_from: Annotated[
+        Path | None, option("FILE", "Begin a new folder with the model in a checkpoint.", "--from")
+    ] = None
+    host: Annotated[str, option("ADDRESS", "Where to listen.  [default: 127.0.0.1]")] = "127.0.0.1"
+    port: Annotated[int, option("N", "0 takes a free one.  [default: 8000]", least=0)] = 8000
+    max_waiting: Annotated[
+        int | None, option("N", "The most rows that wait for a label.  [default: 100000]", least=1)
+    ] = None
+    expire: Annotated[
+        str | None, option("TIME|ROWS", "How long a row waits for its label, such as 30d.")
+    ] = None
+    default_label: Annotated[
+        str | None, option("LABEL", "Learn an expired row with this label, rather than drop it.")
+    ] = None
+    model: Annotated[
+        Literal["auto", "kalman", "bels", "aoselm", "bls"],
+        option(None, "The learner, as for `jbels run`."),
+    ] = "auto"
+    settings: Annotated[
+        Names, option("FIELD=VALUE", "Set a field of the model; may be repeated.", "--set")
+    ] = None
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        option(None, "Whether a label is a class, the default, or a quantity."),
+    ] = None
+    target: Annotated[Names, columns("What to call the label; one for each quantity.")] = None
+    classes: Annotated[
+        Names, option("LABEL", "A class that is known in advance; may be repeated.", "--class")
+    ] = None
+    positive: Annotated[
+        str | None, option("LABEL", "The class for ROC-AUC and average precision.")
+    ] = None
+    categorical: Annotated[Names, columns("A column whose numbers are categories.")] = None
+    ignore: Annotated[Names, columns("Leave a column out.")] = None
+    missing: Annotated[
+        Names, option("VALUE", "What stands for a missing value, such as -200. May be repeated.")
+    ] = None
+    time: Annotated[str | None, option("COLUMN", "Each event's time, by which rows expire.")] = None
+    group: Annotated[str | None, option("COLUMN", "Learn a model for each of its keys.")] = None
+    weight: Annotated[str | None, option("COLUMN", "The rows' weights.")] = None
+    lags: Annotated[int | None, option("N", "Use the latest N labels as inputs too.", least=0)] = (
+        None
+    )
+    seed: Annotated[int | None, option("N", "Fixes the random weights.  [default: 0]")] = None
+    max_columns: Annotated[int | None, option("N", "The most features.  [default: 100000]")] = None
+    max_classes: Annotated[int | None, option("N", "The most classes.  [default: 1000]")] = None
+    max_model_mb: Annotated[int | None, option("N", "The largest model.  [default: 4000]")] = None

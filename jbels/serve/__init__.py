@@ -1,0 +1,1 @@
+"""`jbels serve`: a live model over HTTP, with its journal."""

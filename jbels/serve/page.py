@@ -1,0 +1,121 @@
+"""The status page. It has no script, and loads nothing."""
+
+import asyncio
+import math
+import time
+
+import jinja2
+import numpy as np
+from starlette.concurrency import run_in_threadpool
+
+from jbels.evaluation.report import Report
+from jbels.live.relevance import column_shares
+from jbels.live.service import Service
+from jbels.serve.calls import name_of
+from jbels.serve.charts import Chart, chart, round_ticks
+from jbels.serve.metrics import MINUTES, Traffic
+from jbels.serve.worker import Worker
+
+# The columns are weighed again when the page is asked for so long after the last time, and the page
+# waits only so long for that.
+WEIGH_EVERY_SECONDS, WAIT_SECONDS = 60, 1
+MAX_LISTED = 10
+FIGURES = {
+    "accuracy": ("Accuracy", ".1%", "no_change_accuracy", "no-change"),
+    "roc_auc": ("ROC-AUC", ".3f", "average_precision", "average precision"),
+    "mae": ("Mean absolute error", ",.5g", "last_value_mae", "last value"),
+    "r2": ("R²", ".3f", "last_value_r2", "last value"),
+}
+
+
+class Page:
+    def __init__(self, worker: Worker, traffic: Traffic) -> None:
+        self.worker, self.traffic = worker, traffic
+        loader, strict = jinja2.PackageLoader("jbels.serve", ""), jinja2.StrictUndefined
+        environment = jinja2.Environment(loader=loader, autoescape=True, undefined=strict)
+        environment.filters["shown"] = _shown
+        self._template = environment.get_template("page.html")
+        self._shares: dict[str, float] = {}
+        self._weighing: asyncio.Task | None = None
+        self._weighed_at = -math.inf
+
+    async def html(self) -> str:
+        keeper, series = self.worker.keeper, self.traffic.series()
+        stale = time.monotonic() - self._weighed_at > WEIGH_EVERY_SECONDS or not self._shares
+        if stale and (self._weighing is None or self._weighing.done()):
+            self._weighing = asyncio.create_task(self._weigh())
+            await asyncio.wait([self._weighing], timeout=WAIT_SECONDS)
+        facts = await self.worker.between_requests(lambda: _facts(keeper.service))
+        minutes, ticks = np.arange(1 - MINUTES, 1), {1.0 - MINUTES: "an hour ago", 0.0: "now"}
+        curves = {name: (minutes, np.array(counts)) for name, counts in series.items()}
+        return self._template.render(
+            folder=keeper.folder.path.resolve().name,
+            trouble=keeper.trouble,
+            saved_ago=time.time() - keeper.saved_at,
+            totals={name: sum(counts) for name, counts in series.items()},
+            traffic=chart(curves, ticks, ",.0f", least_step=1),
+            shares=[*self._shares.items()][:MAX_LISTED],
+            **facts,
+        )
+
+    async def _weigh(self) -> None:
+        def snapshot() -> tuple:
+            engine = self.worker.keeper.service.engine
+            return engine.runner.snapshot(), [*engine.recent]
+
+        runner, rows = await self.worker.between_requests(snapshot)
+        self._shares = await run_in_threadpool(column_shares, runner, rows)
+        self._weighed_at = time.monotonic()
+
+
+def _facts(service: Service) -> dict[str, object]:
+    """Return what the page says of the model. It holds nothing that later items change."""
+    report, runner = service.report(), service.engine.runner
+    counts = [int(row.sum()) for row in report.confusion]
+    classes = zip(map(name_of, report.labels.tolist()), counts, report.precision, report.recall)  # noqa: B905
+    members, figure = report.members, "mae" if report.task == "regression" else "accuracy"
+    busiest = np.argsort(-members["rows"] if figure in members else [], kind="stable")
+
+    columns = "member", "rows", figure, FIGURES[figure][2]
+    return {
+        "learner": type(report.config).__name__,
+        "target": ", ".join(runner.encoder.roles.target),
+        "report": {
+            k: vars(report)[k] for k in ("task", "rows", "labelled_rows", "waiting", "expired")
+        },
+        "max_waiting": service.ledger.rules.max_waiting,
+        "figures": [
+            (title, format(value, style), other_title, _shown(vars(report)[other], style))
+            for name, (title, style, other, other_title) in FIGURES.items()
+            if math.isfinite(value := vars(report)[name])
+        ],
+        "figure": FIGURES[figure],
+        "window": service.ledger.progress.metrics.window.size,
+        "score": _score_chart(service, report),
+        "drifts": report.drifts[::-1][:MAX_LISTED].tolist(),
+        "classes": sorted(classes, key=lambda row: -row[1])[:MAX_LISTED],
+        "n_classes": len(counts),
+        "members": [[members[name][i] for name in columns] for i in busiest[:MAX_LISTED]],
+        "n_members": len(busiest),
+        "notices": report.notices,
+    }
+
+
+def _score_chart(service: Service, report: Report) -> Chart | None:
+    if len(report.window_rows) < 2:
+        return None
+    regression = report.task == "regression"
+    curves = {
+        "model": (report.window_rows, report.window_mae if regression else report.window_accuracy)
+    }
+    curves |= {name: window.curve() for name, window in service.ledger.baselines.items()}
+    # A mean of the first few rows swings too widely to draw beside the rest.
+    first = min(len(report.window_rows) // 50, 40)
+    curves = {name: (x[first:], y[first:]) for name, (x, y) in curves.items()}
+    ticks = {x: f"{x:,.0f}" for x in round_ticks(0, report.window_rows[-1], 1)}
+    style, step = (",.6g", 1e-12) if regression else (".0%", 0.01)
+    return chart(curves, ticks, style, step, report.drifts.tolist(), from_zero=regression)
+
+
+def _shown(value: float, style: str = ",") -> str:
+    return format(value, style) if math.isfinite(value) else "\N{EN DASH}"

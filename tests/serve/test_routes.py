@@ -1,0 +1,175 @@
+import json
+
+import jsonschema
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from hypothesis_jsonschema import from_schema
+from prometheus_client.parser import text_string_to_metric_families
+
+import jbels
+from jbels.serve import guard, openapi, worker
+from tests.live.feeds import SMALL, feeds, joined_table, play, runs, same_states
+from tests.serve.local import serving
+
+ROW = {"shop": "north", "amount": 1.5}
+SCRIPT = '<script>alert("x")</script>\n\\'
+DOCUMENT = openapi.document(secured=False)
+ROUTES = ["/predict", "/label", "/learn"]
+
+
+@pytest.fixture
+def server(tmp_path):
+    with serving(tmp_path / "served") as server:
+        server.post("/learn", {"id": "done", "features": ROW, "label": "ok"})
+        yield server
+
+
+def test_it_answers_as_online_does(tmp_path):
+    steps, live, answers = feeds(joined_table(60)), jbels.Online(SMALL, time="ts"), []
+    with serving(tmp_path / "served", time="ts") as server:
+        for route, items in runs(steps):
+            found = server.post(f"/{route}", items).json()
+            answers += found if route == "predict" else []
+        (tmp_path / "m.npz").write_bytes(server.get("/model").content)
+        report = server.get("/report").json()
+    names = "id", "prediction", "probabilities"
+    assert answers == [{name: vars(own)[name] for name in names} for own in play(live, steps)]
+    assert (report["rows"], report["waiting"]) == (60, live.report().waiting)
+    downloaded = jbels.Online(jbels.load_model(tmp_path / "m.npz"))
+    assert same_states(downloaded.model, live.model)
+    assert downloaded.report().waiting == report["waiting"] > 0
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "error"),
+    [
+        ("/predict", b"{", 400, "body: it is not JSON"),
+        ("/predict", b"\xff", 400, "body: it is not JSON"),
+        ("/predict", b"[" * 100_000, 400, "body: it is not JSON"),
+        ("/predict", b" " * 4_000_001, 413, "body: it is longer than 4,000,000 bytes"),
+        ("/predict", [{}] * 1001, 413, "body: it has 1,001 items"),
+        ("/predict", 3, 422, "body: an item must be an object"),
+        ("/predict", ROW, 422, "amount: /predict has no such field; it takes id, features"),
+        ("/predict", {}, 422, "features: they are missing"),
+        ("/predict", {"features": {"amount": "x"}}, 422, "features.amount: 'x' is not a number"),
+        ("/predict", b'{"features": {"amount": 1e999}}', 422, "features.amount: the number is too"),
+        ("/predict", b'{"features": {"shop": "\\ud800"}}', 422, "is not valid Unicode"),
+        ("/learn", {"features": ROW}, 422, "label: it is missing"),
+        ("/label", {"label": "ok"}, 422, "id: it is missing"),
+        ("/label", {"id": "T9", "label": "ok"}, 404, "id: no row with the id 'T9'"),
+        ("/label", {"id": "done", "label": "new"}, 409, "label: 'new' contradicts"),
+        ("/report", {}, 405, "there is no POST /report"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_requests(server, path, body, status, error):
+    before = server.get("/report").json()
+    response = server.post(path, content=body if isinstance(body, bytes) else json.dumps(body))
+    assert response.status_code == response.json()["status"] == status
+    assert error in response.json()["error"]
+    assert server.get("/report").json() == before
+
+
+def test_a_bad_item_harms_no_other(server):
+    answers = server.post(
+        "/predict", [{"features": ROW}, {"features": 1}, {"features": ROW}]
+    ).json()
+    assert [answer.get("status") for answer in answers] == [None, 422, None]
+    ids = [answers[0]["id"], "unknown", answers[2]["id"], answers[0]["id"]]
+    taken = server.post("/label", [{"id": id, "label": "ok"} for id in ids]).json()
+    assert [answer["status"] for answer in taken] == [200, 404, 200, 200]
+    assert server.get("/report").json()["labelled_rows"] == 3
+
+
+def test_requests_that_come_together_share_a_call_and_too_many_get_429(server, monkeypatch):
+    monkeypatch.setattr(worker, "MAX_QUEUED_ITEMS", 20)
+    before = server.worker.batches
+    responses = server.post_together("/predict", [{"features": ROW}] * 25)
+    assert [response.status_code for response in responses] == [200] * 20 + [429] * 5
+    assert server.worker.batches == before + 1
+    assert server.post("/predict", {"features": ROW}).status_code == 200
+
+
+def test_a_label_stays_text(server):
+    server.post("/learn", [{"features": ROW | {SCRIPT: 1}, "label": SCRIPT}] * 2)
+    page = server.get("/").text
+    assert "<script" not in page
+    assert "&lt;script&gt;" in page
+    families = {f.name: f for f in text_string_to_metric_families(server.get("/metrics").text)}
+    counts = {s.labels["label"]: s.value for s in families["jbels_class_rows"].samples}
+    assert counts == {"ok": 1, SCRIPT: 2}
+
+
+@pytest.mark.parametrize("options", [{"task": "regression"}, {"group": "shop"}])
+def test_the_page_and_the_metrics_of_other_models(tmp_path, options):
+    with serving(tmp_path, **options) as server:
+        assert "No events yet" in server.get("/").text
+        assert "jbels_rows_total 0" in server.get("/metrics").text
+        server.post("/learn", [{"features": ROW | {"amount": i}, "label": i % 2} for i in range(5)])
+        assert "<polyline" in server.get("/").text
+        assert "jbels_rows_total 5" in server.get("/metrics").text
+
+
+def test_with_a_token_only_healthz_answers_without_it(tmp_path):
+    with serving(tmp_path, token="sesame") as server:
+        for path, methods in [*DOCUMENT["paths"].items(), ("/openapi.json", ["get"])]:
+            for headers in {}, {"authorization": "Bearer sesam"}, {"authorization": "Basic ?"}:
+                status = server.request(*methods, path, headers=headers).status_code
+                assert status == (200 if path == "/healthz" else 401)
+        headers = {"authorization": "Bearer sesame", "host": "scores.example"}
+        assert server.post("/predict", {"features": ROW}, headers=headers).status_code == 200
+        assert server.get("/", auth=("anyone", "sesame")).status_code == 200
+
+
+def test_only_loopback_goes_without_a_token():
+    assert [guard.token_for(host, "") for host in ("127.0.0.1", "::1", "localhost")] == [None] * 3
+    for host in "0.0.0.0", "::", "", "localhost.example":
+        with pytest.raises(ValueError, match="set JBELS_TOKEN"):
+            guard.token_for(host, " ")
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"origin": "http://127.0.0.1:9000"},
+        {"origin": "null"},
+        {"sec-fetch-site": "same-site"},
+        {"host": "rebound.example:8000", "origin": "http://rebound.example:8000"},
+    ],
+)
+def test_another_origin_is_refused(server, headers):
+    assert server.post("/predict", {"features": ROW}, headers=headers).status_code == 403
+    assert server.get("/report", headers=headers).status_code == 403
+
+
+def schema_of(part):
+    return part["content"]["application/json"]["schema"] | {"components": DOCUMENT["components"]}
+
+
+def requests_to(path):
+    """Bodies from the schema, and any JSON in the place of each field."""
+    bodies = from_schema(schema_of(DOCUMENT["paths"][path]["post"]["requestBody"]))
+    anything = from_schema({})
+    cells = st.dictionaries(st.sampled_from([*ROW, "at"]), st.floats() | st.text() | anything)
+    fields = {"id": st.just("done") | anything, "features": cells, "label": anything}
+    return st.tuples(st.just(path), bodies | st.fixed_dictionaries({}, optional=fields))
+
+
+@pytest.mark.serve
+@pytest.mark.parametrize("options", [{}, {"task": "regression"}, {"time": "at", "expire": 5}])
+def test_requests_from_the_schema_get_answers_from_the_schema(tmp_path, options):
+    with serving(tmp_path, **options) as server:
+
+        @settings(max_examples=300, suppress_health_check=[*HealthCheck])
+        @given(st.one_of(*map(requests_to, ROUTES)))
+        def check(request):
+            response = server.post(request[0], content=json.dumps(request[1]))
+            assert response.status_code < 500, response.text
+            known = DOCUMENT["paths"][request[0]]["post"]["responses"]
+            jsonschema.validate(response.json(), schema_of(known[str(response.status_code)]))
+
+        check()
+        for path in "/", "/report", "/metrics", "/model":
+            assert server.get(path).status_code == 200
+        assert server.get("/openapi.json").json() == DOCUMENT
