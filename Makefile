@@ -4,7 +4,7 @@ NEWEST_PYTHON ?= python3.14
 BIN := .venv/bin
 PYTEST := pytest -q -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-moa test-oldest test-newest test-versions fuzz benchmark
+.PHONY: demo test test-serve test-moa test-oldest test-newest test-versions fuzz benchmark
 
 demo: .venv/installed
 	$(BIN)/jbels run sea
@@ -14,6 +14,10 @@ test: .venv/installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/$(PYTEST)
+
+# It needs Chromium on the PATH, or named in CHROMIUM.
+test-serve: .venv/installed-test-serve
+	$(BIN)/pytest -q -m serve tests/serve
 
 test-moa: .venv/installed-test .venv/installed-capymoa
 	$(BIN)/pytest -q -m moa tests/adapters

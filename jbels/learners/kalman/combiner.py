@@ -190,7 +190,9 @@ def _add_losses(
 
 def _logarithms(p: Float[Array, "rows n classes"]) -> Float[Array, "rows n classes"]:
     """A head's 0 counts as a small share of the mean probability, however rare the class is."""
-    return jnp.log(jnp.maximum(p, 0) + E("LF", 0.05) * jnp.abs(p.mean(axis=1, keepdims=True)) + E("LG", 1e-4))
+    return jnp.log(
+        jnp.maximum(p, 0) + E("LF", 0.05) * jnp.abs(p.mean(axis=1, keepdims=True)) + E("LG", 1e-4)
+    )
 
 
 def _logits(votes: tuple[Vote, ...], sums: Array, task: Task, vote_rate: Array | float) -> Array:
@@ -221,7 +223,9 @@ def _expected_error(combiner: Combiner, losses: Array, base: Array) -> Float[Arr
     return jnp.sqrt(recent[:, None] + disagreement + 1e-12)
 
 
-def _stacker_inputs(combiner: Combiner, losses: Array, base: Array, task: Task) -> tuple[Array, Array, Array]:
+def _stacker_inputs(
+    combiner: Combiner, losses: Array, base: Array, task: Task
+) -> tuple[Array, Array, Array]:
     """Return the inputs `a` and the offset `b` of the stackers' sums `b + w . a`, and their unit.
 
     The offset is the mean of the votes, so a stacker that has learned nothing follows them. Both
@@ -239,7 +243,9 @@ def _stacker_inputs(combiner: Combiner, losses: Array, base: Array, task: Task) 
     return inputs, inputs[:, :, -n_votes:].mean(axis=2), jnp.ones(())
 
 
-def _with_stackers(combiner: Combiner, weights: Array, losses: Array, base: Array, task: Task) -> Array:
+def _with_stackers(
+    combiner: Combiner, weights: Array, losses: Array, base: Array, task: Task
+) -> Array:
     inputs, offset, unit = _stacker_inputs(combiner, losses, base, task)
     sums = offset + jnp.sum(weights * inputs.mT, axis=3)
     if isinstance(task, Regression):
@@ -249,7 +255,13 @@ def _with_stackers(combiner: Combiner, weights: Array, losses: Array, base: Arra
 
 
 def _learn_stackers(
-    combiner: Combiner, state: Filters, prior: Prior, losses: Array, issued: Array, targets: Targets, task: Task
+    combiner: Combiner,
+    state: Filters,
+    prior: Prior,
+    losses: Array,
+    issued: Array,
+    targets: Targets,
+    task: Task,
 ) -> tuple[Filters, Float[Array, "rows stackers 1 inputs"]]:
     """Learn the stackers' weights row by row, and return them as they were before each.
 

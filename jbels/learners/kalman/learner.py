@@ -73,7 +73,10 @@ def init(config: KalmanBELS, key: Array, shape: Shape, spec: Spec) -> KalmanStat
         key=key,
         scaler=scaler.init(n_features),
         features=fourier.init(jnp.copy(key), n_inputs, config.max_linear, config.n_enhancement),
-        heads={name: family.init(config, typed_key(key), own) for (name, family), own in zip(spec.families, shapes, strict=False)},
+        heads={
+            name: family.init(config, typed_key(key), own)
+            for (name, family), own in zip(spec.families, shapes, strict=False)
+        },
         combiner=spec.combiner.init(spec.n_heads),
         seen=jnp.zeros(shape.n_outputs - n_targets, bool),
         target_scaler=scaler.init(n_targets),
@@ -163,7 +166,9 @@ def step_rows(
     combiner, combined = state.spec.combiner.learn(
         state.combiner, values, task, config.vote_rate, scaled, as_issued
     )
-    for (name, family), standing in zip(state.spec.families, _standings(state.spec, combined), strict=True):
+    for (name, family), standing in zip(
+        state.spec.families, _standings(state.spec, combined), strict=True
+    ):
         head_states[name] = family.judged(head_states[name], standing, task, targets)
 
     output_with = functools.partial(_output, state, task, heads, combined)
@@ -197,7 +202,14 @@ def _current_task(state: KalmanState) -> Task:
     return Classification(seen=state.seen[None])
 
 
-def _inputs(state: KalmanState, scale: Scale, task: Task, x: Array, missing: Array, earlier: list[HeadPredictions]) -> Inputs:
+def _inputs(
+    state: KalmanState,
+    scale: Scale,
+    task: Task,
+    x: Array,
+    missing: Array,
+    earlier: list[HeadPredictions],
+) -> Inputs:
     """Return the rows as a family reads them after the `earlier` ones have predicted."""
     n_varied = jnp.maximum(jnp.sum(scale.deviation > 0, axis=1, keepdims=True, dtype=float), 1)
     standardised = jnp.where(missing, 0, scale.standardise(x)) / jnp.sqrt(n_varied)
@@ -234,7 +246,9 @@ def _standings(spec: Spec, combined: Combined) -> list[Float[Array, " rows"]]:
     losses, standings = jax.lax.stop_gradient(combined.head_losses) + 1, []
     owner = np.repeat(range(len(spec.families)), [own.n_heads for _, own in spec.families])
     for i in range(len(spec.families)):
-        own, others = (jnp.where(mask, losses, jnp.inf).min(axis=1) for mask in (owner == i, owner != i))
+        own, others = (
+            jnp.where(mask, losses, jnp.inf).min(axis=1) for mask in (owner == i, owner != i)
+        )
         standings.append(others / own)
     return standings
 

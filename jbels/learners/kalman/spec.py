@@ -44,18 +44,18 @@ class Spec:
 
 
 LOGISTIC = LogisticHeads(
-        full=(
-            LogisticHead(300, class_prior=100, regression_prior=3),
-            LogisticHead(1e5, class_prior=3000, regression_prior=10, label_noise=0.2),
-            LogisticHead(1e6, class_prior=1e4, regression_prior=1, label_noise=0.4),
-        ),
-        diagonal=(
-            LogisticHead(30, class_prior=50, regression_prior=10),
-            LogisticHead(100, class_prior=50, regression_prior=3),
-            LogisticHead(500, class_prior=300, regression_prior=30),
-            LogisticHead(3000, class_prior=100, regression_prior=3),
-            LogisticHead(3e4, class_prior=30, regression_prior=1),
-        ),
+    full=(
+        LogisticHead(300, class_prior=100, regression_prior=3),
+        LogisticHead(1e5, class_prior=3000, regression_prior=10, label_noise=0.2),
+        LogisticHead(1e6, class_prior=1e4, regression_prior=1, label_noise=0.4),
+    ),
+    diagonal=(
+        LogisticHead(30, class_prior=50, regression_prior=10),
+        LogisticHead(100, class_prior=50, regression_prior=3),
+        LogisticHead(500, class_prior=300, regression_prior=30),
+        LogisticHead(3000, class_prior=100, regression_prior=3),
+        LogisticHead(3e4, class_prior=30, regression_prior=1),
+    ),
 )
 FAMILIES: dict[str, HeadFamily] = {
     "broad": BroadHeads(
@@ -90,7 +90,8 @@ FAMILIES_WITH_TREES: dict[str, HeadFamily] = {
     ),
     **FAMILIES,
     "logistic": dataclasses.replace(
-        LOGISTIC, diagonal=(LogisticHead(15, class_prior=300, regression_prior=30), *LOGISTIC.diagonal)
+        LOGISTIC,
+        diagonal=(LogisticHead(15, class_prior=300, regression_prior=30), *LOGISTIC.diagonal),
     ),
 }
 COMBINER_WITH_TREES = Combiner(

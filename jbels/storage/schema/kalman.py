@@ -36,7 +36,9 @@ STATES = (
 
 RECORDS = {
     "kalman_spec": Entry(spec.Spec, "families combiner", {"hash_columns": ()}),
-    "combiner": Entry(combiner.Combiner, "votes stackers final_vote", {"watched_vote": -1, "n_final_votes": 0}),
+    "combiner": Entry(
+        combiner.Combiner, "votes stackers final_vote", {"watched_vote": -1, "n_final_votes": 0}
+    ),
     "vote": Entry(combiner.Vote, "rate memory", {"log_loss": False}),
     "stacker": Entry(combiner.Stacker, "prior memory", {"log_inputs": False}),
     "broad_heads": Entry(broad_heads.BroadHeads, "heads"),

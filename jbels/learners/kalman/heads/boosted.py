@@ -17,7 +17,15 @@ from jbels.core.pytree import choose, record
 from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.kalman.heads import HeadFamily, HeadPredictions, Inputs, overlay
 from jbels.learners.kalman.tasks import Classification, Targets, Task
-from jbels.learners.kalman.trees import boosting, categories, draws, nodes, relevance, ring, schedule
+from jbels.learners.kalman.trees import (
+    boosting,
+    categories,
+    draws,
+    nodes,
+    relevance,
+    ring,
+    schedule,
+)
 from jbels.learners.kalman.trees.boosting import Forest
 from jbels.learners.kalman.trees.categories import Statistics
 from jbels.learners.kalman.trees.losses import CrossEntropy, Loss, SquaredError
@@ -80,7 +88,9 @@ class TreeHeads(HeadFamily[Forests]):
         rows = ring.empty(shape.n_features, n_labels, capacity)
         return Forests(
             ring=rows,
-            forests=tuple(boosting.empty(h.n_trees, h.depth, rows, shape.n_outputs) for h in self.heads),
+            forests=tuple(
+                boosting.empty(h.n_trees, h.depth, rows, shape.n_outputs) for h in self.heads
+            ),
             schedules=tuple(schedule.start() for _ in self.heads),
             statistics=categories.empty(4 * capacity if n_hashes else 0, n_hashes),
             hashes=jnp.zeros((PERIOD, n_hashes)),
@@ -114,7 +124,9 @@ class TreeHeads(HeadFamily[Forests]):
         n_entries = len(fresh.statistics.by_category)
         statistics = categories.resized(state.statistics, n_entries, len(self.hash_columns))
         rows = ring.resized(old, capacity)
-        return overlay(dataclasses.replace(state, ring=rows, forests=forests, statistics=statistics), fresh)
+        return overlay(
+            dataclasses.replace(state, ring=rows, forests=forests, statistics=statistics), fresh
+        )
 
     def predict(self, config: KalmanBELS, state: Forests, inputs: Inputs) -> HeadPredictions:
         x = self._columns(state, inputs)
@@ -177,7 +189,9 @@ class TreeHeads(HeadFamily[Forests]):
         activity = state.activity + (changes - state.activity) / jnp.minimum(n_periods, 512)
         active = (activity > 0).astype(float)
 
-        centred = loss.gradients(jnp.broadcast_to(first.bias[:, None], (len(first.bias), PERIOD)), y)[0]
+        centred = loss.gradients(
+            jnp.broadcast_to(first.bias[:, None], (len(first.bias), PERIOD)), y
+        )[0]
         labels = (weight * centred).T
         if isinstance(loss, SquaredError):
             labels = divide(divide(labels, loss.unit), loss.unit)
@@ -196,7 +210,9 @@ class TreeHeads(HeadFamily[Forests]):
         behind = (state.standing < E("E0", 0.0)).astype(float) + (state.standing < E("E1", 0.0))
         effort *= 0.25**behind
         schedules, forests = [], []
-        for i, (head, own, forest) in enumerate(zip(self.heads, state.schedules, state.forests, strict=True)):
+        for i, (head, own, forest) in enumerate(
+            zip(self.heads, state.schedules, state.forests, strict=True)
+        ):
             own = choose(due, schedule.review(head, own, forest, rows, loss, effort), own)
             seed = draws.hashed(state.seed, i)
             own, forest = schedule.spend(head, own, forest, rows, loss, activity, seed)
@@ -243,7 +259,9 @@ def _predictions(state: Forests, scores: list[Array], task: Task) -> HeadPredict
     return HeadPredictions(values=values, relevance=factors, scores=task.standardise(values)[:, 0])
 
 
-def _labels(task: Task, targets: Targets) -> tuple[Float[Array, "rows labels"], Bool[Array, " rows"]]:
+def _labels(
+    task: Task, targets: Targets
+) -> tuple[Float[Array, "rows labels"], Bool[Array, " rows"]]:
     """Return the labels as the ring holds them, and the rows that it takes."""
     if isinstance(task, Classification):
         return jnp.argmax(targets.values, axis=1, keepdims=True).astype(float), targets.weight > 0

@@ -66,7 +66,11 @@ def empty(n_trees: int, depth: int, ring: Ring, n_outputs: int) -> Forest:
 
 
 def replace_oldest(forest: Forest, ring: Ring, loss: Loss, growth: Growth) -> Forest:
-    window, n_trees, max_depth = _Window(ring, growth.n_rows), len(forest.leaves), forest.trees.depth
+    window, n_trees, max_depth = (
+        _Window(ring, growth.n_rows),
+        len(forest.leaves),
+        forest.trees.depth,
+    )
     oldest = forest.n_grown % n_trees
     old = jax.tree.map(lambda values: values[oldest], forest.trees)
     leaves = forest.leaves[oldest]
@@ -156,7 +160,11 @@ def _draw_rows(
         return drawn, jnp.minimum(size + count[-1], room), sums
 
     n_outputs = len(scores)
-    start = jnp.zeros((room, 2)), jnp.zeros((), jnp.int32), jnp.zeros((2 * n_outputs + 1, ROWS_AT_ONCE))
+    start = (
+        jnp.zeros((room, 2)),
+        jnp.zeros((), jnp.int32),
+        jnp.zeros((2 * n_outputs + 1, ROWS_AT_ONCE)),
+    )
     drawn, size, sums = repeat_at_least(window.n_parts, draw, start)
     gradient, hessian, wrong = jnp.split(sums.sum(axis=1), [n_outputs, 2 * n_outputs])
     shift = loss.step_size * loss.limit(gradient / (hessian + 1e-3))
@@ -164,7 +172,14 @@ def _draw_rows(
 
 
 def _with_channels(
-    drawn: Array, size: Array, ring: Ring, bias: Array, scores: Array, loss: Loss, unit: Array, seed: Array
+    drawn: Array,
+    size: Array,
+    ring: Ring,
+    bias: Array,
+    scores: Array,
+    loss: Loss,
+    unit: Array,
+    seed: Array,
 ) -> Sample:
     """Weigh each drawn row by the inverse of its chance, so that sums are those of all rows."""
     projections, places = divide(loss.projections(seed), unit), drawn[:, 0].astype(jnp.int32)

@@ -32,7 +32,9 @@ class Statistics:
 
 def empty(n_entries: int, n_columns: int) -> Statistics:
     return Statistics(
-        by_category=jnp.zeros((n_entries, 2)), overall=jnp.zeros(2), n_categories=jnp.zeros(n_columns)
+        by_category=jnp.zeros((n_entries, 2)),
+        overall=jnp.zeros(2),
+        n_categories=jnp.zeros(n_columns),
     )
 
 
@@ -62,7 +64,9 @@ def learn(
 
 def faded(statistics: Statistics, factor: Array) -> Statistics:
     by_category, overall = factor * statistics.by_category, factor * statistics.overall
-    return Statistics(by_category=by_category, overall=overall, n_categories=statistics.n_categories)
+    return Statistics(
+        by_category=by_category, overall=overall, n_categories=statistics.n_categories
+    )
 
 
 def resized(statistics: Statistics, n_entries: int, n_columns: int) -> Statistics:
@@ -71,7 +75,9 @@ def resized(statistics: Statistics, n_entries: int, n_columns: int) -> Statistic
     return Statistics(
         by_category=jnp.resize(old, (n_entries, 2)) if len(old) else jnp.zeros((n_entries, 2)),
         overall=statistics.overall,
-        n_categories=jnp.pad(statistics.n_categories, (0, n_columns - len(statistics.n_categories))),
+        n_categories=jnp.pad(
+            statistics.n_categories, (0, n_columns - len(statistics.n_categories))
+        ),
     )
 
 

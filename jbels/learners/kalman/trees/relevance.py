@@ -35,7 +35,10 @@ def start(n_columns: int) -> Relevance:
 
 
 def covariances(
-    trees: Trees, leaves: UInt8[Array, "trees rows"], labels: Float[Array, "rows outputs"], n_columns: int
+    trees: Trees,
+    leaves: UInt8[Array, "trees rows"],
+    labels: Float[Array, "rows outputs"],
+    n_columns: int,
 ) -> Float[Array, " columns"]:
     """Sum each column's attributions times the centred `labels`."""
     tree, leaf = jnp.arange(len(leaves))[:, None], leaves.astype(jnp.int32) + 2**trees.depth

@@ -96,7 +96,13 @@ def review(
 
 
 def spend(
-    head: TreeHead, schedule: Schedule, forest: Forest, ring: Ring, loss: Loss, activity: Array, seed: Array
+    head: TreeHead,
+    schedule: Schedule,
+    forest: Forest,
+    ring: Ring,
+    loss: Loss,
+    activity: Array,
+    seed: Array,
 ) -> tuple[Schedule, Forest]:
     """Grow as many trees as there is credit for."""
     cost = jnp.maximum(schedule.n_rows, MIN_COST)
@@ -136,11 +142,17 @@ def _test_for_drift(schedule: Schedule, error: Array) -> Schedule:
     cusum = jnp.maximum(cusum + excess - CUSUM_SLACK, 0)
     run = jnp.where(cusum > 0, run + PERIOD, 0)
     rate = 1 / jnp.minimum(count + 1, 32)
-    moments = count + 1, mean + rate * (error - mean), (1 - rate) * (variance + rate * (error - mean) ** 2)
+    moments = (
+        count + 1,
+        mean + rate * (error - mean),
+        (1 - rate) * (variance + rate * (error - mean) ** 2),
+    )
     alarm = cusum > CUSUM_ALARM
     return dataclasses.replace(
         schedule,
-        n_rows=jnp.where(alarm, jnp.minimum(run.astype(jnp.int32), schedule.n_rows), schedule.n_rows),
+        n_rows=jnp.where(
+            alarm, jnp.minimum(run.astype(jnp.int32), schedule.n_rows), schedule.n_rows
+        ),
         error=jnp.where(alarm, 0, jnp.stack(moments)),
         cusum=jnp.where(alarm, 0, jnp.stack([cusum, run])),
     )

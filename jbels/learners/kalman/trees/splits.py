@@ -124,7 +124,9 @@ def part(values: Array, i: Array, axis: int = 0) -> Array:
 
 def _draw_edges(x: Array, columns: Array, sample: Sample, seed: Array) -> Array:
     order = jnp.arange(BINS - 1)
-    picks = draws.hashed(seed, columns[:, None], order) % jnp.maximum(sample.size, 1).astype("uint32")
+    picks = draws.hashed(seed, columns[:, None], order) % jnp.maximum(sample.size, 1).astype(
+        "uint32"
+    )
     values = pick(x, columns[:, None], pick(sample.places, picks.astype(jnp.int32)))
     # Every other edge lies just under its value, so a common value can be cut off on either side.
     values = jnp.where(order % 2 == 1, values - 1e-6 * jnp.abs(values) - 1e-30, values)
@@ -151,7 +153,9 @@ def _best_splits(
     gain = score(left) + score(right) - score(total)
     allowed = (jnp.minimum(left[:, -1], right[:, -1]) >= MIN_LEAF_ROWS) & (gain > least_gain)
     bits = jax.lax.bitcast_convert_type(gain.astype(jnp.float32), jnp.int32)
-    number = BINS * jnp.arange(n_drawn, dtype=jnp.int32) + jnp.arange(BINS, dtype=jnp.int32)[:, None]
+    number = (
+        BINS * jnp.arange(n_drawn, dtype=jnp.int32) + jnp.arange(BINS, dtype=jnp.int32)[:, None]
+    )
     mask = 2**NUMBER_BITS - 1
     best = jnp.where(allowed, (bits | mask) - number[:, None], 0).max(axis=0).max(axis=1)
     found, number = best > 0, mask - (best & mask)

@@ -1,0 +1,135 @@
+"""Measure `jbels serve` under load from this process, on loopback.
+
+Eight clients each post events and then their labels. The rows are those of electricity.
+
+    rates    beside River's default forest behind the same framework
+    latency  while new categories and classes arrive, and checkpoints are written
+    long     memory and the folder's size over many events, and a restart after SIGKILL
+"""
+
+import contextlib
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from prometheus_client.parser import text_string_to_metric_families
+
+from experiments.common import load, parser, print_table, stored_as
+from experiments.servers import Client, jbels_serve, running
+
+N_CLIENTS = 8
+# The first rows fix the columns and compile, and are not timed.
+FIRST_ROWS = 2000
+# Gives the features and the label of a row, by its number.
+Rows = Callable[[int], tuple[dict, Any]]
+
+
+def electricity(data: Path) -> Rows:
+    xs, ys = (values.tolist() for values in load(data, "electricity"))
+    return lambda i: ({f"x{j}": x for j, x in enumerate(xs[i % len(xs)])}, str(ys[i % len(ys)]))
+
+
+def play(port: int, rows: Rows, numbers: range, size: int) -> tuple[float, list[float]]:
+    """Return the labelled events a second, and each request's seconds."""
+
+    def bodies(start: int) -> list[tuple[str, bytes]]:
+        own = [(i, *rows(i)) for i in range(start, start + size)]
+        lists = {
+            "predict": [{"id": i, "features": x} for i, x, _ in own],
+            "label": [{"id": i, "label": y} for i, _, y in own],
+        }
+        return [(k, json.dumps(v if size > 1 else v[0]).encode()) for k, v in lists.items()]
+
+    work, latencies = iter([*map(bodies, numbers[::size])]), []
+
+    def post(_: int) -> None:
+        with contextlib.closing(Client(port)) as client:
+            for route, body in (request for pair in work for request in pair):
+                started, (status, answer) = time.perf_counter(), client.request(route, body)
+                latencies.append(time.perf_counter() - started)
+                if status != 200 or b'"error"' in answer:
+                    raise RuntimeError(f"/{route} answered {answer[:200]!r}")
+
+    started = time.perf_counter()
+    with ThreadPoolExecutor(N_CLIENTS) as pool:
+        [*pool.map(post, range(N_CLIENTS))]
+    return len(numbers) / (time.perf_counter() - started), latencies
+
+
+def metric(port: int, name: str) -> float:
+    with contextlib.closing(Client(port)) as client:
+        families = text_string_to_metric_families(client.request("metrics")[1].decode())
+    return next(s.value for family in families for s in family.samples if s.name == name)
+
+
+def warm_up(port: int, rows: Rows) -> None:
+    """Send the first rows, and wait until the server has nothing left to compile."""
+    play(port, rows, range(FIRST_ROWS), 100)
+    used = -1.0
+    while (now := metric(port, "process_cpu_seconds_total")) - used > 0.1:
+        used = now
+        time.sleep(1)
+
+
+def rates(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
+    yield ["Items in a request", "jbels (events/s)", "River (events/s)", "Ratio"]
+    with jbels_serve(folder) as (_, ours), running("experiments.servers") as (_, river):
+        warm_up(ours, rows)
+        play(river, rows, range(FIRST_ROWS), 100)
+        start = FIRST_ROWS
+        for size, n_rows in (1, 3000), (100, 10_000):
+            rounds = [range(start + i * n_rows, start + (i + 1) * n_rows) for i in range(3)]
+            timed = [[play(port, rows, own, size)[0] for port in (ours, river)] for own in rounds]
+            best, start = np.max(timed, axis=0), rounds[-1].stop
+            yield [size, *(f"{rate:,.0f}" for rate in best), best[0] / best[1]]
+
+
+def latency(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
+    n_rows = 40_000
+
+    def growing(i: int) -> tuple[dict, Any]:
+        """There are 3 shops and 2 classes at first, and in the end 23 and 6."""
+        (x, y), share = rows(i), max(i - FIRST_ROWS, 0) / n_rows
+        rare = i % 50 == 0 and share > 0.2
+        return x | {"shop": f"s{i % int(3 + 21 * share)}"}, f"c{int(5 * share)}" if rare else y
+
+    yield ["Requests", "Median (ms)", "99% (ms)", "Ratio", "Slowest (ms)"]
+    with jbels_serve(folder) as (_, port):
+        warm_up(port, growing)
+        seconds = play(port, growing, range(FIRST_ROWS, FIRST_ROWS + n_rows), 1)[1]
+    median, slow, slowest = 1000 * np.percentile(seconds, [50, 99, 100])
+    yield [f"{len(seconds):,}", median, slow, slow / median, f"{slowest:,.0f}"]
+
+
+def long(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
+    yield ["Events", "Memory (MB)", "Folder (MB)", "Restart (s)"]
+    with jbels_serve(folder) as (_, port):
+        warm_up(port, rows)
+        for end in range(part := given.events // 5, given.events + 1, part):
+            play(port, rows, range(max(end - part, FIRST_ROWS), end), 100)
+            size = sum(path.stat().st_size for path in folder.iterdir())
+            memory = metric(port, "process_resident_memory_bytes")
+            line = [f"{end:,}", f"{memory / 1e6:.0f}", f"{size / 1e6:.0f}"]
+            if end + part <= given.events:
+                yield [*line, ""]
+    started = time.perf_counter()
+    with jbels_serve(folder):
+        yield [*line, f"{time.perf_counter() - started:.1f}"]
+
+
+if __name__ == "__main__":
+    suites = {suite.__name__: suite for suite in (rates, latency, long)}
+    options = parser(__doc__)
+    options.add_argument("suite", nargs="+", choices=suites)
+    options.add_argument("--events", type=int, default=10**6, help="for `long`")
+    options.add_argument("--store", action="store_true", help="keep the tables for the manual")
+    given = options.parse_args()
+    for name in given.suite:
+        with tempfile.TemporaryDirectory() as folder:
+            lines = suites[name](Path(folder), electricity(given.data), given)
+            print_table(next(lines), lines, stored_as(f"serving-{name}", given.store))

@@ -1,0 +1,123 @@
+"""Real servers: killed, stopped, and compared with the other ways to score a feed."""
+
+import contextlib
+import http.client
+import json
+import random
+import sqlite3
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jbels
+from experiments.servers import Client, jbels_serve
+from tests.live.feeds import feeds, play, runs, same_states
+
+pytestmark = pytest.mark.serve
+PAYMENTS = Path(__file__).parents[3] / "shared/tables/payments"
+# The journal is trimmed, so the order of all requests is copied to a table of the test's own.
+KEEP_HISTORY = """
+CREATE TABLE history (position INTEGER PRIMARY KEY, kind TEXT, body BLOB);
+CREATE TRIGGER keep AFTER INSERT ON calls
+BEGIN REPLACE INTO history VALUES (new.position, new.kind, new.body); END;
+"""
+
+
+class Load:
+    """Clients that repeat each request until it is answered with 200."""
+
+    def __init__(self):
+        self.port, self.serving, self.done = None, threading.Event(), threading.Event()
+        self.answers = {}
+
+    def post(self, route, item):
+        while self.serving.wait(300):
+            with (
+                contextlib.suppress(OSError, http.client.HTTPException),
+                contextlib.closing(Client(self.port)) as client,
+            ):
+                return client.json(route, item)
+        raise TimeoutError
+
+    def client(self, number):
+        rng = random.Random(number)
+        for i in range(2000):
+            id, amount, shop = f"{number}-{i}", rng.random(), rng.choice("abc")
+            event = {"id": id, "features": {"amount": amount, "shop": shop}}
+            self.answers[id] = self.post("predict", event)
+            self.post("label", {"id": id, "label": "fraud" if amount > 0.7 else "ok"})
+            if self.done.is_set():
+                break
+
+
+def test_twenty_kills_lose_nothing_and_repeat_nothing(tmp_path):
+    with jbels_serve(tmp_path):
+        pass
+    with contextlib.closing(sqlite3.connect(tmp_path / "journal.sqlite")) as db:
+        db.executescript(KEEP_HISTORY)
+
+    load, rng = Load(), random.Random(0)
+    with ThreadPoolExecutor(8) as pool:
+        clients = [pool.submit(load.client, number) for number in range(8)]
+        for kill in range(21):
+            with jbels_serve(tmp_path) as (process, load.port):
+                load.serving.set()
+                if kill < 20:
+                    # Each server answers something, though the first ones must compile for that.
+                    before, deadline = len(load.answers), time.monotonic() + 200
+                    while len(load.answers) == before and time.monotonic() < deadline:
+                        time.sleep(0.01)
+                    time.sleep(rng.uniform(0, 0.6))
+                    load.serving.clear()
+                    continue
+                load.done.set()
+                for client in clients:
+                    client.result()
+                with contextlib.closing(Client(load.port)) as client:
+                    report = client.json("report")
+                process.terminate()
+                assert process.wait(200) == 0
+    assert report["rows"] == report["labelled_rows"] == len(load.answers) > 100
+
+    with contextlib.closing(sqlite3.connect(tmp_path / "journal.sqlite")) as db:
+        assert db.execute("SELECT count(*) FROM calls").fetchone() == (0,)
+        history = db.execute("SELECT kind, body FROM history ORDER BY position").fetchall()
+    unbroken = jbels.Online()
+    for answer in play(unbroken, [(kind, json.loads(body)) for kind, body in history]):
+        assert load.answers[answer.id]["probabilities"] == answer.probabilities
+    assert same_states(jbels.load_model(tmp_path / "checkpoint.npz"), unbroken.model)
+
+
+@pytest.mark.skipif(not PAYMENTS.is_dir(), reason="needs the payments table")
+def test_four_ways_give_the_same_predictions_on_payments(tmp_path, command):
+    files = PAYMENTS / "events.csv.gz", PAYMENTS / "labels.csv.gz"
+    table = pd.merge(*map(pd.read_csv, files), on="txn_id")
+    table.to_csv(tmp_path / "joined.csv", index=False)
+
+    def run(*source):
+        roles = "--target", "fraud", "--time", "ts", "--label-time", "label_ts"
+        assert command("run", *source, *roles, "--proba", "--predictions", out)[0] == 0
+        return pd.read_csv(out)["proba_1"].to_numpy()
+
+    out = tmp_path / "predictions.csv"
+    joined = run(tmp_path / "joined.csv", "--ignore", "txn_id")
+    np.testing.assert_array_equal(run(files[0], "--labels", files[1], "--id", "txn_id"), joined)
+
+    steps = feeds(table, id="txn_id", target="fraud")
+    live = [a.probabilities.get(1, 0) for a in play(jbels.Online(time="ts"), steps)]
+    # Until both classes have come, only a file's first rows can tell that there are two.
+    known = np.flatnonzero(table.ts > table.label_ts[table.fraud == 1].min())[0]
+    np.testing.assert_allclose(live[known:], joined[known:], atol=1e-4)
+
+    with (
+        jbels_serve(tmp_path / "folder", "--time", "ts") as (_, port),
+        contextlib.closing(Client(port)) as client,
+    ):
+        answers = [a for route, items in runs(steps) for a in client.json(route, items)]
+    served = [a["probabilities"].get("1", 0) for a in answers if "prediction" in a]
+    np.testing.assert_array_equal(served, live)
