@@ -31,8 +31,10 @@ ORDER = [
     "data",
     "runtime",
     "evaluation",
+    "live",
     "drift",
     "storage",
+    "serve",
     "studies",
     "cli",
 ]
