@@ -106,7 +106,7 @@ def test_each_public_function_and_config_has_an_example():
     values = {f"{m.__name__}.{key}": getattr(m, key) for m in public_modules() for key in m.__all__}
     # These are only ever returned, or raised.
     results = "Output", "Report", "Sweep", "Comparison", "Ranking", "Rows", "Shape", "Warning"
-    results += "Ballots", "Review", "Signal", "Score"
+    results += "Ballots", "Review", "Signal", "Score", "Inputs", "Targets", "HeadPredictions"
     wanted = [k for k, value in values.items() if callable(value) and not k.endswith(results)]
     assert [name for name in wanted if ">>>" not in values[name].__doc__] == []
 

@@ -38,7 +38,8 @@ def test_a_label_is_used_when_it_arrives_and_no_sooner(options, row):
 def test_the_no_change_baseline_waits_too():
     report = run(delay=30)
     assert report.label_delay == 30
-    assert report.no_change_accuracy == pytest.approx(np.sum(YS[30:] == YS[:-30]) / 300)
+    # Before any label, it gives the first class, as a learner does.
+    assert report.no_change_accuracy == pytest.approx(np.mean(YS == np.pad(YS[:-30], (30, 0))))
 
 
 def test_hidden_labels_are_seeded_and_still_scored():

@@ -37,9 +37,11 @@ def test_scores_match_scikit_learn():
 def test_baselines_use_earlier_labels_only(labels, n_blocks):
     y, history = np.array(labels), History()
     parts = [history.add(part, np.arange(len(part)), 0)[0] for part in np.array_split(y, n_blocks)]
-    no_change, majority = (np.hstack([p[name] for p in parts]) for name in parts[0])
-    assert no_change.tolist() == [-1, *labels[:-1]]
-    assert majority.tolist() == [-1, *(np.bincount(y[:i]).argmax() for i in range(1, len(y)))]
+    no_change, majority = (
+        np.hstack([p[name] for p in parts]) for name in ("no_change", "majority")
+    )
+    assert no_change.tolist() == [0, *labels[:-1]]
+    assert majority.tolist() == [0, *(np.bincount(y[:i]).argmax() for i in range(1, len(y)))]
 
 
 def test_undefined_scores_are_nan():

@@ -1,4 +1,4 @@
-"""What is particular to KalmanBELS. The conformance suite has the rest."""
+"""KalmanBELS without its trees. `test_trees` and the conformance suite have the rest."""
 
 import dataclasses
 
@@ -14,7 +14,7 @@ from jbels.learners.kalman.heads import broad
 from tests.streams import drifting, steady
 from tests.twins import kalman as twin
 
-SMALL = jbels.KalmanBELS(n_enhancement=12, max_linear=3, window=40)
+SMALL = jbels.KalmanBELS(n_enhancement=12, max_linear=3, window=40, trees=False)
 
 
 def fresh(config=SMALL, **outputs):

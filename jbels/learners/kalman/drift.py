@@ -61,7 +61,7 @@ def learn(
 
     def advance(sums: Array, row: Array) -> tuple[Array, Array]:
         waited, labelled, alarm_at, gains = sums[0], row[0], row[1], row[2:]
-        cusums = jnp.maximum(sums[1:] + labelled * (waited >= WAIT_ROWS) * gains, 0)
+        cusums = jnp.maximum(sums[1:] + jnp.where(waited >= WAIT_ROWS, labelled * gains, 0), 0)
         alarm = (labelled > 0) & (cusums.max() > alarm_at)
         waited = jnp.minimum(waited + labelled, WAIT_ROWS)
         return jnp.where(alarm, 0, jnp.hstack([waited, cusums])), alarm

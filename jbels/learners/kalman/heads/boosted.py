@@ -113,7 +113,7 @@ class TreeHeads(HeadFamily[Forests]):
     ) -> tuple[Forests, HeadPredictions]:
         task, (y, stored) = inputs.task, _labels(inputs.task, targets)
         count = state.ring.next % PERIOD + jnp.cumsum(stored, dtype=jnp.int32)
-        in_next_period = count - stored >= PERIOD
+        in_next_period = count - stored.astype(jnp.int32) >= PERIOD
         ends, last_row = count[-1] >= PERIOD, jnp.argmax(count >= PERIOD)
         loss = _loss(task, targets, last_row)
 
@@ -155,7 +155,7 @@ class TreeHeads(HeadFamily[Forests]):
 
     def judged(self, state: Forests, standing: Array, task: Task, targets: Targets) -> Forests:
         stored = _labels(task, targets)[1]
-        later = jnp.cumsum(stored[::-1], dtype=jnp.int32)[::-1] - stored
+        later = jnp.cumsum(stored[::-1], dtype=jnp.int32)[::-1] - stored.astype(jnp.int32)
         ended = stored & (later == state.ring.next % PERIOD)
         return dataclasses.replace(
             state, standing=jnp.where(ended.any(), standing[jnp.argmax(ended)], state.standing)
@@ -182,12 +182,12 @@ def _walk(forest: Forest, x: Array) -> tuple[Array, Float[Array, "rows outputs"]
 
 
 def _predictions(state: Forests, scores: Sequence[Array], task: Task) -> HeadPredictions:
-    bias = jnp.stack([forest.bias for forest in state.forests])
+    bias = jnp.stack([forest.bias for forest in state.forests])[None]
     factors = jnp.broadcast_to(1 + state.relevance.excess, (len(scores[0]), len(state.activity)))
     if isinstance(task, Classification):
         logits = jnp.where(task.eligible[:, None], bias + jnp.stack(scores, axis=1), -jnp.inf)
         return HeadPredictions(values=jax.nn.softmax(logits, axis=2), relevance=factors)
-    begun = jnp.stack([forest.n_grown > 0 for forest in state.forests])[:, None]
+    begun = jnp.stack([forest.n_grown > 0 for forest in state.forests])[None, :, None]
     values = jnp.where(begun, bias - task.scale.mean[:, None] + jnp.stack(scores, axis=1), 0)
     return HeadPredictions(values=values, relevance=factors, scores=task.standardise(values)[:, 0])
 

@@ -77,7 +77,8 @@ def replace_oldest(forest: Forest, ring: Ring, loss: Loss, growth: Growth) -> Fo
 
     sample = _with_channels(drawn, size, ring, bias, scores, loss, mean_gradient, growth.seed)
     # A leaf of the deepest level should have about eight rows.
-    depth = jnp.clip(28 - jax.lax.clz(growth.n_rows), 2, max_depth) * (growth.n_rows > 0)
+    depth = jnp.clip(28 - jax.lax.clz(growth.n_rows), 2, max_depth)
+    depth = jnp.where(growth.n_rows > 0, depth, 0)
     column, threshold, gain = splits.grow(
         ring.x, growth.columns, sample, max_depth, depth, growth.l2, growth.seed
     )
@@ -87,13 +88,14 @@ def replace_oldest(forest: Forest, ring: Ring, loss: Loss, growth: Growth) -> Fo
     new = choose(growth.n_rows > 0, dataclasses.replace(new, value=value), old)
 
     by_column = jnp.zeros_like(forest.gain).at[column].add(gain)
-    fading = jnp.where(gain.sum() > 0, 1 / jnp.minimum(forest.n_grown + 1, n_trees), 0)
+    memory = jnp.minimum(forest.n_grown + 1, n_trees).astype(float)
+    fading = jnp.where(gain.sum() > 0, 1 / memory, 0)
     return Forest(
         trees=jax.tree.map(lambda values, own: values.at[oldest].set(own), forest.trees, new),
         bias=bias,
         leaves=forest.leaves.at[oldest].set(leaves),
         scores=_add_leaves(window, scores, leaves, value),
-        n_grown=(forest.n_grown + (growth.n_rows > 0)) % (n_trees << 20),
+        n_grown=(forest.n_grown + jnp.minimum(growth.n_rows, 1)) % (n_trees << 20),
         gain=forest.gain + fading * (divide(by_column, gain.sum()) - forest.gain),
         mean_gradient=jnp.where(growth.n_rows > 0, mean_gradient, forest.mean_gradient),
     )
@@ -105,7 +107,7 @@ class _Window:
     def __init__(self, ring: Ring, n_rows: Array) -> None:
         start = (ring.next - n_rows) % ring.capacity
         self.ring, self.n_rows, self.first = ring, n_rows, start // ROWS_AT_ONCE
-        reached = -(-(start % ROWS_AT_ONCE + n_rows) // ROWS_AT_ONCE) * (n_rows > 0)
+        reached = jnp.where(n_rows > 0, -(-(start % ROWS_AT_ONCE + n_rows) // ROWS_AT_ONCE), 0)
         self.n_parts = jnp.minimum(reached, ring.capacity // ROWS_AT_ONCE)
 
     def part(self, i: Array) -> tuple[Array, Array, Array]:
@@ -117,7 +119,7 @@ class _Window:
     def gradients(self, i: Array, bias: Array, scores: Array, loss: Loss) -> tuple[Array, Array]:
         """Return the weighted gradients and Hessians of the `i`th part."""
         number, _, inside = self.part(i)
-        weight = jnp.where(inside, part(self.ring.weight, number), 0)
+        weight = jnp.where(inside, part(self.ring.weight, number), 0)[None]
         own = bias[:, None] + part(scores, number, 1)
         gradient, hessian = loss.gradients(own, part(self.ring.y, number, 1))
         return weight * gradient, weight * hessian
@@ -128,7 +130,8 @@ def _add_leaves(window: _Window, scores: Array, leaves: Array, value: Array) -> 
 
     def add(i: Array, scores: Array) -> Array:
         number, _, inside = window.part(i)
-        added = jnp.where(inside, pick(by_leaf, slice(None), part(leaves, number).astype(int)), 0)
+        own = pick(by_leaf, slice(None), part(leaves, number).astype(int))
+        added = jnp.where(inside[None], own, 0)
         return _with_part(scores, number, part(scores, number, 1) + added)
 
     return repeat_at_least(window.n_parts, add, scores)
@@ -140,7 +143,8 @@ def _draw_rows(
     """Return the drawn places with their chances, their number, the mean size of the gradient, and
     the Newton step of the bias."""
     room = min(window.ring.capacity, max(window.ring.capacity // 2, 2 * MIN_SAMPLE))
-    share = jnp.maximum(SAMPLE_SHARE, MIN_SAMPLE / jnp.maximum(window.n_rows, 1))
+    n_rows = jnp.maximum(window.n_rows, 1).astype(float)
+    share = jnp.maximum(SAMPLE_SHARE, MIN_SAMPLE / n_rows)
 
     def draw(i: Array, loop: tuple) -> tuple:
         drawn, size, sums = loop
@@ -165,7 +169,7 @@ def _draw_rows(
     drawn, size, sums = repeat_at_least(window.n_parts, draw, start)
     gradient, hessian, wrong = jnp.split(sums.sum(axis=1), [n_outputs, 2 * n_outputs])
     shift = loss.step_size * loss.limit(gradient / (hessian + 1e-3))
-    return drawn, size, wrong[0] / jnp.maximum(window.n_rows, 1), shift
+    return drawn, size, wrong[0] / n_rows, shift
 
 
 def _with_channels(
@@ -187,7 +191,8 @@ def _with_channels(
         gradient, hessian = loss.gradients(bias[:, None] + own_scores, y)
         projected = jnp.sum(projections[:, :, None] * gradient[None], axis=1)
         sums = jnp.concatenate([projected, hessian.sum(axis=0)[None] / loss.n_outputs])
-        rows = jnp.concatenate([sums * divide(pick(ring.weight, own), chance), chance[None] > 0])
+        weight = divide(pick(ring.weight, own), chance)
+        rows = jnp.vstack([sums * weight[None], (chance > 0).astype(float)])
         return jax.lax.dynamic_update_slice_in_dim(channels, rows.T, i * ROWS_AT_ONCE, 0)
 
     channels = jnp.zeros((len(places), len(projections) + 2))
@@ -207,7 +212,7 @@ def _sum_by_node(
         node = jnp.ones(ROWS_AT_ONCE, jnp.int32)
         for _ in range(tree.depth):
             value = pick(window.ring.x, pick(tree.column, node), places)
-            node = 2 * node + (value > pick(tree.threshold, node))
+            node = 2 * node + (value > pick(tree.threshold, node)).astype(jnp.int32)
         leaf = node - n_leaves
         added = jnp.concatenate(window.gradients(i, bias, scores, loss)).T
         found = jnp.where(inside, leaf.astype(jnp.uint8), part(leaves, number))

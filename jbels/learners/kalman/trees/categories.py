@@ -58,7 +58,7 @@ def learn(
     return Statistics(
         by_category=statistics.by_category.at[entries].add(added[:, None]),
         overall=statistics.overall + added.sum(axis=0),
-        n_categories=statistics.n_categories + is_new.sum(axis=0),
+        n_categories=statistics.n_categories + is_new.sum(axis=0, dtype=float),
     )
 
 

@@ -13,7 +13,8 @@ def hashed(first: ArrayLike, *counters: ArrayLike) -> Array:
     """Mix whole numbers into 32 random bits, by MurmurHash3's finaliser."""
     bits = jnp.asarray(first).astype(jnp.uint32)
     for counter in counters:
-        bits = bits + jnp.uint32(0x9E3779B9) * (jnp.asarray(counter).astype(jnp.uint32) + 1)
+        bits, number = jnp.broadcast_arrays(bits, jnp.asarray(counter).astype(jnp.uint32))
+        bits = bits + jnp.uint32(0x9E3779B9) * (number + 1)
         bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)
         bits = (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)
         bits = bits ^ (bits >> 16)

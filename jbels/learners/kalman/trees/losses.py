@@ -24,9 +24,10 @@ class CrossEntropy:
     def gradients(self, scores: Scores, y: Float[Array, "1 rows"]) -> tuple[Scores, Scores]:
         """Return the gradient, and the diagonal of the Hessian."""
         scores = jnp.where(self.seen[:, None], scores, -1e9)
-        odds = jnp.exp(scores - scores.max(axis=0))
-        p = odds / odds.sum(axis=0)
-        return (y == jnp.arange(len(p), dtype=float)[:, None]) - p, p * (1 - p)
+        odds = jnp.exp(scores - scores.max(axis=0, keepdims=True))
+        p = odds / odds.sum(axis=0, keepdims=True)
+        one_hot = y == jnp.arange(len(p), dtype=float)[:, None]
+        return one_hot.astype(float) - p, p * (1 - p)
 
     @property
     def n_outputs(self) -> Float[Array, ""]:

@@ -48,7 +48,7 @@ def paths(trees: Trees, x: Float[Array, "rows columns"]) -> list[Int[Array, "row
     for _ in range(trees.depth):
         column = pick(trees.column, tree, nodes[-1])
         goes_right = pick(x, row, column) > pick(trees.threshold, tree, nodes[-1])
-        nodes.append(2 * nodes[-1] + goes_right)
+        nodes.append(2 * nodes[-1] + goes_right.astype(jnp.int32))
     return nodes
 
 

@@ -52,7 +52,8 @@ def end(heads: tuple[TreeHead, ...], state: Forests, loss: Loss, due: Bool[Array
     """Change nothing unless it is `due`, which under `vmap` it may be for others alone."""
     x, n_periods = latest(state.ring, state.ring.x), state.n_periods + 1
     changes = jnp.mean(x[:, 1:] != x[:, :-1], axis=1, dtype=float)
-    activity = state.activity + (changes - state.activity) / jnp.minimum(n_periods, ACTIVITY_MEMORY)
+    memory = jnp.minimum(n_periods, ACTIVITY_MEMORY).astype(float)
+    activity = state.activity + (changes - state.activity) / memory
     active = (activity > 0).astype(float)
     columns = _learn_relevance(state, loss, active, n_periods)
 
@@ -75,7 +76,7 @@ def end(heads: tuple[TreeHead, ...], state: Forests, loss: Loss, due: Bool[Array
         statistics=_learn_statistics(state, n_periods, due),
         relevance=choose(due, columns, state.relevance),
         activity=jnp.where(due, activity, state.activity),
-        n_periods=state.n_periods + due,
+        n_periods=state.n_periods + due.astype(jnp.int32),
     )
 
 
@@ -84,9 +85,9 @@ def _learn_relevance(state: Forests, loss: Loss, active: Array, n_periods: Array
     y, weight, leaves = (latest(ring, values) for values in (ring.y, ring.weight, forest.leaves))
     # The gradient at the bias alone is the labels less their mean.
     bias = jnp.broadcast_to(forest.bias[:, None], (len(forest.bias), PERIOD))
-    labels = (weight * loss.gradients(bias, y)[0]).T
+    labels = (weight[None] * loss.gradients(bias, y)[0]).T
     if isinstance(loss, SquaredError):
-        labels = divide(divide(labels, loss.unit), loss.unit)
+        labels = divide(divide(labels, loss.unit[None]), loss.unit[None])
     covariance = relevance.covariances(forest.trees, leaves, labels, len(active))
     trust = jnp.clip((state.standing - NO_TRUST) / (FULL_TRUST - NO_TRUST), 0, 1)
     return relevance.learn(state.relevance, covariance, active, n_periods, trust)
@@ -96,7 +97,7 @@ def _learn_statistics(state: Forests, n_periods: Array, due: Array) -> Statistic
     if not state.hashes.size:
         return state.statistics
     y, weight = (latest(state.ring, values) for values in (state.ring.y, state.ring.weight))
-    statistics = categories.learn(state.statistics, state.hashes, y[0], due * weight)
+    statistics = categories.learn(state.statistics, state.hashes, y[0], jnp.where(due, weight, 0))
     halved = due & (n_periods % HALF_LIFE == 0)
 
     def fade(_: Array, sums: Statistics) -> Statistics:

@@ -43,8 +43,8 @@ def covariances(
 ) -> Float[Array, " columns"]:
     """Sum each column's attributions times the centred `labels`."""
     tree, leaf = jnp.arange(len(leaves))[:, None], leaves.astype(jnp.int32) + 2**trees.depth
-    path = leaf[None] >> jnp.arange(trees.depth, -1, -1)[:, None, None]
-    along = jnp.sum(pick(trees.value, tree, path) * labels, axis=3)
+    path = leaf[None] >> jnp.arange(trees.depth, -1, -1, jnp.int32)[:, None, None]
+    along = jnp.sum(pick(trees.value, tree, path) * labels[None, None], axis=3)
     columns = pick(trees.column, tree, path[:-1])
     return jnp.zeros(n_columns).at[columns].add(along[1:] - along[:-1], mode="promise_in_bounds")
 
@@ -55,7 +55,7 @@ def learn(
     """`trust`, from 0 to 1, says how far the factors may leave 1."""
     evidence = (1 - 1 / MEMORY) * relevance.evidence + covariance
     positive = jnp.maximum(evidence, 0) * active
-    uneven = (1 - EVEN_SHARE) * trust * (n_periods >= WAIT) * (positive.sum() > 0)
+    uneven = jnp.where((n_periods >= WAIT) & (positive.sum() > 0), (1 - EVEN_SHARE) * trust, 0)
     factor = jnp.sqrt(1 - uneven + uneven * active.sum() * divide(positive, positive.sum()))
     excess = relevance.excess + (factor - 1 - relevance.excess) / SMOOTHING
     return Relevance(evidence=evidence, excess=excess)

@@ -1,7 +1,7 @@
 """The latest labelled rows, which the trees are grown on. Rows lie along the last axis."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from jbels.core.pytree import record
 
@@ -65,11 +65,11 @@ def store(
     )
 
 
-def moved(ring: Ring, per_place: Float[Array, "*values places"], capacity: int) -> Array:
+def moved(ring: Ring, per_place: Shaped[Array, "*values places"], capacity: int) -> Array:
     """Lay out values that go with a ring's places as `resized` lays out its rows."""
     if capacity == ring.capacity:
         return per_place
-    kept, places = jnp.minimum(ring.filled, capacity), jnp.arange(capacity)
+    kept, places = jnp.minimum(ring.filled, capacity), jnp.arange(capacity, dtype=jnp.int32)
     return jnp.where(places < kept, per_place[..., (ring.next - kept + places) % ring.capacity], 0)
 
 

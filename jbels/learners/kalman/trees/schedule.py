@@ -87,7 +87,7 @@ def review(
 ) -> Schedule:
     """Take in the period that has just ended."""
     scores, y, weight = (latest(ring, values) for values in (forest.scores, ring.y, ring.weight))
-    gradient = weight * loss.gradients(forest.bias[:, None] + scores, y)[0]
+    gradient = weight[None] * loss.gradients(forest.bias[:, None] + scores, y)[0]
     # If scores of a smaller size would have done better, then the trees follow noise.
     agreement = jnp.sum(gradient * scores)
     mean_square = schedule.mean_square + (agreement**2 - schedule.mean_square) / MEMORY
@@ -114,8 +114,9 @@ def spend(
     seed: Array,
 ) -> tuple[Schedule, Forest]:
     """Grow as many trees as there is credit for."""
-    cost = jnp.maximum(schedule.n_rows, MIN_COST)
-    n_trees = (schedule.credit // cost).astype(jnp.int32)
+    cost = jnp.maximum(schedule.n_rows, MIN_COST).astype(float)
+    n_trees, left = jnp.divmod(schedule.credit, cost)
+    n_trees = n_trees.astype(jnp.int32)
 
     def replace(i: Array, forest: Forest) -> Forest:
         own_seed = draws.hashed(seed, forest.n_grown)
@@ -128,7 +129,7 @@ def spend(
         )
         return boosting.replace_oldest(forest, ring, loss, growth)
 
-    spent = dataclasses.replace(schedule, credit=schedule.credit - n_trees * cost)
+    spent = dataclasses.replace(schedule, credit=left)
     return spent, repeat_at_least(n_trees, replace, forest)
 
 
@@ -147,7 +148,7 @@ def _draw_columns(gain: Array, activity: Array, seed: Array) -> Int[Array, " dra
 
 def _test_for_drift(schedule: Schedule, error: Array) -> Schedule:
     (count, mean, variance), (cusum, run) = schedule.error, schedule.cusum
-    excess = divide(error - mean, jnp.sqrt(variance)).clip(-4, 4) * (count >= 4)
+    excess = jnp.where(count >= 4, divide(error - mean, jnp.sqrt(variance)).clip(-4, 4), 0)
     cusum = jnp.maximum(cusum + excess - CUSUM_SLACK, 0)
     run = jnp.where(cusum > 0, run + PERIOD, 0)
     rate = 1 / jnp.minimum(count + 1, MEMORY)

@@ -77,7 +77,7 @@ def grow(
             # Rows start at node 0, whose right child is the root.
             parent = nodes[i]
             right = pick(bins, i, pick(splits.slot, parent), rows) > pick(splits.last_left, parent)
-            node = 2 * parent + right
+            node = 2 * parent + right.astype(jnp.int32)
             cells = ((node - first)[None] * BINS + bins[i]) * n_drawn + slots[:, None]
             added = part(sample.channels, i)[None]
             return nodes.at[i].set(node), histograms.at[cells].add(added, mode="promise_in_bounds")
@@ -132,7 +132,7 @@ def _draw_edges(x: Array, columns: Array, sample: Sample, seed: Array) -> Array:
     values = jnp.where(order % 2 == 1, values - 1e-6 * jnp.abs(values) - 1e-30, values)
     # For so few values, counting the smaller ones is quicker than sorting.
     a, b = values[:, :, None], values[:, None]
-    rank = jnp.sum((b < a) | ((b == a) & (order < order[:, None])), axis=2)
+    rank = jnp.sum((b < a) | ((b == a) & jnp.tri(BINS - 1, k=-1, dtype=bool)[None]), axis=2)
     return values.at[jnp.arange(len(columns))[:, None], rank].set(values, mode="promise_in_bounds")
 
 
@@ -153,9 +153,7 @@ def _best_splits(
     gain = score(left) + score(right) - score(total)
     allowed = (jnp.minimum(left[:, -1], right[:, -1]) >= MIN_LEAF_ROWS) & (gain > least_gain)
     bits = jax.lax.bitcast_convert_type(gain.astype(jnp.float32), jnp.int32)
-    number = (
-        BINS * jnp.arange(n_drawn, dtype=jnp.int32) + jnp.arange(BINS, dtype=jnp.int32)[:, None]
-    )
+    number = jnp.arange(n_drawn * BINS, dtype=jnp.int32).reshape(n_drawn, BINS).T
     mask = 2**NUMBER_BITS - 1
     best = jnp.where(allowed, (bits | mask) - number[:, None], 0).max(axis=0).max(axis=1)
     found, number = best > 0, mask - (best & mask)
