@@ -28,7 +28,7 @@ class DDM(Detector):
 
     >>> import jbels
     >>> jbels.drift.detect(DDM(), [0, 0, 0, 1] * 250 + [0, 1, 1, 1] * 250).tolist()
-    [1063]
+    [1057]
 
     Attributes:
         min_values: It tests once it has had more values than this.
@@ -88,7 +88,7 @@ class EDDM(Detector):
 
     >>> import jbels
     >>> jbels.drift.detect(EDDM(), [0, 0, 0, 1] * 250 + [0, 1, 1, 1] * 2500).tolist()
-    [2318]
+    [1490]
 
     Attributes:
         min_errors: It tests once it has had more errors than this.

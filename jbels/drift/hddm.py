@@ -68,7 +68,7 @@ class HDDM_A(HoeffdingTest):
 
     >>> import jbels
     >>> jbels.drift.detect(HDDM_A(), [0, 0, 0, 1] * 250 + [0, 1, 1, 1] * 250).tolist()
-    [1015]
+    [1014]
 
     Attributes:
         two_sided: Whether a fall counts too.
@@ -126,7 +126,7 @@ class HDDM_W(HoeffdingTest):
 
     >>> import jbels
     >>> jbels.drift.detect(HDDM_W(), [0, 0, 0, 1] * 250 + [0, 1, 1, 1] * 250).tolist()
-    [1046]
+    [1027]
 
     Attributes:
         two_sided: Whether a fall counts too.

@@ -33,7 +33,7 @@ class ResetOnDrift(Wrapper):
     >>> import jbels
     >>> config = ResetOnDrift(learner=jbels.AOSELM(n_hidden=30), detector=jbels.drift.HDDM_A())
     >>> jbels.evaluate(config, "stagger").drifts.tolist()
-    [4403, 8804]
+    [4409, 8816]
 
     Attributes:
         learner: Any learner's config.

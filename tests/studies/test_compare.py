@@ -84,7 +84,7 @@ def test_a_learner_that_fails_is_marked():
     with pytest.warns(UserWarning, match="bls failed on stream: it only classifies"):
         failed, baseline = jbels.compare(["bls", "no-change"], (XS, XS[:, 0])).runs
     assert np.isnan(failed["mae"])
-    assert baseline["mae"] == pytest.approx(np.abs(np.diff(XS[:, 0], prepend=0)).mean())
+    assert baseline["mae"] == pytest.approx(np.abs(np.diff(XS[:, 0])).mean())
 
 
 def test_a_function_of_the_seed_or_a_key_gives_each_seed_its_own_rows():

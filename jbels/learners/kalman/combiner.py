@@ -152,8 +152,12 @@ class Combiner:
         self, losses: Array, final_losses: Array, base: Array, task: Task, vote_rate: Array | float
     ) -> Combined:
         logits = _logits((self.final_vote,), final_losses, task, vote_rate)
+        prediction = _average(logits, base[:, -self.n_finalists :])[:, 0]
+        if self.n_final_votes and isinstance(task, Classification):
+            # Unlike a stacker's, a vote's shares need not add up to 1.
+            prediction /= prediction.sum(axis=1, keepdims=True)
         return Combined(
-            prediction=_average(logits, base[:, -self.n_finalists :])[:, 0],
+            prediction=prediction,
             base_predictions=base,
             head_logits=_logits(self.votes, losses, task, vote_rate)[:, self.watched_vote],
             head_losses=losses[:, -1, :-1],
