@@ -22,6 +22,8 @@ HALF_LIFE, ACTIVITY_MEMORY = 2048, 512
 NO_TRUST, FULL_TRUST = 0.8, 0.95
 # Below each of these standings the forests get a quarter of the budget, since other heads lead.
 BEHIND = (0.75, 0.55)
+# In a period, one in so many trees is asked for the columns' relevance.
+TURNS = 4
 # Beyond so many outputs or columns, the budget shrinks in proportion.
 MAX_OUTPUTS, MAX_COLUMNS = 32, 256
 
@@ -60,6 +62,8 @@ def end(heads: tuple[TreeHead, ...], state: Forests, loss: Loss, due: Bool[Array
     effort = jnp.minimum(1, MAX_OUTPUTS / loss.n_outputs)
     effort *= jnp.minimum(1, MAX_COLUMNS / (active.sum() + 1))
     effort *= 0.25 ** jnp.sum(state.standing < jnp.array(BEHIND), dtype=float)
+    # This adds 0. Growth then waits for the relevance, or XLA would copy the trees that it reads.
+    effort += jnp.minimum(jnp.nan_to_num(jnp.abs(columns.evidence[0])), 0)
     schedules, forests = [], []
     for i, (head, own, forest) in enumerate(
         zip(heads, state.schedules, state.forests, strict=True)
@@ -88,7 +92,9 @@ def _learn_relevance(state: Forests, loss: Loss, active: Array, n_periods: Array
     labels = (weight[None] * loss.gradients(bias, y)[0]).T
     if isinstance(loss, SquaredError):
         labels = divide(divide(labels, loss.unit[None]), loss.unit[None])
-    covariance = relevance.covariances(forest.trees, leaves, labels, len(active))
+    # The trees take turns, since their evidence is averaged over many periods anyway.
+    some = (n_periods + TURNS * jnp.arange(-(-len(leaves) // TURNS), dtype=jnp.int32)) % len(leaves)
+    covariance = relevance.covariances(forest.trees, some, leaves[some], labels, len(active))
     trust = jnp.clip((state.standing - NO_TRUST) / (FULL_TRUST - NO_TRUST), 0, 1)
     return relevance.learn(state.relevance, covariance, active, n_periods, trust)
 

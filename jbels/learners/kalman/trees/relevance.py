@@ -6,11 +6,11 @@ attributions go together with the labels.
 """
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Float, Int, UInt8
 
 from jbels.core.numerics import divide
 from jbels.core.pytree import record
-from jbels.learners.kalman.trees.nodes import Trees, pick
+from jbels.learners.kalman.trees.nodes import Trees, pick, sum_in_pairs
 
 # In periods: the memory of the evidence, the wait before it is used, and the factors' smoothing.
 MEMORY, WAIT, SMOOTHING = 256, 10, 16
@@ -37,14 +37,16 @@ def start(n_columns: int) -> Relevance:
 
 def covariances(
     trees: Trees,
+    chosen: Int[Array, " trees"],
     leaves: UInt8[Array, "trees rows"],
     labels: Float[Array, "rows outputs"],
     n_columns: int,
 ) -> Float[Array, " columns"]:
-    """Sum each column's attributions times the centred `labels`."""
-    tree, leaf = jnp.arange(len(leaves))[:, None], leaves.astype(jnp.int32) + 2**trees.depth
+    """Sum each column's attributions in the `chosen` trees, times the centred `labels`."""
+    tree, leaf = chosen[:, None], leaves.astype(jnp.int32) + 2**trees.depth
     path = leaf[None] >> jnp.arange(trees.depth, -1, -1, jnp.int32)[:, None, None]
-    along = jnp.sum(pick(trees.value, tree, path) * labels[None, None], axis=3)
+    products = pick(trees.value, tree, path) * labels[None, None]
+    along = sum_in_pairs(products.reshape(-1, labels.shape[1], 1)).reshape(path.shape)
     columns = pick(trees.column, tree, path[:-1])
     return jnp.zeros(n_columns).at[columns].add(along[1:] - along[:-1], mode="promise_in_bounds")
 
