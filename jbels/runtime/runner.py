@@ -64,7 +64,7 @@ class Runner:
         config: Config, encoder: Encoder, shape: Shape, delay: LabelDelay, limits: Limits
     ) -> "Runner":
         """Return a runner that has learned nothing. It is a fleet if the encoder has a group."""
-        state = sizing.fresh_state(config, delay.seed, shape, limits)
+        state = sizing.fresh_state(config, delay.seed, sizing.with_room(shape, encoder), limits)
         config = plain_config(state.config)
         if encoder.roles.group:
             learner = learner_of(config)

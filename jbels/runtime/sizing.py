@@ -6,6 +6,7 @@ import jax
 
 from jbels.core.chunk import Shape
 from jbels.core.pytree import Tree
+from jbels.data.encoding.encoder import Encoder
 from jbels.data.limits import Limits
 from jbels.learners.functional import init
 from jbels.learners.protocol import Config, State
@@ -21,6 +22,13 @@ def fresh_state(config: Config, seed: int, shape: Shape, limits: Limits) -> Stat
 
     check_size(jax.eval_shape(make, jax.random.key(seed)), limits)
     return make(jax.random.key(seed))
+
+
+def with_room(shape: Shape, encoder: Encoder) -> Shape:
+    """Leave room for categories that come late, where a second compile would cost the most."""
+    if not encoder.features.hash_slots:
+        return shape
+    return shape._replace(n_features=8 * (shape.n_features * 9 // 64 + 2))
 
 
 def larger_sizes(has: Shape, n_features: int, n_outputs: int) -> dict[str, int]:

@@ -61,8 +61,9 @@ def compare(
             estimator or its class; or one of the names `kalman`, `bels` (with its search),
             `aoselm`, `bls`, `no-change`, `majority`, `river-forest` and `moa-forest`. `None` is
             all of those that are installed. `lightgbm` is fitted again whenever the stream has
-            grown by a tenth, on the latest 20,000 labelled rows. The estimators that are given stay untrained.
-            In a list, a config is named for its class and for the parts that it has swapped.
+            grown by a tenth, on the latest 20,000 labelled rows.
+            The estimators that are given stay untrained. In a list, a config is named for its
+            class and for the parts that it has swapped.
         streams: One stream, a list, or a dict by name. Each is a name, a path, a stream from
             `jbels.data.read`, a data frame, a tuple `(xs, ys)`, or a function that makes one of
             these from a seed, or from a JAX key if its argument is named `key`. Each is held in

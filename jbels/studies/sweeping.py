@@ -21,7 +21,7 @@ from jbels.runtime.delays import Delay, LabelDelay, label_delay
 from jbels.runtime.programs import BLOCK_ROWS, Layout
 from jbels.runtime.queue import Queue
 from jbels.runtime.runner import Runner
-from jbels.runtime.sizing import fresh_state, size_in_bytes
+from jbels.runtime.sizing import fresh_state, size_in_bytes, with_room
 from jbels.studies.cache import ResultCache
 from jbels.studies.progress import progress_bar
 from jbels.studies.recording import Advance, Recording, record
@@ -201,7 +201,8 @@ def _run_group(
     """Run trials of one size in batches of one size, and yield the figures of each in turn."""
 
     def start(trial: Trial) -> State:
-        return fresh_state(trial.config, trial.seed, recording.start, recording.limits)
+        shape = with_room(recording.start, recording.encoder)
+        return fresh_state(trial.config, trial.seed, shape, recording.limits)
 
     try:
         size = _batch_size(start(trials[0]), len(trials), recording, memory_mb)
