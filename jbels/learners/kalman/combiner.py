@@ -17,7 +17,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jbels.core.fusing import fused_scan
 from jbels.core.numerics import divide, matmul
 from jbels.core.pytree import record
 from jbels.learners.kalman import filters
@@ -295,5 +294,5 @@ def _learn_stackers(
         return learned, state.weights
 
     rows = inputs, offset, targets, task, jnp.exp(-elapsed), -jnp.expm1(-2 * elapsed)
-    state, weights = fused_scan(advance, state, rows)
+    state, weights = jax.lax.scan(advance, state, rows)
     return filters.reset_nonfinite(state, prior), weights

@@ -13,7 +13,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jbels.core.fusing import fused_scan
 from jbels.core.pytree import record
 from jbels.learners.kalman.tasks import Classification, Targets
 
@@ -70,5 +69,5 @@ def learn(
     # A scan is quickest on one array of sums, and one of rows.
     rows = jnp.column_stack([targets.labelled, alarm_at, noise, shifts.reshape(len(p), -1)])
     start = jnp.hstack([tests.waited, tests.noise, tests.shifts.ravel()])
-    sums, alarms = fused_scan(advance, start, jax.lax.stop_gradient(rows))
+    sums, alarms = jax.lax.scan(advance, start, jax.lax.stop_gradient(rows))
     return DriftTests(waited=sums[0], noise=sums[1], shifts=sums[2:].reshape(2, -1)), alarms

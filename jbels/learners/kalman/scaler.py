@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jbels.core.fusing import fused_scan
 from jbels.core.numerics import divide
 from jbels.core.pytree import choose, record
 from jbels.layers.scaling import CLIP_SIGMAS
@@ -85,7 +84,7 @@ def learn(
         before = jnp.stack([scaler.mean, scaler.variance, limit])
         return pack(jax.tree.leaves(choose(begun, learned, scaler))), before
 
-    packed, moments = fused_scan(advance, pack(leaves), (x, present))
+    packed, moments = jax.lax.scan(advance, pack(leaves), (x, present))
     before = Scale(mean=moments[:, 0], deviation=jnp.sqrt(moments[:, 1]))
     return jax.tree.unflatten(structure, packed), before, _beyond(moments[:, 2], before.mean, x)
 

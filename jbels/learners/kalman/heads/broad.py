@@ -20,7 +20,6 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jbels.core.chunk import Shape
-from jbels.core.fusing import fused_scan
 from jbels.core.lapack import inverse_cholesky
 from jbels.core.numerics import divide, matmul
 from jbels.layers import fourier
@@ -184,5 +183,5 @@ def _innovate(
     n_rows, *others = prior_scores.shape
     places = jnp.eye(n_rows, dtype=bool)
     rows = places, prior_scores, influence.swapaxes(0, 1), inverse_deviation.T, (goal, low, high)
-    innovations, scores = fused_scan(advance, jnp.zeros((*others, n_rows)), rows)
+    innovations, scores = jax.lax.scan(advance, jnp.zeros((*others, n_rows)), rows)
     return scores, innovations

@@ -13,7 +13,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jbels.core.chunk import Shape
-from jbels.core.fusing import fused_scan
 from jbels.layers import fourier
 from jbels.learners.kalman import filters
 from jbels.learners.kalman.config import KalmanBELS
@@ -85,7 +84,7 @@ class LogisticHeads(HeadFamily[Groups]):
             return tuple(map(_update, state, p0, u, *by_group)), both
 
         rows = a, targets.values, task, weight, jnp.exp(-elapsed), -jnp.expm1(-2 * elapsed)
-        state, both = fused_scan(advance, state, rows)
+        state, both = jax.lax.scan(advance, state, rows)
         full, diagonal = map(filters.reset_nonfinite, state, priors)
         variance = jnp.maximum(both[..., -1], 0)
         return (full, diagonal), self._predictions(both[..., :-1], variance, inputs.task)
