@@ -39,7 +39,7 @@ def test_the_no_change_baseline_waits_too():
     report = run(delay=30)
     assert report.label_delay == 30
     # Before any label, it gives the first class, as a learner does.
-    assert report.no_change_accuracy == pytest.approx(np.mean(YS == np.pad(YS[:-30], (30, 0))))
+    assert report.no_change_accuracy == pytest.approx(np.mean(np.pad(YS[:-30], (30, 0)) == YS))
 
 
 def test_hidden_labels_are_seeded_and_still_scored():
