@@ -56,9 +56,10 @@ def payments(folder: Path) -> Iterator[list[Any]]:
     scored = days >= days.unique()[-20]
 
     def ours(config: jbels.KalmanBELS) -> np.ndarray:
-        roles = {"target": "fraud", "time": "ts", "label_time": "label_ts"}
+        roles: dict[str, Any] = {"target": "fraud", "time": "ts", "label_time": "label_ts"}
         report = jbels.evaluate(config, frame, probabilities=True, **roles)
-        return report.proba[:, report.labels.index(1)]
+        assert report.proba is not None
+        return report.proba[:, report.labels.tolist().index(1)]
 
     def nightly(**parameters: float) -> np.ndarray:
         table = frame.drop(columns="label_ts")

@@ -76,7 +76,7 @@ def serve_river() -> None:
     def predict(item: dict) -> dict:
         waiting[item["id"]] = item["features"]
         shares = forest.predict_proba_one(item["features"])
-        best = max(shares, key=shares.get, default=None)
+        best = max(shares, key=shares.__getitem__, default=None)
         return {"id": item["id"], "prediction": best, "probabilities": shares}
 
     def label(item: dict) -> dict:

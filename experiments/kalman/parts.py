@@ -1,10 +1,12 @@
 """What each part of KalmanBELS adds, on the first 20,000 rows of each stream.
 
 The heads do not depend on the combiner. So they run once, and the combiner runs again with one
-family's predictions replaced by uniform ones.
+family's predictions replaced by uniform ones. The others then still read the columns by the
+trees' relevance, which the last column, `trees=False`, does without.
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -12,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import jbels
-from experiments.common import parser, print_table, with_mean
-from experiments.streams import CODES, PUBLIC, source
+from experiments.common import locate, parser, print_table, stored_as, with_mean
+from experiments.streams import CODES, PUBLIC
 from jbels.core.loops import in_blocks
 from jbels.data.arguments import roles_for
 from jbels.learners.kalman.combiner import Combined, CombinerState
@@ -22,7 +24,15 @@ from jbels.learners.kalman.tasks import Classification, Targets
 from jbels.studies.recording import record
 
 SPEC = default_spec(jbels.KalmanBELS())
-FAMILIES = {name: family.n_heads for name, family in SPEC.families}
+HEADS = [name for name, family in SPEC.families for _ in range(family.n_heads)]
+PARTS = {
+    "trees": ["trees"],
+    "broad": ["broad"],
+    "logistic": ["logistic"],
+    "neighbours": ["long_window", "short_window"],
+}
+NAMES = ["electricity", "usenet", "weather", "moving_squares", "rotating_hyperplane"]
+NAMES += ["agrawal", "churn", "letter", "random_tree", "telescope"]
 
 
 @jax.jit
@@ -41,21 +51,26 @@ def judge(heads: jax.Array, y: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def losses(given: Any) -> Iterator[list[Any]]:
-    family = np.repeat(list(FAMILIES), list(FAMILIES.values()))[None, :, None]
-    for name in given.stream or [*PUBLIC, "sea-abrupt-01210"]:
-        roles = roles_for(None, None, categorical=CODES.get(name, ()))
-        x, y = record(source(given.data, name), *roles, regresses=False, limit=given.limit).arrays()
+    for name in given.stream or NAMES:
+        path = locate(given.data if name in PUBLIC else given.tables / "classes", name)
+        roles = roles_for(None, None, categorical=CODES.get(name, ()) if name in PUBLIC else ())
+        x, y = record(path, *roles, regresses=False, limit=given.limit).arrays()
         state = jbels.init(jbels.KalmanBELS(), jax.random.key(0), x.shape[1], y.max() + 1)
         issued = np.asarray(jbels.scan(state, jbels.chunked(x, y, 1))[1].issued)
         heads, uniform = issued[:, 0, : SPEC.n_heads], 1 / state.n_classes
-        whole, voted = judge(heads, y)
-        without = [judge(np.where(family == own, uniform, heads), y)[0] for own in FAMILIES]
-        yield [name, 100 * float(whole), *(100 * float(a - whole) for a in [*without, voted])]
+        whole, voted = map(float, judge(heads, y))
+        masks = [np.isin(HEADS, own)[None, :, None] for own in PARTS.values()]
+        without = [float(judge(np.where(mask, uniform, heads), y)[0]) for mask in masks]
+        plain = jbels.evaluate(jbels.KalmanBELS(trees=False), x, y).accuracy
+        yield [name, 100 * whole, *(100 * (a - whole) for a in [*without, voted, plain])]
 
 
 if __name__ == "__main__":
     options = parser(__doc__)
-    options.add_argument("--stream", action="append", help="default: all")
+    options.add_argument("--tables", type=Path, default="../shared/tables", help="their folder")
+    options.add_argument("--stream", action="append", help="default: five streams and five tables")
     options.add_argument("--limit", type=int, default=20_000)
-    header = ["Stream", "All", *(f"No {name}" for name in [*FAMILIES, "stackers"])]
-    print_table(header, with_mean(losses(options.parse_args())))
+    options.add_argument("--store", action="store_true", help="keep the table for the manual")
+    given = options.parse_args()
+    header = ["Stream", "All", *(f"No {name}" for name in [*PARTS, "stackers"]), "`trees=False`"]
+    print_table(header, with_mean(losses(given)), stored_as("parts", given.store))

@@ -15,7 +15,8 @@ from jbels.learners.kalman.trees import (
 )
 from jbels.storage.schema.entry import Entry
 
-_KALMAN = {"n_enhancement": 96, "max_linear": 64, "window": 2016, "chunk_size": 1, "ridge": 1.0}
+_KALMAN: dict[str, object] = {"n_enhancement": 96, "max_linear": 64, "window": 2016}
+_KALMAN |= {"chunk_size": 1, "ridge": 1.0}
 _KALMAN |= {"memory_scale": 1.0, "linear_memory_scale": 1.0, "linear_ridge": 1.0}
 _KALMAN |= {"feature_scale": 1.0, "vote_rate": 1.0, "trees": False, "families": ()}
 
