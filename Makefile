@@ -4,7 +4,7 @@ NEWEST_PYTHON ?= python3.14
 BIN := .venv/bin
 PYTEST := pytest -q -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-serve test-moa test-oldest test-newest test-versions fuzz benchmark
+.PHONY: demo test test-slow test-moa test-oldest test-newest test-versions fuzz benchmark
 
 demo: .venv/installed
 	$(BIN)/jbels run sea
@@ -16,8 +16,8 @@ test: .venv/installed-test
 	$(BIN)/$(PYTEST)
 
 # It needs Chromium on the PATH, or named in CHROMIUM.
-test-serve: .venv/installed-test-serve
-	$(BIN)/pytest -q -m serve tests/serve
+test-slow: .venv/installed-test-slow
+	$(BIN)/$(PYTEST) -m slow
 
 test-moa: .venv/installed-test .venv/installed-capymoa
 	$(BIN)/pytest -q -m moa tests/adapters

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from experiments import held_out
-from experiments.entrants import ABLATIONS, OURS, PAPERS_SEARCH, PEERS
+from experiments.entrants import ABLATIONS, NO_TREES, OURS, PAPERS_SEARCH, PEERS
 from experiments.runs import DRAWN, Bench
 from experiments.streams import LENGTHS, PAPER
 
@@ -69,13 +69,13 @@ class Grid:
 
 ABLATION = Grid(["BLS", *ABLATIONS, PAPERS_SEARCH], STUDIED, seeded=True)
 ABLATION_SPEED = Grid(["BLS", *ABLATIONS, "BELS"], STUDIED, TIMED_ROWS, ledger="speed")
-WHOLE = Grid(OURS, seeded=True)
+WHOLE = Grid([NO_TREES, "BELS"], seeded=True)
 SPEED = Grid([*OURS, *PEERS], limits=TIMED_ROWS, ledger="speed")
 FIRST = Grid([*OURS, *PEERS, "No-change"], limits=FIRST_ROWS)
 HELD_OUT = Grid(FIRST.learners, tuple(held_out.LENGTHS))
 QUICK_PEERS = ("HAT", "DWM", "No-change")
-LONG = Grid([*OURS, *QUICK_PEERS])
-LATE = Grid([*OURS, "River ARF", *QUICK_PEERS], limits=FIRST_ROWS, delay=50)
-CURVES = Grid([*OURS, "SRP", "DWM"], DRAWN)
+LONG = Grid([*WHOLE.learners, *QUICK_PEERS])
+LATE = Grid([*WHOLE.learners, "River ARF", *QUICK_PEERS], limits=FIRST_ROWS, delay=50)
+CURVES = Grid([*WHOLE.learners, "SRP", "DWM"], DRAWN)
 SEARCHES = Grid(["BELS", PAPERS_SEARCH], seeded=True)
 SEARCHES_HELD_OUT = Grid(SEARCHES.learners, HELD_OUT.streams)

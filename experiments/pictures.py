@@ -7,11 +7,11 @@ from matplotlib.ticker import StrMethodFormatter
 
 import jbels
 from experiments import grids
-from experiments.entrants import OURS
+from experiments.entrants import NO_TREES, OURS
 from experiments.runs import Bench
 from experiments.tables import geometric_mean, ranking
 
-COLOURS = {"KalmanBELS": "C0", "BELS": "C1", "SRP": "C2", "DWM": "C4"}
+COLOURS = {"KalmanBELS": "C0", NO_TREES: "C0", "BELS": "C1", "SRP": "C2", "DWM": "C4"}
 
 
 def curves(bench: Bench) -> Figure:

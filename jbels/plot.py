@@ -73,7 +73,7 @@ def memory(report: Report, ax: "Axes | None" = None, *, true_drifts: ArrayLike =
     """Draw the length of memory that KalmanBELS favours, with its signals and any `true_drifts`.
 
     >>> import jbels
-    >>> ax = memory(jbels.evaluate(jbels.KalmanBELS(), "stagger"))
+    >>> ax = memory(jbels.evaluate(jbels.KalmanBELS(trees=False), "stagger"))
     """
     if not len(report.window_memory):
         raise ValueError("only KalmanBELS reports a favoured memory")

@@ -32,6 +32,7 @@ def leave_the_cache_alone(monkeypatch):
     monkeypatch.setattr("experiments.common.keep_compiled_programs", lambda: None)
 
 
+@pytest.mark.slow
 def test_every_experiment_runs_and_then_resumes(quick, capsys, monkeypatch):
     elsewhere = "held-out", "overall", "searches-held-out"
     names = [name for name in reproduce.EXPERIMENTS if name not in elsewhere]

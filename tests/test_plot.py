@@ -19,7 +19,7 @@ def ax():
 
 @pytest.fixture(scope="module")
 def kalman():
-    return jbels.evaluate(jbels.KalmanBELS(n_enhancement=12, window=40), XS, YS)
+    return jbels.evaluate(jbels.KalmanBELS(n_enhancement=12, window=40, trees=False), XS, YS)
 
 
 def test_accuracy_and_memory_mark_the_drifts(kalman, ax):

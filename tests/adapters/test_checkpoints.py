@@ -32,7 +32,9 @@ def river_answers(adapter, rows, ys):
     return answers
 
 
-@pytest.mark.parametrize("config", [CHUNKS, jbels.KalmanBELS()])
+@pytest.mark.parametrize(
+    "config", [CHUNKS, pytest.param(jbels.KalmanBELS(), marks=pytest.mark.slow)]
+)
 def test_a_backtest_goes_on_in_river_and_comes_back(config, saved):
     whole = jbels.evaluate(config, FRAME.assign(y=YS), probabilities=True)
     adapter = jbels.river.Classifier(

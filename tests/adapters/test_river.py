@@ -16,9 +16,11 @@ QUICK = jbels.AOSELM(n_hidden=30, chunk_size=10)
 
 
 @pytest.mark.parametrize("kind", [jbels.river.Classifier, jbels.river.Regressor])
+@pytest.mark.slow
 def test_rivers_checks_pass_with_none_skipped(kind):
     assert not kind()._unit_test_skips()
-    checks.check_estimator(kind())
+    # The checks make many shapes, and trees would double the time to compile each.
+    checks.check_estimator(kind(jbels.KalmanBELS(trees=False)))
 
 
 @pytest.mark.parametrize("config", [jbels.KalmanBELS(), QUICK])

@@ -99,6 +99,7 @@ def test_the_predictions_file_is_closed_before_it_is_replaced(command, file, mon
     assert Path("p.csv").read_text().startswith("prediction,proba_down,proba_up,proba_late\n")
 
 
+@pytest.mark.slow
 def test_a_torn_compilation_cache_mends_itself(file, tmp_path):
     run = [sys.executable, "-m", "jbels", "run", file(TEXTS["csv"]), *QUICK]
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}

@@ -18,7 +18,11 @@ KALMAN = jbels.KalmanBELS(n_enhancement=12, max_linear=3, window=40)
 
 @pytest.mark.parametrize(
     ("config", "options"),
-    [(KALMAN, {}), (ELM, {}), (ELM, {"delay": 6, "lags": 2, "labelled": 0.8})],
+    [
+        pytest.param(KALMAN, {}, marks=pytest.mark.slow),
+        (ELM, {}),
+        (ELM, {"delay": 6, "lags": 2, "labelled": 0.8}),
+    ],
 )
 def test_each_member_is_its_separate_run(config, options):
     fleet = jbels.evaluate(config, XS, YS, group=SHOPS, probabilities=True, **options)

@@ -10,6 +10,7 @@ XS, YS = drifting(207, period=40)
 FIXED = {"max_heads": 5, "max_pool": 3}
 
 
+@pytest.mark.slow
 def test_candidates_predict_as_their_own_runs_with_one_program_a_size(x64):
     with counting_compiles() as compiles:
         grid, favourites = search.run_candidates(XS, YS.astype(np.int32), 3, 3, FIXED)

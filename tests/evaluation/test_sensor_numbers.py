@@ -46,7 +46,7 @@ def test_an_offset_is_found_in_spite_of_spikes_and_late_labels(usual):
 
 def test_intervals_and_written_predictions_have_the_offset(command, file, tmp_path):
     source = file(as_csv("a,b,c,y", np.column_stack([XS, YS + 1e9]).tolist()))
-    small = "--set=n_enhancement=12", "--set=window=40", "--task=regression"
+    small = "--set=n_enhancement=12", "--set=trees=false", "--task=regression"
     command("run", source, *small, "--intervals", "--predictions", tmp_path / "p.csv")
     prediction, deviation, low, high = np.loadtxt(tmp_path / "p.csv", delimiter=",", skiprows=1).T
     assert np.median(np.abs(prediction - 1e9 - YS)) < 0.15

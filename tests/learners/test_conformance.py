@@ -103,7 +103,11 @@ def test_step_is_predict_then_update(trained):
     assert_alike(state, jbels.update(trained, chunk(20)))
 
 
+@pytest.mark.slow
 def test_eager_equals_jit(trained):
+    if isinstance(trained.config, jbels.KalmanBELS):
+        # Without `jit` the trees' loops take most of a minute.
+        trained = stepped(fresh(changed(trained.config, trees=False)), range(20))
     with jax.disable_jit():
         eager = jbels.step(trained, jax.tree.map(jnp.asarray, chunk(20)))
     assert_alike(eager, jbels.step(trained, chunk(20)))
@@ -118,6 +122,7 @@ def test_scan_equals_a_loop_and_resumes_exactly(config, trained):
     chex.assert_trees_all_equal(resumed, jbels.scan(state, halves[1]))
 
 
+@pytest.mark.slow
 def test_vmap_over_ridges_and_seeds_equals_separate_runs(config, x64):
     chunks = jbels.chunked(XS[:195], YS[:195], size=SIZE)
 

@@ -50,7 +50,7 @@ def test_a_new_family_is_compared_saved_and_grown(tmp_path):
     assert report.accuracy > 0.85 > 0.6 > jbels.evaluate(CONFIG, XS, ys).accuracy
     assert "Cycles(periods=(5, 37))" in json.dumps(report.to_dict())
     assert "KalmanBELS(families=Cycles)" in str(jbels.compare([CONFIG, config], {"a": (XS, ys)}))
-    assert len(jbels.sweep(config, {"ridge": [1.0, 2.0]}, XS, ys).runs) == 2
+    assert len(jbels.sweep(config, XS, ys, grid={"ridge": [1.0, 2.0]}).runs) == 2
 
     jbels.save(tmp_path / "m.npz", report.model)
     chex.assert_trees_all_equal(jbels.load(tmp_path / "m.npz"), report.state)

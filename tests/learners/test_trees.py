@@ -91,6 +91,7 @@ def test_spikes_in_the_target_are_borne(where):
     assert found < 2 * usual
 
 
+@pytest.mark.slow
 def test_the_forests_do_not_depend_on_how_rows_are_cut(x64):
     config = jbels.KalmanBELS(n_enhancement=6, window=20)
     ys = np.where(np.arange(210) % 7, BOXES[:210], -1)

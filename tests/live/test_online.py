@@ -25,7 +25,13 @@ def learned():
     return jbels.evaluate(SMALL, table).model
 
 
-@pytest.mark.parametrize("config", [jbels.KalmanBELS(), jbels.AOSELM(n_hidden=8, chunk_size=7)])
+@pytest.mark.parametrize(
+    "config",
+    [
+        pytest.param(jbels.KalmanBELS(), marks=pytest.mark.slow),
+        jbels.AOSELM(n_hidden=8, chunk_size=7),
+    ],
+)
 def test_it_predicts_what_evaluate_does(config):
     expected = jbels.evaluate(config, TABLE, probabilities=True, **LATE)
     live = jbels.Online(config, time="ts")

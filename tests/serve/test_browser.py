@@ -11,7 +11,7 @@ import pytest
 
 from experiments.servers import Client, jbels_serve
 
-pytestmark = pytest.mark.serve
+pytestmark = pytest.mark.slow
 SCRIPT = "<script>document.title = 'ran'</script>"
 
 

@@ -18,7 +18,7 @@ import jbels
 from experiments.servers import Client, jbels_serve
 from tests.live.feeds import feeds, play, runs, same_states
 
-pytestmark = pytest.mark.serve
+pytestmark = pytest.mark.slow
 PAYMENTS = Path(__file__).parents[3] / "shared/tables/payments"
 # The journal is trimmed, so the order of all requests is copied to a table of the test's own.
 KEEP_HISTORY = """

@@ -1,7 +1,7 @@
 """The checkpoints that each format version keeps as fixtures, and what their release answered.
 
-`python -m tests.storage.released FOLDER` writes them with whichever jbels is imported. Do that once
-for a new format version, and never again for an old one.
+`python -m tests.storage.released FOLDER [NAME ...]` writes them with whichever jbels is imported.
+Do that once for a new format version, and never again for an old one.
 """
 
 import contextlib
@@ -156,8 +156,10 @@ def answers(folder, name):
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1]).resolve()
-    folder.mkdir()
+    folder.mkdir(parents=True)
     register_own_learner()
-    for name in *RUNS, *STATES:
+    for name in sys.argv[2:] or [*RUNS, *STATES]:
         (stopped_run if name in RUNS else saved_states)(folder, name)
+        # A ring of the trees is mostly empty.
+        np.savez_compressed(folder / f"{name}.npz", **dict(np.load(folder / f"{name}.npz")))
         (folder / f"{name}.json").write_text(json.dumps(answers(folder, name)) + "\n")

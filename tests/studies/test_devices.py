@@ -35,10 +35,12 @@ def expected():
     return results()
 
 
+@pytest.mark.slow
 def test_four_devices(expected):
     assert launch([4]) == [[4, expected]]
 
 
+@pytest.mark.slow
 def test_two_processes(expected):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]

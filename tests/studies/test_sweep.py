@@ -10,7 +10,7 @@ from tests.streams import counting_compiles, drifting
 XS, YS = drifting(505)
 ELM = jbels.AOSELM(n_hidden=11, chunk_size=10)
 CONFIGS = {
-    "kalman": jbels.KalmanBELS(n_enhancement=6, window=50),
+    "kalman": jbels.KalmanBELS(n_enhancement=6, window=50, trees=False),
     "bels": jbels.BELS(n_groups=2, n_enhancement=6, max_heads=6, max_pool=4),
     "bls": jbels.BLS(n_groups=2, n_enhancement=6),
     "aoselm": ELM,

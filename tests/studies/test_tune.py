@@ -11,7 +11,10 @@ from tests.streams import drifting, steady
 
 @pytest.mark.parametrize(
     "config",
-    [jbels.KalmanBELS(n_enhancement=6, window=20), jbels.AOSELM(n_hidden=9, chunk_size=20)],
+    [
+        pytest.param(jbels.KalmanBELS(n_enhancement=6, window=20), marks=pytest.mark.slow),
+        jbels.AOSELM(n_hidden=9, chunk_size=20),
+    ],
 )
 def test_gradients_match_finite_differences(config, x64):
     state = jbels.init(config, jax.random.key(0), 4, 3)
