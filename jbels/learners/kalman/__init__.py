@@ -1,8 +1,12 @@
 """KalmanBELS: an ensemble of online models that forget at different rates.
 
-Each model of the ensemble is a *head*, and heads that share an algorithm form a *family*. A row is
-standardised and mapped to random features, every head predicts it, and a combiner weighs the heads
-by how well they have predicted lately. `docs/kalman-bels.md` has the equations.
+Each model of the ensemble is a *head*, and heads that share an algorithm form a *family*. Boosted
+trees predict a row first, and tell the other heads which columns matter. Those read the row
+standardised, or as random features. A combiner weighs all heads by how well they have predicted
+lately. `docs/kalman-bels.md` has the equations.
+
+A *memory* is the time constant of exponential forgetting, in labelled rows unless it says
+otherwise. A *block* is the rows that are learned in one call, and a *place* is an array index.
 
 A good order in which to read:
 
@@ -16,6 +20,6 @@ A good order in which to read:
     spec.py      which heads there are, and their settings
     scaler.py    running standardisation
     skew.py      logarithms of skewed columns
-    drift.py     the drift signal for classes
-    monitors.py  the favoured memory and its drift signal, and the calibration of intervals
+    drift.py     the drift signal for classes, in a model with trees
+    monitors.py  the drift signal otherwise, and the calibration of prediction intervals
 """

@@ -3,7 +3,7 @@
 1. Each *vote* averages the heads, with weights that fall exponentially with their recent loss.
 2. Each *stacker* learns a weighted sum of the heads and the votes. For classes it is a logistic
    regression, which is what calibrates the probabilities.
-3. A final vote averages the stackers.
+3. A final vote averages the stackers and the last `n_final_votes` votes.
 
 The heads, the votes and the stackers, in that order, give the *base predictions*. Each stage learns
 from the base predictions as they were issued for a row, however late its label comes.
@@ -47,7 +47,7 @@ class Vote:
 class Stacker:
     """A Kalman filter over the weights of its sum, with their prior variance and its memory.
 
-    For classes it sums the roots of the probabilities, or with `log_inputs` their logarithms.
+    For classes it sums the square roots of the probabilities, or with `log_inputs` their logs.
     """
 
     prior: float
@@ -70,7 +70,7 @@ class Combined:
 
     Attributes:
         head_logits: The logs of the heads' weights in the watched vote.
-        head_losses: Their faded sums of losses in the last vote.
+        head_losses: The heads' faded sums of losses in the last vote, which has the longest memory.
         error: In regression, the expected size of the error.
     """
 

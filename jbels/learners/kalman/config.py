@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 @record
 class KalmanBELS:
-    """A broad ensemble of Kalman filters, for classes and for quantities. It needs no search.
+    """A broad ensemble of Kalman filters, for classification and regression. It needs no tuning.
 
     >>> import jax, jbels
     >>> xs, ys = jbels.data.sea(jax.random.key(0), 2000, concepts=(0,))
@@ -20,17 +20,19 @@ class KalmanBELS:
 
     Attributes:
         n_enhancement: Random Fourier features, which the broad heads read beside the columns.
-        max_linear: Wider rows are projected to this many columns, for all but the diagonal heads.
-        window: The labelled rows that the nearest-neighbour heads keep.
+        max_linear: Wider rows are projected to this many columns, for all heads but the trees and
+            the linear heads with a diagonal covariance.
+        window: The most labelled rows that the nearest-neighbour heads keep.
         chunk_size: Rows that are predicted before any of them is learned, in `evaluate`.
         memory_scale: Multiplies the memories of the broad heads.
         ridge: Divides their prior variances.
-        linear_memory_scale: Multiplies the memories of the linear and the diagonal heads.
+        linear_memory_scale: Multiplies the memories of the linear (logistic) heads.
         linear_ridge: Divides their prior variances.
         feature_scale: Multiplies the frequencies of the Fourier features.
         vote_rate: Multiplies the rates at which the combiner's votes leave a head that errs.
         trees: Whether it has boosted trees, and the other heads read columns by their relevance.
-            Without them it is quicker and smaller, and much less accurate on ordinary tables.
+            Without them it is quicker and smaller, and much less accurate on ordinary tables. It
+            then also handles no spikes or skew, and has a simpler combiner and drift signal.
         families: Further families of heads, of your own; see `jbels.extend.HeadFamily`.
     """
 

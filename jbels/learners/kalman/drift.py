@@ -28,7 +28,7 @@ LOGIT_SHIFT = 1.2
 
 @record
 class DriftTests:
-    """The sums of the tests, and the labelled rows for which they have waited."""
+    """The CUSUM statistics, and the labelled rows since the start or an alarm, to `WAIT_ROWS`."""
 
     noise: Float[Array, ""]
     shifts: Float[Array, "2 classes"]

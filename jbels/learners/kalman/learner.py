@@ -25,7 +25,7 @@ from jbels.learners.kalman.spec import Spec, check_families, default_spec, tailo
 from jbels.learners.kalman.tasks import Classification, Regression, Targets, Task
 from jbels.learners.protocol import Learner, State
 
-# The weight of a family's score among the columns, which have a length of 1 together.
+# The factor on a family's `scores` where they join the columns, whose joint norm is about 1.
 SCORE_WEIGHT = 0.55
 
 
@@ -34,11 +34,11 @@ class KalmanState(State):
     """What KalmanBELS has learned. The fields of the other task have a length of 0.
 
     Attributes:
-        log_moments: Those of the columns' logarithms, if the spec is `robust`; see `skew`.
+        log_moments: The moments of the columns' logarithms, if the spec is `robust`; see `skew`.
         heads: What each family of the spec has learned, under its name.
         seen: The classes that have occurred.
         target_scaler: The moments of the regression targets.
-        log_interval_factor: What makes each target's intervals hold; see `monitors`.
+        log_interval_factor: The log of the factor that calibrates each target's intervals.
         memory_level: The recent level of the log of the favoured memory; see `monitors`.
     """
 
@@ -137,7 +137,11 @@ def predict(state: KalmanState, x: Array, missing: Array) -> Output:
 
 
 def step(state: KalmanState, rows: Rows) -> tuple[KalmanState, Output]:
-    """Predict all rows, then learn them. The combiner learns from these or older predictions."""
+    """Predict all rows, then learn them.
+
+    The combiner learns from `rows.issued`, the predictions that were made before a late label came,
+    or else from these.
+    """
     if rows.issued is None and len(rows.x) == 1:
         return step_rows(state, rows)
     output = predict(state, rows.x, rows.missing)
@@ -276,15 +280,17 @@ def _inputs(
 
 
 def _guides(family: HeadPredictions) -> bool:
+    """Whether these predictions change the inputs of later families."""
     return family.relevance is not None or family.scores is not None
 
 
 def _numbers(spec: Spec, x: Array) -> Array:
+    """Zero the columns that hold hashes of categories, which are no quantities."""
     return x.at[:, list(spec.hash_columns)].set(0) if spec.hash_columns else x
 
 
 def _standings(spec: Spec, combined: Combined) -> list[Float[Array, " rows"]]:
-    """Return for each family the least recent loss of all other heads, over that of its own."""
+    """Return for each family the lowest recent loss of all other heads, over that of its own."""
     losses, standings = jax.lax.stop_gradient(combined.head_losses) + 1, []
     owner = np.repeat(range(len(spec.families)), [own.n_heads for _, own in spec.families])
     for i in range(len(spec.families)):
@@ -317,7 +323,7 @@ def _recall(current: Array, first: int, rows: Rows, issued_at: Array | None) -> 
 
 
 def _favoured_log_memory(state: KalmanState, combined: Combined) -> Float[Array, " rows"]:
-    """Follow the heads of those families that declare their memories."""
+    """Return the vote's mean log memory, over the families that declare their memories."""
     logits, memories, first = [], [], 0
     for _, family in state.spec.families:
         if (declared := family.memories(state.config)) is not None:

@@ -11,14 +11,15 @@ from jbels.core.numerics import divide
 from jbels.core.pytree import choose, record
 from jbels.layers.scaling import CLIP_SIGMAS
 
-# The moments forget at this many rows, so that float32 never loses a new one.
+# The count stops here, and the moments then forget, so that a new row still registers in float32.
 MAX_COUNT = 1e5
 # A value is anomalous if it lies this many deviations out, or if its step from the last value is
 # this many times smaller than the mean step.
 OUTLIER_SIGMAS, STEP_SHRINKAGE = 8.0, 30.0
 # After so many anomalies in a row, the column has a new offset or scale.
 RESTART_AFTER = 32
-# A spike lies this many deviations out, after so many rows, and is at most the second in a run.
+# A spike is a glitch to skip. It lies this many deviations out, after so many rows, and is at most
+# the second anomaly in a run.
 SPIKE_SIGMAS, SPIKE_AFTER_ROWS, SPIKE_RUN = 24.0, 5, 2
 # Up to this many columns, the moments are packed into one array.
 MAX_PACKED_COLUMNS = 32

@@ -14,8 +14,7 @@ from jbels.learners.kalman.scaler import MAX_COUNT, Scale
 
 # The logarithm's share rises from 0 to 1 between these gains of log-likelihood for each row.
 LEAST_GAIN, FULL_GAIN = 0.1, 0.3
-# The first rows tell too little, and so do columns with more than this share of others than
-# positive values.
+# A column needs so many positive values, and at most this share of zeros and negative ones.
 MIN_ROWS, MAX_NOT_POSITIVE = 10, 0.01
 
 

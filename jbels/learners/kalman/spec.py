@@ -20,7 +20,7 @@ from jbels.learners.kalman.trees.schedule import TreeHead
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
-    """The families of heads, each after its name, and the combiner's tables.
+    """The families of heads, as (name, family) pairs, and the combiner's tables.
 
     Attributes:
         hash_columns: The columns that hold hashes of categories. They are 0 once standardised.

@@ -1,7 +1,7 @@
 """What differs between classification and regression: the targets, and the units of predictions.
 
-A task is what is known of the labels before a row's own arrives. Its arrays have one row, which
-holds for all rows, or one for each row of a block.
+A task holds what is known of the labels before a row's own arrives: the classes seen, or the
+targets' scale. Its arrays have one row, which holds for all rows, or one for each row of a block.
 """
 
 import jax
@@ -96,7 +96,10 @@ def observe_classes(
 def observe_quantities(
     moments: Scaler, rows: Rows, robust: bool
 ) -> tuple[Scaler, Regression, Targets]:
-    """Return the targets' moments after a block, the task before each row, and the targets."""
+    """Return the targets' moments after a block, the task before each row, and the targets.
+
+    A row with a spike in any target counts as unlabelled; see `scaler`.
+    """
     moments, scale, spikes = scaler.learn(moments, rows.y, rows.label_weight > 0, robust)
     weight = jnp.where(spikes.any(axis=1), 0, rows.label_weight)
     # Until a target has varied this gives 0, since its mean is all that there is to know.

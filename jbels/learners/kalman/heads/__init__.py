@@ -21,9 +21,11 @@ class Inputs:
     """Some rows, in each form that a head may read. New columns come last in all of them.
 
     Attributes:
-        raw: The features as they were given; 0 where `missing`.
-        standardised: Their z-scores, scaled so that a row has a length of about 1.
-        projected: The same, or their random projection to `max_linear` columns if there are more.
+        raw: The features as they were given; 0 where `missing`. It lacks earlier families' scores,
+            which the `shape` of `init` counts.
+        standardised: Those scores, then the features' z-scores, scaled to a norm of about 1.
+        projected: The same times any relevance, and randomly projected to `max_linear` columns if
+            there are more.
         fourier: Random Fourier features of `projected`.
     """
 
@@ -45,7 +47,7 @@ class HeadPredictions:
             learned, as a multiple of the noise variance. It widens the intervals.
         relevance: If the family can tell it, a factor for each column. Later families of the spec
             get `projected` and `fourier` from the columns times these.
-        scores: `n_scores` z-scores, which later families read as columns before the others.
+        scores: Predictions as z-scores, which later families read as `n_scores` leading columns.
     """
 
     values: Float[Array, "rows heads outputs"]
@@ -90,7 +92,7 @@ class HeadFamily(abc.ABC, Generic[HeadState]):
         return 0
 
     def tailored(self, hash_columns: tuple[int, ...], max_rows: int | None) -> Self:
-        """Return the family as `Learner.tailor` asks for it. `grow` then carries its state over."""
+        """Adapt to hashed columns and a row limit; see `Learner.tailor`. `grow` keeps the state."""
         return self
 
     @abc.abstractmethod
@@ -112,7 +114,10 @@ class HeadFamily(abc.ABC, Generic[HeadState]):
     def judged(
         self, state: HeadState, standing: Float[Array, " rows"], task: Task, targets: Targets
     ) -> HeadState:
-        """Take note, after `learn`, of the other families' least recent loss over this one's."""
+        """Take note, after `learn`, of how the family compares with the others.
+
+        `standing` is the lowest recent loss of their heads over that of its own: above 1 it leads.
+        """
         return state
 
     def grow(self, config: KalmanBELS, state: HeadState, key: Array, shape: Shape) -> HeadState:
@@ -121,7 +126,7 @@ class HeadFamily(abc.ABC, Generic[HeadState]):
 
 
 def overlay(old: HeadState, fresh: HeadState) -> HeadState:
-    """Write each array of a state over the first corner of the larger one in a fresh state."""
+    """Write each array of a state over the leading corner of the larger one in a fresh state."""
     return jax.tree.map(
         lambda small, large: large.at[*map(slice, small.shape)].set(small), old, fresh
     )

@@ -1,7 +1,7 @@
-"""Tree heads: forests of gradient-boosted trees over one ring of the latest labelled rows.
+"""Tree heads: forests of gradient-boosted trees over one ring buffer of the latest labelled rows.
 
-The trees change only at the end of a period of labelled rows, wherever that falls in a block. So
-their predictions do not depend on how a stream is cut into calls.
+The trees change only at the end of a *period* of 32 labelled rows, wherever that falls in a block.
+So their predictions do not depend on how a stream is cut into calls.
 """
 
 import dataclasses
@@ -41,8 +41,8 @@ class TreeHeads(HeadFamily[Forests]):
     """The forests' settings, and the size of their ring.
 
     Attributes:
-        max_rows: The ring's places, a power of two.
-        room: Fewer places, for a member of a fleet that has not had so many rows.
+        max_rows: The ring's capacity, a power of two.
+        room: A smaller capacity, for a fleet (a model for each group) that has had few rows.
         hash_columns: The columns that hold hashes of categories.
     """
 
@@ -154,6 +154,7 @@ class TreeHeads(HeadFamily[Forests]):
         return repeat_at_least(1 + in_next_period.any().astype(jnp.int32), learn_part, start)
 
     def judged(self, state: Forests, standing: Array, task: Task, targets: Targets) -> Forests:
+        """Keep the standing at the row that ended a period, if this block has one."""
         stored = _labels(task, targets)[1]
         later = jnp.cumsum(stored[::-1], dtype=jnp.int32)[::-1] - stored.astype(jnp.int32)
         ended = stored & (later == state.ring.next % PERIOD)

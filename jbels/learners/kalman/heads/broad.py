@@ -1,6 +1,7 @@
 """Broad heads: Kalman filters with a squared loss, on the Fourier features and the columns.
 
-The name is that of BELS's wide random layer. For classes they regress on the one-hot label.
+The name is that of the broad learning system's wide random layer. For classes they regress on the
+one-hot label. The symbols are those of `filters`.
 
 A block of rows is learned by matrix products. With `c_t` labelled rows before row `t` of the block,
 the scores of rows `s <= t` have the covariance

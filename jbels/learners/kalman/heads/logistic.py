@@ -156,7 +156,7 @@ def _correction(
 
 
 def _moderation(variance: Array) -> Array:
-    """MacKay's factor, which flattens probabilities where the scores are uncertain."""
+    """MacKay's probit approximation, which flattens probabilities where scores are uncertain."""
     return jax.lax.rsqrt(1 + math.pi / 4 * variance)
 
 

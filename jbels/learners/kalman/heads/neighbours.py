@@ -17,7 +17,7 @@ from jbels.learners.kalman.tasks import Targets
 
 # This is added to squared distances, and is well above their rounding error.
 MIN_DISTANCE = 1e-4
-# They are at most about 100. In this unit their eighth power, times a weight, fits in float32.
+# Those are at most about 100. In this unit, their power of -8 times a weight fits in float32.
 DISTANCE_UNIT, MAX_WEIGHT = 0.03, 1e6
 
 

@@ -15,8 +15,8 @@ from jbels.learners.kalman.trees.nodes import Trees, pick
 from jbels.learners.kalman.trees.ring import Ring
 from jbels.learners.kalman.trees.splits import ROWS_AT_ONCE, Sample, part
 
-# Splits are chosen on this share of the rows, but on all of the first `MIN_SAMPLE`. So much of the
-# sample is drawn evenly, and the rest by the size of the gradient, which keeps a rare class in it.
+# Splits are chosen on this share of the rows, but on no fewer than about `MIN_SAMPLE`. `EVEN_SHARE`
+# of them are drawn uniformly, and the rest by the size of the gradient, which keeps a rare class.
 SAMPLE_SHARE, MIN_SAMPLE, EVEN_SHARE = 0.3, 1024, 0.3
 
 
@@ -76,7 +76,7 @@ def replace_oldest(forest: Forest, ring: Ring, loss: Loss, growth: Growth) -> Fo
     bias = forest.bias + shift
 
     sample = _with_channels(drawn, size, ring, bias, scores, loss, mean_gradient, growth.seed)
-    # A leaf of the deepest level should have about eight rows.
+    # A leaf of the deepest level should have about eight rows: this is floor(log2(n_rows)) - 3.
     depth = jnp.clip(28 - jax.lax.clz(growth.n_rows), 2, max_depth)
     depth = jnp.where(growth.n_rows > 0, depth, 0)
     column, threshold, gain = splits.grow(

@@ -1,4 +1,4 @@
-"""Target statistics, by which trees read a column with too many categories for a flag each.
+"""Target statistics (target encoding), for columns with too many categories to one-hot encode.
 
 A category stands for the mean label of its earlier rows, less the mean of all rows. The sums are
 kept in a hash table of fixed size, so rare categories may share an entry.
@@ -13,7 +13,7 @@ from jbels.learners.kalman.trees import draws
 
 # A category starts as if it had so many rows with the overall mean.
 SMOOTHING_ROWS = 20
-# With fewer categories than this, their flags do better.
+# With fewer categories than this, the one-hot columns do better, and the statistic is 0.
 MIN_CATEGORIES = 50
 
 
@@ -22,7 +22,7 @@ class Statistics:
     """Sums of weights and of weighted labels.
 
     Attributes:
-        n_categories: How many entries each column has been the first to use.
+        n_categories: Each column's distinct categories, counted as the empty entries that it took.
     """
 
     by_category: Float[Array, "entries 2"]
@@ -51,7 +51,7 @@ def learn(
     label: Float[Array, " rows"],
     weight: Float[Array, " rows"],
 ) -> Statistics:
-    """The label is a z-score, or a class's index, whose mean is the rate if there are two."""
+    """The label is the first target, or a class's index, whose mean is a rate if there are two."""
     entries, added = _entries(statistics, hashes), jnp.stack([weight, weight * label], axis=1)
     repeated = jnp.tril(entries.T[:, :, None] == entries.T[:, None], -1).any(axis=2).T
     is_new = (statistics.by_category[entries, 0] == 0) & ~repeated & (weight > 0)[:, None]

@@ -43,7 +43,7 @@ class CrossEntropy:
         return step.clip(-4, 4)
 
     def projections(self, seed: Array) -> Float[Array, "projections classes"]:
-        """With two classes, one gradient says all."""
+        """Return random signs that mix the classes' gradients. With two classes, one says all."""
         first = (self.seen & (jnp.cumsum(self.seen) == 1)).astype(float)[None]
         if len(self.seen) <= 2:
             return first
@@ -81,7 +81,7 @@ Loss = CrossEntropy | SquaredError
 
 
 def size_of(loss: Loss, gradient: Scores) -> Float[Array, " rows"]:
-    """Return how wrong each row is."""
+    """Return the L1 norm of each row's gradient, with quantities in their `unit`."""
     if isinstance(loss, SquaredError):
         gradient = divide(gradient, loss.unit[:, None])
     return jnp.abs(gradient).sum(axis=0)

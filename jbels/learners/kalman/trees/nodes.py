@@ -1,6 +1,7 @@
 """Complete binary trees as arrays, and the way of a row through them.
 
-Nodes are numbered level by level from 1, so the children of node `i` are `2i` and `2i + 1`.
+Nodes are numbered level by level from 1, so the children of node `i` are `2i` and `2i + 1`. Index 0
+is unused.
 """
 
 import jax.numpy as jnp
@@ -8,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from jbels.core.pytree import record
 
-# What stands for a missing value. It is below every threshold but the lowest, which is this too.
+# What stands for a missing value. It sorts below all others, so a split can set it apart.
 MISSING = -3e38
 # The threshold of a node that does not split: every row goes to its left child.
 NO_SPLIT = 3e38
@@ -63,7 +64,7 @@ def pick(array: Array, *index: Array | slice) -> Array:
 
 
 def sum_in_pairs(values: Float[Array, "rows n outputs"]) -> Float[Array, "rows outputs"]:
-    """Sum in a fixed order. A split can turn on the last digit, which `jnp.sum` does not fix."""
+    """Sum in a fixed order, which `jnp.sum` does not promise: rounding can change a split."""
     while (n := values.shape[1]) > 1:
         paired = values[:, : n // 2] + values[:, n // 2 : n - n % 2]
         values = jnp.concatenate([paired, values[:, n - n % 2 :]], axis=1)

@@ -18,9 +18,9 @@ from jbels.learners.kalman.trees.schedule import PERIOD, Schedule, TreeHead, lat
 
 # In periods: the target statistics' half-life, and the memory of the columns' activity.
 HALF_LIFE, ACTIVITY_MEMORY = 2048, 512
-# Between these standings, the trees' relevance goes from being ignored to being trusted.
+# Between these values of `Forests.standing`, the relevance goes from ignored to fully trusted.
 NO_TRUST, FULL_TRUST = 0.8, 0.95
-# Below each of these standings the forests get a quarter of the budget, since other heads lead.
+# Each of these that the standing falls below divides the budget by 4, since other heads lead.
 BEHIND = (0.75, 0.55)
 # In a period, one in so many trees is asked for the columns' relevance.
 TURNS = 4
@@ -35,7 +35,7 @@ class Forests:
     Attributes:
         hashes: The categories of the current period's rows, which `statistics` has yet to learn.
         activity: How often each column changes from one row to the next.
-        standing: The least recent loss of any other head, over that of the better forest.
+        standing: The lowest recent loss of any other head, over that of the best forest.
     """
 
     ring: Ring
@@ -51,7 +51,7 @@ class Forests:
 
 
 def end(heads: tuple[TreeHead, ...], state: Forests, loss: Loss, due: Bool[Array, ""]) -> Forests:
-    """Change nothing unless it is `due`, which under `vmap` it may be for others alone."""
+    """End a period if it is `due`. Under `vmap` this also runs for members whose period is not."""
     x, n_periods = latest(state.ring, state.ring.x), state.n_periods + 1
     changes = jnp.mean(x[:, 1:] != x[:, :-1], axis=1, dtype=float)
     memory = jnp.minimum(n_periods, ACTIVITY_MEMORY).astype(float)

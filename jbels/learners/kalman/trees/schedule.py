@@ -1,4 +1,4 @@
-"""When a forest grows trees, on which rows, and how boldly.
+"""When a forest grows trees, on which rows, and with what L2 penalty (ridge) on the leaves.
 
 All of it is decided once in a period of labelled rows, from the errors that the forest made on
 those rows before any of its trees had seen them.
@@ -23,7 +23,7 @@ PERIOD = 32
 MEMORY = 32
 # How far the log of the leaves' ridge moves in a period, and from its start.
 LOG_L2_STEP, LOG_L2_RANGE = 0.05, (-2, 4)
-# A tree costs as much as its rows, but no less than this many.
+# A tree takes its number of rows from the budget, but no less than this.
 MIN_COST = 256
 # A tree chooses its splits among so many columns.
 DRAWN_COLUMNS = 32
@@ -36,9 +36,9 @@ class TreeHead:
     """A forest's settings.
 
     Attributes:
-        budget: For each labelled row, trees are fitted to so many rows.
-        rate: The share of its Newton step that a leaf takes.
-        l2: The ridge of the leaves at the start. It rises if the forest is too sure of itself.
+        budget: The rows of tree fitting that each labelled row pays for.
+        rate: The learning rate: the share of its Newton step that a leaf takes.
+        l2: The ridge of the leaves at the start. It rises if the forest overfits, and else falls.
         forgets: Whether the forest drops all older rows when its error rises.
     """
 
@@ -58,7 +58,7 @@ class Schedule:
         credit: The part of the budget that is not yet spent, in rows.
         n_rows: How many of the latest rows the trees are grown on.
         log_l2: The log of the factor on the leaves' ridge.
-        mean_square: That of the signal which moves `log_l2`.
+        mean_square: The running mean square of the `agreement` that moves `log_l2`; see `review`.
         error: The number of periods since the window began, and their errors' mean and variance.
         cusum: The CUSUM statistic, and the rows since it was last 0.
     """
@@ -85,7 +85,7 @@ def start() -> Schedule:
 def review(
     head: TreeHead, schedule: Schedule, forest: Forest, ring: Ring, loss: Loss, effort: Array
 ) -> Schedule:
-    """Take in the period that has just ended."""
+    """Take in the period that has just ended. `effort` is the share of the budget that it earns."""
     scores, y, weight = (latest(ring, values) for values in (forest.scores, ring.y, ring.weight))
     gradient = weight[None] * loss.gradients(forest.bias[:, None] + scores, y)[0]
     # If scores of a smaller size would have done better, then the trees follow noise.
@@ -139,7 +139,7 @@ def latest(ring: Ring, per_place: Array) -> Array:
 
 
 def _draw_columns(gain: Array, activity: Array, seed: Array) -> Int[Array, " drawn"]:
-    """Draw without replacement. Columns that have paid come first, then those that often change."""
+    """Draw without replacement, favouring columns with recent gain and those that often change."""
     paid, changing = jnp.sqrt(gain), jnp.sqrt(activity)
     chance = divide(paid, paid.sum()) + 0.5 * divide(changing, changing.sum())
     priority = chance / -jnp.log(draws.uniform(seed, jnp.arange(len(gain))))

@@ -17,8 +17,8 @@ BINS = 32
 MIN_LEAF_ROWS = 5
 # Loops take so many rows, or so many nodes, in a round. They stop where the data end.
 ROWS_AT_ONCE, NODES_AT_ONCE = 256, 4
-# A split's number is kept in the last bits of its gain, so that one maximum finds both. Gains that
-# differ by rounding alone then tie, and the choice does not depend on the order of a sum.
+# A split's index is kept in the low bits of its gain, so one maximum gives the argmax too. Gains
+# that differ by rounding alone then tie, and the choice does not depend on the order of a sum.
 NUMBER_BITS = 11
 
 
@@ -27,7 +27,7 @@ class Sample:
     """The first `size` entries are rows of the ring. The rest have channels of 0.
 
     Attributes:
-        channels: One or more gradients, then the Hessian, then 1.
+        channels: What the histograms sum: the projected gradients, the Hessian, and a count of 1.
     """
 
     places: Int[Array, " rows"]
@@ -54,7 +54,7 @@ def grow(
     l2: Float[Array, ""],
     seed: Array,
 ) -> tuple[Int[Array, " inner"], Float[Array, " inner"], Float[Array, " inner"]]:
-    """Return each inner node's column, threshold and gain. Nodes below `depth` do not split."""
+    """Return each inner node's column, threshold and gain. Only the top `depth` levels split."""
     edges = _draw_edges(x, columns, sample, seed)
     n_drawn, n_inner, n_rows = len(columns), 2**max_depth, len(sample.places)
     n_rounds = -(-sample.size // ROWS_AT_ONCE)
