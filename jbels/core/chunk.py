@@ -62,8 +62,8 @@ class Output:
         memory: The length of memory, in rows, that the vote favours (KalmanBELS only).
         issued: What KalmanBELS needs to judge these predictions later: see `Chunk`.
         warning: True at the row after which the loss looked too high (AOS-ELM only).
-        drift: True at the row after which another concept took over (AOS-ELM), or the favoured
-            memory fell (KalmanBELS).
+        drift: True at the row after which another concept took over (AOS-ELM), or KalmanBELS's
+            own signal found a drift.
     """
 
     prediction: Array

@@ -156,7 +156,7 @@ def requests_to(path):
     return st.tuples(st.just(path), bodies | st.fixed_dictionaries({}, optional=fields))
 
 
-@pytest.mark.serve
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"task": "regression"}, {"time": "at", "expire": 5}])
 def test_requests_from_the_schema_get_answers_from_the_schema(tmp_path, options):
     with serving(tmp_path, **options) as server:

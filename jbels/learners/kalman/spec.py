@@ -128,6 +128,8 @@ def check_families(families: object) -> None:
     for name, family in zip(names, families, strict=True):
         if not dataclasses.is_dataclass(family) or type(family).__hash__ is None:
             raise ValueError(f"{name} must be decorated with dataclasses.dataclass(frozen=True)")
+        if type(family).n_scores is not HeadFamily.n_scores:
+            raise ValueError(f"{name} cannot give scores, since it comes after those who read them")
         if names.count(name) > 1:
             raise ValueError(f"families has {name} twice; give one of them several heads instead")
 

@@ -70,8 +70,10 @@ def faded(statistics: Statistics, factor: Array) -> Statistics:
 
 
 def resized(statistics: Statistics, n_entries: int, n_columns: int) -> Statistics:
-    """Return a table that is no smaller, in which each category keeps its sums."""
+    """Return a table of another power of two, in which each category finds its sums."""
     old = statistics.by_category
+    if len(old) > n_entries > 0:
+        old = old.reshape(-1, n_entries, 2).sum(axis=0)
     return Statistics(
         by_category=jnp.resize(old, (n_entries, 2)) if len(old) else jnp.zeros((n_entries, 2)),
         overall=statistics.overall,
