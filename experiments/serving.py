@@ -90,7 +90,7 @@ def rates(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
 
 
 def latency(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
-    n_rows = 40_000
+    n_rows = 30_000
 
     def growing(i: int) -> tuple[dict, Any]:
         """There are 3 shops and 2 classes at first, and in the end 23 and 6."""

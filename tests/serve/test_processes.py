@@ -20,6 +20,7 @@ from tests.live.feeds import feeds, play, runs, same_states
 
 pytestmark = pytest.mark.slow
 PAYMENTS = Path(__file__).parents[3] / "shared/tables/payments"
+N_PAYMENTS = 3000
 # The journal is trimmed, so the order of all requests is copied to a table of the test's own.
 KEEP_HISTORY = """
 CREATE TABLE history (position INTEGER PRIMARY KEY, kind TEXT, body BLOB);
@@ -56,7 +57,8 @@ class Load:
 
 
 def test_twenty_kills_lose_nothing_and_repeat_nothing(tmp_path):
-    with jbels_serve(tmp_path):
+    # Trees would double the time of each start.
+    with jbels_serve(tmp_path, "--set", "trees=false"):
         pass
     with contextlib.closing(sqlite3.connect(tmp_path / "journal.sqlite")) as db:
         db.executescript(KEEP_HISTORY)
@@ -87,7 +89,7 @@ def test_twenty_kills_lose_nothing_and_repeat_nothing(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "journal.sqlite")) as db:
         assert db.execute("SELECT count(*) FROM calls").fetchone() == (0,)
         history = db.execute("SELECT kind, body FROM history ORDER BY position").fetchall()
-    unbroken = jbels.Online()
+    unbroken = jbels.Online(jbels.KalmanBELS(trees=False))
     for answer in play(unbroken, [(kind, json.loads(body)) for kind, body in history]):
         assert load.answers[answer.id]["probabilities"] == answer.probabilities
     assert same_states(jbels.load_model(tmp_path / "checkpoint.npz"), unbroken.model)
@@ -95,7 +97,9 @@ def test_twenty_kills_lose_nothing_and_repeat_nothing(tmp_path):
 
 @pytest.mark.skipif(not PAYMENTS.is_dir(), reason="needs the payments table")
 def test_four_ways_give_the_same_predictions_on_payments(tmp_path, command):
-    files = PAYMENTS / "events.csv.gz", PAYMENTS / "labels.csv.gz"
+    # Events and labels take turns, so nearly each is a call. The first three days must do.
+    files = tmp_path / "events.csv", PAYMENTS / "labels.csv.gz"
+    pd.read_csv(PAYMENTS / "events.csv.gz", nrows=N_PAYMENTS).to_csv(files[0], index=False)
     table = pd.merge(*map(pd.read_csv, files), on="txn_id")
     table.to_csv(tmp_path / "joined.csv", index=False)
 
