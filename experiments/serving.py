@@ -77,20 +77,27 @@ def warm_up(port: int, rows: Rows) -> None:
 
 
 def rates(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
-    yield ["Items in a request", "jbels (events/s)", "River (events/s)", "Ratio"]
-    with jbels_serve(folder) as (_, ours), running("experiments.servers") as (_, river):
-        warm_up(ours, rows)
+    yield ["Items in a request", "Server", "Events/s", "Ratio"]
+    with (
+        running("experiments.servers") as (_, river),
+        jbels_serve(folder / "default") as (_, default),
+        jbels_serve(folder / "no-trees", "--set", "trees=false") as (_, no_trees),
+    ):
+        ports = {"River's forest": river, "jbels": default, "jbels without trees": no_trees}
         play(river, rows, range(FIRST_ROWS), 100)
+        for port in default, no_trees:
+            warm_up(port, rows)
         start = FIRST_ROWS
-        for size, n_rows in (1, 3000), (100, 10_000):
+        for size, n_rows in (1, 2000), (100, 10_000):
             rounds = [range(start + i * n_rows, start + (i + 1) * n_rows) for i in range(3)]
-            timed = [[play(port, rows, own, size)[0] for port in (ours, river)] for own in rounds]
+            timed = [[play(port, rows, own, size)[0] for port in ports.values()] for own in rounds]
             best, start = np.max(timed, axis=0), rounds[-1].stop
-            yield [size, *(f"{rate:,.0f}" for rate in best), best[0] / best[1]]
+            for name, rate in zip(ports, best, strict=True):
+                yield [size, name, f"{rate:,.0f}", rate / best[0]]
 
 
 def latency(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
-    n_rows = 30_000
+    n_rows = 15_000
 
     def growing(i: int) -> tuple[dict, Any]:
         """There are 3 shops and 2 classes at first, and in the end 23 and 6."""

@@ -26,6 +26,8 @@ Packing = tuple[Tree, tuple[tuple[int, ...] | None, ...]]
 
 _run_steps = jax.jit(run_steps, donate_argnums=0)
 _copy = jax.jit(lambda state: jax.tree.map(jnp.copy, state))
+# Writing over the buffers of an earlier copy is several times as fast as touching new memory.
+_copy_over = jax.jit(lambda spare, state: _copy(state), donate_argnums=0, keep_unused=True)
 
 
 class Single:
@@ -41,6 +43,7 @@ class Single:
         self.max_rows = max_rows
         # A learner of single rows that is given back what it issued need not predict them again.
         self._reissues = "issued" in self.layout.outputs and self.layout.chunk_size == 1
+        self._spare: State | None = None
         self._packed: list[jax.Array] = []
         self._programs: list[Callable] = []
         self._last_predicted, self._dtype = b"", jnp.result_type(float)
@@ -71,10 +74,15 @@ class Single:
 
     def run(self, arguments: dict[int, tuple], final: bool) -> dict[int, Columns]:
         """Call `run_steps`, and keep the new state if that is `final`."""
-        state, outputs = _run_steps(self.state if final else _copy(self.state), *arguments[0])
         if final:
-            self._state = state
-        return {0: jax.device_get(outputs)}
+            self._state, outputs = _run_steps(self.state, *arguments[0])
+        else:
+            spare, self._spare = self._spare, None
+            trial = _copy(self.state) if spare is None else _copy_over(spare, self.state)
+            trial, outputs = _run_steps(trial, *arguments[0])
+            # A live model does this at nearly every call, and others too seldom to keep the memory.
+            self._spare = trial if self.max_rows < BLOCK_ROWS else None
+        return {0: {name: np.asarray(values) for name, values in outputs.items()}}
 
     def learn_and_predict(self, chunk: Sequence[LabelledRow], x: NDArray) -> list[float]:
         """Learn a chunk or nothing, and predict a row, in one call. There is one target at most.
