@@ -107,6 +107,9 @@ def suites(data: Path, limit: int | None) -> dict[str, dict[str, Callable[[], Fi
         "yardstick": {
             **forest,
             **kalman,
+            "KalmanBELS without trees": partial(
+                time_jbels, data, limit, "electricity", jbels.KalmanBELS(trees=False)
+            ),
             "KalmanBELS, labels 50 rows late": partial(kalman["KalmanBELS"], delay=50),
             "KalmanBELS through `jbels.river`": partial(time_river, data, limit, True),
             **bels,

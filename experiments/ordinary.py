@@ -87,10 +87,11 @@ def summarise(store: bool) -> None:
         rows = table.fillna("").reset_index().to_numpy()
         print_table(["Table", *table.columns], rows, stored_as(f"ordinary-{name}", store))
 
-    classes = score.reindex(CLASSES)
-    classes.loc["Mean"] = classes.mean(skipna=False)
-    classes.loc["Processor seconds, in all"] = seconds.reindex(CLASSES).sum(skipna=False)
-    show("classes", classes)
+    for name, learners in ("classes", LEARNERS[:3]), ("moa", ["KalmanBELS", *LEARNERS[2:]]):
+        classes = score.reindex(CLASSES)[learners].dropna()
+        total = seconds.loc[classes.index, learners].sum()
+        classes.loc["Mean"], classes.loc["Processor seconds, in all"] = classes.mean(), total
+        show(name, classes)
     errors = score.reindex(QUANTITIES)[LEARNERS[:3]]
     ratios = np.exp(np.log(errors.div(errors.LightGBM, axis=0)).mean())
     quantities = errors.map("{:.5g}".format).assign(Coverage=coverage.KalmanBELS)
@@ -103,6 +104,7 @@ if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("--tables", type=Path, default="../shared/tables", help="their folder")
     options.add_argument("--learner", action="append", choices=LEARNERS, help="default: all")
+    options.add_argument("--table", action="append", choices=CLASSES + QUANTITIES)
     options.add_argument("--payments", action="store_true", help="run on payments instead")
     options.add_argument("--store", action="store_true", help="keep the tables for the manual")
     given = options.parse_args()
@@ -116,7 +118,7 @@ if __name__ == "__main__":
             for table in CLASSES + QUANTITIES * (learner in LEARNERS[:3]):
                 regression = table in QUANTITIES
                 path = locate(given.tables / ("quantities" if regression else "classes"), table)
-                LEDGER.once(
-                    partial(measure, learner, path, regression), learner=learner, table=table
-                )
+                if table in (given.table or [table]):
+                    run = partial(measure, learner, path, regression)
+                    LEDGER.once(run, learner=learner, table=table)
         summarise(given.store)

@@ -7,11 +7,11 @@ from matplotlib.ticker import StrMethodFormatter
 
 import jbels
 from experiments import grids
-from experiments.entrants import NO_TREES, OURS
+from experiments.entrants import NO_TREES
 from experiments.runs import Bench
 from experiments.tables import geometric_mean, ranking
 
-COLOURS = {"KalmanBELS": "C0", NO_TREES: "C0", "BELS": "C1", "SRP": "C2", "DWM": "C4"}
+COLOURS = {NO_TREES: "C0", "BELS": "C1", "SRP": "C2", "DWM": "C4"}
 
 
 def curves(bench: Bench) -> Figure:
@@ -42,7 +42,7 @@ def rank_bars(bench: Bench) -> Figure:
         ranks = [own.mean_ranks[name] for name in names]
         bars = ax.bar(np.arange(len(names)) + shift, ranks, 0.4, label=title)
         ax.bar_label(bars, fmt="%.1f", size=8)
-    ax.set_xticks(range(len(names)), names, size=9)
+    ax.set_xticks(range(len(names)), [name.replace(" with", "\nwith") for name in names], size=9)
     ax.set(ylabel="Mean rank (1 is best)", ylim=(0, len(names) + 0.6))
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
     return figure
@@ -58,15 +58,15 @@ def critical_differences(bench: Bench) -> Figure:
 
 def accuracy_and_speed(bench: Bench) -> Figure:
     speeds = geometric_mean(grids.SPEED.table(bench))
-    accuracies = grids.FIRST.table(bench)
+    accuracies = grids.BESIDE_SPEED.table(bench)
     figure, ax = plt.subplots(figsize=(7, 3.2), layout="constrained")
     for name, speed in speeds.items():
-        point, ours = (speed, accuracies[name].mean()), name in OURS
+        point, ours = (speed, accuracies[name].mean()), name in grids.WHOLE.learners
         ax.scatter(*point, s=60 if ours else 30, color=COLOURS[name] if ours else "grey", zorder=3)
         label = name if ours or "River" in name else f"MOA {name}"
         weight = "bold" if ours else "normal"
         ax.annotate(label, point, (7, -3), textcoords="offset points", size=9, weight=weight)
-    ax.set(xscale="log", xlim=(speeds.min() / 1.6, speeds.max() * 4))
+    ax.set(xscale="log", xlim=(speeds.min() / 1.6, speeds.max() * 8))
     ax.set(xlabel="Rows a second on one core, once compiled (geometric mean)")
     ax.set_ylabel(f"Mean accuracy, {len(accuracies)} streams (%)")
     ax.margins(y=0.1)
@@ -78,5 +78,5 @@ def accuracy_and_speed(bench: Bench) -> Figure:
 
 def _rankings(bench: Bench) -> dict[str, jbels.Ranking]:
     speeds = grids.SPEED.table(bench)
-    accuracies = grids.FIRST.table(bench)[speeds.columns]
+    accuracies = grids.BESIDE_SPEED.table(bench)
     return {"Accuracy": ranking(accuracies), "Run time": ranking(speeds)}

@@ -25,7 +25,7 @@ class Experiment(NamedTuple):
     picture: Callable[[Bench], Figure] | None = None
 
 
-RANKED = [grids.FIRST.measure, grids.SPEED.measure]
+RANKED = [grids.BESIDE_SPEED.measure, grids.SPEED.measure]
 EXPERIMENTS = {
     "table-4": Experiment(
         [grids.ABLATION.measure, grids.ABLATION_SPEED.measure],
