@@ -13,6 +13,9 @@ from jbels.serve.keeper import Keeper
 # What may wait for the model. A request beyond either gets 429.
 MAX_QUEUED_ITEMS, MAX_QUEUED_BYTES = 20_000, 64_000_000
 TICK_SECONDS = 1.0
+# A batch costs nearly the same whatever its size. So it waits this long at most for the clients of
+# the last one, who would else take turns in two groups for ever.
+LINGER_SECONDS = 0.003
 T = TypeVar("T")
 
 
@@ -51,7 +54,7 @@ class Worker:
         try:
             while self._queue or not self.stopping:
                 if self._queue:
-                    await self._serve_queue()
+                    await self._linger_for(await self._serve_queue())
                     continue
                 self._wake.clear()
                 try:
@@ -76,7 +79,15 @@ class Worker:
                 future.set_exception(Refusal(503, "the server is stopping"))
         self._thread.shutdown(wait=False)
 
-    async def _serve_queue(self) -> None:
+    async def _linger_for(self, n_requests: int) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(LINGER_SECONDS):
+                while len(self._queue) < n_requests:
+                    self._wake.clear()
+                    await self._wake.wait()
+
+    async def _serve_queue(self) -> int:
+        """Return how many requests were under way by the end."""
         calls = [call for call, _ in self._queue]
         outcomes: list
         try:
@@ -94,3 +105,4 @@ class Worker:
                 future.set_result(outcome)
         del self._queue[: len(calls)]
         self.batches += 1
+        return len(calls) + len(self._queue)
