@@ -88,7 +88,7 @@ def rates(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
         for port in default, no_trees:
             warm_up(port, rows)
         start = FIRST_ROWS
-        for size, n_rows in (1, 2000), (100, 10_000):
+        for size, n_rows in (1, 1500), (100, 10_000):
             rounds = [range(start + i * n_rows, start + (i + 1) * n_rows) for i in range(3)]
             timed = [[play(port, rows, own, size)[0] for port in ports.values()] for own in rounds]
             best, start = np.max(timed, axis=0), rounds[-1].stop
