@@ -126,10 +126,10 @@ def check_families(families: object) -> None:
         raise ValueError(f"families must be a tuple of HeadFamily values, not {families!r}")
     names = [type(family).__name__ for family in families]
     for name, family in zip(names, families, strict=True):
-        if not dataclasses.is_dataclass(family) or type(family).__hash__ is None:
-            raise ValueError(f"{name} must be decorated with dataclasses.dataclass(frozen=True)")
         if type(family).n_scores is not HeadFamily.n_scores:
             raise ValueError(f"{name} cannot give scores, since it comes after those who read them")
+        if not dataclasses.is_dataclass(family) or type(family).__hash__ is None:
+            raise ValueError(f"{name} must be decorated with dataclasses.dataclass(frozen=True)")
         if names.count(name) > 1:
             raise ValueError(f"families has {name} twice; give one of them several heads instead")
 
