@@ -8,7 +8,7 @@ attributions go together with the labels.
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, UInt8
 
-from jbels.core.numerics import divide
+from jbels.core.numerics import divide, matmul
 from jbels.core.pytree import record
 from jbels.learners.kalman.trees.nodes import Trees, pick, sum_in_pairs
 
@@ -16,6 +16,8 @@ from jbels.learners.kalman.trees.nodes import Trees, pick, sum_in_pairs
 MEMORY, WAIT, SMOOTHING = 256, 10, 16
 # This share of the squared factors is spread evenly over the columns.
 EVEN_SHARE = 0.1
+# Beyond so many outputs, one product for all nodes is quicker than a sum for each node on a path.
+MANY_OUTPUTS = 32
 
 
 @record
@@ -45,8 +47,12 @@ def covariances(
     """Sum each column's attributions in the `chosen` trees, times the centred `labels`."""
     tree, leaf = chosen[:, None], leaves.astype(jnp.int32) + 2**trees.depth
     path = leaf[None] >> jnp.arange(trees.depth, -1, -1, jnp.int32)[:, None, None]
-    products = pick(trees.value, tree, path) * labels[None, None]
-    along = sum_in_pairs(products.reshape(-1, labels.shape[1], 1)).reshape(path.shape)
+    if labels.shape[1] > MANY_OUTPUTS:
+        by_node = matmul(trees.value[chosen], labels.T)
+        along = pick(by_node, jnp.arange(len(chosen))[:, None], path, jnp.arange(len(labels)))
+    else:
+        products = pick(trees.value, tree, path) * labels[None, None]
+        along = sum_in_pairs(products.reshape(-1, labels.shape[1], 1)).reshape(path.shape)
     columns = pick(trees.column, tree, path[:-1])
     return jnp.zeros(n_columns).at[columns].add(along[1:] - along[:-1], mode="promise_in_bounds")
 
