@@ -50,7 +50,7 @@ def rank_bars(bench: Bench) -> Figure:
 
 def critical_differences(bench: Bench) -> Figure:
     """The paper's Figure 4."""
-    figure, axes = plt.subplots(1, 2, figsize=(10.5, 3.8), layout="constrained")
+    figure, axes = plt.subplots(1, 2, figsize=(11.5, 4), layout="constrained")
     for ax, (title, own) in zip(axes, _rankings(bench).items(), strict=True):
         jbels.plot.critical_difference(own, ax).set_xlabel(f"Mean rank by {title.lower()}")
     return figure
@@ -66,7 +66,7 @@ def accuracy_and_speed(bench: Bench) -> Figure:
         label = name if ours or "River" in name else f"MOA {name}"
         weight = "bold" if ours else "normal"
         ax.annotate(label, point, (7, -3), textcoords="offset points", size=9, weight=weight)
-    ax.set(xscale="log", xlim=(speeds.min() / 1.6, speeds.max() * 8))
+    ax.set(xscale="log", xlim=(speeds.min() / 1.6, speeds.max() * 12))
     ax.set(xlabel="Rows a second on one core, once compiled (geometric mean)")
     ax.set_ylabel(f"Mean accuracy, {len(accuracies)} streams (%)")
     ax.margins(y=0.1)

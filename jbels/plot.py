@@ -194,7 +194,7 @@ def critical_difference(result: Comparison | Ranking, ax: "Axes | None" = None) 
     """
     ranking = result.ranking if isinstance(result, Comparison) else result
     names, ranks = list(ranking.mean_ranks), np.array(list(ranking.mean_ranks.values()))
-    ax, edge = _axes(ax, (7, 1.4 + 0.36 * len(names))), ranks[0] + ranking.critical_difference
+    ax, edge = _axes(ax, (7, 1.6 + 0.36 * len(names))), ranks[0] + ranking.critical_difference
     ax.axvspan(ranks[0], edge, color="C0", alpha=0.15, linewidth=0)
     behind = behind_the_best(ranking)
     ax.scatter(
@@ -207,7 +207,7 @@ def critical_difference(result: Comparison | Ranking, ax: "Axes | None" = None) 
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     ax.grid(axis="y", linewidth=0.4)
     heading = f"Critical difference {ranking.critical_difference:.2f} at {ranking.alpha:g}"
-    ax.set_title(f"{heading}; Friedman p = {ranking.p_value:.2g}", size=10)
+    ax.set_title(f"{heading}\nFriedman p = {ranking.p_value:.2g}", size=10)
     return ax
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jbels
-from jbels.learners.kalman.trees import boosting, losses, nodes, ring
+from jbels.learners.kalman.trees import boosting, losses, nodes, relevance, ring
 from tests.twins import trees as twin
 
 RNG = np.random.default_rng(0)
@@ -99,3 +99,22 @@ def test_the_forests_do_not_depend_on_how_rows_are_cut(x64):
     ones, tens = (jbels.scan(fresh, jbels.chunked(XS[:210], ys, size))[0] for size in (1, 10))
     assert ones.heads["trees"].forests[0].n_grown > 64
     chex.assert_trees_all_close(*(own.heads["trees"].forests for own in (ones, tens)), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_outputs", [3, relevance.MANY_OUTPUTS + 1])
+def test_each_step_down_a_tree_is_credited_to_its_column(n_outputs):
+    rng = np.random.default_rng(1)
+    column, value = rng.integers(5, size=(3, 4)), rng.normal(size=(3, 8, n_outputs))
+    chosen, leaves, labels = [2, 0], rng.integers(4, size=(2, 6)), rng.normal(size=(6, n_outputs))
+    expected = np.zeros(5)
+    for (i, row), leaf in np.ndenumerate(leaves):
+        for node in leaf + 4, (leaf + 4) // 2:
+            step = value[chosen[i], node] - value[chosen[i], node // 2]
+            expected[column[chosen[i], node // 2]] += step @ labels[row]
+    trees = nodes.Trees(
+        column=jnp.asarray(column), threshold=jnp.zeros((3, 4)), value=jnp.asarray(value)
+    )
+    found = relevance.covariances(
+        trees, jnp.array(chosen), jnp.asarray(leaves, jnp.uint8), jnp.asarray(labels), 5
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-4)

@@ -98,3 +98,18 @@ def test_a_function_of_the_seed_or_a_key_gives_each_seed_its_own_rows():
     assert result.to_pandas().groupby(["stream", "learner"]).accuracy.nunique().min() == 3
     pair = result.seed_ranking.pairs[0]
     assert pair["wins"] + pair["losses"] == 6
+
+
+def test_lightgbm_is_fitted_only_on_labels_that_have_arrived():
+    ys = XS[:, 0] > np.median(XS[:, 0])
+    prompt, never = (
+        jbels.compare(["lightgbm", "no-change"], (XS, ys), delay=delay).runs for delay in (0, 505)
+    )
+    assert prompt[0]["accuracy"] > 0.9
+    assert never[0]["accuracy"] == never[1]["accuracy"]
+
+
+def test_lightgbm_predicts_quantities():
+    target = np.where(XS[:, 0] > np.median(XS[:, 0]), 100.5, 0.5)
+    ours, last = jbels.compare(["lightgbm", "no-change"], (XS, target), task="regression").runs
+    assert ours["mae"] < last["mae"] / 4

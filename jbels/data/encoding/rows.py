@@ -53,6 +53,9 @@ class RowEncoder:
             field = features.fields.get(name)
             if field is None or field.kind == "empty":
                 new.append(name)
+            elif field.kind == "number" and field.slot is not None:
+                x[field.slot] = value if type(value) is float else self._read(name, field, value)
+                slots.append(field.slot)
             elif field.kind == "category":
                 if (slot := slot_of(field, key := key_of(value))) >= 0:
                     x[slot] = 1
