@@ -15,7 +15,11 @@ from experiments.common import in_new_process, peak_megabytes, print_table
 from jbels.data.generators import sea
 
 PERIOD = 100_000
-CONFIGS = {"bels": jbels.BELS(n_enhancement=1, chunk_size=50), "kalman": jbels.KalmanBELS()}
+CONFIGS = {
+    "bels": jbels.BELS(n_enhancement=1, chunk_size=50),
+    "kalman": jbels.KalmanBELS(),
+    "kalman-without-trees": jbels.KalmanBELS(trees=False),
+}
 
 
 def measure(n_periods: int, config: Any) -> list[Any]:

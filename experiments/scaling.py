@@ -22,9 +22,9 @@ from jbels.cli.settings import keep_compiled_programs
 GRID = {"ridge": np.geomspace(1e-3, 10, 8)}
 CONFIGS: dict[str, Any] = {
     "BELS": jbels.BELS(n_enhancement=1, chunk_size=10),
-    "KalmanBELS": jbels.KalmanBELS(),
+    "KalmanBELS without trees": jbels.KalmanBELS(trees=False),
 }
-SMALL = jbels.KalmanBELS(n_enhancement=24, window=100)
+SMALL = jbels.KalmanBELS(n_enhancement=24, window=100, trees=False)
 ROWS_A_MEMBER = 500
 
 

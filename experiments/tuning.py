@@ -1,4 +1,4 @@
-"""Gradient tuning of KalmanBELS beside a random search that has the same time.
+"""Gradient tuning of KalmanBELS without trees, beside a random search that has the same time.
 
 Both see the first 5,000 rows. The log loss is that of the remaining rows. Compiling is not timed.
 """
@@ -14,7 +14,7 @@ import jbels
 from experiments.common import load, parser, print_table
 from jbels.learners.registry import learner_of
 
-FIRST, DEFAULT = 5000, jbels.KalmanBELS()
+FIRST, DEFAULT = 5000, jbels.KalmanBELS(trees=False)
 
 
 def random_search(xs: np.ndarray, ys: np.ndarray, seconds: float) -> tuple[Any, int]:

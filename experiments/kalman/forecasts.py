@@ -11,7 +11,7 @@ from river import forest, linear_model, preprocessing
 from sklearn.metrics import average_precision_score
 
 import jbels
-from experiments.common import locate, parser, print_table
+from experiments.common import locate, parser, print_table, stored_as
 from jbels.data.arguments import roles_for
 from jbels.studies.recording import record
 
@@ -66,6 +66,7 @@ TABLES = {
 if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("table", choices=TABLES)
+    options.add_argument("--store", action="store_true", help="replace the manual's results")
     given = options.parse_args()
     rows, header = TABLES[given.table]
-    print_table(header.split("|"), rows(given.data))
+    print_table(header.split("|"), rows(given.data), stored_as(given.table, given.store))
