@@ -66,7 +66,7 @@ def accuracy_and_speed(bench: Bench) -> Figure:
         label = name if ours or "River" in name else f"MOA {name}"
         weight = "bold" if ours else "normal"
         ax.annotate(label, point, (7, -3), textcoords="offset points", size=9, weight=weight)
-    ax.set(xscale="log", xlim=(speeds.min() / 1.6, speeds.max() * 12))
+    ax.set(xscale="log", xlim=(speeds.min() / 1.6, speeds.max() * 20))
     ax.set(xlabel="Rows a second on one core, once compiled (geometric mean)")
     ax.set_ylabel(f"Mean accuracy, {len(accuracies)} streams (%)")
     ax.margins(y=0.1)

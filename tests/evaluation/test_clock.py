@@ -84,7 +84,8 @@ WEEK = pd.date_range("2024-03-01", periods=N_ROWS, freq="504s")
 
 
 @pytest.mark.parametrize("config", [QUICK, jbels.BLS(n_groups=2, n_enhancement=6, chunk_size=20)])
-def test_a_clock_that_says_nothing_does_no_harm(config):
+def test_a_clock_that_says_nothing_does_no_harm(config, x64):
+    """In float32, rounding under BLS's tiny ridge moves either score by more than this margin."""
     kept, ignored = (
         jbels.evaluate(config, table(WEEK), time="t", delay="3d", ignore=names).accuracy
         for names in ([], ["t"])
