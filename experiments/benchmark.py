@@ -103,18 +103,21 @@ def suites(data: Path, limit: int | None) -> dict[str, dict[str, Callable[[], Fi
     }
     forest = {"River ARFClassifier": partial(time_river, data, limit)}
     kalman = {"KalmanBELS": partial(time_jbels, data, limit, "electricity", jbels.KalmanBELS())}
+    without_trees = {
+        "KalmanBELS without trees": partial(
+            time_jbels, data, limit, "electricity", jbels.KalmanBELS(trees=False)
+        )
+    }
     return {
         "yardstick": {
             **forest,
             **kalman,
-            "KalmanBELS without trees": partial(
-                time_jbels, data, limit, "electricity", jbels.KalmanBELS(trees=False)
-            ),
+            **without_trees,
             "KalmanBELS, labels 50 rows late": partial(kalman["KalmanBELS"], delay=50),
             "KalmanBELS through `jbels.river`": partial(time_river, data, limit, True),
             **bels,
         },
-        "moa": {"MOA's forest of 100 trees": partial(time_moa, data, limit), **kalman},
+        "moa": {"MOA's forest of 100 trees": partial(time_moa, data, limit), **without_trees},
         "width": {f"{n:,} features": partial(time_width, n, limit) for n in (10, 100, 1000, 10**4)},
         **elms,
     }
