@@ -85,7 +85,7 @@ def bels_kernels() -> Iterator[tuple[str, Kernel]]:
 
 def kalman_kernels(n: int = 6) -> Iterator[tuple[str, Kernel]]:
     """A block of rows, with electricity's `n` features and two classes."""
-    config, k = jbels.KalmanBELS(), BLOCK_ROWS
+    config, k = jbels.KalmanBELS(trees=False), BLOCK_ROWS
     state, d = jbels.init(config, jax.random.key(0), n, 2), 1 + n + config.n_enhancement
     task, families = Classification(seen=jnp.ones((k, 2), bool)), dict(state.spec.families)
     targets = Targets(values=jnp.eye(2)[np.arange(k) % 2], weight=jnp.ones(k))

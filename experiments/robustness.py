@@ -70,7 +70,8 @@ def pipe(folder: Path, given: Any) -> Iterator[list[Any]]:
     yield ["Rows read and encoded a second", f"{speed:,.0f}"]
     # The first run fills the compilation cache.
     for repeats in 1, 10, 100:
-        command = [*RUN, "-", "--predictions", str(folder / "p.csv"), "--json"]
+        outputs = ["--predictions", str(folder / "p.csv"), "--json"]
+        command = [*RUN, "-", "--set", "trees=false", *outputs]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
             assert process.stdin is not None
             process.stdin.writelines(itertools.repeat(rows, repeats))
