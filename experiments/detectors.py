@@ -11,6 +11,10 @@ from river import drift as river
 from experiments.common import keep_to_one_core, parser, print_table, stored_as
 from jbels import drift
 
+# River's classes have an underscore in their names before its release 0.25.
+RIVER_HDDM_A = getattr(river.binary, "HDDMA", None) or vars(river.binary)["HDDM_A"]
+RIVER_HDDM_W = getattr(river.binary, "HDDMW", None) or vars(river.binary)["HDDM_W"]
+
 # Ours with River's, both with their defaults.
 PAIRS = {
     "ADWIN": (drift.ADWIN(), river.ADWIN()),
@@ -18,8 +22,8 @@ PAIRS = {
     "EDDM": (drift.EDDM(), river.binary.EDDM()),
     "PageHinkley": (drift.PageHinkley(), river.PageHinkley()),
     "KSWIN": (drift.KSWIN(), river.KSWIN(seed=0)),
-    "HDDM_A": (drift.HDDM_A(), river.binary.HDDMA()),
-    "HDDM_W": (drift.HDDM_W(), river.binary.HDDMW()),
+    "HDDM_A": (drift.HDDM_A(), RIVER_HDDM_A()),
+    "HDDM_W": (drift.HDDM_W(), RIVER_HDDM_W()),
 }
 # The error rates of a stream's concepts, and the width of the changes between them.
 STREAMS = [

@@ -8,7 +8,7 @@ import pytest
 from river import drift as river
 from scipy import stats
 
-from experiments.detectors import PAIRS, errors, findings, rivers_alarms
+from experiments.detectors import PAIRS, RIVER_HDDM_A, errors, findings, rivers_alarms
 from jbels import drift
 from jbels.core.numerics import Sum
 from jbels.drift.running import Mean
@@ -40,7 +40,7 @@ def test_it_finds_as_many_as_rivers_with_no_more_alarms(name):
     [
         (drift.DDM(), river.binary.DDM()),
         (drift.EDDM(), river.binary.EDDM()),
-        (drift.HDDM_A(two_sided=True), river.binary.HDDMA(two_sided_test=True)),
+        (drift.HDDM_A(two_sided=True), RIVER_HDDM_A(two_sided_test=True)),
         (drift.PageHinkley(direction="down"), river.PageHinkley(mode="down")),
     ],
     ids=lambda own: type(own).__name__,
