@@ -125,7 +125,7 @@ def _friedman(ranks: NDArray, statistic: float) -> tuple[float, str]:
     # SciPy wants two streams, and one in which all tie changes no order.
     others = ranks[:, 1:] if n > 2 else np.column_stack([ranks[:, 1], np.zeros(k)])
     result = stats.permutation_test(
-        others,
+        tuple(others),
         squared_sums,
         permutation_type="samples",
         alternative="greater",
