@@ -51,7 +51,9 @@ def test_a_saved_fleet_goes_on_and_meets_new_members_and_classes(tmp_path):
 def test_predict_routes_rows_and_a_stranger_gets_a_fresh_member():
     model = jbels.evaluate(ELM, FRAME, group="shop").model
     proba = model.predict_proba(FRAME[:3].assign(shop=["shop 3", "new", "shop 0"]))
-    np.testing.assert_allclose(proba[0], model.member("shop 3").predict_proba(FRAME[:1])[0])
+    # A member alone is another compiled program, which may round the last bit of float32 otherwise.
+    alone = model.member("shop 3").predict_proba(FRAME[:1])[0]
+    np.testing.assert_allclose(proba[0], alone, rtol=1e-6)
     np.testing.assert_allclose(proba[1], 1 / 3)
     with pytest.raises(ValueError, match="no member 'new'"):
         model.member("new")
