@@ -19,8 +19,11 @@ from experiments.common import STORED, keep_to_one_core, locate, parser, print_t
 from experiments.entrants import entrant
 from experiments.ledger import Ledger
 from jbels.data.arguments import roles_for
+from jbels.runtime.delays import label_delay
+from jbels.runtime.forecasting import Outlook
 from jbels.studies import refitting
 from jbels.studies.recording import record
+from jbels.studies.replay import replayed
 
 CLASSES = ["adult", "agrawal", "bank", "churn", "hypothyroid", "letter", "phoneme", "random_tree"]
 CLASSES += ["splice", "telescope"]
@@ -51,8 +54,7 @@ def payments(folder: Path) -> Iterator[list[Any]]:
     """Score the last 20 days. Labels come when they really did, and LightGBM is fitted nightly."""
     events, labels = (pd.read_csv(locate(folder, name)) for name in ("events", "labels"))
     frame = events.merge(labels, on="txn_id").drop(columns="txn_id")
-    times, label_times = (pd.to_datetime(frame[name]) for name in ("ts", "label_ts"))
-    days, usual = times.dt.normalize(), int(frame.fraud[0])
+    days, usual = pd.to_datetime(frame.ts).dt.normalize(), int(frame.fraud[0])
     scored = days >= days.unique()[-20]
 
     def ours(config: jbels.KalmanBELS) -> np.ndarray:
@@ -62,11 +64,10 @@ def payments(folder: Path) -> Iterator[list[Any]]:
         return report.proba[:, report.labels.tolist().index(1)]
 
     def nightly(**parameters: float) -> np.ndarray:
-        table = frame.drop(columns="label_ts")
-        recording = record(table, *roles_for(table, None, "fraud"), regresses=False)
-        nights = np.flatnonzero(days != days.shift())[1:].tolist()
-        arrives = np.searchsorted(times, label_times)
-        return refitting.run(recording, arrives, int, nights, **parameters)[:, 1 - usual]
+        roles = roles_for(frame, None, "fraud", time="ts", label_time="label_ts")
+        recording = record(frame, *roles, regresses=False)
+        replay = replayed(recording, label_delay(recording.encoder, 0, 1, 0), Outlook())
+        return refitting.run(replay, int, refitting.nights(replay), **parameters)[:, 1 - usual]
 
     runs: dict[str, Callable] = {name: partial(ours, config) for name, config in OURS.items()}
     runs["LightGBM"] = nightly

@@ -5,6 +5,7 @@ import json
 from jbels.cli import options
 from jbels.cli.terminal import print_lines, printable
 from jbels.data.encoding.roles import listed
+from jbels.runtime.series import Series
 from jbels.storage import checkpoint
 from jbels.storage.archive import Json
 
@@ -34,7 +35,11 @@ def info_command(given: options.Info) -> None:
         lines += [("Members", listed([*map(str, facts["members"])]))] if facts["members"] else []
         for key, label in ("missing", "Missing"), ("not_missing", "Not missing"):
             lines += [(label, listed(facts[key]))] if facts[key] else []
-        lines += [("Lags", str(facts["lags"]))] if facts["lags"] else []
+        steps = f"{', '.join(map(str, facts['lag_steps']))} steps back" * bool(facts["lag_steps"])
+        lines += [("Lags", steps or str(facts["lags"]))] if facts["lags"] else []
+        lines += [("Horizon", f"{facts['horizon']:,} steps")] if facts["horizon"] else []
+        policy = ", ".join(f"{name.replace('_', ' ')} {v:g}" for name, v in facts["policy"].items())
+        lines += [("Flags", f"class {facts['positive']}, by {policy}")] if policy else []
         lines += [("Learned", f"{s['rows']:,} rows of {s['name']}") for s in facts["sources"]]
         lines += [
             (label, f"{facts[key]:.6g} in its last run")
@@ -56,7 +61,8 @@ def _facts(saved: checkpoint.Checkpoint) -> Json:
     }
     if (runner := saved.runner) is None:
         return facts
-    encoder = runner.encoder
+    encoder, series = runner.encoder, runner.lags.series or Series()
+    policy = vars(runner.alerts.policy) if runner.alerts else {}
     figures = saved.run.progress.metrics.figures(encoder.labels) if saved.run else {}
     return facts | {
         "task": encoder.roles.task,
@@ -66,6 +72,10 @@ def _facts(saved: checkpoint.Checkpoint) -> Json:
         "missing": encoder.roles.missing,
         "not_missing": encoder.roles.not_missing,
         "lags": runner.lags.count,
+        "lag_steps": [*series.lags],
+        "horizon": series.horizon,
+        "positive": runner.positive,
+        "policy": {name: value for name, value in policy.items() if value is not None},
         "columns": {name: field.kind for name, field in encoder.features.fields.items()},
         "rows": runner.rows,
         "sources": [{"name": source.name, "rows": source.rows} for source in runner.sources],

@@ -1,8 +1,9 @@
-"""`jbels run --labels`: events in one file, and their labels in another."""
+"""`--labels`: events in one file, and their labels in another."""
 
 import contextlib
 import dataclasses
 from collections.abc import Iterator
+from typing import TypeVar
 
 from jbels.cli import options
 from jbels.cli.settings import limits_of, open_source
@@ -13,15 +14,19 @@ from jbels.data.reading import read
 from jbels.data.table import Table
 from jbels.runtime.runner import Runner
 
+Given = TypeVar("Given", bound=options.Backtest)
+
 
 @contextlib.contextmanager
-def open_joined(given: options.Run) -> Iterator[tuple[Table, LabelIndex | None]]:
+def open_joined(
+    given: options.Backtest, source: str, seed: int = 0
+) -> Iterator[tuple[Table, LabelIndex | None]]:
     """Open the source, with the labels' columns if there is a file of them."""
     if (given.labels is None) != (given.id is None):
         raise ValueError("--labels and --id go together: a file, and the column that both have")
-    if given.labels == given.source == "-":
+    if given.labels == source == "-":
         raise ValueError("the events and the labels cannot both come from standard input")
-    with open_source(given, given.source, given.seed or 0) as events:
+    with open_source(given, source, seed) as events:
         if given.labels is None or given.id is None:
             yield events, None
             return
@@ -36,7 +41,7 @@ def open_joined(given: options.Run) -> Iterator[tuple[Table, LabelIndex | None]]
             yield index.attach(events, id), index
 
 
-def with_roles(given: options.Run, index: LabelIndex | None, runner: Runner | None) -> options.Run:
+def with_roles(given: Given, index: LabelIndex | None, runner: Runner | None) -> Given:
     """Return the options for the joined table. `runner` is the model to go on with, if any."""
     if index is None:
         return given
@@ -47,7 +52,7 @@ def with_roles(given: options.Run, index: LabelIndex | None, runner: Runner | No
     return dataclasses.replace(given, target=index.targets, label_time=label_time, ignore=ignore)
 
 
-def _index(given: options.Run, labels: Table, id: str, taken: list[str]) -> LabelIndex:
+def _index(given: options.Backtest, labels: Table, id: str, taken: list[str]) -> LabelIndex:
     """Only the target and its time are joined, since nothing else was known at the event."""
     id, time = _find(id, labels), given.label_time and _find(given.label_time, labels)
     rest = [name for name in first_rows(labels).columns if name not in (id, time)]

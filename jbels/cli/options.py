@@ -42,6 +42,11 @@ Source = Annotated[
 Saved = Annotated[Path, argument("CHECKPOINT", "A file from --checkpoint.")]
 Json = Annotated[bool, switch("--json", "Print one JSON object in place of the summary.")]
 Plot = Annotated[Path | None, option("FILE", "Draw the result, as PNG, SVG or PDF.")]
+Positive = Annotated[str | None, option("LABEL", "The class to rank by, and to flag.")]
+Lags = Annotated[
+    str | None,
+    option("N|A,B,...", "Inputs too: the latest N labels, or those so many steps back: 1,24,168."),
+]
 
 
 @options
@@ -103,20 +108,7 @@ class Learning(Reading):
 
 
 @options
-class OneLearner(Learning):
-    source: Source
-    model: Annotated[
-        Literal["auto", "kalman", "bels", "aoselm", "bls"],
-        option(
-            None,
-            "'auto', the default, is the best learner for the task. "
-            "Its choice may change between releases.",
-        ),
-    ] = "auto"
-    settings: Annotated[
-        Names, option("FIELD=VALUE", "Set a field of the model; may be repeated.", "--set")
-    ] = None
-    weight: Annotated[str | None, option("COLUMN", "The rows' weights.")] = None
+class Timed(Learning):
     delay: Annotated[
         str | None,
         option("ROWS|TIME", "How late labels come: in rows or, with --time, such as 3d."),
@@ -130,43 +122,9 @@ class OneLearner(Learning):
 
 
 @options
-class Writing:
-    """What the predictions file holds."""
+class Backtest(Timed):
+    """When labels come, and what is known of a series when a row is predicted."""
 
-    keep: Annotated[Names, columns("Copy a column to the predictions file.")] = None
-    probabilities: Annotated[
-        bool, switch("--probabilities --proba", "Also write each class's probability.")
-    ] = False
-    intervals: Annotated[
-        bool, switch("--intervals", "Also write each prediction's deviation and 90% interval.")
-    ] = False
-
-
-@options
-class Studying:
-    seeds: Annotated[int, option("N", "Run with seeds 0 to N - 1.  [default: 1]", least=1)] = 1
-    metric: Annotated[
-        str | None, option("NAME", "The figure to rank by.  [default: accuracy, or mae]")
-    ] = None
-    results: Annotated[Path | None, option("FILE", "Write each run's figures as CSV.")] = None
-
-
-@options
-class Run(Writing, OneLearner):
-    """Predict each row of a stream, then learn from it, and report how that went."""
-
-    predictions: Annotated[
-        Path | None, option("FILE", "Write each row's prediction as CSV; - for standard output.")
-    ] = None
-    seed: Annotated[
-        int | None, option("N", "Fixes the random weights and a generator's rows.  [default: 0]")
-    ] = None
-    positive: Annotated[
-        str | None, option("LABEL", "The class for ROC-AUC and average precision.")
-    ] = None
-    labelled: Annotated[
-        float | None, option("SHARE", "Show the learner only this share of the labels.")
-    ] = None
     labels: Annotated[
         str | None, option("FILE", "Take the target and --label-time from another file, by --id.")
     ] = None
@@ -175,9 +133,99 @@ class Run(Writing, OneLearner):
     group: Annotated[
         str | None, option("COLUMN", "Learn a model for each of its keys.", "--group", "--group-by")
     ] = None
-    lags: Annotated[int | None, option("N", "Use the latest N labels as inputs too.", least=0)] = (
-        None
-    )
+    lags: Lags = None
+    horizon: Annotated[
+        str | None,
+        option(
+            "STEPS|TIME", "Predict this far ahead. A step is a row, or the usual gap in --time."
+        ),
+    ] = None
+    season: Annotated[
+        str | None, option("STEPS|TIME", "The lag of the seasonal naive forecast, for MASE.")
+    ] = None
+
+
+@options
+class Deciding:
+    """What is made of the scores. A saved model keeps these."""
+
+    positive: Positive = None
+    threshold: Annotated[
+        float | None, option("P", "Flag the rows whose probability of --positive is at least this.")
+    ] = None
+    budget: Annotated[
+        str | None, option("SHARE", "Flag this share of the rows as they come, such as 1%.")
+    ] = None
+    false_alarm_cost: Annotated[
+        float | None, option("COST", "What a wrong flag costs.  [default: 1]")
+    ] = None
+    miss_cost: Annotated[
+        float | None, option("COST", "What a miss costs. The two costs imply a threshold.")
+    ] = None
+    level: Annotated[
+        float | None, option("SHARE", "What intervals cover, from 0.5 to 0.99.  [default: 0.9]")
+    ] = None
+
+
+@options
+class OneLearner(Timed):
+    source: Source
+    model: Annotated[
+        Literal["auto", "kalman", "bels", "aoselm", "bls"],
+        option(
+            None,
+            "'auto', the default, is the best learner for the task. "
+            "Its choice may change between releases.",
+        ),
+    ] = "auto"
+    settings: Annotated[
+        Names, option("FIELD=VALUE", "Set a field of the model; may be repeated.", "--set")
+    ] = None
+    weight: Annotated[str | None, option("COLUMN", "The rows' weights.")] = None
+
+
+@options
+class Writing:
+    """What the predictions file holds."""
+
+    keep: Annotated[Names, columns("Copy a column to the predictions file.")] = None
+    probabilities: Annotated[
+        bool, switch("--probabilities --proba", "Also write each class's probability.")
+    ] = False
+    intervals: Annotated[
+        bool, switch("--intervals", "Also write each prediction's deviation and interval.")
+    ] = False
+    explain: Annotated[
+        int | None,
+        option("N", "Also write each row's N leading columns, with their contributions.", least=1),
+    ] = None
+
+
+@options
+class Studying:
+    seeds: Annotated[int, option("N", "Run with seeds 0 to N - 1.  [default: 1]", least=1)] = 1
+    metric: Annotated[
+        str | None, option("NAME", "The figure to rank by.  [default: accuracy or mae]")
+    ] = None
+    results: Annotated[Path | None, option("FILE", "Write each run's figures as CSV.")] = None
+
+
+@options
+class Run(Writing, Deciding, Backtest, OneLearner):
+    """Predict each row of a stream, then learn from it, and report how that went."""
+
+    predictions: Annotated[
+        Path | None, option("FILE", "Write each row's prediction as CSV; - for standard output.")
+    ] = None
+    seed: Annotated[
+        int | None, option("N", "Fixes the random weights and a generator's rows.  [default: 0]")
+    ] = None
+    importances: Annotated[
+        bool, switch("--importances", "Follow the columns' importances along the stream.")
+    ] = False
+    labelled: Annotated[
+        float | None, option("SHARE", "Show the learner only this share of the labels.")
+    ] = None
     checkpoint: Annotated[
         Path | None, option("FILE", "Save the model and the run, often and at the end.")
     ] = None
@@ -193,7 +241,7 @@ class Run(Writing, OneLearner):
 
 
 @options
-class Predict(Writing, Reading):
+class Predict(Writing, Deciding, Reading):
     """Predict new rows with a saved model, as CSV. Columns are matched by name."""
 
     checkpoint: Saved
@@ -223,19 +271,20 @@ class Sweep(Studying, OneLearner):
 
 
 @options
-class Compare(Studying, Learning):
-    """Run jbels's learners, baselines and River's and MOA's forests on the same rows."""
+class Compare(Studying, Backtest):
+    """Run jbels's learners, baselines, refitted LightGBM and forests on the same rows."""
 
     sources: Annotated[list[str], argument("SOURCE...", "Files or names, as for `jbels run`.")]
     model: Annotated[
         Names,
         option(
             "NAME",
-            "kalman, bels, aoselm, bls, no-change, majority, river-forest or moa-forest; "
-            "may be repeated.  [default: all that are installed]",
+            "kalman, bels, aoselm, bls, no-change, majority, seasonal-naive, lightgbm, "
+            "lightgbm-nightly, river-forest or moa-forest; may be repeated.  "
+            "[default: all that apply and are installed, but for lightgbm-nightly]",
         ),
     ] = None
-    delay: Annotated[int | None, option("ROWS", "How late labels come.")] = None
+    positive: Positive = None
     windows: Annotated[Path | None, option("FILE", "Write each run's sliding window as CSV.")] = (
         None
     )

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from jbels.core.extras import require
-from jbels.evaluation.report import Report
+from jbels.evaluation.report import Report, leads_with_ranking
 from jbels.storage.archive import replacing
 from jbels.studies.results import Comparison, Sweep
 
 FORMATS = ("png", "svg", "pdf")
-MAX_STREAMS = 6
+MAX_STREAMS, MAX_MEMBERS = 6, 3
 
 
 def check_plot(path: Path | None) -> None:
@@ -43,6 +44,12 @@ def draw(
     else:
         marks = {"true_drifts": true_drifts}
         panels = [(plot.accuracy, marks, 3.4)]
+        if leads_with_ranking(result) and len(result.precision_recall):
+            panels = [(plot.precision_recall, {}, 3.4), (plot.ranking, marks, 3.0)]
+        elif result.season and result.last_rows:
+            members = dict.fromkeys(result.last_rows.get("member", np.array([None])).tolist())
+            panels[:0] = [(plot.forecast, {"member": key}, 3.0) for key in [*members][:MAX_MEMBERS]]
+        panels += [(plot.importances, {}, 3.0)] if len(result.importance_rows) else []
         panels += [(plot.memory, marks, 2.4)] if len(result.window_memory) else []
         panels += [(plot.occupancy, marks, 2.4)] if len(result.window_heads) else []
     heights = [height for *_, height in panels]

@@ -15,34 +15,38 @@ from numpy.typing import NDArray
 
 from jbels.cli import options
 from jbels.cli.paths import STANDARD_OUTPUT, check_outputs
-from jbels.cli.settings import keep_compiled_programs, open_source
+from jbels.cli.settings import goals_of, keep_compiled_programs, open_source
 from jbels.cli.terminal import say
-from jbels.core.chunk import INTERVAL_SIGMAS
 from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoded
 from jbels.data.encoding.numbers import is_number
 from jbels.data.encoding.roles import find
 from jbels.data.table import Block, Table, as_text, distinct
 from jbels.runtime.columns import Columns, over_known_classes
-from jbels.runtime.model import predict_table
 from jbels.runtime.plan import Log
+from jbels.runtime.predicting import Predictor
 from jbels.runtime.runner import Runner
 from jbels.storage.archive import replacing
 from jbels.storage.checkpoint import load_runner
+
+MAX_SHIFTS_LISTED = 10
 
 
 def predict_command(given: options.Predict) -> None:
     check_outputs(given.source, {"--predictions": given.predictions}, given.checkpoint)
     keep_compiled_programs()
-    runner, skipped, missing = load_runner(given.checkpoint).drained(Log()), 0, 0
+    runner, skipped, missing = goals_of(given).applied_to(load_runner(given.checkpoint)), 0, 0
+    predictor = Predictor(runner if runner.forecasts else runner.drained(Log()), given.explain or 0)
     with (
         open_source(given, given.source) as table,
         contextlib.closing(Writer(given.predictions, given, runner, table)) as writer,
     ):
-        for block, rows, answers in predict_table(runner, table, given.skip_bad_rows):
+        for block, rows, answers in predictor.batches(table, given.skip_bad_rows):
             writer.write(block, rows, answers)
             skipped, missing = skipped + int((~rows.kept).sum()), missing + rows.n_missing
-    for notice in table.notices:
+    for notice in *table.notices, *predictor.notices():
         say("note", notice)
+    for shift in predictor.shifts()[:MAX_SHIFTS_LISTED]:
+        say("warning", shift)
     if skipped:
         say("note", f"{skipped:,} rows could not be read, and have no prediction")
     if missing:
@@ -65,6 +69,7 @@ class Writer:
         names = list(table.peek(SAMPLE_ROWS).columns) or encoder.columns
         self.keep = [find(name, names) for name in given.keep or []]
         self.probabilities, self.intervals = given.probabilities, given.intervals
+        self.decides, self.n_reasons = runner.alerts is not None, given.explain or 0
         self.file: IO[bytes] | None = None
         if self.probabilities and encoder.regression:
             raise ValueError("--probabilities is for classification; regression has --intervals")
@@ -139,6 +144,10 @@ class Writer:
         own = [
             kind if len(targets) == 1 else f"{kind}_{name}" for kind in kinds for name in targets
         ]
+        own += ["decision"] * self.decides
+        own += [
+            f"{kind}_{i + 1}" for i in range(self.n_reasons) for kind in ("reason", "contribution")
+        ]
         own += [f"proba_{label}" for label in self.encoder.labels.values if self.probabilities]
         kept = [f"kept_{name}" if name in own else name for name in self.keep]
         return [name.replace("\n", " ") for name in safe_cells([*kept, *own])]
@@ -147,16 +156,28 @@ class Writer:
         prediction = answers["prediction"]
         if not self.encoder.regression:
             parts = [safe_cells(self.encoder.labels.values or [None])[prediction][:, None]]
+            parts += [answers["decision"][:, None].astype(int).astype(str)] if self.decides else []
+            parts += self._reasons(answers)
             if self.probabilities:
                 parts.append(
                     over_known_classes(answers["proba"], self.encoder.n_outputs).astype(str)
                 )
             return np.hstack(parts)
-        parts = [prediction := self.encoder.with_offset(prediction)]
+        parts = [self.encoder.with_offset(prediction)]
         if self.intervals:
-            reach = INTERVAL_SIGMAS * answers["deviation"]
-            parts += [answers["deviation"], prediction - reach, prediction + reach]
-        return np.hstack([part.astype(str) for part in parts])
+            bounds = (self.encoder.with_offset(answers[name]) for name in ("lower", "upper"))
+            parts += [answers["deviation"], *bounds]
+        return np.hstack([*(part.astype(str) for part in parts), *self._reasons(answers)])
+
+    def _reasons(self, answers: Columns) -> list[NDArray]:
+        """A table with fewer columns than were asked for leaves the last cells empty."""
+        if not self.n_reasons:
+            return []
+        cells = np.full((len(answers["reasons"]), 2 * self.n_reasons), "", object)
+        for row, leading in zip(cells, answers["reasons"], strict=True):
+            row[: 2 * len(leading) : 2] = safe_cells([name.replace("\n", " ") for name in leading])
+            row[1 : 2 * len(leading) : 2] = [f"{value:.4g}" for value in leading.values()]
+        return [cells]
 
     def _open(self) -> IO[bytes]:
         if self.lines and self.to_regular_file:

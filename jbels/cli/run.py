@@ -7,7 +7,7 @@ import sys
 from jbels.cli import label_file, options, pictures, starting, true_drifts
 from jbels.cli.paths import STANDARD_OUTPUT, check_outputs
 from jbels.cli.session import Session
-from jbels.cli.settings import config_of, keep_compiled_programs, use_every_core
+from jbels.cli.settings import config_of, goals_of, keep_compiled_programs, use_every_core
 from jbels.cli.summary import print_summary
 from jbels.cli.terminal import say
 from jbels.storage import archive, checkpoint
@@ -28,13 +28,14 @@ def _run(given: options.Run, resuming: checkpoint.Checkpoint | None) -> int:
         given = starting.inherit(given, resuming.runner, resuming.run)
     elif not given.start_from:
         config_of(given)
+    goals_of(given)
     _check_writing(given, bool(resuming))
     keep_compiled_programs()
     to_stdout = given.predictions == STANDARD_OUTPUT
     # A bar would be drawn over predictions that go to the terminal.
     with new_bar(wanted=False if to_stdout and sys.stdout.isatty() else None) as bar:
         stage = bar.add_task("Reading", total=None)
-        with label_file.open_joined(given) as (table, labels):
+        with label_file.open_joined(given, given.source, given.seed or 0) as (table, labels):
             table.holds_back, saved = given.checkpoint is not None, None
             runner = resuming.runner if resuming else None
             if given.start_from and not resuming:
@@ -49,12 +50,14 @@ def _run(given: options.Run, resuming: checkpoint.Checkpoint | None) -> int:
                 run, seconds = starting.afresh(
                     given, table, lambda t: bar.update(stage, description=t)
                 )
+            run.n_reasons = given.explain or 0
             with contextlib.closing(Session(given, table, run, seconds, saved)) as session:
                 for share in session.learn():
                     rows = f"{run.rows:,} rows"
                     bar.update(stage, description=rows, completed=share, total=share and 1)
             orphans = labels.count_orphans(run.runner.sources[-1].rows) if labels else 0
-            report = run.report(table.notices, {"labels_without_event": orphans})
+            more_figures = {"labels_without_event": orphans}
+            report = run.report(table.notices, more_figures, weigh=not session.stopped_by)
 
     for notice in run.final_notices():
         say("note", notice)

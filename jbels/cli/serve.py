@@ -6,7 +6,7 @@ import logging
 import os
 
 from jbels.cli.serve_options import Serve
-from jbels.cli.settings import config_of, keep_compiled_programs, roles_of
+from jbels.cli.settings import config_of, goals_of, keep_compiled_programs, roles_of
 from jbels.cli.starting import check_config
 from jbels.cli.terminal import say
 from jbels.core.extras import require
@@ -29,7 +29,10 @@ def serve_command(given: Serve) -> None:
     logging.basicConfig(format="jbels: %(message)s")
     keep_compiled_programs()
     with open_folder(given.folder) as folder, server.listen(given.host, given.port) as listener:
-        keeper = Keeper(folder, _begin(given, folder) if folder.is_new else _go_on(given, folder))
+        service = _begin(given, folder) if folder.is_new else _go_on(given, folder)
+        # Bad goals are refused here, and good ones taken once the journal has been replayed.
+        (goals := goals_of(given)).applied_to(service.engine.runner)
+        keeper = Keeper(folder, service, goals)
         url = server.url_of(listener)
 
         def announce() -> None:
@@ -48,7 +51,7 @@ def _begin(given: Serve, folder: Folder) -> Service:
         classes=map(as_written, given.classes or []),
         seed=given.seed or 0,
         lags=given.lags,
-        positive=given.positive,
+        goals=goals_of(given),
     )
     check_config(given, service.engine.runner)
     service.set_rules(_rules(given, service))
@@ -69,7 +72,8 @@ def _go_on(given: Serve, folder: Folder) -> Service:
     starting.check_fits(Model(runner), roles_of(given), given.lags)
     differs = {
         "seed": given.seed not in (None, runner.delay.seed) and not given.start_from,
-        "positive": key_of(given.positive) not in (None, getattr(metrics, "positive", None)),
+        "positive": key_of(given.positive) not in (None, getattr(metrics, "positive", None))
+        and not goals_of(given).policy,
         "class": not {*map(key_of, given.classes or [])} <= runner.encoder.labels.index.keys(),
     }
     for name in filter(differs.get, differs):

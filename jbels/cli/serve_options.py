@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from jbels.cli.options import Names, argument, columns, option, options
+from jbels.cli.options import Deciding, Lags, Names, argument, columns, option, options
 
 
 @options
-class Serve:
+class Serve(Deciding):
     """Score events over HTTP, and learn from their labels as they come.
 
     The folder remembers the model and its options. A host other than loopback needs a bearer token
@@ -44,9 +44,6 @@ class Serve:
     classes: Annotated[
         Names, option("LABEL", "A class that is known in advance; may be repeated.", "--class")
     ] = None
-    positive: Annotated[
-        str | None, option("LABEL", "The class for ROC-AUC and average precision.")
-    ] = None
     categorical: Annotated[Names, columns("A column whose numbers are categories.")] = None
     ignore: Annotated[Names, columns("Leave a column out.")] = None
     missing: Annotated[
@@ -55,9 +52,7 @@ class Serve:
     time: Annotated[str | None, option("COLUMN", "Each event's time, by which rows expire.")] = None
     group: Annotated[str | None, option("COLUMN", "Learn a model for each of its keys.")] = None
     weight: Annotated[str | None, option("COLUMN", "The rows' weights.")] = None
-    lags: Annotated[int | None, option("N", "Use the latest N labels as inputs too.", least=0)] = (
-        None
-    )
+    lags: Lags = None
     seed: Annotated[int | None, option("N", "Fixes the random weights.  [default: 0]")] = None
     max_columns: Annotated[int | None, option("N", "The most features.  [default: 100000]")] = None
     max_classes: Annotated[int | None, option("N", "The most classes.  [default: 1000]")] = None

@@ -15,6 +15,7 @@ from jbels.data.table import Block, Table
 from jbels.evaluation.run import Run, SavedRun
 from jbels.runtime.columns import Columns
 from jbels.runtime.runner import Runner
+from jbels.runtime.shifts import about_shift
 from jbels.storage import checkpoint
 
 # However large the model, saving takes at most this share of the time.
@@ -41,7 +42,7 @@ class Session:
         self.given, self.table, self.run, self.search_seconds = given, table, run, search_seconds
         self.saved_at = self._position() if saved else None
         self.next_save, self.stopped_by, self.n_notices = 0.0, 0, 0
-        self.writer = None
+        self.writer, self.n_shifts = None, len(run.progress.log.shifts)
         self.rewound: tuple[Runner, SavedRun] | None = None
         if given.predictions:
             lines = saved.lines if saved else 0
@@ -101,7 +102,11 @@ class Session:
     def _tell_notices(self) -> None:
         for notice in self.table.notices[self.n_notices :]:
             say("note", notice)
-        self.n_notices = len(self.table.notices)
+        self.n_notices, progress = len(self.table.notices), self.run.progress
+        # A file's shifts are in its summary, but a pipe may never end.
+        for row, column, change in progress.log.shifts[self.n_shifts :] if self.table.live else ():
+            say("warning", about_shift(row - progress.first_row, column, change))
+        self.n_shifts = len(progress.log.shifts)
 
     def _salvage(self) -> str:
         """Save what can be saved after an error, and return the words that say so."""

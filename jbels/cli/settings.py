@@ -18,6 +18,9 @@ from jbels.data.reading import Stream, read
 from jbels.data.table import Table
 from jbels.learners.protocol import Config
 from jbels.learners.registry import NAMES, default_config, learner_of
+from jbels.runtime.decisions import Policy
+from jbels.runtime.forecasting import Outlook
+from jbels.runtime.goals import Goals
 
 # What `--model auto` chooses.
 BEST = "kalman"
@@ -76,6 +79,21 @@ def limits_of(given: options.Reading) -> Limits:
 
 def roles_of(given: options.Learning | Serve) -> Roles:
     return Roles(**_same_fields(given, Roles))
+
+
+def outlook_of(given: options.Backtest | Serve) -> Outlook:
+    return Outlook(**_same_fields(given, Outlook))
+
+
+def goals_of(given: options.Deciding) -> Goals:
+    budget = None
+    if given.budget is not None:
+        try:
+            budget = float(given.budget.removesuffix("%")) / (100 if "%" in given.budget else 1)
+        except ValueError:
+            raise ValueError(f"--budget takes a share such as 1%, not {given.budget!r}") from None
+    policy = Policy(given.threshold, budget, given.false_alarm_cost, given.miss_cost)
+    return Goals(given.positive, policy, given.level)
 
 
 def _same_fields(given: options.Reading | Serve, kind: type) -> dict:

@@ -6,22 +6,28 @@ from collections.abc import Callable
 
 from jbels.cli import options
 from jbels.cli.serve_options import Serve
-from jbels.cli.settings import config_of, limits_of, parse_fields, roles_of
+from jbels.cli.settings import config_of, goals_of, limits_of, outlook_of, parse_fields, roles_of
 from jbels.cli.terminal import say
 from jbels.data.encoding.encoder import Encoder, first_rows
 from jbels.data.encoding.inference import infer_encoder
 from jbels.data.fingerprint import Fingerprint, digest
 from jbels.data.table import Table
+from jbels.evaluation.histories import ImportanceHistory
 from jbels.evaluation.metrics import new_metrics
-from jbels.evaluation.run import Run, SavedRun, check_same_lags, new_runner
+from jbels.evaluation.run import Run, SavedRun, new_runner
 from jbels.learners.registry import learner_of, name_of, reads_hashes
 from jbels.runtime.delays import LabelDelay, label_delay
+from jbels.runtime.forecasting import check_same_outlook, read_lags
 from jbels.runtime.runner import Runner
 from jbels.storage.checkpoint import Checkpoint
 from jbels.studies import search
 
 # Options that `--resume` takes from the checkpoint. The first kind may not be given otherwise.
-FIXED = ("seed", "delay", "labelled", "positive", "keep", "probabilities", "intervals")
+FIXED = (
+    *("seed", "delay", "labelled", "importances"),
+    *options.Writing.__annotations__,
+    *options.Deciding.__annotations__,
+)
 CHANGEABLE = (
     *("limit", "format", "header", "delimiter", "encoding", "sheet", "skip_bad_rows"),
     *("max_columns", "max_classes", "max_line_mb", "max_model_mb", "max_unpacked_mb"),
@@ -34,7 +40,7 @@ def afresh(given: options.Run, table: Table, announce: Callable[[str], None]) ->
     regresses, extended = learner_of(config).regresses, reads_hashes(config)
     encoder = infer_encoder(table, roles_of(given), limits, regresses, False, extended)
     delay, warmup, started = _delay(given, encoder), 0, time.perf_counter()
-    can_search = not (given.source == "-" or table.live or given.group or given.lags)
+    can_search = not (given.source == "-" or table.live or given.group or read_lags(given.lags))
     config_of(dataclasses.replace(given, task="regression" if encoder.regression else None))
     if name_of(config) == "bels" and "chunk_size" not in fields and can_search:
         warmup = search.warmup_rows(len(table.peek(min(given.limit or 2000, 2000))))
@@ -43,9 +49,8 @@ def afresh(given: options.Run, table: Table, announce: Callable[[str], None]) ->
             table, encoder, warmup, "accuracy", delay.seed, fields, limits, given.skip_bad_rows
         )
     seconds = time.perf_counter() - started if warmup else 0.0
-    runner = new_runner(config, encoder, table, delay, given.lags or 0, limits)
-    metrics = new_metrics(encoder, warmup=warmup, positive=given.positive)
-    return Run.begin(runner, table, {}, delay, metrics), seconds
+    runner = new_runner(config, encoder, table, delay, outlook_of(given), limits)
+    return _begin(given, table, runner, {}, warmup), seconds
 
 
 def from_model(given: options.Run, table: Table, runner: Runner) -> Run:
@@ -57,8 +62,17 @@ def from_model(given: options.Run, table: Table, runner: Runner) -> Run:
                 f"the model has already learned {table.name}: {source.rows:,} rows, read from "
                 f"{source.name}. To go on with a file that has grown, use --resume"
             )
-    metrics = new_metrics(runner.encoder, positive=given.positive)
-    return Run.begin(runner, table, names, _delay(given, runner.encoder), metrics)
+    return _begin(given, table, runner, names, 0)
+
+
+def _begin(
+    given: options.Run, table: Table, runner: Runner, names: dict[str, str], warmup: int
+) -> Run:
+    runner = goals_of(given).applied_to(runner)
+    metrics = new_metrics(runner.encoder, warmup=warmup, positive=runner.positive)
+    run = Run.begin(runner, table, names, _delay(given, runner.encoder), metrics)
+    run.progress.importances = ImportanceHistory() if given.importances else None
+    return run
 
 
 def inherit(given: options.Run, runner: Runner, saved: SavedRun) -> options.Run:
@@ -71,7 +85,8 @@ def inherit(given: options.Run, runner: Runner, saved: SavedRun) -> options.Run:
             inherited[name] = saved.options.get(name, own)
         elif name in FIXED and own != (before := saved.options.get(name)):
             was = f"has {before}" if before not in (None, False) else "did not use it"
-            raise ValueError(f"--{name} differs from the run in the checkpoint, which {was}")
+            flag = name.replace("_", "-")
+            raise ValueError(f"--{flag} differs from the run in the checkpoint, which {was}")
     if given.predictions and not saved.writes:
         raise ValueError("--predictions differs from the run in the checkpoint, which wrote none")
     return dataclasses.replace(given, **inherited)
@@ -120,7 +135,7 @@ def _delay(given: options.Run, encoder: Encoder) -> LabelDelay:
 
 def check_config(given: options.Run | Serve, runner: Runner) -> None:
     config = runner.config
-    check_same_lags(runner, given.lags)
+    check_same_outlook(outlook_of(given), runner.lags, runner.encoder)
     if given.model not in ("auto", name_of(config)):
         raise ValueError(f"--model {given.model} differs from the checkpoint's, {name_of(config)}")
     for name, value in parse_fields(type(config), given.settings or []).items():

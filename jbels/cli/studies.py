@@ -5,13 +5,14 @@ import functools
 import json
 from pathlib import Path
 
-from jbels.cli import options, pictures
+from jbels.cli import label_file, options, pictures
 from jbels.cli.paths import check_outputs
 from jbels.cli.predictions import as_csv, safe_cells
 from jbels.cli.settings import (
     config_of,
     keep_compiled_programs,
     limits_of,
+    outlook_of,
     parse_fields,
     roles_of,
     stream_of,
@@ -20,6 +21,7 @@ from jbels.cli.settings import (
 from jbels.cli.terminal import say
 from jbels.data.named import cache_folder
 from jbels.data.reading import Stream
+from jbels.data.table import Table
 from jbels.evaluation.report import as_json
 from jbels.learners.registry import learner_of, name_of
 from jbels.storage.archive import replacing
@@ -53,13 +55,21 @@ def sweep_command(given: options.Sweep) -> None:
 
 
 def compare_command(given: options.Compare) -> None:
-    _prepare(given, given.sources, given.windows)
+    _prepare(given, [*given.sources, *filter(None, [given.labels])], given.windows)
     streams = [stream_of(given, source) for source in given.sources]
     names = [name.strip() for listed in given.model or [] for name in listed.split(",")]
-    settings = given.seeds, given.delay or 0, given.metric, 1000, None
-    comparison = comparing.compare_with(
-        lambda stream: _record(stream, given, regresses=True), names or None, streams, *settings
-    )
+    if given.labels and len(streams) > 1:
+        raise ValueError("--labels belongs to one source")
+
+    def open_stream(stream: Stream) -> Recording:
+        if given.labels is None and given.id is None:
+            return _record(stream, given, regresses=True)
+        with label_file.open_joined(given, given.sources[0]) as (table, labels):
+            return _record(table, label_file.with_roles(given, labels, None), regresses=True)
+
+    terms = comparing.Terms(given.delay or 0, outlook_of(given), given.positive)
+    settings = given.seeds, terms, given.metric, None
+    comparison = comparing.compare_with(open_stream, names or None, streams, *settings)
     if given.as_json:
         facts: dict[str, object] = {
             "metric": comparison.metric,
@@ -86,7 +96,7 @@ def _prepare(
     keep_compiled_programs()
 
 
-def _record(stream: Stream, given: options.Learning, regresses: bool) -> Recording:
+def _record(stream: Stream | Table, given: options.Learning, regresses: bool) -> Recording:
     return record(
         stream,
         roles_of(given),

@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from jbels.cli.terminal import print_lines, printable
-from jbels.evaluation.report import Report
+from jbels.evaluation.report import Report, leads_with_ranking
+from jbels.runtime.shifts import FIRST_TESTED_ROW
 
 MAX_CLASSES_LISTED = 10
 MAX_ROWS_LISTED = 12
+MAX_COLUMNS_LISTED = 8
 
 
 def print_summary(
@@ -20,8 +22,9 @@ def print_summary(
         lines = [*_errors(report), ("", "")]
     else:
         print(f"{name} on {source}: {report.rows:,} rows, {len(report.labels)} classes\n")
-        lines = [*_scores(report), ("", ""), *_classes(report)]
-    lines += [*_members(report), *_drifts(report), *drift_score, *_run(report, search_seconds)]
+        lines = [*_decisions(report), *_scores(report), ("", ""), *_classes(report)]
+    lines += [*_members(report), *_columns(report), *_drifts(report), *drift_score]
+    lines += _run(report, search_seconds)
     print_lines(lines)
 
 
@@ -31,6 +34,7 @@ def _scores(report: Report) -> list[tuple[str, str]]:
         late = _percent(report.accuracy_after_warmup)
         accuracy += f"  ({late} after the {report.warmup_rows:,} warm-up rows)"
     baselines = _percent(report.no_change_accuracy), _percent(report.majority_accuracy)
+    is_ranked = report.positive is not None and not leads_with_ranking(report)
     return [
         ("Accuracy", accuracy),
         ("Baselines", "{} no-change, {} majority".format(*baselines)),
@@ -38,8 +42,53 @@ def _scores(report: Report) -> list[tuple[str, str]]:
         ("Macro F1", _percent(report.macro_f1)),
         ("Balanced accuracy", _percent(report.balanced_accuracy)),
         ("Probabilities", _probabilities(report)),
-        *([("Ranking", _ranking(report))] if report.positive is not None else []),
+        *([("Ranking", _ranking(report))] if is_ranked else []),
     ]
+
+
+def _decisions(report: Report) -> list[tuple[str, str]]:
+    if not leads_with_ranking(report):
+        return []
+    positive, (false_alarms, found) = (
+        printable(str(report.positive)),
+        report.decision_confusion[:, 1],
+    )
+    rule = f"at a threshold of {report.threshold:.4g}"
+    if math.isnan(report.threshold):
+        rule = f"on a budget of {100 * report.budget:g}%" if report.budget > 0 else "as predicted"
+    ranked = f"for class {positive}, which has {_percent(report.positive_share)} of the rows"
+    lines = [
+        ("Average precision", f"{_number(report.average_precision)}  {ranked}"),
+        ("Flagged", f"{false_alarms + found:,} rows ({_percent(report.flagged_share)}), {rule}"),
+        ("Precision", f"{_percent(report.decision_precision)}  ({false_alarms:,} false alarms)"),
+        (
+            "Recall",
+            f"{_percent(report.decision_recall)}  ({report.decision_confusion[1, 0]:,} missed)",
+        ),
+    ]
+    if not math.isnan(report.cost):
+        lines.append(
+            ("Cost", f"{report.cost:,.8g}  ({report.cost_without_alerts:,.8g} with no flags)")
+        )
+    lines.append(("ROC-AUC", _number(report.roc_auc)))
+    if not math.isnan(report.later_roc_auc):
+        later = map(_number, (report.later_average_precision, report.later_roc_auc))
+        lines.append(("Later half", "average precision {}, ROC-AUC {}".format(*later)))
+    return [*lines, ("", "")]
+
+
+def _columns(report: Report) -> list[tuple[str, str]]:
+    """Say which columns matter, and which have moved."""
+    leading = [*report.importances.items()][:MAX_COLUMNS_LISTED]
+    shares = [f"{name[:40]} {share:.0%}" for name, share in leading if share >= 0.005]
+    lines = [("Columns that matter", ", ".join(shares))] if shares else []
+    moves = [
+        f"{d['column'][:40]} by row {d['row'] + 1} ({d['change']})" for d in report.column_drifts
+    ]
+    scores = [f"by row {d['row'] + 1} ({d['change']})" for d in report.score_drifts]
+    if moves or scores or report.rows >= FIRST_TESTED_ROW:
+        lines += [("Columns that moved", _listed(moves)), ("Scores moved", _listed(scores))]
+    return [*((label, printable(text)) for label, text in lines), *[("", "")] * bool(lines)]
 
 
 def _probabilities(report: Report) -> str:
@@ -53,11 +102,15 @@ def _ranking(report: Report) -> str:
 
 
 def _errors(report: Report) -> list[tuple[str, str]]:
+    naive = f"seasonal naive MAE {report.seasonal_naive_mae:.6g}, season {report.season:,}"
+    intervals = f"{100 * report.level:g}% intervals", f"cover {report.coverage:.1%}"
     return [
+        *([("Horizon", f"{report.horizon:,} steps")] if report.horizon else []),
         ("MAE", f"{report.mae:.6g}  (last value {report.last_value_mae:.6g})"),
+        *([("MASE", f"{_number(report.mase)}  ({naive})")] if report.season else []),
         ("RMSE", f"{report.rmse:.6g}  (last value {report.last_value_rmse:.6g})"),
         ("R2", f"{_number(report.r2)}  (last value {_number(report.last_value_r2)})"),
-        *([("90% intervals", f"cover {report.coverage:.1%}")] if report.coverage >= 0 else []),
+        *([intervals] if report.coverage >= 0 else []),
     ]
 
 
@@ -69,6 +122,7 @@ def _members(report: Report) -> list[tuple[str, str]]:
     for i in np.argsort(-table["rows"], kind="stable")[:MAX_CLASSES_LISTED]:
         if report.task == "regression":
             figures = f"MAE {table['mae'][i]:.6g}, last value {table['last_value_mae'][i]:.6g}"
+            figures += f", MASE {_number(table['mase'][i])}" if "mase" in table else ""
         else:
             accuracy, baseline = (_percent(table[k][i]) for k in ("accuracy", "no_change_accuracy"))
             figures = f"accuracy {accuracy}, no-change {baseline}"

@@ -4,8 +4,10 @@ import statistics
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
+from numpy.typing import NDArray
 
 from jbels.core.checks import check_count
 from jbels.core.loops import split
@@ -13,6 +15,13 @@ from jbels.core.pytree import record
 
 # A 90% interval reaches this many of `Output.deviation` to each side.
 INTERVAL_SIGMAS = statistics.NormalDist().inv_cdf(0.95)
+# The shares of the targets that the intervals of `Output.margins` cover, and the usual one.
+INTERVAL_LEVELS, USUAL_LEVEL = (0.5, 0.8, 0.9, 0.95, 0.99), 0.9
+
+
+def sigmas_at(levels: tuple[float, ...]) -> NDArray[np.float64]:
+    """Return how many deviations a normal law's intervals of these levels reach to each side."""
+    return np.array([statistics.NormalDist().inv_cdf((1 + level) / 2) for level in levels])
 
 
 class Shape(NamedTuple):
@@ -64,6 +73,8 @@ class Output:
         warning: True at the row after which the loss looked too high (AOS-ELM only).
         drift: True at the row after which another concept took over (AOS-ELM), or KalmanBELS's
             own signal found a drift.
+        margins: How far the intervals that cover 50, 80, 90, 95 and 99% of the targets reach to each
+            side of a prediction (KalmanBELS in regression).
     """
 
     prediction: Array
@@ -77,6 +88,7 @@ class Output:
     issued: Float[Array, "*chunks rows issued outputs"] | None = None
     warning: Bool[Array, "*chunks rows"] | None = None
     drift: Bool[Array, "*chunks rows"] | None = None
+    margins: Float[Array, "*chunks rows levels targets"] | None = None
 
 
 @record

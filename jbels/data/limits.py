@@ -48,3 +48,7 @@ class Limits:
 
     def enforce_line(self, length: int, line: int) -> None:
         self.enforce("max_line_mb", length / 1e6, f"line {line} is longer than {{}} MB")
+
+
+# For work on a model that has been let grow to its size already.
+UNLIMITED = Limits(max_model_mb=2**62)

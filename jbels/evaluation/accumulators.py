@@ -88,8 +88,8 @@ class ProbabilityScores:
     bins: NDArray = dataclasses.field(default_factory=lambda: np.zeros((3, CONFIDENCE_BINS)))
     ranks: NDArray = dataclasses.field(default_factory=lambda: np.zeros((2, N_RANKS), np.int64))
 
-    def add(self, y: NDArray, prediction: NDArray, proba: NDArray, positive: int | None) -> None:
-        """Count labelled rows. `positive` is a class index; -1 while it has not occurred."""
+    def add(self, y: NDArray, prediction: NDArray, proba: NDArray) -> None:
+        """Count labelled rows, but for their ranks."""
         rows, proba = np.arange(len(y)), proba.astype(float)
         right, confidence = proba[rows, y], proba[rows, prediction]
         self.rows += len(y)
@@ -98,26 +98,42 @@ class ProbabilityScores:
         band = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
         for sums, values in zip(self.bins, (None, confidence, y == prediction), strict=True):
             sums += np.bincount(band, values, CONFIDENCE_BINS)
-        if positive is not None:
-            p = np.clip(proba[:, positive] * (positive >= 0), 1e-12, 1 - 1e-12)
-            rank = (np.log(p / (1 - p)) + MAX_LOG_ODDS) * N_RANKS / (2 * MAX_LOG_ODDS)
-            np.add.at(
-                self.ranks, ((y == positive).astype(int), rank.clip(0, N_RANKS - 1).astype(int)), 1
-            )
 
-    def figures(self, ranked: bool) -> dict[str, float | NDArray]:
-        negatives, positives = self.ranks[:, ::-1].astype(float)
-        found, false = positives.cumsum(), negatives.cumsum()
-        area = negatives @ (found - positives / 2)
-        precision = found / np.maximum(found + false, 1)
+    def figures(self, ranked: bool, flipped: bool = False) -> dict[str, float | NDArray]:
+        """`flipped` ranks by the other of two classes."""
+        ranks = self.ranks[::-1, ::-1] if flipped else self.ranks
+        roc_auc, average_precision = areas(ranks) if ranked else (math.nan, math.nan)
         return {
             "log_loss": ratio(self.log_loss, self.rows),
             "brier": ratio(self.brier, self.rows),
             "calibration_error": ratio(np.abs(self.bins[1] - self.bins[2]).sum(), self.rows),
             "reliability": np.vstack([self.bins[0], self.bins[1:] / np.maximum(self.bins[0], 1)]).T,
-            "roc_auc": ratio(area, found[-1] * false[-1]) if ranked else math.nan,
-            "average_precision": ratio(positives @ precision, found[-1]) if ranked else math.nan,
+            "roc_auc": roc_auc,
+            "average_precision": average_precision,
+            "precision_recall": _precision_recall(ranks * ranked),
         }
+
+
+def rank_of(probability: NDArray) -> Ints:
+    p = np.clip(probability.astype(float), 1e-12, 1 - 1e-12)
+    rank = (np.log(p / (1 - p)) + MAX_LOG_ODDS) * N_RANKS / (2 * MAX_LOG_ODDS)
+    return rank.clip(0, N_RANKS - 1).astype(int)
+
+
+def areas(ranks: NDArray) -> tuple[float, float]:
+    """Return the ROC-AUC and the average precision of negative and positive rows by rank."""
+    negatives, positives = ranks[:, ::-1].astype(float)
+    found, false = positives.cumsum(), negatives.cumsum()
+    area, precision = negatives @ (found - positives / 2), found / np.maximum(found + false, 1)
+    return ratio(area, found[-1] * false[-1]), ratio(positives @ precision, found[-1])
+
+
+def _precision_recall(ranks: NDArray) -> NDArray:
+    """Return a threshold, and the precision and the recall there, for each rank of a positive."""
+    false, found = ranks[:, ::-1].cumsum(axis=1)
+    log_odds = MAX_LOG_ODDS * (2 * np.arange(N_RANKS)[::-1] / N_RANKS - 1)
+    curve = 1 / (1 + np.exp(-log_odds)), _ratios(found, found + false), found / max(found[-1], 1)
+    return np.column_stack(curve)[ranks[1, ::-1] > 0]
 
 
 @dataclasses.dataclass

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.checks import check_count
-from jbels.core.chunk import INTERVAL_SIGMAS
 from jbels.data.encoding.categories import Labels, key_of
 from jbels.data.encoding.encoder import Encoder
 from jbels.evaluation.accumulators import (
@@ -16,9 +15,12 @@ from jbels.evaluation.accumulators import (
     Errors,
     ProbabilityScores,
     SlidingMean,
+    rank_of,
     ratio,
 )
+from jbels.evaluation.histories import LastRows, RankHistory
 from jbels.runtime.columns import Columns, over_known_classes, take
+from jbels.runtime.decisions import default_positive
 from jbels.runtime.history import has_label
 
 # Fields of a `Report`, which are of many types.
@@ -27,7 +29,12 @@ Figures = dict[str, Any]
 
 @dataclasses.dataclass
 class ClassificationMetrics:
-    """`positive` is the key of the class to rank by. By default that is the second of two."""
+    """`positive` is the key of the class to rank by. By default it is the second of two, or
+    the first if that is rare.
+
+    Attributes:
+        decisions: The negative and the positive rows, by whether they were flagged.
+    """
 
     window: SlidingMean
     warmup: int = 0
@@ -38,6 +45,8 @@ class ClassificationMetrics:
     no_change_hits: int = 0
     majority_hits: int = 0
     cold_rows: int = 0
+    rank_history: RankHistory | None = dataclasses.field(default_factory=RankHistory)
+    decisions: NDArray | None = None
 
     def add(self, y: NDArray, answers: Columns, start: int, labels: Labels) -> None:
         """Count the labelled rows of a batch that begins at row `start`."""
@@ -51,21 +60,39 @@ class ClassificationMetrics:
             proba = over_known_classes(answers["proba"][rows], max(len(labels.values), 1))
             second = 1 if proba.shape[1] > 1 else -1
             positive = labels.index.get(self.positive, -1) if self.positive else second
-            self.probabilities.add(y[rows], prediction[rows], proba, positive)
+            self.probabilities.add(y[rows], prediction[rows], proba)
+            is_positive = (y[rows] == positive).astype(int)
+            ranks = rank_of(proba[:, positive] * (positive >= 0))
+            np.add.at(self.probabilities.ranks, (is_positive, ranks), 1)
+            if self.rank_history and (self.positive or proba.shape[1] <= 2):
+                self.rank_history.add(is_positive, ranks, _rows_read(answers, start, rows))
+            if "decision" in answers:
+                self.decisions = np.zeros((2, 2), int) if self.decisions is None else self.decisions
+                decided = (decision := answers["decision"][rows].astype(int)) >= 0
+                np.add.at(self.decisions, (is_positive[decided], decision[decided]), 1)
         rows = rows[start + rows >= self.warmup]
         self.after_warmup.add(y[rows], prediction[rows])
+
+    def rank_by(self, positive: str, labels: Labels) -> None:
+        """Name the positive class. If it is another one than so far, its ranks start afresh."""
+        if positive != (self.positive or [*labels.index, None, None][1]):
+            self.probabilities.ranks[:], self.rank_history, self.decisions = 0, RankHistory(), None
+        self.positive = positive
 
     def figures(self, labels: Labels) -> Figures:
         scores, n_classes = self.scores, len(labels.values)
         scores.widen(n_classes)
         same_name = "accuracy kappa macro_f1 balanced_accuracy confusion precision recall"
         window_rows, window_accuracy = self.window.curve()
-        positive = labels.index.get(
-            self.positive or "", 1 if n_classes == 2 and not self.positive else None
-        )
+        positive, counts = labels.index.get(self.positive or ""), scores.confusion.sum(axis=1)
+        if n_classes == 2 and not self.positive:
+            positive = default_positive(counts)
+        ranked, flipped = positive is not None, positive == 0 and not self.positive
         return {
             **{name: getattr(scores, name) for name in same_name.split()},
-            **self.probabilities.figures(ranked=positive is not None),
+            **self.probabilities.figures(ranked, flipped),
+            **(self.rank_history.curves(flipped) if self.rank_history and ranked else {}),
+            **(self._decision_figures(positive) if positive is not None else {}),
             "task": "classification",
             "labels": labels.array(),
             "positive": None if positive is None else labels.array().tolist()[positive],
@@ -80,6 +107,20 @@ class ClassificationMetrics:
             "window_accuracy": window_accuracy,
         }
 
+    def _decision_figures(self, positive: int) -> Figures:
+        """Without a policy, a row counts as flagged if the positive class was predicted for it."""
+        confusion = self.scores.confusion
+        sides = np.arange(len(confusion)) == positive
+        sides = np.array([~sides, sides])
+        decisions = sides @ confusion @ sides.T if self.decisions is None else self.decisions
+        return {
+            "positive_share": ratio(confusion[positive].sum(), confusion.sum()),
+            "decision_confusion": decisions.copy(),
+            "flagged_share": ratio(decisions[:, 1].sum(), decisions.sum()),
+            "decision_precision": ratio(decisions[1, 1], decisions[:, 1].sum()),
+            "decision_recall": ratio(decisions[1, 1], decisions[1].sum()),
+        }
+
 
 @dataclasses.dataclass
 class RegressionMetrics:
@@ -87,6 +128,7 @@ class RegressionMetrics:
 
     Attributes:
         covered: The rows inside their interval.
+        seasonal: The errors of the seasonal naive forecast, if there is one.
     """
 
     window: SlidingMean
@@ -95,6 +137,8 @@ class RegressionMetrics:
     covered: float | None = None
     cold_rows: int = 0
     decline: Decline | None = dataclasses.field(default_factory=Decline)
+    seasonal: Errors | None = None
+    last_rows: LastRows | None = dataclasses.field(default_factory=LastRows)
 
     def add(self, y: NDArray, answers: Columns, start: int, labels: Labels) -> None:
         rows = np.flatnonzero(has_label(y) & ~answers["cold"])
@@ -107,14 +151,22 @@ class RegressionMetrics:
             self.decline.add(
                 error.mean(axis=1), np.abs(y - answers["no_change"])[rows].mean(axis=1)
             )
-        if "deviation" in answers:
-            inside = error <= INTERVAL_SIGMAS * answers["deviation"][rows]
+        if "seasonal" in answers:
+            self.seasonal = self.seasonal or Errors.empty(y.shape[1])
+            self.seasonal.add(y[rows], answers["seasonal"][rows])
+        if self.last_rows:
+            self.last_rows.add(y, answers, answers.get("row", start + np.arange(len(y))))
+        if "lower" in answers:
+            inside = ((answers["lower"] <= y) & (y <= answers["upper"]))[rows]
             self.covered = (self.covered or 0.0) + float(inside.mean(axis=1).sum())
 
     def figures(self, labels: Labels) -> Figures:
         names = "mae", "rmse", "r2"
         window_rows, window_mae = self.window.curve()
+        seasonal_mae = self.seasonal.mae if self.seasonal else np.nan
         return {
+            "seasonal_naive_mae": seasonal_mae,
+            "mase": ratio(self.errors.mae, seasonal_mae),
             **{name: getattr(self.errors, name) for name in names},
             **{f"last_value_{name}": getattr(self.baseline, name) for name in names},
             "task": "regression",
@@ -171,6 +223,8 @@ class MemberMetrics:
                 "rmse": np.square(y - own["prediction"]).mean(axis=1),
                 "last_value_mae": np.abs(y - own["no_change"]).mean(axis=1),
             }
+            if "seasonal" in own:
+                terms["seasonal_naive_mae"] = np.abs(y - own["seasonal"]).mean(axis=1)
         else:
             terms = {"accuracy": y == own["prediction"]}
             terms |= {f"{name}_accuracy": y == own[name] for name in ("no_change", "majority")}
@@ -192,6 +246,8 @@ class MemberMetrics:
         with np.errstate(divide="ignore", invalid="ignore"):
             n_scored = table["labelled_rows"] - sums.pop("unscored_rows", 0)
             means = {name: a.T / n_scored for name, a in sums.items()}
+            if "seasonal_naive_mae" in means:
+                means["mase"] = means["mae"] / means["seasonal_naive_mae"]
             if "rmse" in means:
                 return table | means | {"rmse": np.sqrt(means["rmse"])}
             chance = np.sum(means.pop("true") * means.pop("predicted"), axis=0)

@@ -8,13 +8,17 @@ from jbels.data.encoding.encoder import Encoder, by_target
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
 from jbels.data.table import Data
+from jbels.evaluation.histories import ImportanceHistory
 from jbels.evaluation.metrics import new_metrics
 from jbels.evaluation.report import Report
-from jbels.evaluation.run import Run, check_same_lags, new_runner
+from jbels.evaluation.run import Run, new_runner
 from jbels.learners.protocol import Config
 from jbels.learners.registry import learner_of, reads_hashes
 from jbels.runtime.columns import over_known_classes
+from jbels.runtime.decisions import Policy
 from jbels.runtime.delays import Delay, label_delay
+from jbels.runtime.forecasting import LagsGiven, Outlook, check_same_outlook
+from jbels.runtime.goals import Goals
 from jbels.runtime.model import Model, runner_of
 
 
@@ -38,8 +42,16 @@ def evaluate(
     time: Data = None,
     label_time: Data = None,
     group: Data = None,
-    lags: int | None = None,
+    lags: LagsGiven | None = None,
+    horizon: Delay | None = None,
+    season: Delay | None = None,
+    level: float | None = None,
     positive: object = None,
+    threshold: float | None = None,
+    budget: float | None = None,
+    false_alarm_cost: float | None = None,
+    miss_cost: float | None = None,
+    importances: bool = False,
     probabilities: bool = False,
     skip_bad_rows: bool = False,
     limits: Limits | None = None,
@@ -79,13 +91,26 @@ def evaluate(
         label_time: A column or an array of the times at which the labels arrive.
         group: A column or an array of keys. Each key gets a learner of its own, a member of a
             fleet, and a delay in rows counts that member's rows.
-        lags: How many of the latest labels to have arrived are inputs too; by default none.
-        positive: The class for ROC-AUC and average precision. The default is the second of two.
+        lags: How many of the latest labels to have arrived are inputs too; by default none. Or a
+            list of how many steps back each lies, such as `[1, 24, 168]` or `["1d", "1w"]`. A step
+            is a row or, with `time`, the usual gap between rows.
+        horizon: Predict each row from the labels that were known so many steps, or so long, before.
+        season: The lag of the seasonal naive forecast. With dates it is by default a day, a week or
+            a year, and else the horizon or the longest lag.
+        level: The share of the targets that intervals cover, from 0.5 to 0.99; by default 0.9.
+        positive: The class to rank by and to flag. The default is the second of two, or the first
+            if that has under a tenth of the rows.
+        threshold: Flag the rows whose probability of `positive` is at least this.
+        budget: Flag this share of the rows instead, as they come, those with the highest scores.
+        false_alarm_cost: With `miss_cost`, what the two errors cost; one that is left out costs 1.
+            Without a threshold or a budget, they set the threshold that costs least.
+        importances: Follow `Model.importances` along the stream, as `Report.window_importances`.
         probabilities: Keep each row's probabilities, as `Report.proba`.
         skip_bad_rows: Pass over rows that cannot be read, rather than raise.
         limits: Other bounds than those of `jbels.data.Limits()`.
     """
-    limits = limits or Limits()
+    limits, outlook = limits or Limits(), Outlook(lags, horizon, season)
+    goals = Goals(positive, Policy(threshold, budget, false_alarm_cost, miss_cost), level)
     known = runner_of(config).encoder.roles.target if isinstance(config, Model) else []
     columns = {"weight": weight, "time": time, "label_time": label_time, "group": group}
     roles, side_columns = roles_for(
@@ -106,7 +131,7 @@ def evaluate(
             runner = runner_of(config)
             names = runner.encoder.match(table, learning=True, roles=roles)
             timing = label_delay(runner.encoder, delay, labelled, seed)
-            check_same_lags(runner, lags)
+            check_same_outlook(outlook, runner.lags, runner.encoder)
         else:
             learner_of(config).check(config)
             regresses, names = learner_of(config).regresses, {}
@@ -114,10 +139,13 @@ def evaluate(
                 table, roles, side_columns, limits, regresses, extended=reads_hashes(config)
             )
             timing = label_delay(encoder, delay, labelled, seed)
-            runner = new_runner(config, encoder, table, timing, lags or 0, limits)
-        metrics = new_metrics(runner.encoder, window, warmup, positive)
+            runner = new_runner(config, encoder, table, timing, outlook, limits)
+        runner = goals.applied_to(runner)
+        metrics = new_metrics(runner.encoder, window, warmup, runner.positive)
         run = Run.begin(runner, table, names, timing, metrics)
-        kept: dict[str, list[NDArray]] = {"prediction": [], "deviation": []}
+        run.progress.importances = ImportanceHistory() if importances else None
+        wanted = "prediction", "deviation", "lower", "upper", "decision"
+        kept: dict[str, list[NDArray]] = {name: [] for name in wanted}
         kept |= {"proba": []} if probabilities else {}
         for _, _, answers in run.batches(table, limits, skip_bad_rows=skip_bad_rows):
             for name in kept.keys() & answers.keys():
@@ -141,6 +169,9 @@ def _columns(encoder: Encoder, kept: dict[str, list[NDArray]]) -> dict[str, NDAr
     columns = {"predictions": encoder.decode(np.concatenate(kept["prediction"]))}
     if kept["deviation"]:
         columns["deviations"] = by_target(np.concatenate(kept["deviation"]))
+        columns |= {k: encoder.decode(np.concatenate(kept[k])) for k in ("lower", "upper")}
+    if kept["decision"]:
+        columns["decisions"] = np.concatenate(kept["decision"])
     if kept.get("proba"):
         parts = [over_known_classes(part, encoder.n_outputs) for part in kept["proba"]]
         columns["proba"] = np.concatenate(parts)

@@ -11,10 +11,15 @@ from numpy.typing import NDArray
 from jbels.core.pytree import Tree
 from jbels.core.tables import html_table
 from jbels.learners.registry import name_of
-from jbels.runtime.model import Model
+from jbels.runtime.decisions import RARE_SHARE
+from jbels.runtime.model import Model, runner_of
 
 # The beginnings of the names of the fields that are too large for `to_dict`, or are no figures.
-NOT_IN_JSON = tuple("config model predictions proba deviations window insight reliability".split())  # noqa: SIM905
+NOT_IN_JSON = (
+    *("config", "model", "predictions", "proba", "deviations", "lower", "upper", "decisions"),
+    *("window", "insight", "ranking_rows", "importance_rows", "reliability", "precision_recall"),
+    "last_rows",
+)
 
 
 def _nothing() -> NDArray:
@@ -35,6 +40,8 @@ class Report:
         predictions: Each row's prediction, made before its label was seen.
         proba: Its probabilities, a column for each of `labels`, if they were asked for.
         deviations: Its standard deviation, from KalmanBELS in regression.
+        lower: With `upper`, the bounds of its interval.
+        decisions: Whether it was flagged, if there is a threshold, a cost or a budget.
         rows: Rows in the stream that were predicted.
         label_delay: The most rows by which a label's use lagged its row: 1 if every label was
             learned before the next row, and the chunk size for a learner of chunks.
@@ -59,17 +66,38 @@ class Report:
         calibration_error: The mean gap between confidence and accuracy, over 15 equal bands.
         reliability: For each band its rows, their mean confidence and their accuracy.
         roc_auc: With `average_precision`, how well the class `positive` is ranked.
+        later_roc_auc: With `later_average_precision`, the same for about the later half of the rows.
+        positive_share: That class's share of the labelled rows.
+        precision_recall: For falling thresholds, each with its precision and its recall.
+        window_roc_auc: With `window_average_precision`, those of the rows up to each of
+            `ranking_rows`, as far back as it takes to hold 50 of either side.
+        threshold: The probability from which a row was flagged. It is NaN under a `budget`.
+        decision_confusion: The negative and the positive rows, by whether they were flagged.
+            Without a threshold, costs or a budget, flagged means predicted to be `positive`.
+        flagged_share: With `decision_precision` and `decision_recall`, what comes of those counts.
+        cost: That of all false alarms and misses. `cost_without_alerts` is that of flagging nothing.
         no_change_accuracy: The accuracy of repeating the last label to have arrived.
         majority_accuracy: The accuracy of the most frequent label so far.
         window_rows: Up to about 2,000 evenly spread points of the stream, as rows read.
         window_accuracy: The accuracy over the sliding window that ends at each of them.
         mae: The mean absolute error; with `rmse` and `r2`, a mean over the targets.
         last_value_mae: With its two fellows, the errors of repeating the last target.
-        coverage: The share of the targets inside their 90% interval.
+        coverage: The share of the targets inside their interval, which aims at `level`.
+        horizon: How many steps ahead rows were predicted, or 0 if that was not asked for.
+        seasonal_naive_mae: With lags or a horizon, the error of repeating the latest known target
+            that lies a whole number of seasons back. A `season` is so many steps.
+        mase: The MAE over that one. Below 1 it is the better.
+        last_rows: Columns with the first target's last 336 `actual` values, their `prediction`,
+            `lower`, `upper`, `seasonal`, `row` and `time`; in a fleet, of each of 6 first `member`s.
         window_mae: The mean absolute error over the same windows.
         warnings: The rows, counted from 0, after which the learner warned of a drift.
         drifts: The rows after which it changed to another concept, or to a shorter memory.
         concepts: The concept that took over at each of `drifts`. The first concept is 0.
+        column_drifts: Found without labels: each has the `row` after which a `column` was seen to
+            have moved, and its `change` in words.
+        score_drifts: The same for the mean of the model's own scores.
+        importances: `Model.importances`, if they were asked for, with their course in
+            `window_importances`, at `importance_rows`.
         window_memory: The memory that KalmanBELS favoured in the 100 rows up to each of
             `insight_rows`.
         window_heads: With `window_pooled`, how many of BELS's heads voted and waited there.
@@ -95,6 +123,9 @@ class Report:
     predictions: NDArray = dataclasses.field(default_factory=_nothing)
     proba: NDArray = dataclasses.field(default_factory=_nothing)
     deviations: NDArray = dataclasses.field(default_factory=_nothing)
+    lower: NDArray = dataclasses.field(default_factory=_nothing)
+    upper: NDArray = dataclasses.field(default_factory=_nothing)
+    decisions: NDArray = dataclasses.field(default_factory=_nothing)
     members: dict[str, NDArray] = dataclasses.field(default_factory=dict)
     notices: list[str] = dataclasses.field(default_factory=list)
     events_without_label: int = 0
@@ -120,6 +151,21 @@ class Report:
     positive: object = None
     roc_auc: float = math.nan
     average_precision: float = math.nan
+    later_roc_auc: float = math.nan
+    later_average_precision: float = math.nan
+    positive_share: float = math.nan
+    precision_recall: NDArray = dataclasses.field(default_factory=_nothing)
+    ranking_rows: NDArray = dataclasses.field(default_factory=_nothing)
+    window_roc_auc: NDArray = dataclasses.field(default_factory=_nothing)
+    window_average_precision: NDArray = dataclasses.field(default_factory=_nothing)
+    threshold: float = math.nan
+    budget: float = math.nan
+    decision_confusion: NDArray = dataclasses.field(default_factory=_nothing)
+    flagged_share: float = math.nan
+    decision_precision: float = math.nan
+    decision_recall: float = math.nan
+    cost: float = math.nan
+    cost_without_alerts: float = math.nan
     no_change_accuracy: float = math.nan
     majority_accuracy: float = math.nan
     window_accuracy: NDArray[np.float64] = dataclasses.field(default_factory=_nothing)
@@ -131,11 +177,22 @@ class Report:
     last_value_rmse: float = math.nan
     last_value_r2: float = math.nan
     coverage: float = math.nan
+    level: float = math.nan
+    horizon: int = 0
+    season: int = 0
+    seasonal_naive_mae: float = math.nan
+    mase: float = math.nan
+    last_rows: dict[str, NDArray] = dataclasses.field(default_factory=dict)
     window_mae: NDArray[np.float64] = dataclasses.field(default_factory=_nothing)
 
     warnings: NDArray[np.int64]
     drifts: NDArray[np.int64]
     concepts: NDArray[np.int64]
+    column_drifts: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    score_drifts: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    importances: dict[str, float] = dataclasses.field(default_factory=dict)
+    importance_rows: NDArray = dataclasses.field(default_factory=_nothing)
+    window_importances: dict[str, NDArray] = dataclasses.field(default_factory=dict)
     insight_rows: NDArray = dataclasses.field(default_factory=_nothing)
     window_memory: NDArray = dataclasses.field(default_factory=_nothing)
     window_heads: NDArray = dataclasses.field(default_factory=_nothing)
@@ -155,17 +212,28 @@ class Report:
 
     def _repr_html_(self) -> str:
         figures = {k: v for k, v in self.to_dict().items() if isinstance(v, int | float | str)}
+        figures = {k: figures[k] for k in ("model", *self._leading()) if k in figures} | figures
         return html_table(
             [{"figure": k, "value": v} for k, v in figures.items() if v or k == "rows"]
         )
 
-    def __repr__(self) -> str:
-        shown: tuple[str, ...] = ("accuracy", "kappa", "kappa_temporal", "no_change_accuracy")
+    def _leading(self) -> tuple[str, ...]:
         if self.task == "regression":
-            shown = ("mae", "rmse", "r2", "last_value_mae")
-        figures = ", ".join(f"{name}={getattr(self, name):.4f}" for name in shown)
+            return "mae", "rmse", "r2", "mase" if self.season else "last_value_mae"
+        if leads_with_ranking(self):
+            return "average_precision", "decision_precision", "decision_recall", "roc_auc"
+        return "accuracy", "kappa", "kappa_temporal", "no_change_accuracy"
+
+    def __repr__(self) -> str:
+        figures = ", ".join(f"{name}={getattr(self, name):.4f}" for name in self._leading())
         figures += f", notices={len(self.notices)}" if self.notices else ""
         return f"Report({type(self.config).__name__}, rows={self.rows}, {figures})"
+
+
+def leads_with_ranking(report: Report) -> bool:
+    """Accuracy says little where the positive class is rare, or rows are flagged by a policy."""
+    decides = runner_of(report.model).alerts is not None and report.positive is not None
+    return decides or 0 < report.positive_share < RARE_SHARE
 
 
 def as_json(value: object) -> object:

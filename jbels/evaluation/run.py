@@ -5,9 +5,7 @@ import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from jbels.core.checks import check_count
 from jbels.core.chunk import Shape
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding import doubts
@@ -15,72 +13,20 @@ from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoded, Encoder, first_row
 from jbels.data.fingerprint import Fingerprint
 from jbels.data.limits import Limits
 from jbels.data.table import Block, Table
-from jbels.evaluation.accumulators import SlidingMean, ratio
-from jbels.evaluation.metrics import Figures, MemberMetrics, Metrics
+from jbels.evaluation.metrics import Figures, Metrics
 from jbels.evaluation.notices import about_disorder, about_metrics
+from jbels.evaluation.progress import Progress
 from jbels.evaluation.report import Report
 from jbels.learners.protocol import Config
+from jbels.runtime import reasons
 from jbels.runtime.columns import Columns
 from jbels.runtime.delays import LabelDelay
-from jbels.runtime.history import Lags
+from jbels.runtime.forecasting import Outlook, new_lags, with_horizon
 from jbels.runtime.model import Model
-from jbels.runtime.plan import Log
 from jbels.runtime.runner import Runner
 
 # The first rows of a slow pipe show little, and growing later would hold its answers up.
 SPARE_CLASSES, SPARE_CATEGORIES = 8, 16
-# What a learner says of itself, under its name in a report, as a mean over so many rows.
-DIAGNOSTICS = {"memory": "window_memory", "n_heads": "window_heads", "n_pooled": "window_pooled"}
-DIAGNOSTIC_ROWS = 100
-
-
-@dataclasses.dataclass
-class Progress:
-    """All that a run has gathered, apart from its model.
-
-    Attributes:
-        first_row: How many rows the model had seen before.
-        diagnostics: The curves of those of `DIAGNOSTICS` that the learner gives.
-        bad_rows: Rows that could not be read, and were passed over.
-        unusable: Rows that were predicted, but held values too large to learn from.
-        marked: See `Encoded.marked`.
-    """
-
-    metrics: Metrics
-    first_row: int
-    diagnostics: dict[str, SlidingMean] = dataclasses.field(default_factory=dict)
-    log: Log = dataclasses.field(default_factory=Log)
-    members: MemberMetrics = dataclasses.field(default_factory=MemberMetrics)
-    bad_rows: int = 0
-    unusable: int = 0
-    missing_values: int = 0
-    marked: doubts.MarkedCells = dataclasses.field(default_factory=dict)
-
-    def add_diagnostics(self, answers: Columns, start: int) -> None:
-        """Take the answers to the rows from `start` on."""
-        for name in DIAGNOSTICS.keys() & answers.keys():
-            figures = np.log(answers[name]) if name == "memory" else answers[name]
-            curve = self.diagnostics.setdefault(name, SlidingMean(DIAGNOSTIC_ROWS))
-            curve.add(figures, start + 1 + np.arange(len(figures)))
-
-    def figures(self, runner: Runner, log: Log) -> Figures:
-        """Return the fields of a `Report`, but for its model and its notices."""
-        rows, scores = runner.rows - self.first_row, self.metrics.figures(runner.encoder.labels)
-        return {
-            "config": runner.config,
-            "rows": rows,
-            "skipped": self.unusable,
-            "bad_rows": self.bad_rows,
-            "missing_values": self.missing_values,
-            "label_delay": log.longest_wait,
-            "rows_per_second": ratio(rows, log.seconds),
-            "compile_seconds": log.compile_seconds,
-            **_events(log, self.first_row),
-            **_curves(self.diagnostics),
-            "members": self.members.figures(runner.members) if runner.members else {},
-            **scores,
-            "events_without_label": rows - scores["labelled_rows"],
-        }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,25 +48,26 @@ class SavedRun:
 
 
 def new_runner(
-    config: Config, encoder: Encoder, table: Table, delay: LabelDelay, n_lags: int, limits: Limits
+    config: Config,
+    encoder: Encoder,
+    table: Table,
+    delay: LabelDelay,
+    outlook: Outlook,
+    limits: Limits,
 ) -> Runner:
-    check_count("lags", n_lags, least=0)
     n_features, n_outputs = encoder.features.width, encoder.n_outputs
     if table.live and len(first_rows(table)) < SAMPLE_ROWS and not table.ended:
         kinds = [field.kind for field in encoder.features.fields.values()]
         n_features += SPARE_CATEGORIES * kinds.count("category") + kinds.count("empty")
         n_outputs = n_outputs if encoder.regression else max(n_outputs, SPARE_CLASSES)
-    lags = Lags(n_lags, n_outputs if encoder.regression else max(n_outputs, 2))
+    width = n_outputs if encoder.regression else max(n_outputs, 2)
+    lags = new_lags(outlook, encoder, table, delay.delay, width)
     limits.enforce("max_columns", lags.n_features, "the lags make over {} features")
-    if n_features + n_lags == 0 and not table.ragged and not encoder.features.fields:
+    if n_features + lags.count == 0 and not table.ragged and not encoder.features.fields:
         raise ValueError(f"{table.name} has no column left to learn from (see --lags)")
     shape = Shape(n_features + lags.n_features, n_outputs, encoder.regression)
-    return dataclasses.replace(Runner.start(config, encoder, shape, delay, limits), lags=lags)
-
-
-def check_same_lags(runner: Runner, n_lags: int | None) -> None:
-    if n_lags not in (None, runner.lags.count):
-        raise ValueError(f"the model has {runner.lags.count} lags, which cannot change to {n_lags}")
+    runner = Runner.start(config, encoder, shape, with_horizon(delay, lags), limits)
+    return dataclasses.replace(runner, lags=lags)
 
 
 @dataclasses.dataclass
@@ -129,6 +76,7 @@ class Run:
 
     Attributes:
         names: What the encoder calls those of the table's columns that it spells otherwise.
+        n_reasons: How many leading columns to give with each answer, as "reasons".
         consistent: False while the encoder has seen a block that the learner has not finished. If
             an error leaves it so, as outgrowing a limit does, the run must not be saved.
     """
@@ -136,6 +84,7 @@ class Run:
     runner: Runner
     progress: Progress
     names: dict[str, str]
+    n_reasons: int = 0
     consistent: bool = True
 
     @staticmethod
@@ -144,7 +93,7 @@ class Run:
     ) -> "Run":
         """Start on a table, with a snapshot of a runner that is new or has learned others."""
         runner.encoder.check_order(table, names)
-        runner = runner.retimed(delay)
+        runner = runner.retimed(with_horizon(delay, runner.lags))
         runner.sources.append(Fingerprint.of(table.name, first_rows(table)))
         return Run(runner, Progress(metrics, runner.rows), names)
 
@@ -161,7 +110,10 @@ class Run:
         """
         runner, source = self.runner, self.runner.sources[-1]
         while limit is None or source.rows < limit:
-            size = runner.batch_rows - runner.rows % runner.batch_rows
+            size = reasons.explained_rows(runner) if self.n_reasons else runner.batch_rows
+            size -= runner.rows % size
+            if history := self.progress.importances:
+                size = min(size, history.stride - self.rows % history.stride)
             block = table.take(size if limit is None else min(size, limit - source.rows))
             if block is None:
                 return
@@ -178,11 +130,21 @@ class Run:
             if rows.failure:
                 raise ValueError(rows.failure)
 
-    def report(self, notices: list[str], by_row: Figures | None = None) -> Report:
-        """Return the figures so far. The run must not go on after this."""
+    def report(
+        self, notices: list[str], by_row: Figures | None = None, weigh: bool = False
+    ) -> Report:
+        """Return the figures so far. The run must not go on after this.
+
+        `weigh` asks for the importances at the end, unless there are too many columns for that.
+        """
         runner, log = self.runner, copy.deepcopy(self.progress.log)
+        drained, history, curves = runner.drained(log), self.progress.importances, Figures()
+        if runner.recent.count and (history or (weigh and reasons.importances_are_quick(runner))):
+            curves = {"importances": (last := importances_of(drained))}
+            curves |= history.curves(self.rows, last) if history else {}
         return Report(
-            model=Model(runner, runner.drained(log)),
+            model=Model(runner, drained),
+            **curves,
             **self.progress.figures(runner, log),
             notices=[*notices, *self.final_notices()],
             **(by_row or {}),
@@ -205,7 +167,12 @@ class Run:
             self.progress,
             self.rows,
         )
-        answers = runner.run(rows, progress.log, limits)
+        if self.n_reasons:
+            answers = reasons.run_explained(runner, rows, progress.log, limits, self.n_reasons)
+        else:
+            answers = runner.run(rows, progress.log, limits)
+        if progress.importances and self.rows % progress.importances.stride == 0:
+            progress.importances.add(self.rows, importances_of(runner))
         progress.metrics.add(rows.y, answers, start, encoder.labels)
         if runner.members:
             progress.members.add(rows.y, answers, len(runner.queues), encoder.n_outputs)
@@ -218,18 +185,6 @@ class Run:
         return answers
 
 
-def _curves(diagnostics: dict[str, SlidingMean]) -> Figures:
-    curves: dict[str, NDArray] = {}
-    for name, window in diagnostics.items():
-        curves["insight_rows"], means = window.curve()
-        curves[DIAGNOSTICS[name]] = np.exp(means) if name == "memory" else means
-    return curves
-
-
-def _events(log: Log, first_row: int) -> Figures:
-    """Return the warnings, drifts and concepts of this run's own rows, in their order."""
-    warnings, drifts = (np.array(rows, np.int64) - first_row for rows in (log.warnings, log.drifts))
-    order = np.argsort(drifts)[np.sort(drifts) >= 0]
-    concepts = np.array(log.concepts, np.int64)[order if log.concepts else []]
-    warnings = np.sort(warnings[warnings >= 0])
-    return {"warnings": warnings, "drifts": drifts[order], "concepts": concepts}
+def importances_of(runner: Runner) -> dict[str, float]:
+    """Return them for a runner that has just run, without compiling anything."""
+    return reasons.importances(runner, runner.predict_by_steps)

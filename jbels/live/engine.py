@@ -19,7 +19,7 @@ from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding.categories import Coded, key_of
 from jbels.data.encoding.encoder import Encoded
 from jbels.data.encoding.offsets import offset_of
-from jbels.data.limits import Limits
+from jbels.data.limits import UNLIMITED, Limits
 from jbels.learners.functional import grow
 from jbels.live import scoring
 from jbels.live.ids import Closed, Ids, Waiting
@@ -34,9 +34,6 @@ from jbels.runtime.runner import Runner
 
 # Labels are learned with their member's next event, or else when so many have gathered.
 MAX_BACKLOG = 256
-# The features of so many of the latest rows are kept, to tell which columns matter.
-RECENT_ROWS = 256
-UNLIMITED = Limits(max_model_mb=2**62)
 
 
 @dataclasses.dataclass(slots=True)
@@ -45,6 +42,7 @@ class _Unanswered:
 
     waiting: Waiting
     x: NDArray
+    filled_in: NDArray
     weight: float
     tick: int
     y: object
@@ -56,7 +54,6 @@ class Engine:
 
     Attributes:
         labels: The classes, as the user spells them.
-        recent: The member and the features of the latest rows.
         said_before: While the first rows are learned again, what was said of them the first time.
     """
 
@@ -64,7 +61,6 @@ class Engine:
         self.runner, self.ledger, self.ids = runner, ledger, ids
         self.limits = ledger.rules.limits
         self.labels = runner.encoder.labels.array().tolist()
-        self.recent: collections.deque[tuple[int, NDArray]] = collections.deque(maxlen=RECENT_ROWS)
         self.said_before: Columns = {}
         self.reader = self._new_reader()
         self._events: list[_Unanswered] = []
@@ -82,7 +78,7 @@ class Engine:
         """Take a row, or raise and remember nothing of it. Its answer is there after `flush`."""
         runner, ledger, members = self.runner, self.ledger, self.runner.members
         self._check_member(event)
-        x, key = self._encode(event), key_of(event.group) or ""
+        (x, gaps), key = self._encode(event), key_of(event.group) or ""
         if members and key not in members.index:
             runner.admit(members, Coded([event.group], [key], np.zeros(1, int)), UNLIMITED)
         member = members.index[key] if members else 0
@@ -91,13 +87,12 @@ class Engine:
         encoder = runner.encoder
         no_label = np.full(encoder.n_outputs, np.nan) if encoder.regression else -1
         ledger.ticks += 1
-        self._events.append(_Unanswered(waiting, x, event.weight, ledger.ticks, no_label))
+        self._events.append(_Unanswered(waiting, x, gaps, event.weight, ledger.ticks, no_label))
         self._backlog[member] = 0
-        self.recent.append((member, x))
         if None in event.cells.values():
             fields = encoder.features.fields
-            gaps = [fields[k].kind for k, v in event.cells.items() if v is None and k in fields]
-            ledger.progress.missing_values += sum(k not in ("empty", "ignored") for k in gaps)
+            kinds = [fields[k].kind for k, v in event.cells.items() if v is None and k in fields]
+            ledger.progress.missing_values += sum(k not in ("empty", "ignored") for k in kinds)
         return waiting
 
     def check_event(self, event: Event) -> None:
@@ -194,11 +189,12 @@ class Engine:
         limits = Limits(max_columns=max(min(room, self.limits.max_columns), 1))
         return Reader(self.runner.encoder, limits)
 
-    def _encode(self, event: Event) -> NDArray:
+    def _encode(self, event: Event) -> tuple[NDArray, NDArray]:
+        """Return a row's features, and those of them that were filled in."""
         runner, encoder = self.runner, self.runner.encoder
         if not self.reader.needs_layout(event.cells):
             try:
-                return self.reader.encode(event.cells, learn=True)
+                return self.reader.encode(event.cells, learn=True), np.isnan(self.reader.last_raw)
             except BadItem:
                 raise
             except ValueError:
@@ -206,7 +202,7 @@ class Engine:
         self.flush()
         before = copy.deepcopy(encoder.features)
         try:
-            x = Reader(encoder, self.limits).encode(event.cells, learn=True)
+            x = (reader := Reader(encoder, self.limits)).encode(event.cells, learn=True)
             runner.make_room(runner.lags.n_features + encoder.features.width, 0, self.limits)
             if runner.members is None:
                 runner.tailor(self.limits)
@@ -220,7 +216,7 @@ class Engine:
             notices += [f"column {new[0]!r} first came in row {self.rows + 1:,}"] * (
                 len(notices) < 20
             )
-        return x
+        return x, np.isnan(reader.last_raw)
 
     def _queue_labels(self) -> None:
         """Put the rows whose labels have come back into their queues."""
@@ -229,7 +225,8 @@ class Engine:
         (waiting, y, due), layout = zip(*self._arrived, strict=True), self.runner.states.layout
         rows = unpacked([own.row for own in waiting])
         rows |= {"x": widened(rows["x"], layout.n_features), "due": np.array(due, float)}
-        rows["y"] = np.array(y, float if self.runner.encoder.regression else np.int32)
+        labels = np.array(y, float if self.runner.encoder.regression else np.int32)
+        rows["y"] = self.runner.lags.to_learner(labels)
         if "issued" in rows:
             rows["issued"] = widened(rows["issued"], layout.n_outputs)
         for member, own in group_rows(np.array([own.member for own in waiting])).items():
@@ -262,8 +259,9 @@ class Engine:
     def _batch(self, events: list[_Unanswered]) -> Encoded:
         encoder, members = self.runner.encoder, self.runner.members
         x, group = np.zeros((len(events), encoder.features.width)), None
-        for row, event in zip(x, events, strict=True):
-            row[: len(event.x)] = event.x
+        filled_in = np.zeros(x.shape, bool)
+        for row, gaps, event in zip(x, filled_in, events, strict=True):
+            row[: len(event.x)], gaps[: len(event.x)] = event.x, event.filled_in
         if members:
             present, codes = np.unique([e.waiting.member for e in events], return_inverse=True)
             values = [members.values[i] for i in present.tolist()]
@@ -273,10 +271,12 @@ class Engine:
             failure=None,
             x=x,
             n_missing=0,
+            filled_in=filled_in,
             y=np.array([event.y for event in events], float if encoder.regression else np.int32),
             weight=np.array([event.weight for event in events]),
             time=np.array([event.tick for event in events], float),
             label_time=np.array([event.due for event in events], float),
+            event_time=np.array([e.waiting.time if encoder.roles.time else np.nan for e in events]),
             group=group,
         )
 

@@ -9,7 +9,6 @@ import dataclasses
 
 import numpy as np
 
-from jbels.core.checks import check_count
 from jbels.core.chunk import Shape
 from jbels.data.encoding.categories import Labels
 from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoder
@@ -19,8 +18,9 @@ from jbels.data.encoding.offsets import offset_of
 from jbels.data.encoding.rows import Row
 from jbels.data.formats.memory import open_data
 from jbels.data.limits import Limits
+from jbels.data.table import Table
 from jbels.evaluation.metrics import ClassificationMetrics, new_metrics
-from jbels.evaluation.run import Progress
+from jbels.evaluation.progress import Progress
 from jbels.learners.protocol import Config
 from jbels.learners.registry import learner_of, reads_hashes
 from jbels.live import scoring
@@ -28,8 +28,10 @@ from jbels.live.engine import Engine
 from jbels.live.ids import Ids
 from jbels.live.ledger import Ledger, Sample
 from jbels.live.packing import unpacked
+from jbels.runtime.decisions import Policy
 from jbels.runtime.delays import LabelDelay
-from jbels.runtime.history import Lags
+from jbels.runtime.forecasting import Outlook, new_lags
+from jbels.runtime.goals import Goals
 from jbels.runtime.runner import Runner
 
 # The kinds are told before the first row, and again after each of these.
@@ -40,14 +42,14 @@ FEATURE_STEP, SPARE_CATEGORIES, SPARE_CLASSES = 64, 128, 8
 
 def blank_runner(config: Config, sample: Sample, seed: int, n_lags: int, limits: Limits) -> Runner:
     """Return the runner of a model that has seen no row."""
-    check_count("lags", n_lags, least=0)
     roles, labels = sample.roles, Labels()
     labels.add_sorted(sample.classes)
     encoder = Encoder(roles, [], Features(extended=reads_hashes(config)), labels, {})
     encoder.enforce_classes(encoder.n_outputs, limits)
     encoder.target_offsets = [None] * len(roles.target) if encoder.regression else []
     delay = LabelDelay(seed=seed, gates_time=roles.time is not None, by_id=True)
-    return _new_runner(config, encoder, delay, n_lags, limits, room=0)
+    outlook = Outlook(sample.lags or n_lags)
+    return _new_runner(config, encoder, None, delay, outlook, limits, room=0)
 
 
 def learned_again(engine: Engine, coming: list[Row]) -> Engine:
@@ -59,13 +61,16 @@ def learned_again(engine: Engine, coming: list[Row]) -> Engine:
     old, ledger, sample = engine.runner, engine.ledger, engine.ledger.sample
     assert sample is not None
     rows = [step[2] for step in sample.steps if step[0] == "event"] + coming
-    encoder, notices = _infer(old, sample, rows, engine.limits)
+    encoder, table = _infer(old, sample, rows, engine.limits)
     ledger.rules.lifetime(encoder)
     room = old.states.layout.n_features if old.rows else 0
     last = len(rows) >= SAMPLE_ROWS
+    outlook, known = Outlook(sample.lags or old.lags.count), table if len(rows) > 1 else None
     runner = _new_runner(
-        old.config, encoder, old.delay, old.lags.count, engine.limits, None if last else room
+        old.config, encoder, known, old.delay, outlook, engine.limits, None if last else room
     )
+    policy = old.alerts.policy if old.alerts else Policy()
+    runner = dataclasses.replace(Goals(old.positive, policy).applied_to(runner), level=old.level)
     metrics = ledger.progress.metrics
     positive = metrics.positive if isinstance(metrics, ClassificationMetrics) else None
     progress = Progress(new_metrics(encoder, metrics.window.size, positive=positive), 0)
@@ -81,14 +86,12 @@ def learned_again(engine: Engine, coming: list[Row]) -> Engine:
         else:
             new.close(id, None if given is None else new.check_label(given), detail)
     new.settle()
-    new.said_before, kept.notices = {}, notices
+    new.said_before, kept.notices = {}, table.notices
     progress.log.compile_seconds += ledger.progress.log.compile_seconds
     return new
 
 
-def _infer(
-    old: Runner, sample: Sample, rows: list[Row], limits: Limits
-) -> tuple[Encoder, list[str]]:
+def _infer(old: Runner, sample: Sample, rows: list[Row], limits: Limits) -> tuple[Encoder, Table]:
     roles = sample.roles
     named = [roles.weight, roles.time, roles.group, *roles.categorical, *roles.ignore]
     names = dict.fromkeys([*(name for row in rows for name in row), *filter(None, named)])
@@ -100,20 +103,21 @@ def _infer(
     targets = [step[2] for step in sample.steps if step[0] == "close" and step[2] is not None]
     if encoder.regression and targets:
         encoder.target_offsets = [*map(offset_of, np.array(targets).T)]
-    return encoder, table.notices
+    return encoder, table
 
 
 def _new_runner(
     config: Config,
     encoder: Encoder,
+    table: Table | None,
     delay: LabelDelay,
-    n_lags: int,
+    outlook: Outlook,
     limits: Limits,
     room: int | None,
 ) -> Runner:
     """`room` is the features of the state before, or `None` at the last stage."""
     n_outputs = encoder.n_outputs if encoder.regression else max(encoder.n_outputs, 2)
-    lags = Lags(n_lags, n_outputs)
+    lags = new_lags(outlook, encoder, table, 0, n_outputs)
     n_features = encoder.features.width + lags.n_features
     if room is not None and learner_of(config).ignores_padding:
         n_categorical = [field.kind for field in encoder.features.fields.values()].count("category")

@@ -8,11 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.core.chunk import INTERVAL_SIGMAS
 from jbels.live.packing import Packed, packed, unpacked
-from jbels.runtime.columns import Columns
+from jbels.runtime.columns import Columns, count
 
 # A label in the form that is compared: the key of a class, or the targets.
 LabelKey = str | tuple[float, ...]
+# The decision for a row that was answered while the model had no policy.
+UNDECIDED = -1
 
 
 class Waiting(NamedTuple):
@@ -115,7 +118,7 @@ class SavedIds:
         waiting = zip(
             _from_json_lines(self.waiting_ids),
             packed(self.waiting_rows),
-            packed(said),
+            packed(_completed(said)),
             *(a.tolist() for a in (said.get("member", none), said.get("place", none))),
             self.waiting_times.tolist(),
             strict=True,
@@ -123,14 +126,28 @@ class SavedIds:
         labels = _from_json_lines(self.closed_labels)
         closed = zip(
             _from_json_lines(self.closed_ids),
-            packed(self.closed_answers),
+            packed(_completed(self.closed_answers)),
             [tuple(label) if isinstance(label, list) else label for label in labels],
             self.closed_expired.tolist(),
             strict=True,
         )
+        first_answers = packed(_completed(self.first_answers))
         return FrozenIds(
-            [*map(Waiting._make, waiting)], [*map(Closed._make, closed)], packed(self.first_answers)
+            [*map(Waiting._make, waiting)], [*map(Closed._make, closed)], first_answers
         )
+
+
+def _completed(said: Columns) -> Columns:
+    """Give answers from a file without decisions, bounds or times the columns of later answers."""
+    if not said:
+        return said
+    if "proba" in said:
+        return {"decision": np.full(count(said), UNDECIDED, np.int8)} | said
+    added = {"time": np.full(count(said), np.nan)}
+    if "deviation" in said:
+        margin = INTERVAL_SIGMAS * said["deviation"]
+        added |= {"lower": said["prediction"] - margin, "upper": said["prediction"] + margin}
+    return added | said
 
 
 def _as_json_lines(values: list) -> NDArray:

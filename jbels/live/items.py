@@ -42,12 +42,17 @@ class Answer:
             list of them for several targets.
         probabilities: That of each class known so far. `None` in regression.
         deviation: The prediction's standard deviation, from KalmanBELS in regression.
+        lower: With `upper`, the bounds of its interval.
+        decision: Whether the row is flagged, if the model has a threshold, costs or a budget.
     """
 
     id: Any
     prediction: Any
     probabilities: dict[Any, float] | None = None
     deviation: Any = None
+    lower: Any = None
+    upper: Any = None
+    decision: bool | None = None
 
 
 class BadItem(ValueError):

@@ -9,7 +9,7 @@ from jbels.data.encoding.encoder import Encoder
 from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
 from jbels.evaluation.accumulators import SlidingMean
-from jbels.evaluation.run import Progress
+from jbels.evaluation.progress import Progress
 from jbels.live.ids import SavedIds
 from jbels.runtime.delays import Delay, read_delay
 
@@ -78,12 +78,14 @@ class Sample:
         steps: What has happened, in order: `("event", id, cells, received)`, and
             `("close", id, label, expired)`.
         told_at: The number of rows from which the kinds were last told.
+        lags: As the user listed them, if they did.
     """
 
     roles: Roles
     classes: list[object]
     steps: list[tuple] = dataclasses.field(default_factory=list)
     told_at: int = 0
+    lags: list[float | str] | None = None
 
 
 @dataclasses.dataclass

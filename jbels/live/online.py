@@ -19,7 +19,10 @@ from jbels.learners.protocol import Config
 from jbels.live import starting
 from jbels.live.items import BadItem, Item
 from jbels.live.service import Result
+from jbels.runtime.decisions import Policy
 from jbels.runtime.delays import Delay
+from jbels.runtime.forecasting import LagsGiven
+from jbels.runtime.goals import Goals
 from jbels.runtime.model import Model
 
 
@@ -75,8 +78,13 @@ class Online:
         time: str | None = None,
         group: str | None = None,
         weight: str | None = None,
-        lags: int | None = None,
+        lags: LagsGiven | None = None,
+        level: float | None = None,
         positive: object = None,
+        threshold: float | None = None,
+        budget: float | None = None,
+        false_alarm_cost: float | None = None,
+        miss_cost: float | None = None,
         max_waiting: int | None = None,
         expire: Delay | None = None,
         default_label: object = None,
@@ -89,8 +97,9 @@ class Online:
         if apart:
             raise ValueError(f"{min(apart)} must be the name of a column")
         config = KalmanBELS() if config is None else config
+        goals = Goals(positive, Policy(threshold, budget, false_alarm_cost, miss_cost), level)
         self._service = service = starting.start(
-            config, roles, classes=classes, seed=seed, lags=lags, window=window, positive=positive
+            config, roles, classes=classes, seed=seed, lags=lags, window=window, goals=goals
         )
         sizes = ("max_columns", "max_classes", "max_model_mb") if limits else ()
         bounds = {name: getattr(limits, name) for name in sizes}
@@ -104,8 +113,9 @@ class Online:
     def predict(self, features: Data, id: Any = None) -> Any:
         """Answer a row, and keep it for its label. A known id gets its first answer again.
 
-        Returns an answer, or a list of them, with the attributes `id`, `prediction`, and
-        `probabilities` or `deviation`. A row without an id gets a random one.
+        Returns an answer, or a list of them, with the attributes `id`, `prediction`, and either
+        `probabilities` and `decision`, or `deviation`, `lower` and `upper`. A row without an id gets
+        a random one.
         """
         rows, many = self._rows(features)
         ids = _one_each("id", id, rows) if many else [id]

@@ -35,14 +35,16 @@ def packed(columns: Columns) -> list[Packed]:
 
 
 def unpacked(rows: Sequence[Packed]) -> Columns:
-    """Rows from before the model grew are padded with zeros."""
+    """Rows from before the model grew are padded with zeros. A column that some lack is left out."""
     parts = [
         np.frombuffer(b"".join([row.data for row in run]), dtype)
         for dtype, run in itertools.groupby(rows, lambda row: row.dtype)
     ]
     columns = {}
     for name in parts[0].dtype.names or () if parts else ():
-        own = [part[name] for part in parts]
+        own = [part[name] for part in parts if name in (part.dtype.names or ())]
+        if len(own) < len(parts):
+            continue
         if own[0].ndim > 1:
             width = max(column.shape[-1] for column in own)
             own = [widened(column, width) for column in own]

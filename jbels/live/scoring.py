@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from jbels.data.encoding.encoder import Encoder, by_target
 from jbels.evaluation.accumulators import SlidingMean
+from jbels.live.ids import UNDECIDED
 from jbels.live.items import Answer
 from jbels.live.ledger import Ledger
 from jbels.runtime.columns import Columns, count, over_known_classes, widened
@@ -23,8 +24,10 @@ def as_said(answers: Columns, first_place: int, encoder: Encoder) -> Columns:
     said["place"] = first_place + np.arange(n_rows)
     said["member"] = answers.get("member", np.zeros(n_rows)).astype(np.int32)
     if encoder.regression:
-        said |= {k: said[k] + encoder.target_offset for k in ("prediction", "no_change")}
-        return said | {k: answers[k] for k in ["deviation"] if k in answers}
+        names = "prediction", "no_change", "lower", "upper", "seasonal"
+        said |= {k: answers[k] + encoder.target_offset for k in names if k in answers}
+        return said | {k: answers[k] for k in ("deviation", "time") if k in answers}
+    said["decision"] = answers.get("decision", np.full(n_rows, UNDECIDED)).astype(np.int8)
     proba = over_known_classes(answers["proba"], encoder.n_outputs).astype(answers["proba"].dtype)
     said |= {"proba": proba, "known": np.ones(proba.shape, bool), "majority": answers["majority"]}
     return said | {k: said[k].astype(np.int32) for k in ("prediction", "no_change", "majority")}
@@ -44,17 +47,15 @@ def reordered(said: Columns, old_index: list[int]) -> Columns:
 
 def as_answers(ids: list[object], said: Columns, labels: list[Any]) -> list[Answer]:
     if "proba" not in said:
-        predictions = by_target(said["prediction"]).tolist()
-        deviations = by_target(said["deviation"]).tolist() if "deviation" in said else None
-        return [
-            Answer(id, predictions[i], None, deviations and deviations[i])
-            for i, id in enumerate(ids)
-        ]
+        names = "prediction", "deviation", "lower", "upper"
+        fields = {name: by_target(said[name]).tolist() for name in names if name in said}
+        return [Answer(id, **{k: own[i] for k, own in fields.items()}) for i, id in enumerate(ids)]
     answers = []
-    columns = (said[name].tolist() for name in ("prediction", "proba", "known"))
-    for id, best, proba, known in zip(ids, *columns, strict=True):
+    columns = (said[name].tolist() for name in ("prediction", "proba", "known", "decision"))
+    for id, best, proba, known, decision in zip(ids, *columns, strict=True):
         shares = {labels[i]: share for i, share in enumerate(proba) if known[i]}
-        answers.append(Answer(id, labels[best] if shares else None, shares))
+        flagged = None if decision == UNDECIDED else bool(decision)
+        answers.append(Answer(id, labels[best] if shares else None, shares, decision=flagged))
     return answers
 
 
@@ -63,6 +64,9 @@ def score(ledger: Ledger, runner: Runner, said: Columns, y: NDArray) -> None:
     progress, encoder = ledger.progress, runner.encoder
     read = np.maximum.accumulate(said["place"] + 1 - progress.first_row).clip(ledger.rows_read)
     said, ledger.rows_read = said | {"rows_read": read}, int(read[-1])
+    said["row"] = said["place"] - progress.first_row
+    if runner.alerts is None:
+        said.pop("decision", None)
     if encoder.regression:
         scored = ~said["cold"]
         baselines = {"last value": np.abs(y - said["no_change"]).mean(axis=1)[scored]}
@@ -78,5 +82,6 @@ def score(ledger: Ledger, runner: Runner, said: Columns, y: NDArray) -> None:
         window.add(values, read)
     if runner.members:
         progress.members.score(y, said, len(runner.queues), encoder.n_outputs)
-    for events in progress.log.warnings, progress.log.drifts, progress.log.concepts:
+    log = progress.log
+    for events in log.warnings, log.drifts, log.concepts, log.shifts:
         del events[:-MAX_DRIFTS]

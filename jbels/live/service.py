@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from jbels.data.encoding.dates import DAY
 from jbels.data.encoding.rows import Row
-from jbels.evaluation.metrics import new_metrics
+from jbels.evaluation.metrics import ClassificationMetrics, new_metrics
 from jbels.evaluation.notices import about_metrics
+from jbels.evaluation.progress import Progress
 from jbels.evaluation.report import Report
-from jbels.evaluation.run import Progress
 from jbels.live import first_rows, scoring
 from jbels.live.engine import Engine
 from jbels.live.ids import Closed, FrozenIds, Ids
@@ -28,8 +28,10 @@ from jbels.live.ledger import Ledger, Rules
 from jbels.live.packing import Packed, unpacked
 from jbels.live.reading import Event, Label
 from jbels.runtime.delays import LabelDelay
+from jbels.runtime.goals import Goals
 from jbels.runtime.model import Model, live_part_of, runner_of
 from jbels.runtime.runner import Runner
+from jbels.runtime.series import Series
 
 # What an item comes to: an answer to "predict", a refusal, or else nothing.
 Result = Answer | BadItem | None
@@ -53,14 +55,29 @@ class Service:
         self._unanswered: list[tuple[int, object, Packed]] = []
 
     @staticmethod
-    def of(model: Model, window: int = 1000, positive: object = None) -> "Service":
+    def of(model: Model, window: int = 1000) -> "Service":
         """Go on with a copy of a model. One that was not live starts its metrics here."""
-        runner = runner_of(model)
-        runner = runner.retimed(LabelDelay(seed=runner.delay.seed, by_id=True))
+        own = runner_of(model)
+        runner = own.retimed(LabelDelay(seed=own.delay.seed, by_id=True))
         if live := live_part_of(model):
             return Service(runner, live.ledger.copy(), live.ids.thawed())
-        progress = Progress(new_metrics(runner.encoder, window, positive=positive), runner.rows)
-        return Service(runner, Ledger(Rules(), progress), Ids())
+        metrics = new_metrics(runner.encoder, window, positive=runner.positive)
+        ledger = Ledger(Rules(), Progress(metrics, runner.rows))
+        if own.lags.count and own.delay.delay > 1 and not (own.lags.series or Series()).lags:
+            ledger.notices.append(
+                "the model's lags were learned under a delay, but here they are the latest labels "
+                "to have come; for forecasts, make it with a horizon in place of the delay"
+            )
+        return Service(runner, ledger, Ids())
+
+    def set_goals(self, goals: Goals) -> None:
+        """They hold for the rows that come from now on."""
+        old, metrics = self.engine, self.ledger.progress.metrics
+        old.settle()
+        runner = goals.applied_to(old.runner)
+        if runner.positive and isinstance(metrics, ClassificationMetrics):
+            metrics.rank_by(runner.positive, runner.encoder.labels)
+        self.engine = Engine(runner, old.ledger, old.ids)
 
     @property
     def ledger(self) -> Ledger:

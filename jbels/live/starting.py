@@ -7,7 +7,7 @@ from jbels.core.checks import check_choice, check_seed
 from jbels.data.encoding.categories import key_of
 from jbels.data.encoding.roles import TASKS, Roles
 from jbels.evaluation.metrics import new_metrics
-from jbels.evaluation.run import Progress, check_same_lags
+from jbels.evaluation.progress import Progress
 from jbels.learners.protocol import Config
 from jbels.learners.registry import learner_of
 from jbels.live import first_rows
@@ -15,6 +15,9 @@ from jbels.live.ids import Ids
 from jbels.live.items import MAX_NAME, BadItem, read_cell
 from jbels.live.ledger import Ledger, Rules, Sample
 from jbels.live.service import Service
+from jbels.runtime.delays import Delay, read_delay
+from jbels.runtime.forecasting import LagsGiven, Outlook, check_same_outlook, read_lags
+from jbels.runtime.goals import Goals
 from jbels.runtime.handover import TARGET
 from jbels.runtime.model import Model, runner_of
 
@@ -25,9 +28,9 @@ def start(
     *,
     classes: Iterable[object] = (),
     seed: int = 0,
-    lags: int | None = None,
+    lags: LagsGiven | None = None,
     window: int = 1000,
-    positive: object = None,
+    goals: Goals,
 ) -> Service:
     """For a model, any `roles` and `lags` must be those that it has."""
     if isinstance(classes, str):
@@ -37,7 +40,8 @@ def start(
         raise BadItem("classes", "one of them is blank")
     if isinstance(config, Model):
         check_fits(config, roles, lags)
-        service = Service.of(config, window, positive)
+        service = Service.of(config, window)
+        service.set_goals(goals)
         _check_classifies(named, service.engine.runner.encoder.roles.task)
         for label in named:
             service.engine.make_room_for(service.engine.check_label(label))
@@ -52,18 +56,25 @@ def start(
     if task == "classification" and len(roles.target) > 1:
         raise ValueError("classification takes one target")
     roles = dataclasses.replace(roles, target=roles.target or [TARGET], task=task, decimal=".")
-    sample, rules = Sample(roles, [*named]), Rules()
-    runner = first_rows.blank_runner(config, sample, seed, lags or 0, rules.limits)
-    progress = Progress(new_metrics(runner.encoder, window, positive=positive), 0)
+    sample, rules, n_lags = Sample(roles, [*named]), Rules(), read_lags(lags)
+    if isinstance(n_lags, list):
+        sample.lags, n_lags = [*map(_as_stored, n_lags)], 0
+    runner = goals.applied_to(first_rows.blank_runner(config, sample, seed, n_lags, rules.limits))
+    progress = Progress(new_metrics(runner.encoder, window, positive=runner.positive), 0)
     return Service(runner, Ledger(rules, progress, sample), Ids())
 
 
-def check_fits(model: Model, roles: Roles, lags: int | None) -> None:
+def check_fits(model: Model, roles: Roles, lags: LagsGiven | None) -> None:
     runner = runner_of(model)
     own = runner.encoder.roles
     named = [*own.target, *own.categorical, *own.ignore, own.weight, own.time, own.group]
     own.check_repeated_by(roles, [*runner.encoder.columns, *filter(None, named)])
-    check_same_lags(runner, lags)
+    check_same_outlook(Outlook(lags), runner.lags, runner.encoder)
+
+
+def _as_stored(lag: Delay) -> float | str:
+    amount, is_duration = read_delay(lag, "a lag")
+    return f"{amount:f}s" if is_duration else amount
 
 
 def _check_classifies(classes: list, task: str | None) -> None:

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 # Rows to learn have "x", "y" and "weight", their number in their own stream as "row", and that
 # among the rows of all members of a fleet as "place". Late ones also have the time at which their
-# label is "due", what was "issued" for them, and their "gated" features as they were. Answers have
-# the fields of `jbels.Output`.
+# label is "due", what was "issued" for them, and their "gated" features as they were. In a time series
+# rows have a "slot". Answers have the fields of `jbels.Output`, and the learner's features as "x".
 Columns = dict[str, NDArray]
 
 
@@ -19,13 +19,13 @@ def count(rows: Columns) -> int:
 
 
 def join(*parts: Columns) -> Columns:
-    """Join runs of rows, between which classes may have been added."""
+    """Join runs of rows, between which features or classes may have been added."""
     filled = [part for part in parts if count(part)] or [parts[-1]]
     if len(filled) == 1:
         return filled[0]
     return {
         name: np.concatenate(
-            [widened(p[name], last.shape[1]) if name == "proba" else p[name] for p in filled]
+            [widened(p[name], last.shape[1]) if name in ("proba", "x") else p[name] for p in filled]
         )
         for name, last in filled[-1].items()
     }

@@ -26,6 +26,7 @@ class LabelDelay:
         labelled: The share of the labels that the learner is shown.
         gates_time: Whether the clock's own features wait behind a `TimeGate`.
         by_id: Whether labels come by id, to a live model. Its clock counts events and labels.
+        horizon: How much longer each label is held back, in the units of `delay`.
     """
 
     delay: float = 0.0
@@ -34,10 +35,11 @@ class LabelDelay:
     seed: int = 0
     gates_time: bool = False
     by_id: bool = False
+    horizon: float = 0.0
 
     @property
     def late(self) -> bool:
-        return self.by_clock or self.by_id or self.delay > 1
+        return self.by_clock or self.by_id or self.delay + self.horizon > 1
 
     def shares_clock_with(self, other: "LabelDelay") -> bool:
         """Tell whether rows that wait under one delay can go on waiting under the other."""
@@ -57,7 +59,8 @@ class LabelDelay:
 
         Where labels have times of their own, one that is missing is never due, as in a live model.
         """
-        due = np.fmax(rows.get("label_time", now + self.delay), np.nextafter(now, np.inf))
+        due = np.fmax(rows.get("label_time", now + self.delay), now) + self.horizon
+        due = np.maximum(due, np.nextafter(now, np.inf))
         return np.where(has_label(rows["y"]), due, np.inf) if "label_time" in rows else due
 
 

@@ -1,6 +1,7 @@
 """Move a model between the adapters' `Incremental` and a runner that others can use and save."""
 
 import dataclasses
+import math
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -22,7 +23,7 @@ def from_model(model: Model, regression: bool) -> tuple[Runner, list[LabelledRow
     runner = runner_of(model)
     if runner.members is not None:
         raise ValueError("an adapter cannot hold a fleet: take model.member(key), or use Online")
-    if runner.lags.count:
+    if runner.lags.count or runner.lags.series:
         raise ValueError("an adapter cannot hold a model with lags: use Online")
     if runner.encoder.regression != regression:
         task, kind = runner.encoder.roles.task, "Classifier" if regression else "Regressor"
@@ -68,6 +69,8 @@ def to_model(
             "row": places,
         }
     runner.rows = queue.rows = n_rows
+    # The labels that an adapter has learned passed the queue by.
+    queue.history.least = math.nan
     queue.warm = n_rows > len(waiting)
     return Model(runner)
 

@@ -3,23 +3,30 @@
 import copy
 import dataclasses
 import functools
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from numpy.typing import NDArray
 
+from jbels.core.checks import check_count
 from jbels.core.pytree import Tree
 from jbels.data.encoding.categories import Labels, key_of
-from jbels.data.encoding.encoder import Encoded, by_target
+from jbels.data.encoding.encoder import by_target
 from jbels.data.encoding.fields import Field
 from jbels.data.encoding.roles import listed
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
-from jbels.data.table import Block, Data, Table
-from jbels.runtime.columns import Columns, join, over_known_classes
+from jbels.data.table import Data
+from jbels.runtime import reasons
+from jbels.runtime.bounds import check_level
+from jbels.runtime.columns import join, over_known_classes
 from jbels.runtime.plan import Log
+from jbels.runtime.predicting import Batch, Predictor
+from jbels.runtime.recent import MIN_ROWS, RecentRows
 from jbels.runtime.runner import Runner
 from jbels.runtime.single import Single
 
@@ -75,10 +82,20 @@ class Model:
         encoder.roles = dataclasses.replace(encoder.roles, group=None)
         state = Single(fleet.states.member(index))
         parts = encoder, state, fleet.config, fleet.delay, fleet.lags, [queue]
-        return Model(Runner(*parts, rows=fleet.rows))
+        x, members = fleet.recent.rows()
+        recent = RecentRows()
+        # A member of a large fleet has few of the recent rows, and makes do with the others'.
+        if len(own := x[members == index] if np.sum(members == index) >= MIN_ROWS else x):
+            recent.add(own, None)
+        kept = copy.deepcopy({k: vars(fleet)[k] for k in ("rows", "positive", "level", "alerts")})
+        return Model(Runner(*parts, recent=recent, **kept))
 
     def predict(self, data: Data) -> NDArray:
-        """Predict a frame, an array or a file. Columns are matched by name, or else by place."""
+        """Predict a frame, an array or a file. Columns are matched by name, or else by place.
+
+        A model with lags or a horizon takes the rows for the next of its stream, in order, and gives
+        what its backtest would give for them if they had no labels.
+        """
         return self._runner.encoder.decode(self._answer(data, "prediction"))
 
     def predict_proba(self, data: Data) -> NDArray:
@@ -91,6 +108,40 @@ class Model:
         """Return the standard deviation of each prediction (`KalmanBELS` in regression)."""
         return by_target(self._answer(data, "deviation"))
 
+    def predict_interval(self, data: Data, level: float | None = None) -> tuple[NDArray, NDArray]:
+        """Return each prediction's lower and upper bound (`KalmanBELS` in regression).
+
+        `level` is the share of the targets to cover, from 0.5 to 0.99; by default the model's own.
+        """
+        self._check_gives("deviation")
+        level = self._runner.level if level is None else level
+        check_level(level, self._runner.states.layout)
+        answers = join(*(own for *_, own in self._batches(data, level)))
+        return self._runner.encoder.decode(answers["lower"]), self._runner.encoder.decode(
+            answers["upper"]
+        )
+
+    def decide(self, data: Data) -> NDArray:
+        """Return whether each row is flagged, by the model's threshold, costs or budget."""
+        if self._runner.alerts is None:
+            raise ValueError("this model was given no threshold, costs or budget to decide by")
+        return self._answer(data, "decision")
+
+    @functools.cached_property
+    def importances(self) -> dict[str, float]:
+        """Each column's share in the model's answers to its recent rows, the largest first."""
+        return reasons.importances(self._predictor())
+
+    def explain(self, data: Data, n: int = 5) -> list[dict[str, float]]:
+        """Return each row's `n` leading columns, with their signed contributions.
+
+        A contribution is how much higher the answer is than it would be with that column's usual
+        values. The answer is the quantity, or else the probability of the positive class. Among more
+        than two classes, of which none was named positive, it is that of the predicted one.
+        """
+        check_count("n", n)
+        return [row for *_, own in self._batches(data, n_reasons=n) for row in own["reasons"]]
+
     def __repr__(self) -> str:
         name, target = type(self.config).__name__, ", ".join(self._runner.encoder.roles.target)
         members = f", members={len(self.members)}" if self._runner.members else ""
@@ -100,11 +151,24 @@ class Model:
         self._drained = self._drained or self._runner.drained(Log())
         return self._drained
 
-    def _answer(self, data: Data, name: str) -> NDArray:
-        if name not in self._runner.states.layout.outputs:
+    def _check_gives(self, name: str) -> None:
+        if name not in (*self._runner.states.layout.outputs, "decision"):
             raise ValueError(f"only KalmanBELS in regression gives a {name}")
+
+    def _answer(self, data: Data, name: str) -> NDArray:
+        self._check_gives(name)
+        return join(*({name: own[name]} for *_, own in self._batches(data)))[name]
+
+    def _batches(
+        self, data: Data, level: float | None = None, n_reasons: int = 0
+    ) -> Iterator[Batch]:
+        runner = self._runner if self._runner.forecasts else self._predictor()
+        predictor = Predictor(dataclasses.replace(runner, level=level or runner.level), n_reasons)
         with open_table(data, {}, Limits()) as table:
-            return join(*(answers for *_, answers in predict_table(self._predictor(), table)))[name]
+            yield from predictor.batches(table)
+        series = runner.lags.series
+        for notice in predictor.notices() if series and (series.lags or series.horizon) else ():
+            warnings.warn(notice, stacklevel=4)
 
 
 def runner_of(model: Model) -> Runner:
@@ -115,16 +179,3 @@ def runner_of(model: Model) -> Runner:
 def live_part_of(model: Model) -> Any:
     """Return what a model from `Online` holds beside its runner, to read; or else `None`."""
     return model._live
-
-
-def predict_table(
-    runner: Runner, table: Table, skip_bad_rows: bool = False
-) -> Iterator[tuple[Block, Encoded, Columns]]:
-    """Predict a table block by block, and learn nothing."""
-    names = runner.encoder.match(table, learning=False)
-    while (block := table.take(runner.batch_rows)) is not None:
-        rows = runner.encoder.transform(block.renamed(names), table, skip_bad_rows)
-        if len(rows.kept):
-            yield block, rows, runner.predict(rows.x, rows.group) if len(rows.x) else {}
-        if rows.failure:
-            raise ValueError(rows.failure)

@@ -17,7 +17,11 @@ Span = tuple[int, int]
 
 @dataclasses.dataclass
 class Log:
-    """What was noticed during one run. Rows are counted from the model's first."""
+    """What was noticed during one run. Rows are counted from the model's first.
+
+    Attributes:
+        shifts: The fields of each `Shift`.
+    """
 
     seconds: float = 0.0
     compile_seconds: float = 0.0
@@ -26,6 +30,7 @@ class Log:
     drifts: list[int] = dataclasses.field(default_factory=list)
     concepts: list[int] = dataclasses.field(default_factory=list)
     disorder: Disorder = dataclasses.field(default_factory=Disorder)
+    shifts: list[tuple[int, str | None, str]] = dataclasses.field(default_factory=list)
 
     def add_events(self, rows: NDArray, events: Columns) -> None:
         for name, found in ("warning", self.warnings), ("drift", self.drifts):
@@ -64,6 +69,20 @@ class Plan:
             "due" in rows and layout.step_rows == layout.chunk_size,
         )
         return Plan(layout, take(rows, slice(0)), places[:0], rows, places, len(places), apart)
+
+    @staticmethod
+    def to_predict(layout: Layout, rows: Columns, regression: bool, late: bool) -> "Plan":
+        """Return the plan that answers some rows, in steps of the shape that a stream's have."""
+        n_rows, places = count(rows), np.arange(count(rows))
+        y = np.full((n_rows, layout.n_outputs), np.nan) if regression else np.full(n_rows, -1)
+        idle = rows | {"y": y if regression else y.astype(np.int32), "weight": np.zeros(n_rows)}
+        if not late:
+            return Plan(layout, rows, places, idle, places, 0)
+        idle["due"] = np.zeros(n_rows)
+        if "issued" in layout.outputs:
+            idle["issued"] = for_device(np.zeros((n_rows, *layout.outputs["issued"])))
+        apart = layout.step_rows == layout.chunk_size
+        return Plan(layout, rows, places, take(idle, slice(0)), places[:0], 0, apart)
 
     @property
     def answers(self) -> Columns:

@@ -22,7 +22,7 @@ from jbels.learners.protocol import State
 from jbels.learners.registry import learner_of_state
 
 # What is kept of a step's output: that about its predictions, and that about its learning.
-ANSWERS = ("prediction", "proba", "deviation", "memory", "n_heads", "n_pooled")
+ANSWERS = ("prediction", "proba", "deviation", "margins", "memory", "n_heads", "n_pooled")
 EVENTS = ("warning", "drift", "concept")
 # A block is long enough to hide the cost of a call, and short enough for a progress bar.
 BLOCK_ROWS = 4096

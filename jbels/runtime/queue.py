@@ -5,6 +5,7 @@ arrivals. The results are the same for every way of cutting the stream into batc
 """
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,21 @@ from jbels.runtime.delays import LabelDelay
 from jbels.runtime.history import History, Lags, has_label
 from jbels.runtime.plan import Log, Plan
 from jbels.runtime.programs import Layout, for_device
+from jbels.runtime.series import Timeline
 from jbels.runtime.time_gate import TimeGate
+
+
+class Arrivals(NamedTuple):
+    """The labels that arrive during a batch.
+
+    Attributes:
+        order: It sorts the waiting and the new rows by the arrival of their labels.
+        n_known: How many of the `labels` have come when each row is predicted.
+    """
+
+    labels: NDArray
+    order: NDArray
+    n_known: NDArray
 
 
 @dataclasses.dataclass
@@ -39,6 +54,7 @@ class Queue:
     history: History = dataclasses.field(default_factory=History)
     warm: bool = False
     gate: TimeGate | None = None
+    timeline: Timeline | None = None
 
     def add(
         self,
@@ -51,39 +67,52 @@ class Queue:
     ) -> tuple[Plan, Columns]:
         """Take at least one row. Return the learner's work, and the baselines' predictions.
 
-        With those comes "cold", for the rows that are predicted before any label is learned.
-        `gated` has the group of each feature that waits behind the `gate`.
+        With those come the features as "x", and "cold" for the rows that are predicted before any
+        label is learned. `gated` has the group of each feature that waits behind the `gate`.
         """
-        n_rows = count(batch)
-        new = {name: batch[name] for name in ("x", "weight", "place")}
-        new |= {"y": delay.shown(batch["y"], self.rows), "row": self.rows + np.arange(n_rows)}
-        # `n_known[i]` of the labels in `arrived` have come when row `i` is predicted.
-        arrived, n_known = new["y"], np.arange(n_rows)
-        if delay.late:
-            times = batch.get("time", new["row"].astype(float))
-            ticks = self.clock.advance(times, batch["place"], log.disorder)
-            new["due"] = delay.due(batch, ticks.times)
-            labels = join(self.waiting, {name: new[name] for name in ("y", "due")})
-            order, n_known = arrivals(labels["due"], ticks)
-            arrived = labels["y"][order[: n_known[-1]]]
-            if gated:
-                self._gate(new, gated, order[: n_known[-1]], arrived, n_known)
-        baselines, recent = self.history.add(arrived, n_known, lags.count)
-        new["x"] = widened(lags.before(new["x"], recent), layout.n_features)
-        self.rows += n_rows
+        new, arriving, baselines = self.observe(batch, delay, lags, gated, log)
+        arrived, order, n_known = arriving
+        baselines["x"] = new["x"] = widened(new["x"], layout.n_features)
         # The place of the first label among the rows that are ready, or have just arrived.
         n_ready, size = count(self.ready), layout.chunk_size
         first = -1 if self.warm else _first_label(join(self.ready, {"y": arrived})["y"])
         baselines["cold"] = (n_ready + n_known) // size * size <= first
         if delay.late:
-            if not delay.by_id:
-                # What is never due comes last, and need not be kept.
-                order = order[: max(np.isfinite(labels["due"]).sum(), n_known[-1])]
             plan = self._plan_late(new, order, n_known, layout, log)
         else:
             plan, log.longest_wait = self._plan_prompt(new, layout), size
         self.warm = first < n_ready + len(arrived) - count(self.ready)
         return plan, baselines
+
+    def observe(
+        self, batch: Columns, delay: LabelDelay, lags: Lags, gated: dict[int, int], log: Log
+    ) -> tuple[Columns, Arrivals, Columns]:
+        """Do the part of `add` that needs no learner. The caller must then bring `waiting` up to date.
+
+        Returns the rows with their lags, the labels that arrive among them, and the baselines.
+        """
+        n_rows, series = count(batch), lags.series
+        new = {name: batch[name] for name in ("x", "weight", "place")}
+        new |= {"y": delay.shown(batch["y"], self.rows), "row": self.rows + np.arange(n_rows)}
+        if series and series.periods:
+            new["slot"] = series.slots(new["row"], batch.get("event_time", batch.get("time")))
+        arrived, order, n_known = new, np.arange(n_rows), np.arange(n_rows)
+        if delay.late:
+            times = batch.get("time", new["row"].astype(float))
+            ticks = self.clock.advance(times, batch["place"], log.disorder)
+            new["due"] = delay.due(batch, ticks.times)
+            labels = join(self.waiting, {k: new[k] for k in ("y", "due", "slot") if k in new})
+            order, n_known = arrivals(labels["due"], ticks)
+            arrived = take(labels, order[: n_known[-1]])
+            if gated:
+                self._gate(new, gated, order[: n_known[-1]], arrived["y"], n_known)
+            if not delay.by_id:
+                # What is never due comes last, and need not be kept.
+                order = order[: max(np.isfinite(labels["due"]).sum(), n_known[-1])]
+        baselines, recent = self._remember(arrived, n_known, new.get("slot"), lags)
+        new["x"] = lags.before(new["x"], recent)
+        self.rows += n_rows
+        return new, Arrivals(arrived["y"], order, n_known), baselines
 
     def catch_up(self, layout: Layout, lags: Lags, gated: dict[int, int]) -> Plan:
         """Return the work of learning the waiting rows, when all of their labels have arrived.
@@ -94,7 +123,7 @@ class Queue:
         no_rows, size = np.zeros(0, int), layout.step_rows
         if self.gate:
             self.gate.advance(arrived["gated"], arrived["y"], no_rows, np.array([*gated.values()]))
-        self.history.add(arrived["y"], no_rows, lags.count)
+        self._remember(arrived, no_rows, no_rows, lags)
         rows, apart = join(self.ready, arrived), size == layout.chunk_size
         is_label = np.ones(count(rows if apart else arrived), bool)
         is_label = is_label if apart else np.append(self.open_step, is_label)
@@ -109,7 +138,7 @@ class Queue:
         """Return the work of learning every row, as if the stream ended here."""
         arrived = take(self.waiting, np.argsort(self.waiting.get("due", []), kind="stable"))
         if arrived:
-            self.history.add(arrived["y"], np.zeros(0, int), lags.count)
+            self._remember(arrived, np.zeros(0, int), np.zeros(0, int), lags)
         plan = Plan.to_learn(layout, join(self.ready, arrived))
         self.warm |= bool(plan.learned and has_label(plan.learned["y"]).any())
         self.waiting, self.ready, self.open_step = {}, {}, self.open_step[:0]
@@ -129,6 +158,29 @@ class Queue:
             {name: widened(a, widths[name]) if name in widths else a for name, a in rows.items()}
             for rows in (self.waiting, self.ready)
         )
+
+    def _remember(
+        self, arrived: Columns, n_known: NDArray, slots: NDArray | None, lags: Lags
+    ) -> tuple[Columns, NDArray]:
+        """Take labels. Return the baselines and the lags of rows that each knew the first so many.
+
+        A lag that cannot be found is the latest label.
+        """
+        series, usable = lags.series, has_label(arrived["y"])
+        by_slot = series is not None and bool(series.lags)
+        baselines, recent = self.history.add(arrived["y"], n_known, 0 if by_slot else lags.count)
+        if series and series.periods and slots is not None:
+            labelled = arrived["slot"][usable], arrived["y"][usable]
+            self.timeline = self.timeline or Timeline(labelled[0][:0], labelled[1][:0])
+            n_known = np.append(0, usable.cumsum())[n_known]
+            labels, found = self.timeline.look_up(slots, labelled, n_known, series)
+            self.timeline.add(*labelled, series)
+            labels = np.where(
+                found[..., None] if labels.ndim == 3 else found, labels, recent[:, :1]
+            )
+            recent = labels[:, : lags.count] if by_slot else recent
+            baselines |= {"seasonal": labels[:, -1]} if series.season else {}
+        return baselines, recent
 
     def _gate(
         self,

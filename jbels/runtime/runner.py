@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.chunk import Shape
+from jbels.core.chunk import USUAL_LEVEL, Shape
 from jbels.data.encoding.categories import Coded, Labels
 from jbels.data.encoding.encoder import Encoded, Encoder
 from jbels.data.fingerprint import Fingerprint
@@ -22,13 +22,17 @@ from jbels.learners.protocol import Config, State
 from jbels.learners.registry import learner_of, plain_config
 from jbels.runtime import sizing
 from jbels.runtime.batch import Batch, stacked
+from jbels.runtime.bounds import with_bounds
 from jbels.runtime.clock import Clock
 from jbels.runtime.columns import Columns, group_rows, join, take, ungroup, widened
+from jbels.runtime.decisions import Alerts, default_positive
 from jbels.runtime.delays import LabelDelay
 from jbels.runtime.history import Lags
 from jbels.runtime.plan import Log, Plan
 from jbels.runtime.programs import BLOCK_ROWS, LIVE_BLOCK_ROWS, for_device
 from jbels.runtime.queue import Queue
+from jbels.runtime.recent import RecentRows
+from jbels.runtime.shifts import ShiftMonitor
 from jbels.runtime.single import LabelledRow, Single
 from jbels.runtime.time_gate import time_features
 
@@ -46,6 +50,8 @@ class Runner:
         members: The keys of a fleet's members; else `None`.
         sources: What it has learned from. The last is the one being read.
         rows: How many rows it has been given.
+        positive: The key of the class that the user has named as the one of interest.
+        level: The share of the targets that its intervals are to cover.
     """
 
     encoder: Encoder
@@ -57,6 +63,11 @@ class Runner:
     members: Labels | None = None
     sources: list[Fingerprint] = dataclasses.field(default_factory=list)
     rows: int = 0
+    positive: str | None = None
+    level: float = USUAL_LEVEL
+    alerts: Alerts | None = None
+    recent: RecentRows = dataclasses.field(default_factory=RecentRows)
+    monitor: ShiftMonitor = dataclasses.field(default_factory=ShiftMonitor)
     _compiled_for: object = dataclasses.field(default=None, init=False, repr=False)
 
     @staticmethod
@@ -79,6 +90,22 @@ class Runner:
         return Runner(encoder, Single(state), config, delay)
 
     @property
+    def forecasts(self) -> bool:
+        """Whether the rows that it predicts are the next of its stream, and not each on its own."""
+        late_lags = self.lags.count > 0 and self.delay.late and not self.delay.by_id
+        return late_lags or self.lags.series is not None
+
+    @property
+    def positive_class(self) -> int | None:
+        """The index of `positive`, or else of the one of two classes that is of interest."""
+        labels = self.encoder.labels
+        if self.positive:
+            return labels.index.get(self.positive)
+        if len(labels.values) != 2:
+            return None
+        return default_positive(sum(widened(queue.history.counts, 2) for queue in self.queues))
+
+    @property
     def batch_rows(self) -> int:
         """The batch size that wastes no work."""
         layout = self.states.layout
@@ -90,23 +117,40 @@ class Runner:
     def run(self, batch: Encoded, log: Log, limits: Limits) -> Columns:
         """Predict at least one row, each after learning the labels that have arrived by then.
 
-        The answers have those of `Queue.add` too, and in a fleet each row's "member".
+        The answers have those of `Queue.add` too, any "time", "lower", "upper" and "decision", and
+        in a fleet each row's "member".
         """
-        parts = []
-        for rows in self._fitting_pieces(batch, limits):
-            if self.members is None:
-                parts.append(self.answer({0: rows}, log)[0])
-            else:
-                groups = group_rows(rows["member"])
-                answers = self.answer({i: take(rows, own) for i, own in groups.items()}, log)
-                parts.append(ungroup(groups, answers) | {"member": rows["member"]})
-        return self._hiding_offset(join(*parts))
+        answers = self._hiding_offset(self._finished(self._answer_batch(batch, log, limits)))
+        if (times := batch.time if batch.event_time is None else batch.event_time) is not None:
+            answers["time"] = times
+        self.recent.add(answers["x"], answers.get("member"))
+        return self.judged(batch, answers, log)
+
+    def judged(self, batch: Encoded, answers: Columns, log: Log) -> Columns:
+        """Add any decisions to the answers to the next rows, and watch those for a shift."""
+        if self.alerts:
+            answers["decision"] = self.alerts.decide(answers, self.encoder)
+        first_row = self.rows - len(batch.x)
+        shifts = self.monitor.add(batch.x, batch.filled_in, answers, first_row, self.encoder)
+        log.shifts += shifts
+        return answers
 
     def run_each(self, batch: Encoded, log: Log, limits: Limits) -> list[Columns]:
-        """Give every state the same rows, as `run` does, and return the answers of each."""
-        everyone, pieces = range(len(self.queues)), self._fitting_pieces(batch, limits)
-        parts = [self.answer(dict.fromkeys(everyone, rows), log) for rows in pieces]
-        return [join(*(part[i] for part in parts)) for i in everyone]
+        """Give every state the same rows, as `run` does, and return the answers of each.
+
+        They lack what only a report or a later prediction needs. A fleet gives one set of answers.
+        """
+        if self.members is not None:
+            answers = [self._answer_batch(batch, log, limits)]
+        else:
+            everyone, pieces = range(len(self.queues)), self._fitting_pieces(batch, limits)
+            parts = [self.answer(dict.fromkeys(everyone, rows), log) for rows in pieces]
+            answers = [join(*(part[i] for part in parts)) for i in everyone]
+        unneeded = "x", "least", "margins"
+        return [
+            self.lags.from_learner({name: a for name, a in own.items() if name not in unneeded})
+            for own in answers
+        ]
 
     def learn(self, rows: Sequence[LabelledRow]) -> None:
         """Learn rows whose labels are at hand, at once and outside the queue."""
@@ -126,13 +170,34 @@ class Runner:
         members = self.members.indices(group) if self.members and group else np.zeros(len(x), int)
         groups, answers = group_rows(members), {}
         for i, own in groups.items():
-            # A key that the fleet has not met gets a new member's answer.
-            state = self.new_member() if i < 0 else self.states.member(i)
             queue = Queue() if i < 0 else self.queues[i]
-            recent = queue.history.recent(len(own), self.lags.count, self.states.like.data_shape)
+            known, recent = queue.history.peek(
+                len(own), self.lags.count, self.states.like.data_shape
+            )
             rows = self.lags.before(queue.shut(x[own], self.gated), recent)
-            answers[i] = _predict_in_blocks(state, rows)
-        return ungroup(groups, answers)
+            answers[i] = known | self._predict_member(i, rows) | {"x": rows}
+            answers[i] |= {"member": members[own], "cold": np.full(len(own), not queue.warm)}
+        return self._finished(ungroup(groups, answers))
+
+    def predict_features(self, x: NDArray, members: NDArray) -> Columns:
+        """Predict rows that have their lags already, and are past the time gate."""
+        groups = group_rows(members)
+        answers = {i: self._predict_member(i, x[own]) for i, own in groups.items()}
+        return self.lags.from_learner(ungroup(groups, answers))
+
+    def predict_by_steps(self, x: NDArray, members: NDArray) -> Columns:
+        """Do the same with the program that learns, which is slower but needs no other compile."""
+        groups, layout, plans = group_rows(members), self.states.layout, {}
+        for i, own in groups.items():
+            rows = {"x": widened(x[own], layout.n_features), "row": np.arange(len(own))}
+            plans[i] = Plan.to_predict(layout, rows, self.encoder.regression, self.delay.late)
+        self._execute(plans, Log())
+        return self.lags.from_learner(ungroup(groups, {i: own.answers for i, own in plans.items()}))
+
+    def _predict_member(self, index: int, x: NDArray) -> Columns:
+        """A key that the fleet has not met gets a new member's answer."""
+        is_known = 0 <= index < len(self.queues)
+        return _predict_in_blocks(self.states.member(index) if is_known else self.new_member(), x)
 
     def make_room(self, n_features: int, n_outputs: int, limits: Limits) -> None:
         """Grow the states, if they are too small for so many features and classes."""
@@ -169,7 +234,8 @@ class Runner:
 
     def snapshot(self) -> "Runner":
         """Return a copy that shares nothing that changes."""
-        host = {name: vars(self)[name] for name in ("encoder", "queues", "members", "sources")}
+        names = "encoder", "queues", "members", "sources", "alerts", "recent", "monitor"
+        host = {name: vars(self)[name] for name in names}
         return dataclasses.replace(self, states=self.states.copy(), **copy.deepcopy(host))
 
     def drained(self, log: Log) -> "Runner":
@@ -197,12 +263,29 @@ class Runner:
         """The features that wait behind a `TimeGate`, each with its group."""
         return time_features(self.encoder) if self.delay.gates_time else {}
 
+    def _answer_batch(self, batch: Encoded, log: Log, limits: Limits) -> Columns:
+        parts = []
+        for rows in self._fitting_pieces(batch, limits):
+            if self.members is None:
+                parts.append(self.answer({0: rows}, log)[0])
+            else:
+                groups = group_rows(rows["member"])
+                by_member = self.answer({i: take(rows, own) for i, own in groups.items()}, log)
+                parts.append(ungroup(groups, by_member) | {"member": rows["member"]})
+        return join(*parts)
+
     def _hiding_offset(self, answers: Columns) -> Columns:
         """A target's offset comes from labels, so a row that comes before any must not show it."""
         if not any(self.encoder.target_offsets):
             return answers
         cold, nothing = answers["cold"][:, None], -self.encoder.target_offset
+        shift = np.where(cold, nothing - answers["prediction"], 0)
+        moved = answers.keys() & {"lower", "upper"}
+        answers |= {name: answers[name] + shift for name in moved}
         return answers | {"prediction": np.where(cold, nothing, answers["prediction"])}
+
+    def _finished(self, answers: Columns) -> Columns:
+        return self.lags.from_learner(with_bounds(answers, self.level, self.encoder.target_offset))
 
     def answer(self, rows: dict[int, Columns], log: Log) -> dict[int, Columns]:
         """Run rows that fit the states as they are, for each of some members."""
@@ -238,7 +321,8 @@ class Runner:
     def _fitting_pieces(self, batch: Encoded, limits: Limits) -> Iterator[Columns]:
         """Cut a batch where a row needs more room, and grow the states in between."""
         n_rows, start = len(batch.x), 0
-        given = {name: vars(batch)[name] for name in ("x", "y", "weight", "time", "label_time")}
+        names = "x", "weight", "time", "label_time", "event_time"
+        given = {name: vars(batch)[name] for name in names} | {"y": self.lags.to_learner(batch.y)}
         rows = {"weight": np.ones(n_rows)} | {k: a for k, a in given.items() if a is not None}
         rows["place"] = self.rows + np.arange(n_rows)
         if self.members is not None and batch.group is not None:
@@ -284,6 +368,7 @@ def _predict_in_blocks(state: State, x: NDArray) -> Columns:
     for rows in np.split(x, range(PREDICTED_ROWS, len(x), PREDICTED_ROWS)):
         padded = np.pad(widened(rows, state.n_features), ((0, PREDICTED_ROWS - len(rows)), (0, 0)))
         output = vars(jax.device_get(predict(state, for_device(padded))))
-        names = [name for name in ("prediction", "proba", "deviation") if output[name] is not None]
+        names = ["prediction", "proba", "deviation", "margins"]
+        names = [name for name in names if output[name] is not None]
         parts.append({name: output[name][: len(rows)] for name in names})
     return join(*parts)

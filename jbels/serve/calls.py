@@ -86,7 +86,8 @@ def answer_to(item: Item | BadItem, result: Result) -> dict:
         return {"id": item.id, "status": 200}
     answer = {"id": result.id, "prediction": as_json(result.prediction)}
     if result.probabilities is None:
-        return answer | {"deviation": as_json(result.deviation)}
+        return answer | {k: as_json(vars(result)[k]) for k in ("deviation", "lower", "upper")}
+    answer |= {} if result.decision is None else {"decision": result.decision}
     shares = {name_of(label): as_json(share) for label, share in result.probabilities.items()}
     return answer | {"probabilities": shares}
 

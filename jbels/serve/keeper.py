@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from jbels.live.ledger import Rules
 from jbels.live.preparing import Preparer, compile_for
 from jbels.live.service import Result, Service
+from jbels.runtime.goals import Goals
 from jbels.serve.calls import Call, Refusal
 from jbels.serve.folder import Folder, apply
 
@@ -21,12 +22,14 @@ class Keeper:
     """One thread at a time may call its methods.
 
     Attributes:
+        goals: Those of the command line, which hold from the `start` on.
         fault: Why the last write to the journal failed, if it did.
         save_fault: The same for the last checkpoint.
         saved_at: The wall clock at the last checkpoint.
     """
 
-    def __init__(self, folder: Folder, service: Service) -> None:
+    def __init__(self, folder: Folder, service: Service, goals: Goals | None = None) -> None:
+        self.goals = goals or Goals()
         self.folder, self.service, self.preparer = folder, service, Preparer()
         self.fault: str | None = None
         self.save_fault: str | None = None
@@ -43,8 +46,9 @@ class Keeper:
         """Replay the journal under the rules that it was written with, and then take new ones."""
         service = self.service
         self.folder.replay(service)
-        if rules != service.ledger.rules:
+        if rules != service.ledger.rules or self.goals != Goals():
             service.set_rules(rules)
+            service.set_goals(self.goals)
             self.folder.save(service.model())
         compile_for(service.engine)
         self._tried_at = 0.0

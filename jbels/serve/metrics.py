@@ -15,8 +15,8 @@ BUCKETS = 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10
 # The figures of a report that are given, where they are defined.
 SCORES = {
     "classification": "accuracy no_change_accuracy majority_accuracy kappa log_loss roc_auc "
-    "average_precision",
-    "regression": "mae last_value_mae rmse coverage",
+    "average_precision flagged_share decision_precision decision_recall",
+    "regression": "mae last_value_mae rmse coverage mase",
 }
 MINUTES = 60
 
@@ -71,6 +71,7 @@ class Metrics:
     def collect(self) -> Iterator[Metric]:
         worker, keeper = self.worker, self.worker.keeper
         report = keeper.service.report()
+        moved = max((d["row"] for d in report.column_drifts + report.score_drifts), default=-1)
         for name, about, count in (
             ("rows", "Events predicted.", report.rows),
             ("labelled_rows", "Rows learned and scored.", report.labelled_rows),
@@ -82,6 +83,7 @@ class Metrics:
             ("waiting_rows", "Rows that wait for a label.", report.waiting),
             ("queued_items", "Items that wait for the model.", worker.queued_items),
             ("last_drift_row", "The row of the last drift, or -1.", report.drifts.max(initial=-1)),
+            ("last_shift_row", "The row by which a column or the scores last moved, or -1.", moved),
             ("checkpoint_timestamp_seconds", "When the model was last saved.", keeper.saved_at),
             ("write_failing", "1 while the folder cannot be written.", bool(keeper.trouble)),
             ("preparing", "1 while the model's next size is compiled.", keeper.preparer.busy),

@@ -42,7 +42,8 @@ SCHEMAS = {
         id=ID,
         prediction={"description": "A class, or null while none is known; or the quantities."},
         probabilities={"type": "object", "additionalProperties": {"type": "number"}},
-        deviation={"type": ["number", "array", "null"]},
+        decision={"type": "boolean", "description": "Whether the event is flagged."},
+        **{name: {"type": ["number", "array", "null"]} for name in ("deviation", "lower", "upper")},
     ),
     "Taken": _object("id status", id={"type": [*ID["type"], "null"]}, status={"const": 200}),
     "Error": _object(

@@ -8,9 +8,10 @@ import jinja2
 import numpy as np
 from starlette.concurrency import run_in_threadpool
 
-from jbels.evaluation.report import Report
-from jbels.live.relevance import column_shares
+from jbels.evaluation.report import Report, leads_with_ranking
 from jbels.live.service import Service
+from jbels.runtime import reasons
+from jbels.runtime.runner import Runner
 from jbels.serve.calls import name_of
 from jbels.serve.charts import Chart, chart, round_ticks
 from jbels.serve.metrics import MINUTES, Traffic
@@ -19,12 +20,16 @@ from jbels.serve.worker import Worker
 # The columns are weighed again when the page is asked for so long after the last time, and the page
 # waits only so long for that.
 WEIGH_EVERY_SECONDS, WAIT_SECONDS = 60, 1
-MAX_LISTED = 10
+MAX_LISTED, LEAST_ROWS = 10, 20
 FIGURES = {
     "accuracy": ("Accuracy", ".1%", "no_change_accuracy", "no-change"),
     "roc_auc": ("ROC-AUC", ".3f", "average_precision", "average precision"),
     "mae": ("Mean absolute error", ",.5g", "last_value_mae", "last value"),
     "r2": ("R²", ".3f", "last_value_r2", "last value"),
+}
+RANKING_FIGURES = {
+    "average_precision": ("Average precision", ".3f", "roc_auc", "ROC-AUC"),
+    "decision_precision": ("Precision of flags", ".1%", "decision_recall", "recall"),
 }
 
 
@@ -59,12 +64,14 @@ class Page:
         )
 
     async def _weigh(self) -> None:
-        def snapshot() -> tuple:
-            engine = self.worker.keeper.service.engine
-            return engine.runner.snapshot(), [*engine.recent]
+        def snapshot() -> Runner:
+            return self.worker.keeper.service.engine.runner.snapshot()
 
-        runner, rows = await self.worker.between_requests(snapshot)
-        self._shares = await run_in_threadpool(column_shares, runner, rows)
+        runner = await self.worker.between_requests(snapshot)
+        if runner.recent.count >= LEAST_ROWS and reasons.importances_are_quick(runner):
+            # The program that learns is compiled already, so the first page need not wait.
+            shares = await run_in_threadpool(reasons.importances, runner, runner.predict_by_steps)
+            self._shares = shares if any(shares.values()) else {}
         self._weighed_at = time.monotonic()
 
 
@@ -75,7 +82,7 @@ def _facts(service: Service) -> dict[str, object]:
     classes = zip(map(name_of, report.labels.tolist()), counts, report.precision, report.recall)  # noqa: B905
     members, figure = report.members, "mae" if report.task == "regression" else "accuracy"
     busiest = np.argsort(-members["rows"] if figure in members else [], kind="stable")
-
+    shifts = report.column_drifts + report.score_drifts
     columns = "member", "rows", figure, FIGURES[figure][2]
     return {
         "learner": type(report.config).__name__,
@@ -86,7 +93,7 @@ def _facts(service: Service) -> dict[str, object]:
         "max_waiting": service.ledger.rules.max_waiting,
         "figures": [
             (title, format(value, style), other_title, _shown(vars(report)[other], style))
-            for name, (title, style, other, other_title) in FIGURES.items()
+            for name, (title, style, other, other_title) in _figures_for(report).items()
             if math.isfinite(value := vars(report)[name])
         ],
         "figure": FIGURES[figure],
@@ -94,11 +101,20 @@ def _facts(service: Service) -> dict[str, object]:
         "score": _score_chart(service, report),
         "drifts": report.drifts[::-1][:MAX_LISTED].tolist(),
         "classes": sorted(classes, key=lambda row: -row[1])[:MAX_LISTED],
+        "shifts": sorted(shifts, key=lambda shift: -shift["row"])[:MAX_LISTED],
         "n_classes": len(counts),
         "members": [[members[name][i] for name in columns] for i in busiest[:MAX_LISTED]],
         "n_members": len(busiest),
         "notices": report.notices,
     }
+
+
+def _figures_for(report: Report) -> dict[str, tuple[str, str, str, str]]:
+    return (
+        RANKING_FIGURES | {"accuracy": FIGURES["accuracy"]}
+        if leads_with_ranking(report)
+        else FIGURES
+    )
 
 
 def _score_chart(service: Service, report: Report) -> Chart | None:

@@ -52,7 +52,7 @@ def unpack(value: Json, arrays: Arrays, **unstored: object) -> Tree:
         raise UnknownName(f"{kind!r} (if it is a head family of yours, import it)")
     if unknown := items.keys() - entry.attributes.keys():
         raise UnknownName(f"{kind}.{min(unknown)}")
-    items = {**entry.absent, **items}
+    items = {key: own() if callable(own) else own for key, own in entry.absent.items()} | items
     return entry.kind(**{own: items[key] for key, own in entry.attributes.items()}, **unstored)
 
 

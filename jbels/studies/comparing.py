@@ -1,37 +1,54 @@
 """`compare`: jbels's learners, baselines and other libraries' estimators on the same rows."""
 
+import dataclasses
+import importlib.util
 import inspect
 import math
 import os
-import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from time import perf_counter
 
 import jax
 import numpy as np
 
-from jbels.core.checks import check_choice, check_count
+from jbels.core.checks import check_choice
 from jbels.core.parts import title
 from jbels.data import named
 from jbels.data.arguments import Names, roles_for
+from jbels.data.encoding.roles import listed
 from jbels.data.reading import Stream, read
 from jbels.data.table import Data
 from jbels.evaluation.accumulators import ratio
 from jbels.evaluation.metrics import Figures, new_metrics
 from jbels.learners.registry import BUILT_IN, NAMES, default_config, is_config, learner_of
-from jbels.runtime.delays import Delay, LabelDelay, label_delay
-from jbels.runtime.history import History
+from jbels.runtime.decisions import RARE_SHARE
+from jbels.runtime.delays import Delay, label_delay
+from jbels.runtime.forecasting import LagsGiven, Outlook
 from jbels.runtime.runner import Runner
 from jbels.studies import peers, refitting, search
 from jbels.studies.peers import Estimator
 from jbels.studies.progress import progress_bar
 from jbels.studies.recording import Advance, Recording, record
+from jbels.studies.replay import Replay, replayed
 from jbels.studies.results import Comparison
 from jbels.studies.scoring import Outcome, checked_metric, figure_names, run_members
 from jbels.studies.sweeping import seed_list
 
-BASELINES = ("no-change", "majority")
-KNOWN = (*BUILT_IN, *BASELINES, *peers.FORESTS, "lightgbm")
+# The baselines, each with its name among a runner's answers.
+BASELINES = {"no-change": "no_change", "majority": "majority", "seasonal-naive": "seasonal"}
+REFITTED = ("lightgbm", "lightgbm-nightly")
+KNOWN = (*BUILT_IN, *BASELINES, *peers.FORESTS, *REFITTED)
+
+
+@dataclasses.dataclass(frozen=True)
+class Terms:
+    """What holds for every learner of a comparison. See the arguments of `compare`."""
+
+    delay: Delay = 0
+    outlook: Outlook = Outlook()  # noqa: RUF009
+    positive: object = None
+    window: int = 1000
 
 
 def compare(
@@ -39,7 +56,7 @@ def compare(
     streams: Data,
     *,
     seeds: int | Iterable[int] = 1,
-    delay: int = 0,
+    delay: Delay = 0,
     metric: str | None = None,
     limit: int | None = None,
     window: int = 1000,
@@ -47,6 +64,13 @@ def compare(
     task: str | None = None,
     categorical: Names = (),
     ignore: Names = (),
+    time: Data = None,
+    label_time: Data = None,
+    group: Data = None,
+    lags: LagsGiven | None = None,
+    horizon: Delay | None = None,
+    season: Delay | None = None,
+    positive: object = None,
     progress: bool | None = None,
 ) -> Comparison:
     """Test and then train each learner on each stream, under the same label delay.
@@ -59,9 +83,10 @@ def compare(
     Args:
         learners: A list, or a dict by name. Each is a config; a River estimator; a CapyMOA
             estimator or its class; or one of the names `kalman`, `bels` (with its search),
-            `aoselm`, `bls`, `no-change`, `majority`, `river-forest` and `moa-forest`. `None` is
-            all of those that are installed. `lightgbm` is fitted again whenever the stream has
-            grown by a tenth, on the latest 20,000 labelled rows.
+            `aoselm`, `bls`, `no-change`, `majority`, `seasonal-naive`, `lightgbm`, `river-forest`
+            and `moa-forest`. `None` is all of those that apply and are installed. `lightgbm` is
+            fitted again whenever the stream has grown by a tenth or by 1,000 rows, on the latest
+            20,000 labels to have arrived; `lightgbm-nightly`, at each new day of `time`.
             The estimators that are given stay untrained. In a list, a config is named for its
             class and for the parts that it has swapped.
         streams: One stream, a list, or a dict by name. Each is a name, a path, a stream from
@@ -69,20 +94,23 @@ def compare(
             these from a seed, or from a JAX key if its argument is named `key`. Each is held in
             memory in turn.
         seeds: The seeds, or how many. They also choose the rows of a generator or a function.
-        delay: A label arrives just before the row that is this many later.
-        metric: The figure to rank by; by default `accuracy`, or `mae`.
+        metric: The figure to rank by; by default `mae`, `average_precision` where the positive
+            class is rare, and else `accuracy`.
         limit: Use only the first rows of each stream.
         progress: Whether to show a progress bar; by default, in a terminal.
 
-    The other arguments are those of `jbels.evaluate`.
+    The other arguments are those of `jbels.evaluate`. Other libraries' estimators get the same lags
+    and the same labels at the same rows. With `group` they learn one model, with that as a column.
     """
 
     def open_stream(source: Data) -> Recording:
         xs, ys = source if isinstance(source, tuple) else (source, None)
-        roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore)
+        columns = {"time": time, "label_time": label_time, "group": group}
+        roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore, **columns)
         return record(xs, roles, side_columns, regresses=True, limit=limit)
 
-    return compare_with(open_stream, learners, streams, seeds, delay, metric, window, progress)
+    terms = Terms(delay, Outlook(lags, horizon, season), positive, window)
+    return compare_with(open_stream, learners, streams, seeds, terms, metric, progress)
 
 
 def compare_with(
@@ -90,13 +118,12 @@ def compare_with(
     learners: Estimator,
     streams: Data,
     seeds: int | Iterable[int],
-    delay: Delay,
+    terms: Terms,
     metric: str | None,
-    window: int,
     progress: bool | None,
 ) -> Comparison:
-    listed = learners if isinstance(learners, list | tuple | Mapping) else [learners]
-    entrants = _by_name(_usual() if learners is None else listed, _learner_name)
+    given = learners if isinstance(learners, list | tuple | Mapping) else [learners]
+    entrants = _by_name(_usual() if learners is None else given, _learner_name)
     several = isinstance(streams, list | Mapping) or (
         isinstance(streams, tuple)
         and all(isinstance(s, str | os.PathLike | tuple) or callable(s) for s in streams)
@@ -108,16 +135,19 @@ def compare_with(
         for seed in chosen:
             if (generated := _generated(source, seed)) is not None or seed == chosen[0]:
                 recording = open_stream(source if generated is None else generated)
-            metric = checked_metric(metric, recording)
-            timing = label_delay(recording.encoder, delay, 1, seed)
+            timing = label_delay(recording.encoder, terms.delay, 1, seed)
+            replay = replayed(recording, timing, terms.outlook)
+            rare = _has_rare_class(replay, terms) and len(sources) == 1
+            metric = checked_metric(metric or ("average_precision" if rare else None), recording)
             for name, learner in entrants.items():
-                if learners is None and recording.encoder.regression and not _regresses(learner):
+                if learners is None and not _applies(learner, replay):
                     continue
                 with progress_bar(f"{name} on {stream}", recording.rows, progress) as advance:
-                    figures = _figures(learner, recording, timing, window, advance)
+                    figures = _figures(learner, replay, terms, advance)
                 if figures["error"]:
                     warnings.warn(f"{name} failed on {stream}: {figures['error']}", stacklevel=3)
-                kept = *figure_names(recording), "rows_per_second", "label_delay"
+                kept = *figure_names(recording), *_further_figures(replay, rare)
+                kept += "rows_per_second", "label_delay"
                 runs.append(
                     {"stream": stream, "learner": name, "seed": seed, "rows": recording.rows}
                     | {key: figures.get(key, math.nan) for key in kept}
@@ -128,15 +158,12 @@ def compare_with(
     return Comparison(metric or "", runs, curves)
 
 
-def _figures(
-    learner: Estimator, recording: Recording, timing: LabelDelay, window: int, advance: Advance
-) -> Figures:
-    check_count("window", window)
+def _figures(learner: Estimator, replay: Replay, terms: Terms, advance: Advance) -> Figures:
     own = is_config(learner) or (isinstance(learner, str) and learner in NAMES)
     try:
-        if recording.encoder.regression and not _regresses(learner):
+        if replay.recording.encoder.regression and not _regresses(learner):
             raise ValueError("it only classifies")
-        outcome = (_run_own if own else _run_other)(learner, recording, timing, window, advance)
+        outcome = (_run_own if own else _run_other)(learner, replay, terms, advance)
     # Another library may raise anything, and the other runs are still worth having.
     except Exception as error:
         return {"error": str(error) or type(error).__name__}
@@ -149,47 +176,76 @@ def _figures(
     return outcome.figures[0] | speed_and_delay | {"error": None}
 
 
-def _run_own(
-    config: Estimator, recording: Recording, timing: LabelDelay, window: int, advance: Advance
-) -> Outcome:
-    if config == "bels":
+def _run_own(config: Estimator, replay: Replay, terms: Terms, advance: Advance) -> Outcome:
+    recording, timing, lags = replay.recording, replay.delay, replay.lags
+    if config == "bels" and not (lags.count or recording.encoder.roles.group):
         x, y = (a[: search.warmup_rows(recording.rows)] for a in recording.arrays())
         config = search.best(x, y, recording.encoder.n_outputs, "accuracy", timing.seed, {})
     elif isinstance(config, str):
         config = default_config(config)
     recording = recording.for_learner(config)
-    runner = Runner.start(config, recording.encoder, recording.start, timing, recording.limits)
-    return run_members(runner, recording, advance, window=window)[0]
+    shape = recording.start._replace(n_features=recording.start.n_features + lags.n_features)
+    runner = Runner.start(config, recording.encoder, shape, timing, recording.limits)
+    runner.lags = lags
+    return run_members(runner, recording, advance, None, terms.window, terms.positive)[0]
 
 
-def _run_other(
-    learner: Estimator, recording: Recording, timing: LabelDelay, window: int, advance: Advance
-) -> Outcome:
-    y, delay = recording.targets(), max(int(timing.delay), 1)
-    known = np.maximum(np.arange(len(y)) + 1 - delay, 0)
-    answers, seconds = History().add(y, known, 0)[0], 0.0
-    if learner in BASELINES:
-        # Before the first label a baseline has no answer, and is wrong.
-        guess = answers[learner.replace("-", "_")]
-        answers["prediction"] = guess if y.ndim == 2 else np.where(guess < 0, y == 0, guess)
-    elif learner == "lightgbm":
-        started = time.perf_counter()
-        fitted = refitting.run(recording, np.arange(len(y)) + delay, advance)
-        seconds, unfitted = time.perf_counter() - started, np.isnan(fitted)
-        if y.ndim == 1:
+def _run_other(learner: Estimator, replay: Replay, terms: Terms, advance: Advance) -> Outcome:
+    encoder, answers, seconds = replay.recording.encoder, dict(replay.baselines), 0.0
+    if isinstance(learner, str) and learner in BASELINES:
+        if BASELINES[learner] not in answers:
+            raise ValueError("it is for regression with lags, a horizon or a season")
+        answers["prediction"] = answers[BASELINES[learner]]
+    elif learner in REFITTED:
+        started = perf_counter()
+        nights = refitting.nights(replay) if learner == "lightgbm-nightly" else None
+        fitted = refitting.run(replay, advance, nights)
+        seconds, unfitted = perf_counter() - started, np.isnan(fitted)
+        if not encoder.regression:
+            answers["proba"] = np.where(unfitted, 1 / encoder.n_outputs, fitted)
             fitted, unfitted = fitted.argmax(axis=1), unfitted[:, 0]
         answers["prediction"] = np.where(unfitted, answers["no_change"], fitted)
     else:
-        peer = peers.prepare(learner, recording, timing.seed)
-        answers["prediction"], seconds = peers.run(peer, y, known, advance)
-    metrics = new_metrics(recording.encoder, window)
-    metrics.add(y, answers, 0, recording.encoder.labels)
-    figures = metrics.figures(recording.encoder.labels)
-    return Outcome([figures], label_delay=delay, rows_per_second=ratio(len(y), seconds))
+        own, seconds = peers.run(peers.prepare(learner, replay, replay.delay.seed), replay, advance)
+        answers |= own
+    metrics = new_metrics(encoder, terms.window, positive=terms.positive)
+    metrics.add(replay.y, answers, 0, encoder.labels)
+    speed = ratio(len(replay.y), seconds)
+    return Outcome([metrics.figures(encoder.labels)], True, replay.longest_wait, speed)
+
+
+def _has_rare_class(replay: Replay, terms: Terms) -> bool:
+    """This also checks the window and the positive class."""
+    encoder = replay.recording.encoder
+    metrics = new_metrics(encoder, terms.window, positive=terms.positive)
+    metrics.add(
+        replay.y,
+        replay.baselines | {"prediction": replay.baselines["no_change"]},
+        0,
+        encoder.labels,
+    )
+    figures = metrics.figures(encoder.labels)
+    if terms.positive is not None and figures["positive"] is None:
+        known = listed([*encoder.labels.index])
+        raise ValueError(
+            f"the positive label {terms.positive!r} never occurs; the labels are {known}"
+        )
+    return bool(0 < figures.get("positive_share", 0) < RARE_SHARE)
+
+
+def _further_figures(replay: Replay, rare: bool) -> tuple[str, ...]:
+    return ("mase",) * ("seasonal" in replay.baselines) + ("later_average_precision",) * rare
 
 
 def _usual() -> list[str]:
-    return [*BUILT_IN, *BASELINES, *peers.installed_forests()]
+    refitted = ["lightgbm"] if importlib.util.find_spec("lightgbm") else []
+    return [*BUILT_IN, *BASELINES, *refitted, *peers.installed_forests()]
+
+
+def _applies(learner: str, replay: Replay) -> bool:
+    if learner in BASELINES:
+        return BASELINES[learner] in replay.baselines
+    return _regresses(learner) or not replay.recording.encoder.regression
 
 
 def _regresses(learner: Estimator) -> bool:

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from jbels.core.extras import require
-from jbels.runtime.history import has_label
-from jbels.studies.recording import Advance, Recording
+from jbels.runtime.columns import Columns
+from jbels.studies.recording import Advance
+from jbels.studies.replay import Replay
 
 FORESTS = ("river-forest", "moa-forest")
 # A learner's name or config, or another library's estimator or its class.
@@ -19,10 +19,15 @@ Estimator: TypeAlias = Any
 
 
 class Peer(NamedTuple):
-    """An estimator with its rows at hand. Both functions take a row's number."""
+    """An estimator with its rows at hand. Both functions take a row's number.
 
-    predict: Callable[[int], object]
+    Attributes:
+        gives_probabilities: Whether `predict` returns a dict of them, by class.
+    """
+
+    predict: Callable[[int], Any]
     learn: Callable[[int], object]
+    gives_probabilities: bool = False
 
 
 def installed_forests() -> list[str]:
@@ -34,10 +39,10 @@ def is_peer(learner: Estimator) -> bool:
     return hasattr(learner, "learn_one") or hasattr(learner, "train") or callable(learner)
 
 
-def prepare(learner: Estimator, recording: Recording, seed: int) -> Peer:
+def prepare(learner: Estimator, replay: Replay, seed: int) -> Peer:
     """Make a fresh estimator like `learner`, which is never changed itself."""
-    regression = recording.encoder.regression
-    if recording.encoder.n_outputs > 1 and regression:
+    regression = replay.recording.encoder.regression
+    if replay.recording.encoder.n_outputs > 1 and regression:
         raise ValueError("other libraries' estimators are compared on one target only")
     if learner == "river-forest":
         forest = require("river.forest", "river")
@@ -46,56 +51,77 @@ def prepare(learner: Estimator, recording: Recording, seed: int) -> Peer:
         kind = "Regressor" if regression else "Classifier"
         module = require(f"capymoa.{kind.lower()}", "capymoa")
         learner = getattr(module, f"AdaptiveRandomForest{kind}")
-    y = recording.targets().ravel().tolist()
-    return (_river if hasattr(learner, "learn_one") else _capymoa)(learner, recording, y, seed)
+    y = replay.y.ravel().tolist()
+    return (_river if hasattr(learner, "learn_one") else _capymoa)(learner, replay, y, seed)
 
 
-def run(peer: Peer, y: NDArray, known: NDArray, advance: Advance) -> tuple[NDArray, float]:
-    """Return the predictions and the seconds. Before row `i`, the first `known[i]` labels are in.
+def run(peer: Peer, replay: Replay, advance: Advance) -> tuple[Columns, float]:
+    """Return the answers and the seconds.
 
     An estimator that has no answer yet is given the first class, or 0, as jbels's learners give.
     """
-    usable = has_label(y).tolist()
-    predictions, learned, started = [], 0, time.perf_counter()
-    for row, n_known in enumerate(known.tolist()):
-        for earlier in range(learned, n_known):
-            if usable[earlier]:
-                peer.learn(earlier)
-        predictions.append(peer.predict(row) or 0)
+    y, order = replay.y, replay.arrival_order
+    known = np.searchsorted(replay.arrives[order], np.arange(len(y)), side="right").tolist()
+    said, learned, labelled, started = [], 0, order.tolist(), time.perf_counter()
+    for row, n_known in enumerate(known):
+        for earlier in labelled[learned:n_known]:
+            peer.learn(earlier)
+        said.append(peer.predict(row))
         learned = n_known
         if row % 256 == 255:
             advance(256)
-    return np.array(predictions, y.dtype).reshape(y.shape), time.perf_counter() - started
+    seconds = time.perf_counter() - started
+    if not peer.gives_probabilities:
+        return {
+            "prediction": np.array([own or 0 for own in said], y.dtype).reshape(y.shape)
+        }, seconds
+    classes = range(replay.recording.encoder.n_outputs)
+    best = [max(own, key=own.get) if own else 0 for own in said]
+    proba = [[own.get(i, 0.0) if own else 1 / len(classes) for i in classes] for own in said]
+    return {"prediction": np.array(best, y.dtype), "proba": np.array(proba)}, seconds
 
 
-def _river(estimator: Estimator, recording: Recording, y: list, seed: int) -> Peer:
+def _river(estimator: Estimator, replay: Replay, y: list, seed: int) -> Peer:
     """An estimator gets nominal columns if it takes them, and else the features that jbels gets.
 
     Two classes are booleans, which River's binary classifiers need.
     """
-    columns, sizes = recording.columns()
+    columns, sizes = replay.columns()
     parameters = inspect.signature(type(estimator)).parameters
     if sizes and "nominal_attributes" not in parameters:
-        columns, sizes = {str(i): a for i, a in enumerate(recording.arrays()[0].T)}, {}
+        columns, sizes = {str(i): a for i, a in enumerate(replay.features().T)}, {}
     own = {"seed": seed} | ({"nominal_attributes": list(sizes)} if sizes else {})
     model = estimator.clone({name: value for name, value in own.items() if name in parameters})
-    if not recording.encoder.regression and recording.encoder.n_outputs == 2:
+    if not replay.recording.encoder.regression and replay.recording.encoder.n_outputs == 2:
         y = [label == 1 for label in y]
     names, table = list(columns), np.column_stack([*columns.values()])
 
     def row(i: int) -> dict[str, float]:
         return dict(zip(names, table[i].tolist(), strict=True))
 
-    return Peer(lambda i: model.predict_one(row(i)), lambda i: model.learn_one(row(i), y[i]))
+    gives_probabilities = _has_probabilities(model, row(0))
+    predict = model.predict_proba_one if gives_probabilities else model.predict_one
+    return Peer(
+        lambda i: predict(row(i)), lambda i: model.learn_one(row(i), y[i]), gives_probabilities
+    )
 
 
-def _capymoa(make: Estimator, recording: Recording, y: list, seed: int) -> Peer:
+def _has_probabilities(model: Estimator, row: dict[str, float]) -> bool:
+    """Every River classifier and pipeline has the method, but not all can answer."""
+    try:
+        model.clone().predict_proba_one(row)
+    except (AttributeError, NotImplementedError):
+        return False
+    return True
+
+
+def _capymoa(make: Estimator, replay: Replay, y: list, seed: int) -> Peer:
     """`make` is an estimator, or makes one from `schema=` and perhaps `random_seed=`."""
     core, streams = require("capymoa.core", "capymoa"), require("capymoa.stream", "capymoa")
-    (columns, sizes), regression = recording.columns(), recording.encoder.regression
+    (columns, sizes), regression = replay.columns(), replay.recording.encoder.regression
     names = {name: f"x{i}" for i, name in enumerate(columns)}
     counts = {names[name]: size for name, size in sizes.items()}
-    counts |= {} if regression else {"y": recording.encoder.n_outputs}
+    counts |= {} if regression else {"y": replay.recording.encoder.n_outputs}
     categories = {name: [*map(str, range(size))] for name, size in counts.items()}
     schema = streams.Schema.from_custom([*names.values(), "y"], "y", categories)
     if callable(make):

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 
 import numpy as np
 from numpy.typing import NDArray
@@ -134,7 +135,12 @@ def record(
     limits = limits or Limits()
     if limit is not None:
         check_count("limit", limit)
-    with open_table(source, side_columns, limits) as table:
+    opened = (
+        nullcontext(source)
+        if isinstance(source, Table)
+        else open_table(source, side_columns, limits)
+    )
+    with opened as table:
         # The kinds of the columns are told from the same first rows whatever the limit.
         sample, blocks, left = first_rows(table), [], limit or 2**62
         while left and (block := table.take(min(BLOCK_ROWS, left))) is not None:

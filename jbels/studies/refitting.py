@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.extras import require
+from jbels.data.encoding.dates import DAY
 from jbels.runtime.history import has_label
-from jbels.studies.recording import Advance, Recording
+from jbels.studies.recording import Advance
+from jbels.studies.replay import Replay
 
 # It is fitted on so many of the latest rows that have a label.
 MAX_ROWS = 20_000
@@ -23,29 +25,37 @@ def refit_rows(n_rows: int) -> Iterator[int]:
         row += min(max(row // 10, LEAST_GAP), MOST_GAP)
 
 
+def nights(replay: Replay) -> list[int]:
+    """Return the first row of each new day."""
+    encoder = replay.recording.encoder
+    field = encoder.role_fields.get(encoder.roles.time or "")
+    if field is None:
+        raise ValueError("it needs a time column (--time) to tell the days by")
+    times = np.concatenate([batch.time for batch in replay.recording.batches])  # type: ignore[misc]
+    days = np.maximum.accumulate(times // (DAY * field.per_second))
+    if days[0] == days[-1]:
+        raise ValueError("all rows are of one day")
+    return (np.flatnonzero(np.diff(days)) + 1).tolist()
+
+
 def run(
-    recording: Recording,
-    arrives: NDArray,
-    advance: Advance,
-    starts: Sequence[int] | None = None,
-    **parameters: float,
+    replay: Replay, advance: Advance, starts: Sequence[int] | None = None, **parameters: float
 ) -> NDArray:
     """Return each row's quantity or probabilities, with NaN until there is a model.
 
     Args:
-        arrives: For each row, the first row that is predicted with its label known.
         starts: The rows before which it is fitted; by default `refit_rows`.
         parameters: LightGBM's, in place of its defaults.
     """
-    lightgbm, encoder = require("lightgbm", "lightgbm"), recording.encoder
+    lightgbm, encoder = require("lightgbm", "lightgbm"), replay.recording.encoder
     if encoder.regression and encoder.n_outputs > 1:
         raise ValueError("LightGBM is compared on one target only")
-    (columns, sizes), y = recording.columns(), recording.targets()
+    (columns, sizes), y = replay.columns(), replay.y
     x, labelled = np.column_stack([*columns.values()]), has_label(y)
     categorical = [i for i, name in enumerate(columns) if name in sizes]
     answers = np.full((len(y), encoder.n_outputs), np.nan)
     for start, stop in itertools.pairwise([*(starts or refit_rows(len(y))), len(y)]):
-        rows = np.flatnonzero(labelled & (arrives <= start))[-MAX_ROWS:]
+        rows = np.flatnonzero(labelled & (replay.arrives <= start))[-MAX_ROWS:]
         advance(stop - start)
         if len(rows) < 2:
             continue

@@ -83,7 +83,9 @@ class Comparison:
     def summary(self) -> list[Row]:
         """For each stream and learner, the main figures' means over the seeds."""
         second = "r2" if "r2" in self.runs[0] else "kappa"
-        names = list(dict.fromkeys([self.metric, second, "rows_per_second", "label_delay"]))
+        further = [name for name in ("mase", "later_average_precision") if name in self.runs[0]]
+        second = "roc_auc" if "later_average_precision" in further else second
+        names = [*dict.fromkeys([self.metric, *further, second, "rows_per_second", "label_delay"])]
         return _over_seeds(self.runs, ("stream", "learner"), names, spread=[self.metric])
 
     @functools.cached_property
@@ -140,7 +142,7 @@ def _over_seeds(
     for values, succeeded in groups.items():
         row = dict(zip(keys, values, strict=True))
         for name in names:
-            figures = [run[name] for run in succeeded]
+            figures = [run.get(name, math.nan) for run in succeeded]
             row[name] = float(np.mean(figures)) if figures else math.nan
             if name in (spread or names):
                 row[f"{name}_std"] = float(np.std(figures, ddof=1)) if figures[1:] else math.nan

@@ -49,11 +49,13 @@ def run_members(
     advance: Advance,
     split: int | None = None,
     window: int = 1000,
+    positive: object = None,
 ) -> list[Outcome]:
-    encoder, log = recording.encoder, Log()
+    """Return an outcome for each of the runner's states, or one for a whole fleet."""
+    encoder, log, n_runs = recording.encoder, Log(), len(runner.queues)
     spans = [(0, math.inf), *([(0, split), (split, math.inf)] if split else [])]
     metrics: list[list[Metrics]] = [
-        [new_metrics(encoder, window) for _ in spans] for _ in runner.queues
+        [new_metrics(encoder, window, 0, positive) for _ in spans] for _ in range(n_runs)
     ]
     finite = np.ones(len(metrics), bool)
     for start, batch in recording:
@@ -65,7 +67,7 @@ def run_members(
                 part.add(batch.y[rows], take(answers, rows), start, encoder.labels)
         advance(len(batch.x) * len(metrics))
     for leaf in jax.tree.leaves(runner.states.state):
-        finite &= np.isfinite(leaf).reshape(len(metrics), -1).all(axis=1)
+        finite &= np.isfinite(leaf).reshape(n_runs, -1).all(axis=1)
     speed = ratio(recording.rows * len(metrics), log.seconds)
     return [
         Outcome(

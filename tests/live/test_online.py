@@ -9,7 +9,6 @@ import jbels
 from jbels.data import Limits
 from jbels.live import online
 from jbels.live.preparing import Preparer
-from jbels.live.relevance import column_shares
 from tests.live.feeds import SMALL, feeds, joined_table, play, same_states
 from tests.streams import counting_compiles
 
@@ -181,7 +180,6 @@ def test_the_columns_that_matter():
     table = {"noise": rng.normal(size=300), "shop": rng.choice(["a", "b"], 300)}
     live = jbels.Online(SMALL)
     live.learn(table, table["shop"] == "a")
-    engine = live._service.engine
-    shares = column_shares(engine.runner, [*engine.recent])
+    shares = live.model.importances
     assert [*shares] == ["shop", "noise"]
     assert shares["shop"] > 0.7

@@ -12,7 +12,7 @@ from jbels.storage import archive, schema, states
 
 PINNED = Path(__file__).with_name("names_on_disk.txt")
 # These follow from the rest of a checkpoint.
-NOT_STORED = {"made_for", "regression", "spec", "states", "config", "_compiled_for"}
+NOT_STORED = {"made_for", "regression", "spec", "states", "config", "_compiled_for", "_layout"}
 
 
 def names_on_disk():

@@ -30,6 +30,8 @@ class Encoded:
     Attributes:
         kept: For each row that was used up, whether it is here or was skipped.
         failure: Why the rows after those could not be used.
+        filled_in: The entries of `x` that stand for a missing number, if there are any.
+        event_time: In a live model, whose `time` counts events and labels, that of the time column.
         y: Class indices with -1 for no label, or targets less their offsets, with NaN.
         sizes: The rows from which on there are more features or classes, and how many of each.
         marked: The categories and labels that were taken for missing values on a guess.
@@ -39,10 +41,12 @@ class Encoded:
     failure: str | None
     x: NDArray
     n_missing: int
+    filled_in: NDArray | None = None
     y: NDArray = dataclasses.field(default_factory=lambda: np.zeros(0))
     weight: NDArray | None = None
     time: NDArray | None = None
     label_time: NDArray | None = None
+    event_time: NDArray | None = None
     group: Coded | None = None
     sizes: list[tuple[int, int, int]] = dataclasses.field(default_factory=list)
     marked: MarkedCells = dataclasses.field(default_factory=dict)
@@ -132,12 +136,13 @@ class Encoder:
             sizes.append((row, 0, self.n_outputs))
         if len(sizes) > 1:
             self.notice_spellings(table)
-        x, n_missing = self.features.encode(values, len(rows), learn=True)
+        x, n_missing, filled_in = self.features.encode(values, len(rows), learn=True)
         return Encoded(
             kept=kept,
             failure=failure,
             x=x,
             n_missing=n_missing,
+            filled_in=filled_in,
             y=self.labels.indices(classes) if classes else self._quantities(targets, rows),
             weight=_at(weight, rows),
             time=_at(time, rows),
@@ -155,9 +160,11 @@ class Encoder:
         kept, failure = parser.usable_rows(skip_bad_rows)
         rows = np.flatnonzero(kept)
         values = {name: column[rows] for name, column in values.items()}
-        x, n_missing = self.features.encode(values, len(rows), learn=False)
+        x, n_missing, filled_in = self.features.encode(values, len(rows), learn=False)
         group = group and group[rows]
-        return Encoded(kept=kept, failure=failure, x=x, n_missing=n_missing, group=group)
+        return Encoded(
+            kept=kept, failure=failure, x=x, n_missing=n_missing, filled_in=filled_in, group=group
+        )
 
     def with_offset(self, quantities: NDArray) -> NDArray:
         """Return predicted quantities in the user's units, in float64 if they have an offset."""

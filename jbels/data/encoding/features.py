@@ -101,8 +101,10 @@ class Features:
                 self.rings.widen(self.width, first_values)
         return rises
 
-    def encode(self, values: dict[str, Values], n_rows: int, learn: bool) -> tuple[NDArray, int]:
-        """Return the features, and how many values were missing.
+    def encode(
+        self, values: dict[str, Values], n_rows: int, learn: bool
+    ) -> tuple[NDArray, int, NDArray | None]:
+        """Return the features, how many values were missing, and the numbers among those, if any.
 
         A missing number is its feature's mean so far. A missing category sets no category's flag.
         """
@@ -125,8 +127,9 @@ class Features:
             elif field.slot is not None:
                 x[field.slot : field.slot + field.width] = column.T
                 dense += range(field.slot, field.slot + field.width)
+        filled_in = np.isnan(x).T if n_missing else None
         x[dense] = self._imputed(x[dense] - self.offset[dense, None], dense, learn)
-        return x.T, n_missing
+        return x.T, n_missing, filled_in
 
     def imputed_row(self, x: NDArray, learn: bool) -> NDArray:
         """Do for one row of raw features what `encode` does for a block, in far less time."""

@@ -33,13 +33,16 @@ class RowEncoder:
     """A number whose key is left out is missing, as in a list of dicts that `evaluate` is given.
 
     But if its key is left out of most rows, like a word in a bag of words, it is 0.
+
+    Attributes:
+        last_raw: The latest row before its missing numbers were filled in.
     """
 
     def __init__(self, encoder: Encoder, limits: Limits) -> None:
         self.encoder, self.limits = encoder, limits
         # For each feature, the rows learned since its first value, and those with its key.
         self._rows_since, self._rows_with = np.zeros((2, 0))
-        self.markers = encoder.declared_markers
+        self.markers, self.last_raw = encoder.declared_markers, np.zeros(0)
         self._lay_out()
 
     def encode(self, row: Row, learn: bool) -> NDArray:
@@ -76,7 +79,7 @@ class RowEncoder:
                 return self.encode(row, learn)
             self._rows_with += self._given(slots) if incomplete else 1
             self._rows_since += self._rows_with > 0
-        x = features.imputed_row(x, learn)
+        self.last_raw, x = x, features.imputed_row(x, learn)
         for name in gaps:
             field = features.fields[name]
             if field.gap_slot is not None:

@@ -21,5 +21,6 @@ A good order in which to read:
     scaler.py    running standardisation
     skew.py      logarithms of skewed columns
     drift.py     the drift signal for classes, in a model with trees
-    monitors.py  the drift signal otherwise, and the calibration of prediction intervals
+    monitors.py  the drift signal otherwise
+    intervals.py the width of prediction intervals
 """

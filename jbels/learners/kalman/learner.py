@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +15,12 @@ from jbels.core.numerics import typed_key
 from jbels.core.pytree import Tree, record, static
 from jbels.layers import fourier
 from jbels.layers.fourier import FourierLayer
-from jbels.learners.kalman import drift, monitors, scaler, skew, tasks
+from jbels.learners.kalman import drift, intervals, monitors, scaler, skew, tasks
 from jbels.learners.kalman.combiner import Combined, CombinerState
 from jbels.learners.kalman.config import KalmanBELS, check_settings
 from jbels.learners.kalman.drift import DriftTests
 from jbels.learners.kalman.heads import BLOCK_ROWS, HeadPredictions, Inputs, overlay
+from jbels.learners.kalman.intervals import Intervals
 from jbels.learners.kalman.scaler import Scale, Scaler
 from jbels.learners.kalman.skew import LogMoments
 from jbels.learners.kalman.spec import Spec, check_families, default_spec, tailor
@@ -38,7 +40,9 @@ class KalmanState(State):
         heads: What each family of the spec has learned, under its name.
         seen: The classes that have occurred.
         target_scaler: The moments of the regression targets.
-        log_interval_factor: The log of the factor that calibrates each target's intervals.
+        log_interval_factor: The log of the factor that calibrates each target's intervals, unless
+            the spec has `row_intervals`, which use `intervals`.
+        was_negative: The targets that have had a negative value, if the spec `keeps_sign`.
         memory_level: The recent level of the log of the favoured memory; see `monitors`.
     """
 
@@ -55,6 +59,8 @@ class KalmanState(State):
     log_interval_factor: Float[Array, " targets"]
     memory_level: Float[Array, ""]
     drift_tests: DriftTests
+    intervals: Intervals
+    was_negative: Bool[Array, " signed"]
 
     @property
     def data_shape(self) -> Shape:
@@ -96,6 +102,8 @@ def init(config: KalmanBELS, key: Array, shape: Shape, spec: Spec) -> KalmanStat
         log_interval_factor=jnp.zeros(n_targets),
         memory_level=jnp.zeros(()),
         drift_tests=drift.init(shape.n_outputs - n_targets if spec.tests_for_drift else 0),
+        intervals=intervals.init(n_features, n_targets if spec.row_intervals else 0),
+        was_negative=jnp.zeros(n_targets if spec.keeps_sign else 0, bool),
     )
 
 
@@ -123,7 +131,7 @@ def predict(state: KalmanState, x: Array, missing: Array) -> Output:
     def predict_block(_: None, rows: tuple[Array, Array]) -> tuple[None, Output]:
         scale, heads = scaler.current(state.scaler), list[HeadPredictions]()
         spikes = scaler.spikes(state.scaler, rows[0], state.spec.robust)
-        z = _z_scores(state, scale, skew.current(state.log_moments), *rows, spikes)
+        z_scores, z = _z_scores(state, scale, skew.current(state.log_moments), *rows, spikes)
         inputs = _inputs(state, z, task, *rows, heads)
         for name, family in state.spec.families:
             heads.append(family.predict(config, state.heads[name], inputs))
@@ -131,7 +139,10 @@ def predict(state: KalmanState, x: Array, missing: Array) -> Output:
                 inputs = _inputs(state, z, task, *rows, heads)
         values = task.standardise(_side_by_side(heads))
         combined = state.spec.combiner.predict(state.combiner, values, task, config.vote_rate)
-        return None, _output(state, task, heads, combined, state.log_interval_factor[None])
+        output = _output(state, task, heads, combined, state.was_negative[None])
+        if isinstance(task, Regression):
+            output = _with_intervals(state, task, z_scores, output)
+        return None, output
 
     return in_blocks(predict_block, None, (x, missing), 8 * BLOCK_ROWS)[1]
 
@@ -168,7 +179,7 @@ def step_rows(
     if robust:
         present = (rows.weight > 0)[:, None] & ~rows.missing
         log_moments, before = skew.learn(log_moments, numbers, present)
-    z = _z_scores(state, scale, before, rows.x, rows.missing, spikes)
+    z_scores, z = _z_scores(state, scale, before, rows.x, rows.missing, spikes)
     seen, target_scaler = state.seen, state.target_scaler
     if isinstance(task, Classification):
         seen, task, targets = tasks.observe_classes(seen, rows)
@@ -197,16 +208,11 @@ def step_rows(
     ):
         head_states[name] = family.judged(head_states[name], standing, task, targets)
 
-    output_with = functools.partial(_output, state, task, heads, combined)
-    log_factor = state.log_interval_factor
-    output = output_with(log_factor[None])
+    was_negative = _signs_so_far(state, rows)
+    output = _output(state, task, heads, combined, was_negative[:-1])
     if isinstance(task, Regression):
-        assert output.issued is not None
-        issued = _recall(output.issued, 0, rows, issued_at)
-        log_factor, before_each_row = monitors.calibrate_intervals(
-            log_factor, rows.y - issued[:, -2], issued[:, -1], targets.labelled
-        )
-        output = output_with(before_each_row)
+        recall = functools.partial(_recall, rows=rows, issued_at=issued_at)
+        state, output = _learn_intervals(state, task, z_scores, output, rows.y, targets, recall)
     memory_level, tests = state.memory_level, state.drift_tests
     if state.spec.tests_for_drift and isinstance(task, Classification):
         tests, alarms = drift.learn(tests, combined.prediction, values, task, targets)
@@ -221,7 +227,7 @@ def step_rows(
         combiner=combiner,
         seen=seen,
         target_scaler=target_scaler,
-        log_interval_factor=log_factor,
+        was_negative=was_negative[-1],
         memory_level=memory_level,
         drift_tests=tests,
     )
@@ -241,13 +247,14 @@ def _z_scores(
     x: Float[Array, "rows features"],
     missing: Bool[Array, "rows features"],
     spikes: Bool[Array, "rows features"],
-) -> Float[Array, "rows features"]:
-    """Standardise the columns, and scale the rows to a length of about 1."""
+) -> tuple[Float[Array, "rows features"], Float[Array, "rows features"]]:
+    """Return the standardised columns, and the same with the rows scaled to a length of about 1."""
     z = jnp.where(spikes, 0, scale.standardise(x))
     if state.spec.robust:
         z = skew.blend(log_moments, scale, x, z)
     n_varied = jnp.maximum(jnp.sum(scale.deviation > 0, axis=1, keepdims=True, dtype=float), 1)
-    return jnp.where(missing, 0, z) / jnp.sqrt(n_varied)
+    z = jnp.where(missing, 0, z)
+    return z, z / jnp.sqrt(n_varied)
 
 
 def _inputs(
@@ -339,9 +346,12 @@ def _output(
     task: Task,
     heads: list[HeadPredictions],
     combined: Combined,
-    log_interval_factor: Float[Array, "#rows targets"],
+    was_negative: Bool[Array, "#rows signed"],
 ) -> Output:
-    """`issued` holds the base predictions, and in regression the prediction and its deviation."""
+    """`issued` holds the base predictions, and in regression the prediction and its deviation.
+
+    That deviation is the combiner's, which `intervals` has yet to scale.
+    """
     memory = jnp.exp(_favoured_log_memory(state, combined))
     output = functools.partial(Output, memory=memory, drift=jnp.zeros(len(memory), bool))
     if isinstance(task, Classification):
@@ -349,13 +359,62 @@ def _output(
         return output(prediction=best, proba=combined.prediction, issued=combined.base_predictions)
     z_scores = jnp.concatenate([combined.base_predictions, combined.prediction[:, None]], axis=1)
     predictions = task.to_output(z_scores)
+    if state.spec.keeps_sign:
+        predictions = predictions.at[:, -1].max(jnp.where(was_negative, -jnp.inf, 0))
     novelty = sum(_finite(own.novelty)[:, None] for own in heads if own.novelty is not None)
     unit = task.scale.deviation
     deviation = jnp.where(unit > 0, unit * combined.error, 1) * jnp.sqrt(1 + novelty)
     return output(
         prediction=predictions[:, -1],
-        deviation=deviation * jnp.exp(log_interval_factor),
+        deviation=deviation,
         issued=jnp.concatenate([predictions, deviation[:, None]], axis=1),
+    )
+
+
+def _signs_so_far(state: KalmanState, rows: Rows) -> Bool[Array, "rows_and_end signed"]:
+    """Return `was_negative` before each row, and after the last."""
+    if not len(state.was_negative):
+        return state.was_negative[None].repeat(2, axis=0)
+    negative = (rows.y < 0) & (rows.label_weight > 0)[:, None]
+    return jnp.logical_or.accumulate(jnp.vstack([state.was_negative[None], negative]), axis=0)
+
+
+def _with_intervals(
+    state: KalmanState, task: Regression, z_scores: Array, output: Output
+) -> Output:
+    if not state.spec.row_intervals:
+        return intervals.finished(output, None, state.log_interval_factor[None, None])
+    bins = intervals.bins_of(z_scores, task.scale.standardise(output.prediction))
+    by_row = intervals.log_row_factors(state.intervals, bins)
+    return intervals.finished(output, by_row, state.intervals.by_level[None])
+
+
+def _learn_intervals(
+    state: KalmanState,
+    task: Regression,
+    z_scores: Array,
+    output: Output,
+    y: Array,
+    targets: Targets,
+    recall: Callable[[Array, int], Array],
+) -> tuple[KalmanState, Output]:
+    """Judge each interval as it was issued. `recall` is `_recall` for these rows."""
+    assert output.issued is not None and output.deviation is not None
+    issued, labelled = recall(output.issued, 0), targets.labelled
+    error, deviation = y - issued[:, -2], issued[:, -1]
+    if not state.spec.row_intervals:
+        factor, by_level = intervals.track_alone(
+            state.log_interval_factor, error, deviation, labelled
+        )
+        state = dataclasses.replace(state, log_interval_factor=factor)
+        return state, intervals.finished(output, None, by_level)
+    prediction = jnp.where(labelled[:, None] > 0, issued[:, -2], output.prediction)
+    bins = intervals.bins_of(z_scores, task.scale.standardise(prediction))
+    learned, by_row = intervals.learn_row_factors(state.intervals, bins, error, deviation, labelled)
+    deviation = recall((output.deviation * jnp.exp(by_row))[:, None], issued.shape[1])[:, 0]
+    learned, by_level = intervals.track_levels(learned, error, deviation, labelled)
+    return dataclasses.replace(state, intervals=learned), intervals.finished(
+        output, by_row, by_level
     )
 
 

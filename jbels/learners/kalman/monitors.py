@@ -1,4 +1,4 @@
-"""What KalmanBELS watches about itself: the memory that it favours, and its intervals' coverage."""
+"""What KalmanBELS watches about itself: the memory that it favours, and its falls."""
 
 import math
 
@@ -6,15 +6,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jbels.core.chunk import INTERVAL_SIGMAS
-
 # It is a drift when the favoured memory falls to this share of its recent level.
 DRIFT_RATIO = 1 / 3
 # That level is a moving average over about this many labelled rows. It starts again from a memory
 # of 1 after a drift, so that one fall is reported once.
 LEVEL_ROWS = 500
-# The share of the targets that should miss their interval, and the step towards that share.
-MISS_RATE, INTERVAL_STEP = 0.1, 0.1
 
 
 def favoured_log_memory(
@@ -35,24 +31,3 @@ def detect_drift(
         return jnp.where(fell, 0, level + labelled * (now - level) / LEVEL_ROWS), fell
 
     return jax.lax.scan(advance, level, jnp.stack([log_memory, labelled], axis=1))
-
-
-def calibrate_intervals(
-    log_factor: Float[Array, " targets"],
-    error: Float[Array, "rows targets"],
-    deviation: Float[Array, "rows targets"],
-    labelled: Float[Array, " rows"],
-) -> tuple[Float[Array, " targets"], Float[Array, "rows targets"]]:
-    """Track the factor on `deviation` at which 90% intervals miss one row in ten.
-
-    This is the quantile tracker of Angelopoulos, Candes and Tibshirani. It returns the log of the
-    factor after the last row, and before each.
-    """
-
-    def advance(log_factor: Array, row: tuple) -> tuple[Array, Array]:
-        error, deviation, labelled = row
-        missed = jnp.abs(error) > INTERVAL_SIGMAS * jnp.exp(log_factor) * deviation
-        moved = log_factor + labelled * INTERVAL_STEP * (missed.astype(float) - MISS_RATE)
-        return jnp.clip(moved, -5, 5), log_factor
-
-    return jax.lax.scan(advance, log_factor, (error, deviation, labelled))

@@ -26,6 +26,8 @@ class Spec:
         hash_columns: The columns that hold hashes of categories. They are 0 once standardised.
         robust: Whether spikes are skipped, and skewed columns read by their logarithms.
         tests_for_drift: Whether the drift signal for classes is that of `drift`, not `monitors`.
+        row_intervals: Whether intervals have both stages of `intervals`, or one tracker alone.
+        keeps_sign: Whether a target that has never been negative is never predicted to be.
     """
 
     families: tuple[tuple[str, HeadFamily], ...]
@@ -33,6 +35,8 @@ class Spec:
     hash_columns: tuple[int, ...] = ()
     robust: bool = False
     tests_for_drift: bool = False
+    row_intervals: bool = False
+    keeps_sign: bool = False
 
     @property
     def n_heads(self) -> int:
@@ -116,8 +120,9 @@ def default_spec(config: KalmanBELS) -> Spec:
     added = [(type(family).__name__, family) for family in config.families]
     if config.trees:
         families = *FAMILIES_WITH_TREES.items(), *added
-        return Spec(families, COMBINER_WITH_TREES, robust=True, tests_for_drift=True)
-    return Spec((*FAMILIES.items(), *added), COMBINER)
+        parts = {"robust": True, "tests_for_drift": True, "row_intervals": True, "keeps_sign": True}
+        return Spec(families, COMBINER_WITH_TREES, (), **parts)
+    return Spec((*FAMILIES.items(), *added), COMBINER, row_intervals=True)
 
 
 def check_families(families: object) -> None:

@@ -8,8 +8,9 @@ class Entry:
 
     Attributes:
         attributes: The attribute behind each name on disk.
-        absent: By name on disk, the value for a file that lacks the field. In a state it is a
-            number, which fills the field's array, or every array of the record that it holds.
+        absent: By name on disk, the value for a file that lacks the field, or a class that makes
+            it. In a state it is a number, which fills the field's array, or every array of the
+            record that it holds.
     """
 
     def __init__(self, kind: type, names: str = "", absent: Mapping[str, object] = {}) -> None:

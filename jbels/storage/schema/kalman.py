@@ -1,6 +1,6 @@
 """The names on disk of KalmanBELS's state and of its spec."""
 
-from jbels.learners.kalman import combiner, drift, filters, scaler, skew, spec
+from jbels.learners.kalman import combiner, drift, filters, intervals, scaler, skew, spec
 from jbels.learners.kalman import learner as kalman
 from jbels.learners.kalman.heads import boosted, logistic, neighbours
 from jbels.learners.kalman.heads import broad as broad_heads
@@ -26,8 +26,9 @@ STATES = (
         kalman.KalmanState,
         "config key scaler features heads combiner seen targets=target_scaler "
         "log_interval_factor memory_level",
-        {"log_moments": 0, "drift_tests": 0},
+        {"log_moments": 0, "drift_tests": 0, "intervals": 0, "was_negative": 0},
     ),
+    Entry(intervals.Intervals, "by_column by_prediction by_level"),
     Entry(scaler.Scaler, "count mean variance last mean_step anomalies"),
     Entry(skew.LogMoments, "count mean variance others"),
     Entry(drift.DriftTests, "noise shifts waited"),
@@ -50,7 +51,8 @@ RECORDS = {
     "kalman_spec": Entry(
         spec.Spec,
         "families combiner",
-        {"hash_columns": (), "robust": False, "tests_for_drift": False},
+        {"hash_columns": (), "robust": False, "tests_for_drift": False}
+        | {"row_intervals": False, "keeps_sign": False},
     ),
     "combiner": Entry(
         combiner.Combiner, "votes stackers final_vote", {"watched_vote": -1, "n_final_votes": 0}
