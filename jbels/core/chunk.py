@@ -73,8 +73,8 @@ class Output:
         warning: True at the row after which the loss looked too high (AOS-ELM only).
         drift: True at the row after which another concept took over (AOS-ELM), or KalmanBELS's
             own signal found a drift.
-        margins: How far the intervals that cover 50, 80, 90, 95 and 99% of the targets reach to each
-            side of a prediction (KalmanBELS in regression).
+        margins: How far the intervals that cover 50, 80, 90, 95 and 99% of the targets reach to
+            each side of a prediction (KalmanBELS in regression).
     """
 
     prediction: Array

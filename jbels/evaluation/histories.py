@@ -1,4 +1,4 @@
-"""What a run keeps of its course, in memory that does not grow: ranks, importances and last rows."""
+"""What a run keeps of its course, in bounded memory: ranks, importances and last rows."""
 
 import dataclasses
 
@@ -85,7 +85,7 @@ class ImportanceHistory:
 
 @dataclasses.dataclass
 class LastRows:
-    """The first target's last values and forecasts, for a lone learner or a fleet's first members."""
+    """The first target's last values and forecasts; in a fleet, those of its first members."""
 
     MAX_ROWS, MAX_MEMBERS = 336, 6
 

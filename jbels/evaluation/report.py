@@ -66,7 +66,8 @@ class Report:
         calibration_error: The mean gap between confidence and accuracy, over 15 equal bands.
         reliability: For each band its rows, their mean confidence and their accuracy.
         roc_auc: With `average_precision`, how well the class `positive` is ranked.
-        later_roc_auc: With `later_average_precision`, the same for about the later half of the rows.
+        later_roc_auc: With `later_average_precision`, the same for about the later half of the
+            rows.
         positive_share: That class's share of the labelled rows.
         precision_recall: For falling thresholds, each with its precision and its recall.
         window_roc_auc: With `window_average_precision`, those of the rows up to each of
@@ -75,7 +76,8 @@ class Report:
         decision_confusion: The negative and the positive rows, by whether they were flagged.
             Without a threshold, costs or a budget, flagged means predicted to be `positive`.
         flagged_share: With `decision_precision` and `decision_recall`, what comes of those counts.
-        cost: That of all false alarms and misses. `cost_without_alerts` is that of flagging nothing.
+        cost: That of all false alarms and misses. `cost_without_alerts` is that of flagging
+            nothing.
         no_change_accuracy: The accuracy of repeating the last label to have arrived.
         majority_accuracy: The accuracy of the most frequent label so far.
         window_rows: Up to about 2,000 evenly spread points of the stream, as rows read.
@@ -88,7 +90,8 @@ class Report:
             that lies a whole number of seasons back. A `season` is so many steps.
         mase: The MAE over that one. Below 1 it is the better.
         last_rows: Columns with the first target's last 336 `actual` values, their `prediction`,
-            `lower`, `upper`, `seasonal`, `row` and `time`; in a fleet, of each of 6 first `member`s.
+            `lower`, `upper`, `seasonal`, `row` and `time`; in a fleet, of each of 6 first
+            `member`s.
         window_mae: The mean absolute error over the same windows.
         warnings: The rows, counted from 0, after which the learner warned of a drift.
         drifts: The rows after which it changed to another concept, or to a shorter memory.

@@ -114,8 +114,8 @@ class Online:
         """Answer a row, and keep it for its label. A known id gets its first answer again.
 
         Returns an answer, or a list of them, with the attributes `id`, `prediction`, and either
-        `probabilities` and `decision`, or `deviation`, `lower` and `upper`. A row without an id gets
-        a random one.
+        `probabilities` and `decision`, or `deviation`, `lower` and `upper`. A row without an id
+        gets a random one.
         """
         rows, many = self._rows(features)
         ids = _one_each("id", id, rows) if many else [id]

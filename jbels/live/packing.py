@@ -35,7 +35,7 @@ def packed(columns: Columns) -> list[Packed]:
 
 
 def unpacked(rows: Sequence[Packed]) -> Columns:
-    """Rows from before the model grew are padded with zeros. A column that some lack is left out."""
+    """Rows from before the model grew are padded with 0. A column that some lack is left out."""
     parts = [
         np.frombuffer(b"".join([row.data for row in run]), dtype)
         for dtype, run in itertools.groupby(rows, lambda row: row.dtype)

@@ -5,8 +5,9 @@ from numpy.typing import NDArray
 
 # Rows to learn have "x", "y" and "weight", their number in their own stream as "row", and that
 # among the rows of all members of a fleet as "place". Late ones also have the time at which their
-# label is "due", what was "issued" for them, and their "gated" features as they were. In a time series
-# rows have a "slot". Answers have the fields of `jbels.Output`, and the learner's features as "x".
+# label is "due", what was "issued" for them, and their "gated" features as they were. In a time
+# series rows have a "slot". Answers have the fields of `jbels.Output`, and the learner's features
+# as "x".
 Columns = dict[str, NDArray]
 
 

@@ -14,7 +14,8 @@ from jbels.runtime.delays import Delay, LabelDelay, read_delay
 from jbels.runtime.history import Lags
 from jbels.runtime.series import Series
 
-# How many of the latest labels, or a list of steps or durations, which may be a text such as "1,24".
+# How many of the latest labels, or a list of steps or durations, which may be a text such as
+# "1,24".
 LagsGiven = int | str | Iterable[Delay]
 MONTH = YEAR / 12
 MAX_STEPS = 10**7
@@ -142,7 +143,7 @@ def _timed_series(encoder: Encoder, table: Table) -> Series:
         )
     if np.mean(gaps == 0) > 0.5:
         raise ValueError(
-            f"most rows share their time in column {name!r} with others, so they are not one series; "
+            f"most rows share their time in column {name!r} with others, so they are no series; "
             "name the series with --group, give a finer time, or leave --time out to count in rows"
         )
     step = float(np.quantile(gaps[gaps > 0], 0.5, method="lower"))

@@ -93,8 +93,8 @@ class Model:
     def predict(self, data: Data) -> NDArray:
         """Predict a frame, an array or a file. Columns are matched by name, or else by place.
 
-        A model with lags or a horizon takes the rows for the next of its stream, in order, and gives
-        what its backtest would give for them if they had no labels.
+        A model with lags or a horizon takes the rows for the next of its stream, in order, and
+        gives what its backtest would give for them if they had no labels.
         """
         return self._runner.encoder.decode(self._answer(data, "prediction"))
 
@@ -136,8 +136,8 @@ class Model:
         """Return each row's `n` leading columns, with their signed contributions.
 
         A contribution is how much higher the answer is than it would be with that column's usual
-        values. The answer is the quantity, or else the probability of the positive class. Among more
-        than two classes, of which none was named positive, it is that of the predicted one.
+        values. The answer is the quantity, or else the probability of the positive class. Among
+        more than two classes, of which none was named positive, it is that of the predicted one.
         """
         check_count("n", n)
         return [row for *_, own in self._batches(data, n_reasons=n) for row in own["reasons"]]

@@ -59,8 +59,8 @@ class Predictor:
             "horizon takes its rows for the next of its stream"
         )
         beyond = (
-            f"{self._n_beyond:,} rows lie further ahead than the model was tested, so their lags are "
-            "older than it knows them, and their intervals too narrow (see --horizon)"
+            f"{self._n_beyond:,} rows lie further ahead than the model was tested, so their lags "
+            "are older than it knows them, and any intervals too narrow (see --horizon)"
         )
         return [past] * bool(self._n_past) + [beyond] * bool(self._n_beyond)
 

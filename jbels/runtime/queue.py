@@ -87,7 +87,7 @@ class Queue:
     def observe(
         self, batch: Columns, delay: LabelDelay, lags: Lags, gated: dict[int, int], log: Log
     ) -> tuple[Columns, Arrivals, Columns]:
-        """Do the part of `add` that needs no learner. The caller must then bring `waiting` up to date.
+        """Do the part of `add` that needs no learner. It leaves `waiting` as it was.
 
         Returns the rows with their lags, the labels that arrive among them, and the baselines.
         """

@@ -69,7 +69,7 @@ def explained_rows(runner: Runner) -> int:
 
 
 def run_explained(runner: Runner, batch: Encoded, log: Log, limits: Limits, n: int) -> Columns:
-    """Do `Runner.run`, and add "reasons" from the states as they were, which lack the rows' labels."""
+    """Do `Runner.run`, and add "reasons" from the states before it, which lack the labels."""
     before = dataclasses.replace(runner, states=runner.states.copy(), queues=[*runner.queues])
     answers = runner.run(batch, log, limits)
     return answers | {"reasons": explain(before, answers, n)}

@@ -1,8 +1,9 @@
 """A stream as a time series: its steps, and the labels that lie a given number of steps back.
 
 A *step* is a row or, with a time column, the usual gap between rows. A *slot* is a row's time in
-steps. A lag of `k` is the latest label to have arrived that lies `k`, `2k`, `3k` ... slots back. That
-one rule serves gaps in time, late labels, lags under the horizon and the seasonal naive forecast.
+steps. A lag of `k` is the latest label to have arrived that lies `k`, `2k`, `3k` ... slots back.
+That one rule serves gaps in time, late labels, lags under the horizon and the seasonal naive
+forecast.
 """
 
 import dataclasses
@@ -69,7 +70,8 @@ class Timeline:
     ) -> tuple[NDArray, NDArray[np.bool_]]:
         """Return each row's label for each of the `periods`, and whether there is one.
 
-        The rows are at `slots`, and each knows the first so many of the `arriving` slots and labels.
+        The rows are at `slots`, and each knows the first so many of the `arriving` slots and
+        labels.
         """
         held, n_known = np.append(self.slots, arriving[0]), len(self.slots) + n_known[:, None]
         labels, periods = np.concatenate([self.labels, arriving[1]]), np.array(series.periods)

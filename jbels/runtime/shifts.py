@@ -23,7 +23,8 @@ FIRST_TESTED_ROW = 5 * PERIOD
 QUANTILES = 0.1, 0.3, 0.5, 0.7, 0.9
 # The chance of a false warning in a period, from the numbers, the categories or the scores.
 FALSE_WARNING_RATE = 1e-4
-# A share's usual swing is the median over so many periods. Chance alone gives 0.45, and seldom this.
+# A share's usual swing is the median over so many periods. Chance alone gives 0.45, and seldom
+# this.
 SWING_PERIODS, CHANCE_SWING = 16, 0.9
 # The scores of a new model wander, so they are watched only after so many periods with labels.
 SETTLING_PERIODS = 3
@@ -206,7 +207,7 @@ class ShiftMonitor:
 
 
 class _Layout(NamedTuple):
-    """The features that are watched, in the order of their slots. Dates and the clock always move."""
+    """The features that are watched, in the order of their slots. Times always move."""
 
     width: int
     number_slots: NDArray

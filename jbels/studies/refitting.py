@@ -31,7 +31,7 @@ def nights(replay: Replay) -> list[int]:
     field = encoder.role_fields.get(encoder.roles.time or "")
     if field is None:
         raise ValueError("it needs a time column (--time) to tell the days by")
-    times = np.concatenate([batch.time for batch in replay.recording.batches])  # type: ignore[misc]
+    times = np.concatenate([batch.time for batch in replay.recording.batches])
     days = np.maximum.accumulate(times // (DAY * field.per_second))
     if days[0] == days[-1]:
         raise ValueError("all rows are of one day")

@@ -1,4 +1,4 @@
-"""A recording as jbels's learners meet it, for those of other libraries: its lags and late labels."""
+"""A recording's lags and late labels as jbels's learners meet them, for other libraries' too."""
 
 import dataclasses
 

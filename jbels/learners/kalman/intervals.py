@@ -85,16 +85,16 @@ def learn_row_factors(
     shared = jnp.sum(jnp.where(same_column, steps[:, None] * used[None], 0), axis=2, keepdims=True)
     log_ratio = jnp.log(jnp.abs(error) + 1e-30) - jnp.log(INTERVAL_SIGMAS * deviation + 1e-30)
 
-    def advance(sums: Array, row: tuple) -> tuple[Array, tuple[Array, Array]]:
+    def advance(sums: Array, row: tuple) -> tuple[Array, Array]:
         place, log_ratio, labelled, influence = row
         # A smooth count of a miss, with a mean of about 0 and a variance of about 1 if all is well.
         pull = (jax.nn.sigmoid(4 * (log_ratio - sums[place])) - 0.11) / 0.3
         pull = jnp.where(sums[place] * jnp.sign(pull) < MAX_LOG_FACTOR, labelled * pull, 0)
-        return sums + influence * pull[None], (sums[place], pull)
+        return sums + influence * pull[None], jnp.stack([sums[place], pull])
 
     influences = shared + PREDICTION_STEP * same_prediction
-    rows: tuple = jnp.arange(len(error)), jax.lax.stop_gradient(log_ratio), labelled, influences
-    _, (before, pulls) = jax.lax.scan(advance, _sums(intervals, bins), rows)
+    rows = jnp.arange(len(error)), jax.lax.stop_gradient(log_ratio), labelled, influences
+    before, pulls = jax.lax.scan(advance, _sums(intervals, bins), rows)[1].swapaxes(0, 1)
     columns, targets = _all_places(bins)
     learned = dataclasses.replace(
         intervals,
