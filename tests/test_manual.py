@@ -1,6 +1,7 @@
 """The manual's examples and the notebooks run."""
 
 import re
+import shlex
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -9,6 +10,7 @@ import nbformat
 import pytest
 
 ROOT = Path(__file__).parents[1]
+GUIDES = [ROOT / "docs" / "fraud.md", ROOT / "docs" / "demand.md"]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -16,7 +18,9 @@ def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(), re.S)
 
 
-@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if examples(p) and p not in GUIDES], ids=lambda page: page.name
+)
 @pytest.mark.slow
 def test_examples(page, tmp_path, monkeypatch, own_learners):
     monkeypatch.chdir(tmp_path)
@@ -24,6 +28,22 @@ def test_examples(page, tmp_path, monkeypatch, own_learners):
     exec("\n".join(examples(page)), names)
     plt.close("all")
     assert "jbels" in names
+
+
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
+@pytest.mark.slow
+def test_guides_run_from_a_file_to_a_decision(page, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    names, printed = {}, ""
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", page.read_text(), re.S):
+        if language == "python":
+            exec(code, names)
+        else:
+            status, out, errors = command(*shlex.split(code.replace("\\\n", " "))[1:])
+            assert (status, "warning" in errors) == (0, False), errors
+            printed += out
+    assert {"fraud.md": "moved   amount by row", "demand.md": "MASE"}[page.name] in printed
+    assert page.with_suffix(".png").name in {path.name for path in tmp_path.iterdir()}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

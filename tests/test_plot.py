@@ -67,3 +67,24 @@ def test_a_heat_map_has_the_best_over_other_axes(ax):
 def test_names_stay_text(ax):
     jbels.plot.critical_difference(jbels.rank({r"$\nonsense$": [2, 2], "b": [1, 1]}), ax)
     assert [label.get_text() for label in ax.get_yticklabels()] == [r"\$\nonsense\$", "b"]
+
+
+def test_a_ranking_its_curve_and_importances(ax):
+    config = jbels.AOSELM(n_hidden=10, chunk_size=4)
+    report = jbels.evaluate(config, XS[:1500], YS[:1500], positive=2, threshold=0.3)
+    point = jbels.plot.precision_recall(report, ax).lines[-1].get_xydata()
+    assert point.tolist() == [[report.decision_recall, report.decision_precision]]
+    found = jbels.plot.ranking(report, ax).lines[-1].get_ydata()
+    np.testing.assert_array_equal(found, report.window_average_precision)
+    widths = [bar.get_width() for bar in jbels.plot.importances(report, ax).patches]
+    assert widths == [*report.model.importances.values()]
+    with pytest.raises(ValueError, match="needs two classes"):
+        jbels.plot.ranking(jbels.evaluate(config, XS[:50], YS[:50]), ax)
+
+
+def test_a_members_forecast_stands_beside_what_happened(ax):
+    config, shops = jbels.AOSELM(n_hidden=10, chunk_size=4), ["a", "b"] * 400
+    report = jbels.evaluate(config, XS[:800, :3], XS[:800, 3], group=shops, horizon=2)
+    forecast, actual = jbels.plot.forecast(report, ax, member="b").lines
+    np.testing.assert_allclose(forecast.get_ydata(), report.predictions[1::2][-336:])
+    np.testing.assert_allclose(actual.get_ydata(), XS[1:800:2, 3][-336:])

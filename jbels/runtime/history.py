@@ -64,7 +64,7 @@ class Lags:
 
 @dataclasses.dataclass
 class History:
-    """The latest labels, oldest first, how often each class has come, and each target's least value.
+    """The latest labels, oldest first, how often each class has come, and the least targets.
 
     `least` is NaN where the earlier labels are not known.
     """
