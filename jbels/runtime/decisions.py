@@ -20,7 +20,7 @@ POSITIVE_OF = {"0": "1", "-1": "1", "false": "true", "no": "yes", "No": "Yes", "
 RANKED_FLAGS, MAX_RANKED_ROWS, SORT_EVERY = 20, 100_000, 100
 # No stretch of rows is further from its budget than this share of the budget of 1,000 rows, or
 # this many flags if that is more.
-SLACK_SHARE, LEAST_SLACK = 0.25, 2.5
+SLACK_SHARE, LEAST_SLACK = 0.27, 2.7
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,7 +70,8 @@ class Alerts:
 
     A threshold at a quantile of past scores would keep a budget only on average: a day with 10
     flags due would have 7 to 13 of them three times in four. So each row earns `budget` of credit,
-    a flag costs 1, and the threshold falls as credit gathers. A full purse flags the next row.
+    a flag costs 1, and the threshold falls as credit gathers. With all the
+    credit that may gather, the next row is flagged unless its probability is 0.
 
     Attributes:
         positive: The key of the class to flag.
@@ -84,14 +85,14 @@ class Alerts:
     scores: NDArray = dataclasses.field(default_factory=lambda: np.zeros(0, np.float32))
     ranked: NDArray = dataclasses.field(default_factory=lambda: np.zeros(0, np.float32))
     rows: int = 0
-    credit: float = 1.0
+    credit: float = 0.5
 
     def decide(self, answers: Columns, encoder: Encoder) -> NDArray[np.bool_]:
-        """No row is flagged, or earns credit, before the model gives the class a probability."""
+        """No row is flagged, or earns credit, before a label has been learned."""
         index, proba = encoder.labels.index.get(self.positive, -1), answers["proba"]
         flagged = np.zeros(len(proba), bool)
         if 0 <= index < proba.shape[1]:
-            rows = np.flatnonzero((proba[:, index] > 0) & ~answers["cold"])
+            rows = np.flatnonzero(~answers["cold"])
             scores, budget = proba[rows, index], self.policy.budget
             flagged[rows] = self._paced(scores, budget) if budget else scores >= self.policy.cutoff
         return flagged
@@ -102,17 +103,14 @@ class Alerts:
         n_kept = min(max(round(RANKED_FLAGS / budget), 1000), MAX_RANKED_ROWS)
         cuts = range(SORT_EVERY - self.rows % SORT_EVERY, len(scores), SORT_EVERY)
         for part in np.split(scores.astype(np.float32), cuts):
-            n_ranked, credit = len(self.ranked), self.credit
-            above = (n_ranked - np.searchsorted(self.ranked, part) + 0.5) / (n_ranked + 1)
-            for share_above in above.tolist():
-                credit += budget * (n_ranked > 0)
-                # The share of the scores that would be flagged now is the budget at half the slack.
-                room = slack - credit
-                flagged.append(
-                    n_ranked > 0 <= credit - 1 and share_above * room <= budget * slack / 2.5
-                )
-                credit -= flagged[-1]
-            self.scores, self.credit = np.append(self.scores, part)[-n_kept:], credit
+            above = 1 - (np.searchsorted(self.ranked, part) + 0.5) / (len(self.ranked) + 1)
+            for score, share_above in zip(part.tolist(), above.tolist(), strict=True):
+                self.credit += budget * (len(self.ranked) > 0)
+                # This is 1 where one flag can just be paid, and 0 where no more credit may gather.
+                room = max(slack - self.credit, 0) / (slack - 1)
+                flagged.append(score > 0 and room <= 1 and share_above * math.sqrt(room) <= budget)
+                self.credit = min(self.credit - flagged[-1], slack)
+            self.scores = np.append(self.scores, part)[-n_kept:]
             self.rows += len(part)
             if len(part) and self.rows % SORT_EVERY == 0:
                 self.ranked = np.sort(self.scores)

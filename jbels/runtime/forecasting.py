@@ -20,6 +20,8 @@ LagsGiven = int | str | Iterable[Delay]
 MONTH = YEAR / 12
 MAX_STEPS = 10**7
 MAX_ZERO_SHARE = 0.1
+# A series may repeat some of its rows. Two series in turn repeat half of their times.
+MAX_REPEATED_SHARE = 1 / 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +66,9 @@ def new_lags(
         )
     if table and isinstance(given, list):
         table.notices += _about_short_lags(series)
-    by_root = bool(table and (horizon or series.lags) and _holds_amounts(encoder, table))
+    # A number of late lags is a forecast too, but learners without trees keep their results there.
+    looks_ahead = horizon or series.lags or (lead > 1 and encoder.features.extended)
+    by_root = bool(table and looks_ahead and _holds_amounts(encoder, table))
     return Lags(count, width, dataclasses.replace(series, season=season, by_root=by_root))
 
 
@@ -141,9 +145,9 @@ def _timed_series(encoder: Encoder, table: Table) -> Series:
             f"the first rows have only one time in column {name!r}, so the length of a step is not "
             "known; sort the rows by series and then by time, or leave --time out to count in rows"
         )
-    if np.mean(gaps == 0) > 0.5:
+    if np.mean(gaps == 0) > MAX_REPEATED_SHARE:
         raise ValueError(
-            f"most rows share their time in column {name!r} with others, so they are no series; "
+            f"many rows share their time in column {name!r} with others, so they are no series; "
             "name the series with --group, give a finer time, or leave --time out to count in rows"
         )
     step = float(np.quantile(gaps[gaps > 0], 0.5, method="lower"))

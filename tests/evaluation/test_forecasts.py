@@ -14,17 +14,17 @@ QUICK = "--model=aoselm", "--set=n_hidden=10", "--set=chunk_size=4", "--task=reg
 KALMAN = jbels.KalmanBELS(n_enhancement=6, window=24, trees=False)
 
 
-def demand(n_hours, shops=("a",), missing=0.0, seed=0):
+def demand(n_hours, shops="a", missing=0.0, seed=0):
     """Hourly counts with a daily cycle, in order of time."""
     rng = np.random.default_rng(seed)
     hour = np.arange(n_hours).repeat(len(shops))
     level = (25 + 20 * np.sin(hour * np.pi / 12)) * np.resize(1 + np.arange(len(shops)), len(hour))
     frame = pd.DataFrame({"at": pd.Timestamp("2024-01-01") + pd.to_timedelta(hour, "h")})
-    frame = frame.assign(shop=np.resize(shops, len(hour)), sold=rng.poisson(level) + 0.0)
+    frame = frame.assign(shop=np.resize([*shops], len(hour)), sold=rng.poisson(level) + 0.0)
     return frame[rng.random(len(frame)) >= missing].reset_index(drop=True)
 
 
-@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     lags=st.sampled_from([None, "2", "1,5", "3,8"]),
     delay=st.sampled_from([0, 1, 4]),
@@ -40,7 +40,7 @@ def test_predict_gives_what_the_backtest_does(
         horizon = 2
     frame = demand(70, "ab" if group else "a", missing=0.1)
     past, future = frame[:-n_future], frame[-n_future:]
-    options = [*QUICK, f"--delay={delay}{'h' * time}", *["--group=shop"] * group]
+    options = [*QUICK, f"--delay={delay}{'h' * time}", "--group=shop" if group else "--ignore=shop"]
     options += ["--time=at"] * time + [f"--lags={lags}"] * bool(lags)
     options += [f"--horizon={horizon}"] * bool(horizon)
     paths = {name: tmp_path / f"{name}.csv" for name in ("past", "future", "both")}

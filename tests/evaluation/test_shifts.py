@@ -18,8 +18,8 @@ def calm(n_rows, seed=0):
 
 
 def test_a_calm_stream_has_no_warning():
-    frame = calm(60_000)
-    frame.insert(0, "shop", np.random.default_rng(0).zipf(1.5, len(frame)).clip(0, 500).astype(str))
+    frame = calm(40_000)
+    frame.insert(0, "shop", np.random.default_rng(0).zipf(1.5, len(frame)).clip(0, 40).astype(str))
     report = jbels.evaluate(ELM, frame, categorical="shop")
     assert report.column_drifts + report.score_drifts == []
 
@@ -45,7 +45,7 @@ def test_a_column_that_moves_is_named_once_and_needs_no_label(column, changed, c
     ("task", "change"), [("classification", "more of '1'"), ("regression", "higher 'y'")]
 )
 def test_the_scores_move_with_a_column_that_matters(task, change):
-    frame = calm(7000)
+    frame = calm(7000).drop(columns="at")
     frame.loc[5000:, "age"] += 1.5
     report = jbels.evaluate(ELM, frame, task=task, delay=2000)
     assert [shift["change"] for shift in report.score_drifts] == [change]
