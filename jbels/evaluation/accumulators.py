@@ -80,6 +80,7 @@ class ProbabilityScores:
     Attributes:
         bins: For each band of confidence, the rows, their summed confidence and their hits.
         ranks: For each rank, the negative and the positive rows.
+        cold_ranks: The same for those that came before any label, which no threshold flags.
     """
 
     rows: int = 0
@@ -87,6 +88,7 @@ class ProbabilityScores:
     brier: float = 0.0
     bins: NDArray = dataclasses.field(default_factory=lambda: np.zeros((3, CONFIDENCE_BINS)))
     ranks: NDArray = dataclasses.field(default_factory=lambda: np.zeros((2, N_RANKS), np.int64))
+    cold_ranks: NDArray | None = None
 
     def add(self, y: NDArray, prediction: NDArray, proba: NDArray) -> None:
         """Count labelled rows, but for their ranks."""
@@ -99,9 +101,17 @@ class ProbabilityScores:
         for sums, values in zip(self.bins, (None, confidence, y == prediction), strict=True):
             sums += np.bincount(band, values, CONFIDENCE_BINS)
 
+    def add_ranks(self, is_positive: Ints, ranks: Ints, cold: NDArray[np.bool_]) -> None:
+        np.add.at(self.ranks, (is_positive, ranks), 1)
+        if cold.any():
+            self.cold_ranks = 0 * self.ranks if self.cold_ranks is None else self.cold_ranks
+            np.add.at(self.cold_ranks, (is_positive[cold], ranks[cold]), 1)
+
     def figures(self, ranked: bool, flipped: bool = False) -> dict[str, float | NDArray]:
         """`flipped` ranks by the other of two classes."""
         ranks = self.ranks[::-1, ::-1] if flipped else self.ranks
+        cold = 0 * ranks if self.cold_ranks is None else self.cold_ranks
+        cold = cold[::-1, ::-1] if flipped else cold
         roc_auc, average_precision = areas(ranks) if ranked else (math.nan, math.nan)
         return {
             "log_loss": ratio(self.log_loss, self.rows),
@@ -110,7 +120,7 @@ class ProbabilityScores:
             "reliability": np.vstack([self.bins[0], self.bins[1:] / np.maximum(self.bins[0], 1)]).T,
             "roc_auc": roc_auc,
             "average_precision": average_precision,
-            "precision_recall": _precision_recall(ranks * ranked),
+            "precision_recall": _precision_recall((ranks - cold) * ranked, ranks[1].sum()),
         }
 
 
@@ -128,11 +138,11 @@ def areas(ranks: NDArray) -> tuple[float, float]:
     return ratio(area, found[-1] * false[-1]), ratio(positives @ precision, found[-1])
 
 
-def _precision_recall(ranks: NDArray) -> NDArray:
+def _precision_recall(ranks: NDArray, n_positives: int) -> NDArray:
     """Return a threshold, and the precision and the recall there, for each rank of a positive."""
     false, found = ranks[:, ::-1].cumsum(axis=1)
     log_odds = MAX_LOG_ODDS * (2 * np.arange(N_RANKS)[::-1] / N_RANKS - 1)
-    curve = 1 / (1 + np.exp(-log_odds)), _ratios(found, found + false), found / max(found[-1], 1)
+    curve = 1 / (1 + np.exp(-log_odds)), _ratios(found, found + false), found / max(n_positives, 1)
     return np.column_stack(curve)[ranks[1, ::-1] > 0]
 
 

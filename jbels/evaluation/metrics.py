@@ -63,7 +63,7 @@ class ClassificationMetrics:
             self.probabilities.add(y[rows], prediction[rows], proba)
             is_positive = (y[rows] == positive).astype(int)
             ranks = rank_of(proba[:, positive] * (positive >= 0))
-            np.add.at(self.probabilities.ranks, (is_positive, ranks), 1)
+            self.probabilities.add_ranks(is_positive, ranks, answers["cold"][rows])
             if self.rank_history and (self.positive or proba.shape[1] <= 2):
                 self.rank_history.add(is_positive, ranks, _rows_read(answers, start, rows))
             if "decision" in answers:
@@ -76,7 +76,8 @@ class ClassificationMetrics:
     def rank_by(self, positive: str, labels: Labels) -> None:
         """Name the positive class. If it is another one than so far, its ranks start afresh."""
         if positive != (self.positive or [*labels.index, None, None][1]):
-            self.probabilities.ranks[:], self.rank_history, self.decisions = 0, RankHistory(), None
+            self.probabilities.ranks[:], self.probabilities.cold_ranks = 0, None
+            self.rank_history, self.decisions = RankHistory(), None
         self.positive = positive
 
     def figures(self, labels: Labels) -> Figures:

@@ -69,7 +69,8 @@ class Report:
         later_roc_auc: With `later_average_precision`, the same for about the later half of the
             rows.
         positive_share: That class's share of the labelled rows.
-        precision_recall: For falling thresholds, each with its precision and its recall.
+        precision_recall: For falling thresholds, each with the precision and the recall that
+            it would have had. No threshold flags the `cold_start_rows`.
         window_roc_auc: With `window_average_precision`, those of the rows up to each of
             `ranking_rows`, as far back as it takes to hold 50 of either side.
         threshold: The probability from which a row was flagged. It is NaN under a `budget`.

@@ -140,7 +140,10 @@ class Run:
         runner, log = self.runner, copy.deepcopy(self.progress.log)
         drained, history, curves = runner.drained(log), self.progress.importances, Figures()
         if runner.recent.count and (history or (weigh and reasons.importances_are_quick(runner))):
-            curves = {"importances": (last := importances_of(drained))}
+            # Unasked, they must not add much to the time of a short run.
+            n_predictions = reasons.IMPORTANCE_PREDICTIONS if history else max(self.rows // 4, 2000)
+            last = reasons.importances(drained, drained.predict_by_steps, n_predictions)
+            curves = {"importances": last}
             curves |= history.curves(self.rows, last) if history else {}
         return Report(
             model=Model(runner, drained),
@@ -172,7 +175,9 @@ class Run:
         else:
             answers = runner.run(rows, progress.log, limits)
         if progress.importances and self.rows % progress.importances.stride == 0:
-            progress.importances.add(self.rows, importances_of(runner))
+            progress.importances.add(
+                self.rows, reasons.importances(runner, runner.predict_by_steps)
+            )
         progress.metrics.add(rows.y, answers, start, encoder.labels)
         if runner.members:
             progress.members.add(rows.y, answers, len(runner.queues), encoder.n_outputs)
@@ -183,8 +188,3 @@ class Run:
         progress.unusable += int(np.any(huge, axis=0).sum())
         progress.add_diagnostics(answers, start)
         return answers
-
-
-def importances_of(runner: Runner) -> dict[str, float]:
-    """Return them for a runner that has just run, without compiling anything."""
-    return reasons.importances(runner, runner.predict_by_steps)

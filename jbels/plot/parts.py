@@ -56,7 +56,7 @@ def mark_shifts(ax: "Axes", report: Report) -> None:
         ax.vlines([*names], 0, 1, transform=place, label="A column moved", **style)  # type: ignore[arg-type]
         for row, own in names.items():
             text = safe_text(", ".join(own), 20)
-            ax.text(row, 0.5, text, transform=place, rotation=90, ha="right", va="center", size=8)
+            ax.text(row, 0.02, text, transform=place, rotation=90, ha="right", va="bottom", size=8)
 
 
 def mark_true_drifts(ax: "Axes", drifts: ArrayLike) -> None:

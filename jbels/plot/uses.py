@@ -33,13 +33,18 @@ def precision_recall(report: Report, ax: "Axes | None" = None) -> "Axes":
     """
     _check_ranked(report)
     ax, (_, precision, recall) = new_axes(ax, (6, 5)), report.precision_recall.T
-    label = f"{safe_text(title(report.config))}, average precision {report.average_precision:.3f}"
+    label = f"{safe_text(title(report.config))}, by threshold"
     [line] = ax.step([0, *recall], [precision[0], *precision], linewidth=1.1, label=label)
     if not any(own.get_label() == "Chance" for own in ax.lines):
         ax.axhline(report.positive_share, linestyle=":", color="grey", label="Chance")
     if report.flagged_share > 0:
-        point, label = (report.decision_recall, report.decision_precision), "Flagged"
-        ax.plot(*point, "o", color=line.get_color(), label=f"{label}: {report.flagged_share:.2%}")
+        point, label = (report.decision_recall, report.decision_precision), "As flagged"
+        ax.plot(
+            *point,
+            "o",
+            color=line.get_color(),
+            label=f"{label}: {report.flagged_share:.2%} of rows",
+        )
     ax.set(xlabel=f"Recall of class {safe_text(report.positive)}", ylabel="Precision", xlim=(0, 1))
     ax.set_ylim(bottom=0)
     for axis in ax.xaxis, ax.yaxis:

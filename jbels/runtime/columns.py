@@ -45,6 +45,14 @@ def over_known_classes(proba: NDArray, n_classes: int) -> NDArray:
     return np.where(spare, 1 / max(n_classes, 1), known) if spare.any() else known
 
 
+def scores_of(answers: Columns, n_classes: int) -> NDArray:
+    """Return the quantities or the probabilities. A learner without them is sure of a class."""
+    prediction = answers["prediction"]
+    if "proba" in answers or prediction.ndim == 2:
+        return answers.get("proba", prediction)
+    return (prediction[:, None] == np.arange(n_classes)).astype(np.float32)
+
+
 def group_rows(members: NDArray) -> dict[int, NDArray]:
     """Return each member's rows."""
     order = np.argsort(members, kind="stable")

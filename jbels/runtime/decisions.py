@@ -10,7 +10,7 @@ from jbels.core.checks import check_number
 from jbels.data.encoding.categories import key_of
 from jbels.data.encoding.encoder import Encoder
 from jbels.data.encoding.roles import listed
-from jbels.runtime.columns import Columns
+from jbels.runtime.columns import Columns, scores_of
 
 # Under this share of the rows a class is rare, and accuracy says little of it.
 RARE_SHARE = 0.1
@@ -89,7 +89,10 @@ class Alerts:
 
     def decide(self, answers: Columns, encoder: Encoder) -> NDArray[np.bool_]:
         """No row is flagged, or earns credit, before a label has been learned."""
-        index, proba = encoder.labels.index.get(self.positive, -1), answers["proba"]
+        index, proba = (
+            encoder.labels.index.get(self.positive, -1),
+            scores_of(answers, encoder.n_outputs),
+        )
         flagged = np.zeros(len(proba), bool)
         if 0 <= index < proba.shape[1]:
             rows = np.flatnonzero(~answers["cold"])

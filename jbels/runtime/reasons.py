@@ -15,7 +15,7 @@ from jbels.data.encoding.features import BUCKETS
 from jbels.data.encoding.fields import Field
 from jbels.data.limits import Limits
 from jbels.data.table import BLOCK_VALUES
-from jbels.runtime.columns import Columns, widened
+from jbels.runtime.columns import Columns, scores_of, widened
 from jbels.runtime.plan import Log
 from jbels.runtime.runner import Runner
 
@@ -31,10 +31,12 @@ Predict = Callable[[NDArray, NDArray], Columns]
 Explanation = dict[str, float]
 
 
-def importances(runner: Runner, predict: Predict | None = None) -> dict[str, float]:
+def importances(
+    runner: Runner, predict: Predict | None = None, n_predictions: int = IMPORTANCE_PREDICTIONS
+) -> dict[str, float]:
     """Return each column's share of how far answers move when it is shuffled, the largest first."""
     columns, (x, members) = column_slots(runner), _recent_rows(runner)
-    n_rows = max(IMPORTANCE_PREDICTIONS // (len(columns) + 1), LEAST_ROWS)
+    n_rows = max(min(n_predictions, IMPORTANCE_PREDICTIONS) // (len(columns) + 1), LEAST_ROWS)
     x, members, predict = x[:n_rows], members[:n_rows], predict or runner.predict_features
     # A row takes the value of the next one of its own member, where there is one.
     order = np.argsort(members, kind="stable")
@@ -48,8 +50,9 @@ def importances(runner: Runner, predict: Predict | None = None) -> dict[str, flo
         for changed, slots in zip(rows, own, strict=True):
             changed[:, slots] = x[np.ix_(donors, np.array(slots, int))]
         answers = predict(np.vstack([*rows]), np.tile(members, len(own)))
+        values = scores_of(answers, runner.encoder.n_outputs)
         # By the root of a probability, a move from 0.1% to 1% is no longer next to nothing.
-        values = np.sqrt(answers["proba"]) if "proba" in answers else answers["prediction"]
+        values = values if runner.encoder.regression else np.sqrt(np.maximum(values, 0))
         moves.append(values.reshape(len(own), len(x), -1).astype(float))
     values = np.concatenate(moves)
     if runner.encoder.regression:
@@ -89,7 +92,7 @@ def explain(runner: Runner, answers: Columns, n_leading: int) -> NDArray[np.obje
 
     def answer(variants: NDArray, rows: NDArray) -> NDArray:
         given = runner.predict_features(variants, members[rows])
-        values = widened(given.get("proba", given["prediction"]), outputs.max() + 1)
+        values = widened(scores_of(given, runner.encoder.n_outputs), outputs.max() + 1)
         return values[np.arange(len(rows)), outputs[rows]].astype(float)
 
     own, contributions = answer(x, np.arange(len(x))), np.zeros((len(x), len(columns)))

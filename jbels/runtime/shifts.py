@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 
 from jbels.data.encoding.encoder import Encoder
 from jbels.data.encoding.features import BUCKETS
-from jbels.runtime.columns import Columns, widened
+from jbels.runtime.columns import Columns, scores_of, widened
 
 PERIOD = 500
 # One period sets the quantiles, two are the reference, and two are tested.
 FIRST_TESTED_ROW = 5 * PERIOD
+# A period of each number is held in memory, so only the first so many columns are watched.
+MAX_NUMBERS = 2000
 QUANTILES = 0.1, 0.3, 0.5, 0.7, 0.9
 # The chance of a false warning in a period, from the numbers, the categories or the scores.
 FALSE_WARNING_RATE = 1e-4
@@ -120,7 +122,7 @@ class ShiftMonitor:
         self, x: NDArray, gaps: NDArray | None, answers: Columns, first_row: int, encoder: Encoder
     ) -> list[Shift]:
         """Take encoded rows, the cells that were filled in, and the model's answers."""
-        scores = answers["prediction" if encoder.regression else "proba"]
+        scores = scores_of(answers, encoder.n_outputs)
         layout, shifts = self._fit(encoder, scores.shape[1]), []
         x, scores = widened(x, layout.width).T, widened(scores, len(self.score_values)).T
         with np.errstate(over="ignore"):
@@ -133,8 +135,7 @@ class ShiftMonitor:
             stop = min(start + PERIOD - at, x.shape[1])
             self.values[:, at : at + stop - start] = numbers[:, start:stop]
             self.score_values[:, at : at + stop - start] = scores[:, start:stop]
-            if len(layout.flag_slots):
-                self.flags.periods[-1, :, 0] += x[:, start:stop].sum(axis=1)[layout.flag_slots]
+            self.flags.periods[-1, :, 0] += x[layout.flag_slots, start:stop].sum(axis=1)
             self.rows += stop - start
             self.warm_rows += stop - start - int(answers["cold"][start:stop].sum())
             if self.rows % PERIOD == 0:
@@ -227,7 +228,7 @@ class _Layout(NamedTuple):
                 flags |= dict.fromkeys(buckets, (name, None))
             elif field.kind == "number" and field.slot is not None and name != encoder.roles.time:
                 numbers[field.slot] = name
-        numbers, flags = dict(sorted(numbers.items())), dict(sorted(flags.items()))
+        numbers, flags = dict(sorted(numbers.items())[:MAX_NUMBERS]), dict(sorted(flags.items()))
         return _Layout(
             encoder.features.width,
             np.array([*numbers], int),

@@ -29,9 +29,12 @@ FRAME["kind"] = np.where(IS_FRAUD, "fraud", "ok")
 def paced(scores, budget, cuts=()):
     alerts, encoder = (
         Alerts(Policy(budget=budget), "1"),
-        SimpleNamespace(labels=Labels([1], {"1": 0})),
+        SimpleNamespace(labels=Labels([1], {"1": 0}), n_outputs=1),
     )
-    parts = [{"proba": p[:, None], "cold": p < 0} for p in np.split(scores, sorted(cuts))]
+    parts = [
+        {"prediction": 0 * p, "proba": p[:, None], "cold": p < 0}
+        for p in np.split(scores, sorted(cuts))
+    ]
     return np.concatenate([alerts.decide(part, encoder) for part in parts])
 
 
@@ -69,6 +72,7 @@ def test_a_rare_class_leads_the_report():
     assert report.ranking_rows[-1] == 4000
     assert report.window_roc_auc[-1] > 0.9
     threshold, precision, recall = report.precision_recall[50]
+    scores[: report.cold_start_rows] = 0
     assert precision == pytest.approx(precision_score(IS_FRAUD, scores >= threshold), 0.02)
     assert recall == pytest.approx(recall_score(IS_FRAUD, scores >= threshold), 0.02)
 
@@ -118,7 +122,7 @@ def test_the_command_line_resumes_and_a_saved_model_decides(command, file, tmp_p
     table = pd.read_csv(written)
     assert abs(table.decision.sum() - 80) < 6
     flagged = table[table.decision == 1]
-    assert (flagged.reason_1 == "amount").mean() > 0.7
+    assert flagged.reason_1.isin(["amount", "age"]).mean() > 0.9
     assert (flagged.contribution_1 > 0).all()
 
 

@@ -89,8 +89,5 @@ def test_intervals_hold_when_the_noise_changes():
     inside = np.abs(ys - report.predictions) <= 1.645 * report.deviations
     assert np.abs(inside.reshape(4, -1).mean(axis=1) - 0.9).max() < 0.03
     for rows in np.s_[2000:3000, 5000:]:
-        error = np.std((ys - report.predictions)[rows], axis=0)
-        # Each row has a deviation of its own, and it is their variances that average to the
-        # error's.
-        pooled = np.sqrt(np.mean(report.deviations[rows] ** 2, axis=0))
-        np.testing.assert_allclose(pooled, error, rtol=0.25)
+        z_scores = ((ys - report.predictions) / report.deviations)[rows]
+        np.testing.assert_allclose(z_scores.std(axis=0), 1, rtol=0.1)

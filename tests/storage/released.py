@@ -38,6 +38,9 @@ RUNS = {
     "bels": f"--model bels {BROAD} --set chunk_size=4 --set max_heads=4 --set max_pool=3 {CLASSES}",
     "bls": f"--model bls {BROAD} --set chunk_size=20 {CLASSES} --delay 9",
     "aoselm": f"{AOSELM} {CLASSES}",
+    "aoselm-budget": f"{AOSELM} {CLASSES} --positive high --budget 20% --miss-cost 3 --importances",
+    "kalman-forecast": f"{KALMAN} --set trees=false {AMOUNTS} --time at --horizon 4 --lags 1,6 "
+    "--level 0.8 --intervals",
     "aoselm-fleet": f"{AOSELM} {AMOUNTS} --group shop --lags 2",
 }
 FIGURES = ("rows", "labelled_rows", "label_delay", "missing_values", "brier", "mae", "coverage")

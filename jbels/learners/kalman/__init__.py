@@ -11,6 +11,7 @@ otherwise. A *block* is the rows that are learned in one call, and a *place* is 
 A good order in which to read:
 
     config.py    the settings that users see
+    state.py     what is learned, and how it starts and grows
     learner.py   `predict` and `step`, which join all the rest
     tasks.py     what differs between classification and regression
     heads/       the interface of a family, and a file for each

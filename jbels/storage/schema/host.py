@@ -101,7 +101,9 @@ RECORDS = {
     "decline": Entry(accumulators.Decline, "count best recent"),
     "member_metrics": Entry(metrics.MemberMetrics, "sums"),
     "confusion": Entry(accumulators.ConfusionMatrix, "confusion"),
-    "probabilities": Entry(accumulators.ProbabilityScores, "rows log_loss brier bins ranks"),
+    "probabilities": Entry(
+        accumulators.ProbabilityScores, "rows log_loss brier bins ranks", {"cold_ranks": None}
+    ),
     "errors": Entry(accumulators.Errors, "absolute squared mean scatter rows"),
     "window": Entry(accumulators.SlidingMean, "size count stride last_row recent rows means"),
     "live": Entry(ledger.SavedLive, "ledger ids"),
