@@ -46,9 +46,10 @@ def test_the_page_when_empty_and_when_busy(page, server):
         "learn", [{"features": x, "label": SCRIPT * (x["<b>amount"] > 6) or "ok"} for x in rows]
     )
     client.json("predict", [{"features": x} for x in rows[:7]])
-    page.reload()
-    # The columns are weighed in the background, and the page reloads itself.
-    page.wait_for_selector("#columns table", timeout=120_000)
+    # The page reloads itself, and a reload of ours could collide with its own. Once it shows the
+    # last request and the columns, which are weighed in the background, it is held still.
+    page.wait_for_selector("body:has(#waiting:text-is('7')) #columns table", timeout=180_000)
+    page.evaluate("window.stop()")
     assert [page.inner_text(f"#{n}") for n in ("rows", "labelled", "waiting")] == [
         "607",
         "600",
