@@ -4,7 +4,7 @@ NEWEST_PYTHON ?= python3.14
 BIN := .venv/bin
 PYTEST := pytest -q -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-slow test-moa test-oldest test-newest test-versions fuzz benchmark
+.PHONY: demo test test-slow test-moa test-oldest test-newest test-versions fuzz benchmark benchmark-gpu
 
 demo: .venv/installed
 	$(BIN)/jbels run sea
@@ -42,6 +42,16 @@ fuzz: .venv/installed-test
 
 benchmark: .venv/installed-benchmark
 	$(BIN)/python -m experiments.benchmark
+
+# JAX's build for GPUs is several GB, so it has an environment of its own.
+JAX_EXTRA ?= cuda12
+benchmark-gpu: .venv-gpu/installed-$(JAX_EXTRA)
+	.venv-gpu/bin/python -m experiments.gpu $(OPTIONS)
+
+.venv-gpu/installed-%: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-gpu
+	.venv-gpu/bin/python -m pip install --quiet -e ".[lightgbm,river]" "jax[$*]"
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
