@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 from experiments.common import STORED, markdown
+from experiments.pictures import beside_peers
 from experiments.reproduce import EXPERIMENTS, draw
 from experiments.runs import Bench
 
@@ -36,3 +37,4 @@ if __name__ == "__main__":
     for name, experiment in EXPERIMENTS.items():
         if experiment.picture:
             draw(name, BENCH, DOCS / "pictures")
+    beside_peers(BENCH).savefig(DOCS / "pictures" / "peers.png", dpi=110)

@@ -1,17 +1,77 @@
 """The manual's pictures, from the ledgers."""
 
+from functools import partial
+
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
 import jbels
 from experiments import grids
-from experiments.entrants import NO_TREES
+from experiments.entrants import MOA, NO_TREES
+from experiments.ordinary import CLASSES
 from experiments.runs import Bench
 from experiments.tables import geometric_mean, ranking
 
 COLOURS = {NO_TREES: "C0", "BELS": "C1", "SRP": "C2", "DWM": "C4"}
+AHEAD, BEHIND = "#1f6fb2", "#d1491f"
+
+
+def leads(bench: Bench) -> dict[str, dict[str, pd.Series]]:
+    """Return KalmanBELS's accuracy less a peer's, on each table or stream that both have run."""
+    lines = bench.ledger("ordinary").frame()
+    tables = lines.pivot(index="table", columns="learner", values="score").loc[CLASSES]
+    peers = {
+        "Ordinary tables †": {
+            "LightGBM, refitted as rows come": tables.KalmanBELS - tables.LightGBM,
+            "MOA, the best of 2 ensembles": tables.KalmanBELS - tables[["SRP", "SGBT"]].max(axis=1),
+        }
+    }
+    for title, grid in ("Drifting streams †", grids.FIRST), ("Held-out streams", grids.HELD_OUT):
+        scores = grid.table(bench)
+        best = scores[[*MOA]].max(axis=1)
+        peers[title] = {
+            "River's default forest": scores.KalmanBELS - scores["River ARF"],
+            f"MOA, the best of {len(MOA)} learners": scores.KalmanBELS - best,
+        }
+    return {title: {k: v.dropna() for k, v in own.items()} for title, own in peers.items()}
+
+
+def beside_peers(bench: Bench) -> Figure:
+    """The README's picture: a dot for each data set, at the default learner's lead over a peer."""
+    figure, ax = plt.subplots(figsize=(8.6, 3.7))
+    figure.set_layout_engine("constrained", w_pad=0.12, h_pad=0.06)
+    beside = partial(
+        ax.annotate, xycoords=("axes fraction", "data"), textcoords="offset points", va="center"
+    )
+    y = 0.0
+    for title, peers in leads(bench).items():
+        beside(title, (0, y), (-180, 0), weight="bold")
+        for peer, lead in peers.items():
+            y += 1
+            # Neighbours take turns among three heights, so that none hides another.
+            heights = y + 0.22 * (np.arange(len(lead)) % 3 - 1)
+            values = np.sort(lead)
+            ax.axhspan(y - 0.44, y + 0.44, color="0.95", linewidth=0)
+            ax.scatter(values, heights, 24, np.where(values > 0, AHEAD, BEHIND), lw=0, zorder=3)
+            beside(peer, (0, y), (-172, 0))
+            beside(f"{(lead > 0).sum()} of {len(lead)}", (1, y), (8, 0))
+            beside(f"{lead.mean():+.1f}", (1, y), (106, 0), ha="right")
+        y += 1.15
+    beside("Ahead on", (1, 0), (8, 0), weight="bold")
+    beside("Mean", (1, 0), (106, 0), ha="right", weight="bold")
+    ax.annotate("behind ", (0, 0), ha="right", va="center", color=BEHIND)
+    ax.annotate(" jbels is ahead", (0, 0), va="center", color=AHEAD)
+    ax.axvline(0, color="0.2", linewidth=0.8)
+    ax.set(ylim=(y - 0.55, -0.5), yticks=[], xlim=(min(ax.get_xlim()[0], -4.5), None))
+    ax.set_xlabel("Points of accuracy over the peer; a dot is one data set")
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    figure.suptitle("jbels's default learner beside its peers, on the same rows", weight="bold")
+    note = "† Its settings were chosen with these in view. The peers have their defaults."
+    figure.supxlabel(note, size=9, color="0.3")
+    return figure
 
 
 def curves(bench: Bench) -> Figure:

@@ -1,10 +1,11 @@
 """The experiments run in their quick mode, and the manual's tables are those of the results."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 
-from experiments import manual, reproduce
+from experiments import manual, pictures, reproduce
 from experiments.held_out import frame
 from experiments.ledger import Ledger
 from experiments.streams import LENGTHS
@@ -67,3 +68,12 @@ def test_held_out_streams_are_seeded():
 def test_the_manual_has_the_stored_results(page):
     text = page.read_text("utf-8")
     assert manual.current(text) == text, "run `python -m experiments.manual`"
+
+
+def test_the_readmes_picture_compares_only_what_both_have_run():
+    leads = [own for peers in pictures.leads(manual.BENCH).values() for own in peers.values()]
+    assert [len(own) for own in leads] == [10, 3, 19, 19, 6, 6]
+    figure = pictures.beside_peers(manual.BENCH)
+    dots = [sorted(own.get_offsets()[:, 0]) for own in figure.axes[0].collections]
+    plt.close(figure)
+    assert dots == [sorted(own) for own in leads]
