@@ -59,3 +59,10 @@ def test_notebooks_draw_and_show_tables(path, monkeypatch):
     notebook = nbclient.execute(nbformat.read(path, as_version=4))
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert {"image/png", "text/html"} <= {kind for o in outputs for kind in o.get("data", {})}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_to_headings(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#([^)]+)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.M)
+        assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings]
