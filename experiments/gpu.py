@@ -104,15 +104,15 @@ def loans(n_rows: int) -> tuple[NDArray, NDArray]:
 
 def measurements(given: argparse.Namespace, config: Any) -> Iterator[tuple[list[str], Callable]]:
     """Yield the first cells of each line, and what to call for the rest."""
-    rows, one = on("CPU", loans, given.rows), f"A stream of {given.rows:,} rows"
+    (xs, ys), one = on("CPU", loans, given.rows), f"A stream of {given.rows:,} rows"
     for name in given.peer or ["river-forest", "lightgbm"]:
-        yield [one, PEERS[name], "CPU"], partial(on, "CPU", time_peer, name, *rows)
-    fleet_rows = on("CPU", loans, given.members * given.member_rows)
+        yield [one, PEERS[name], "CPU"], partial(on, "CPU", time_peer, name, xs, ys)
+    fleet_xs, fleet_ys = on("CPU", loans, given.members * given.member_rows)
     workloads = {
-        one: partial(stream, config, *rows),
-        f"A sweep of {given.runs:,} runs on it": partial(sweep, config, *rows, n_runs=given.runs),
+        one: partial(stream, config, xs, ys),
+        f"A sweep of {given.runs:,} runs on it": partial(sweep, config, xs, ys, given.runs),
         f"A fleet of {given.members:,}, with {given.member_rows:,} rows each": partial(
-            fleet, config, *fleet_rows, n_members=given.members
+            fleet, config, fleet_xs, fleet_ys, given.members
         ),
     }
     learner = ", ".join([type(config).__name__, *given.set])
