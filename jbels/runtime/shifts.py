@@ -71,6 +71,8 @@ class Shares:
 
     def end_period(self, n_periods: int) -> dict[int, NDArray]:
         """Return the features that have moved, each with the signed z-scores of its shares."""
+        if not len(self.age):
+            return {}
         self.age += 1
         recent, n_before = self.periods[-2:].sum(axis=0), PERIOD * np.maximum(self.age - 2, 1)
         z = _z_scores(recent, 2 * PERIOD, self.reference, n_before[:, None])
@@ -78,12 +80,12 @@ class Shares:
         n_tests = max(int(np.count_nonzero(recent + self.reference)), 1)
         # This bounds the normal law's tail from above.
         limit, moved = math.sqrt(2 * math.log(n_tests / FALSE_WARNING_RATE) - 3), {}
-        for i in np.flatnonzero((np.abs(z) > limit).any(axis=1)).tolist():
-            counts = self.periods[-min(n_periods, SWING_PERIODS) :, i].astype(float)
+        if suspects := np.flatnonzero((np.abs(z) > limit).any(axis=1)).tolist():
+            counts = self.periods[-min(n_periods, SWING_PERIODS) :, suspects].astype(float)
             swings = np.median(_z_scores(counts[1:], PERIOD, counts[:-1], PERIOD) ** 2, axis=0)
-            scaled = z[i] / np.sqrt(np.maximum(swings / CHANCE_SWING, 1))
-            if np.abs(scaled).max() > limit:
-                moved[i] = scaled
+            scaled = z[suspects] / np.sqrt(np.maximum(swings / CHANCE_SWING, 1))
+            pairs = zip(suspects, scaled, strict=True)
+            moved = {i: own for i, own in pairs if np.abs(own).max() > limit}
         self.reference += self.periods[-2] * (self.age >= 2)[:, None]
         self.periods = np.roll(self.periods, -1, axis=0)
         self.periods[-1] = 0
