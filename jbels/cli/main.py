@@ -55,8 +55,9 @@ def _add_command(kind: type, function: str) -> None:
     def command(**given: object) -> int | None:
         return pkgutil.resolve_name(f"jbels.cli.{function}")(kind(**given))
 
-    # The options that say how to read a file are the least used, and come last.
-    parameters, last = inspect.signature(kind).parameters.values(), options.Reading.__annotations__
+    # The options for several hosts and for reading a file are the least used, and come last.
+    parameters = inspect.signature(kind).parameters.values()
+    last = options.Reading.__annotations__ | options.Hosts.__annotations__
     ordered = sorted(parameters, key=lambda parameter: parameter.name in last)
     vars(command)["__signature__"] = inspect.Signature(ordered)
     command.__annotations__ = get_type_hints(kind, include_extras=True)

@@ -211,7 +211,20 @@ class Studying:
 
 
 @options
-class Run(Writing, Deciding, Backtest, OneLearner):
+class Hosts:
+    """Run the same command in several processes, each with its own runs or members."""
+
+    coordinator: Annotated[
+        str | None, option("HOST:PORT", "Join a job of several processes. Process 0 listens here.")
+    ] = None
+    processes: Annotated[int | None, option("N", "How many processes the job has.", least=1)] = None
+    process_id: Annotated[
+        int | None, option("I", "Which this one is, from 0. Only 0 prints and writes.", least=0)
+    ] = None
+
+
+@options
+class Run(Hosts, Writing, Deciding, Backtest, OneLearner):
     """Predict each row of a stream, then learn from it, and report how that went."""
 
     predictions: Annotated[
@@ -252,7 +265,7 @@ class Predict(Writing, Deciding, Reading):
 
 
 @options
-class Sweep(Studying, OneLearner):
+class Sweep(Hosts, Studying, OneLearner):
     """Try a grid of settings and seeds, on every core. A sweep that was stopped resumes."""
 
     grid: Annotated[

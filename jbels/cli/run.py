@@ -4,26 +4,34 @@ import contextlib
 import json
 import sys
 
-from jbels.cli import label_file, options, pictures, starting, true_drifts
+from jbels.cli import job, label_file, options, pictures, starting, true_drifts
 from jbels.cli.paths import STANDARD_OUTPUT, check_outputs
 from jbels.cli.session import Session
 from jbels.cli.settings import config_of, goals_of, keep_compiled_programs, use_every_core
 from jbels.cli.summary import print_summary
 from jbels.cli.terminal import say
+from jbels.runtime.hosts import Share
 from jbels.storage import archive, checkpoint
 from jbels.studies.progress import new_bar
+
+ONLY_FLEETS = "only a fleet can be spread over processes: give --group, or leave --coordinator out"
 
 
 def run_command(given: options.Run) -> int:
     """Return the exit status: 0, or 128 plus the number of a signal that stopped the run."""
     if given.group:
         use_every_core()
-    _check_outputs(given)
-    with archive.only_writer(given.checkpoint) if given.checkpoint else contextlib.nullcontext():
-        return _run(given, _run_to_resume(given))
+    elif job.is_asked_for(given) and not (given.resume or given.start_from):
+        raise ValueError(ONLY_FLEETS)
+    with job.joined(given) as share, contextlib.ExitStack() as stack:
+        if share.leads:
+            _check_outputs(given)
+            if given.checkpoint:
+                stack.enter_context(archive.only_writer(given.checkpoint))
+        return _run(given, _run_to_resume(given, share), share)
 
 
-def _run(given: options.Run, resuming: checkpoint.Checkpoint | None) -> int:
+def _run(given: options.Run, resuming: checkpoint.Checkpoint | None, share: Share) -> int:
     if resuming and resuming.runner and resuming.run:
         given = starting.inherit(given, resuming.runner, resuming.run)
     elif not given.start_from:
@@ -39,7 +47,7 @@ def _run(given: options.Run, resuming: checkpoint.Checkpoint | None) -> int:
             table.holds_back, saved = given.checkpoint is not None, None
             runner = resuming.runner if resuming else None
             if given.start_from and not resuming:
-                runner = checkpoint.load_runner(given.start_from)
+                runner = checkpoint.load_runner(given.start_from, share)
             given = label_file.with_roles(given, labels, runner)
             if resuming:
                 run, saved = starting.resumed(given, table, resuming)
@@ -50,11 +58,13 @@ def _run(given: options.Run, resuming: checkpoint.Checkpoint | None) -> int:
                 run, seconds = starting.afresh(
                     given, table, lambda t: bar.update(stage, description=t)
                 )
+            if share.count > 1 and run.runner.members is None:
+                raise ValueError(ONLY_FLEETS)
             run.n_reasons = given.explain or 0
-            with contextlib.closing(Session(given, table, run, seconds, saved)) as session:
-                for share in session.learn():
+            with contextlib.closing(Session(given, table, run, seconds, saved, share)) as session:
+                for done in session.learn():
                     rows = f"{run.rows:,} rows"
-                    bar.update(stage, description=rows, completed=share, total=share and 1)
+                    bar.update(stage, description=rows, completed=done, total=done and 1)
             orphans = labels.count_orphans(run.runner.sources[-1].rows) if labels else 0
             more_figures = {"labels_without_event": orphans}
             report = run.report(table.notices, more_figures, weigh=not session.stopped_by)
@@ -68,7 +78,7 @@ def _run(given: options.Run, resuming: checkpoint.Checkpoint | None) -> int:
     else:
         with contextlib.redirect_stdout(sys.stderr if to_stdout else sys.stdout):
             print_summary(table.name, report, seconds, true_drifts.summary_lines(score, report))
-    pictures.draw(report, given.plot, score.drifts if score else ())
+    pictures.draw(report, given.plot if share.leads else None, score.drifts if score else ())
     return 128 + session.stopped_by if session.stopped_by else 0
 
 
@@ -85,17 +95,21 @@ def _check_outputs(given: options.Run) -> None:
         check_outputs(source, outputs, given.start_from)
 
 
-def _run_to_resume(given: options.Run) -> checkpoint.Checkpoint | None:
+def _run_to_resume(given: options.Run, share: Share) -> checkpoint.Checkpoint | None:
     path = given.checkpoint
     if path and given.resume:
-        archive.remove_drafts(path)
-        if path.exists():
-            saved = checkpoint.read(path)
+        if share.leads:
+            archive.remove_drafts(path)
+        seen = share.exchange("--resume", path.exists())
+        if any(seen) and not all(seen):
+            raise ValueError(f"process {seen.index(False)} does not see {path}, and needs a copy")
+        if any(seen):
+            saved = checkpoint.read(path, share)
             if saved.runner is None or saved.run is None:
                 raise ValueError(f"{path} holds no run to resume; use --from to teach it more")
             return saved
         say("note", f"there is no checkpoint {path} yet, so the run starts from its first row")
-    elif path and path.exists() and not given.overwrite:
+    elif path and share.leads and path.exists() and not given.overwrite:
         raise ValueError(f"{path} exists: go on with it by --resume, or replace it by --overwrite")
     return None
 

@@ -14,6 +14,7 @@ from jbels.data.encoding.encoder import Encoded
 from jbels.data.table import Block, Table
 from jbels.evaluation.run import Run, SavedRun
 from jbels.runtime.columns import Columns
+from jbels.runtime.hosts import Share
 from jbels.runtime.runner import Runner
 from jbels.runtime.shifts import about_shift
 from jbels.storage import checkpoint
@@ -24,6 +25,8 @@ SAVING_SHARE = 0.1
 
 class Session:
     """Keeps the predictions file and the checkpoint in step with a run.
+
+    Of several processes only the first writes, and they agree on when to save and to stop.
 
     Attributes:
         saved_at: The `_position` of the run in the checkpoint, if there is one.
@@ -38,17 +41,19 @@ class Session:
         run: Run,
         search_seconds: float,
         saved: SavedRun | None,
+        share: Share,
     ) -> None:
         self.given, self.table, self.run, self.search_seconds = given, table, run, search_seconds
         self.saved_at = self._position() if saved else None
         self.next_save, self.stopped_by, self.n_notices = 0.0, 0, 0
         self.writer, self.n_shifts = None, len(run.progress.log.shifts)
         self.rewound: tuple[Runner, SavedRun] | None = None
-        if given.predictions:
+        self.share, self._signal = share, 0
+        if given.predictions and share.leads:
             lines = saved.lines if saved else 0
             self.writer = Writer(given.predictions, given, run.runner, table, lines)
             self.writer.check_resumable()
-        elif saved and saved.writes and self._has_rows_left():
+        elif not given.predictions and saved and saved.writes and self._has_rows_left():
             raise ValueError(
                 "the run in the checkpoint writes predictions: give --predictions again"
             )
@@ -59,7 +64,7 @@ class Session:
         batches = self._batches()
         with self._catching_signals():
             self._save()
-            while not self.stopped_by:
+            while not self._agree_to_stop():
                 try:
                     block, rows, answers = next(batches)
                 except StopIteration:
@@ -70,11 +75,11 @@ class Session:
                     self.writer.write(block, rows, answers)
                 if rows is None or not rows.failure:
                     self._tell_notices()
-                if time.monotonic() >= self.next_save:
+                if given.checkpoint and self._agree_to_save():
                     self._save()
                 yield self.run.rows / limit if limit else self.table.progress()
             self._finish()
-        if self.stopped_by:
+        if self._agree_to_stop():
             advice = "; go on with --resume" if given.checkpoint else ""
             say("note", f"stopped after {self.run.rows:,} rows{advice}")
         elif self.run.runner.encoder.n_outputs == 0:
@@ -83,6 +88,15 @@ class Session:
     def close(self) -> None:
         if self.writer:
             self.writer.close()
+
+    def _agree_to_stop(self) -> bool:
+        """A signal to any process stops them all, after the same row."""
+        topic = f"row {self.run.runner.rows:,}" + " with a checkpoint" * bool(self.given.checkpoint)
+        self.stopped_by = max(self.share.exchange(topic, self._signal))
+        return self.stopped_by != 0
+
+    def _agree_to_save(self) -> bool:
+        return self.share.exchange("the time to save", time.monotonic() >= self.next_save)[0]
 
     def _batches(self) -> Iterator[tuple[Block, Encoded | None, Columns]]:
         settings = limits_of(self.given), self.given.limit, self.given.skip_bad_rows
@@ -129,7 +143,8 @@ class Session:
         started = time.monotonic()
         if self.writer:
             self.writer.sync()
-        checkpoint.write(self.given.checkpoint, self.run.runner, self._details(), self.rewound)
+        path = self.given.checkpoint if self.share.leads else None
+        checkpoint.write(path, self.run.runner, self._details(), self.rewound)
         self.saved_at = self._position()
         self.next_save = started + max(
             self.given.checkpoint_every, (time.monotonic() - started) / SAVING_SHARE
@@ -150,7 +165,7 @@ class Session:
         """Let the block at hand finish. A second signal ends the process at once."""
 
         def stop(number: int, frame: object) -> None:
-            self.stopped_by = number
+            self._signal = number
             signal.signal(number, signal.SIG_DFL)
 
         before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}

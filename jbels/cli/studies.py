@@ -5,7 +5,7 @@ import functools
 import json
 from pathlib import Path
 
-from jbels.cli import label_file, options, pictures
+from jbels.cli import job, label_file, options, pictures
 from jbels.cli.paths import check_outputs
 from jbels.cli.predictions import as_csv, safe_cells
 from jbels.cli.settings import (
@@ -31,6 +31,15 @@ from jbels.studies.recording import Recording, record
 
 def sweep_command(given: options.Sweep) -> None:
     use_every_core()
+    with job.joined(given) as share:
+        _sweep(
+            given
+            if share.leads
+            else dataclasses.replace(given, fresh=True, results=None, plot=None)
+        )
+
+
+def _sweep(given: options.Sweep) -> None:
     _prepare(given, [given.source], None)
     config, _ = config_of(given)
     trials = sweeping.plan(config, _grid(type(config), given.grid or []), given.seeds)

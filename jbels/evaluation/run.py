@@ -24,6 +24,7 @@ from jbels.runtime.delays import LabelDelay
 from jbels.runtime.forecasting import Outlook, new_lags, with_horizon
 from jbels.runtime.model import Model
 from jbels.runtime.runner import Runner
+from jbels.runtime.spreading import spread
 
 # The first rows of a slow pipe show little, and growing later would hold its answers up.
 SPARE_CLASSES, SPARE_CATEGORIES = 8, 16
@@ -93,7 +94,7 @@ class Run:
     ) -> "Run":
         """Start on a table, with a snapshot of a runner that is new or has learned others."""
         runner.encoder.check_order(table, names)
-        runner = runner.retimed(with_horizon(delay, runner.lags))
+        runner = spread(runner).retimed(with_horizon(delay, runner.lags))
         runner.sources.append(Fingerprint.of(table.name, first_rows(table)))
         return Run(runner, Progress(metrics, runner.rows), names)
 
@@ -180,7 +181,7 @@ class Run:
             )
         progress.metrics.add(rows.y, answers, start, encoder.labels)
         if runner.members:
-            progress.members.add(rows.y, answers, len(runner.queues), encoder.n_outputs)
+            progress.members.add(rows.y, answers, runner.n_members, encoder.n_outputs)
         progress.missing_values += rows.n_missing
         doubts.add_marked_cells(progress.marked, rows.marked)
         values = [rows.x, rows.y] if encoder.regression else [rows.x]

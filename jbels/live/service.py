@@ -32,6 +32,7 @@ from jbels.runtime.goals import Goals
 from jbels.runtime.model import Model, live_part_of, runner_of
 from jbels.runtime.runner import Runner
 from jbels.runtime.series import Series
+from jbels.runtime.spreading import whole
 
 # What an item comes to: an answer to "predict", a refusal, or else nothing.
 Result = Answer | BadItem | None
@@ -56,8 +57,11 @@ class Service:
 
     @staticmethod
     def of(model: Model, window: int = 1000) -> "Service":
-        """Go on with a copy of a model. One that was not live starts its metrics here."""
-        own = runner_of(model)
+        """Go on with a copy of a model. One that was not live starts its metrics here.
+
+        A live fleet is held whole, since each event must be answered as it comes.
+        """
+        own = whole(runner_of(model))
         runner = own.retimed(LabelDelay(seed=own.delay.seed, by_id=True))
         if live := live_part_of(model):
             return Service(runner, live.ledger.copy(), live.ids.thawed())

@@ -1,7 +1,4 @@
-"""The owner of many states, which spreads them over every device of every process.
-
-Under `jax.distributed` each process must make the same calls with the same data.
-"""
+"""The owner of many states, which spreads them over the devices of its process."""
 
 import functools
 import itertools
@@ -44,44 +41,48 @@ class Batch:
         """Return a batch whose members each get a few rows, in pages that suit the machine."""
         room, most = (2**22, 16) if on_cpu() else (2**30, 1024)
         per_device = min(max(room // size_in_bytes(shapes_of(states, skip=1)), 1), most)
-        return Batch(states, per_device * jax.device_count(), max_rows=256)
+        return Batch(states, per_device * jax.local_device_count(), max_rows=256)
 
     @property
     def state(self) -> State:
         """All members as one batched state, on the host."""
-        pages = map(_gather, self._pages)
+        pages = jax.device_get(self._pages)
         return jax.tree.map(lambda *leaves: np.concatenate(leaves)[: self.size], *pages)
 
     def member(self, index: int) -> State:
         page, place = divmod(index, self.page_size)
-        return jax.tree.map(lambda leaf: jnp.array(leaf[place]), _gather(self._pages[page]))
+        return jax.tree.map(lambda leaf: jnp.array(leaf[place]), jax.device_get(self._pages[page]))
 
     def extend(self, states: State) -> None:
         """Add members. The spare places of the last page repeat its last one."""
         states, used = jax.device_get(states), self.size % self.page_size
         self.size += len(states.key)
-        if used:
-            last = _gather(self._pages.pop())
-            states = jax.tree.map(lambda old, new: np.concatenate([old[:used], new]), last, states)
-        for start in range(0, len(states.key), self.page_size):
-            places = np.minimum(start + np.arange(self.page_size), len(states.key) - 1)
-            self._pages.append(_spread(jax.tree.map(operator.itemgetter(places), states)))
+        for start in range(-used, len(states.key), self.page_size):
+            places = np.clip(start + np.arange(self.page_size), 0, len(states.key) - 1)
+            page = jax.tree.map(operator.itemgetter(places), states)
+            if start < 0:
+                last = jax.device_get(self._pages.pop())
+                page = jax.tree.map(lambda a, b: np.concatenate([a[:used], b[used:]]), last, page)
+            self._pages.append(_spread(page))
 
     def copy(self) -> "Batch":
         batch = object.__new__(Batch)
-        vars(batch).update(vars(self), _pages=[_copy_to(MEMBERS)(page) for page in self._pages])
+        vars(batch).update(vars(self), _pages=[*map(_copier(), self._pages)])
         return batch
 
     def copy_of_first(self) -> "Batch":
         """Return a batch of the first member alone, which runs the same programs."""
-        first = jax.tree.map(lambda leaf: leaf[:1], _gather(self._pages[0]))
+        first = jax.tree.map(lambda leaf: leaf[:1], jax.device_get(self._pages[0]))
         return Batch(first, self.page_size, self.max_rows)
 
     def mapped(self, function: Callable[[State], State]) -> "Batch":
         """Go page by page, so that what `function` compiles serves any number of members."""
-        pages = [jax.device_get(jax.vmap(function)(_gather(page))) for page in self._pages]
-        states = jax.tree.map(lambda *leaves: np.concatenate(leaves)[: self.size], *pages)
-        return Batch(states, self.page_size, self.max_rows)
+        pages = (jax.vmap(function)(jax.device_get(page)) for page in self._pages)
+        batch = Batch(next(pages), self.page_size, self.max_rows)
+        for page in pages:
+            batch.extend(page)
+        batch.size = self.size
+        return batch
 
     def __reduce__(self) -> tuple:
         return Batch.for_fleet, (self.state,)
@@ -100,12 +101,12 @@ class Batch:
             whole[places] = leaves
             return whole
 
-        states = self._pages[page] if final else _copy_to(MEMBERS)(self._pages[page])
+        states = self._pages[page] if final else _copier()(self._pages[page])
         given = _spread(jax.tree.map(padded, *arguments.values()))
         states, outputs = _for_each_member(run_steps)(states, *given)
         if final:
             self._pages[page] = states
-        outputs = _gather(outputs)
+        outputs = jax.device_get(outputs)
         return {i: {k: a[i % self.page_size] for k, a in outputs.items()} for i in arguments}
 
 
@@ -113,32 +114,32 @@ def stacked(states: list[State]) -> State:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *states)
 
 
+def repeated(state: State, count: int) -> State:
+    """Return a batch of equal states, as views that take the memory of one."""
+    return jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *leaf.shape)), state)
+
+
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
 @functools.cache
-def _sharding(spec: PartitionSpec) -> NamedSharding:
-    return NamedSharding(Mesh(np.array(jax.devices()), ("members",)), spec)
+def _sharding() -> NamedSharding:
+    return NamedSharding(Mesh(np.array(jax.local_devices()), ("members",)), MEMBERS)
 
 
 def _spread(batch: Tree) -> Tree:
     """Put arrays on the devices, split along their first axis."""
-    sharding = _sharding(MEMBERS)
+    sharding = _sharding()
     return jax.tree.map(
         lambda a: jax.make_array_from_callback(a.shape, sharding, a.__getitem__), batch
     )
 
 
-def _gather(batch: Tree) -> Tree:
-    """Return arrays that were spread as NumPy's, whole in every process."""
-    return jax.device_get(_copy_to(PartitionSpec())(batch) if jax.process_count() > 1 else batch)
-
-
 @functools.cache
-def _copy_to(spec: PartitionSpec) -> Callable:
+def _copier() -> Callable:
     """Left to itself, XLA gives an empty array another sharding, which would compile anew."""
-    return jax.jit(lambda batch: jax.tree.map(jnp.copy, batch), out_shardings=_sharding(spec))
+    return jax.jit(lambda batch: jax.tree.map(jnp.copy, batch), out_shardings=_sharding())
 
 
 @functools.cache
@@ -155,8 +156,8 @@ def _for_each_member(program: Callable) -> Callable:
         results = jax.lax.map(lambda group: jax.vmap(program)(*group), groups)
         return jax.tree.map(lambda a: a.reshape(n_members, *a.shape[2:]), results)
 
-    mesh = _sharding(MEMBERS).mesh
+    mesh = _sharding().mesh
     sharded = jax.shard_map(
         on_device, mesh=mesh, in_specs=MEMBERS, out_specs=MEMBERS, check_vma=False
     )
-    return jax.jit(sharded, donate_argnums=0, out_shardings=_sharding(MEMBERS))
+    return jax.jit(sharded, donate_argnums=0, out_shardings=_sharding())

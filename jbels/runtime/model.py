@@ -21,7 +21,7 @@ from jbels.data.encoding.roles import listed
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
 from jbels.data.table import Data
-from jbels.runtime import reasons
+from jbels.runtime import reasons, spreading
 from jbels.runtime.bounds import check_level
 from jbels.runtime.columns import join, over_known_classes
 from jbels.runtime.plan import Log
@@ -53,7 +53,7 @@ class Model:
         It may have spare features and classes, which come last. A fleet's is one batched state,
         with its `members` along the first axis.
         """
-        return jax.tree.map(jnp.asarray, self._predictor().states.state)
+        return jax.tree.map(jnp.asarray, spreading.whole_state(self._predictor()))
 
     @property
     def config(self) -> Tree:
@@ -77,11 +77,11 @@ class Model:
         if (index := fleet.members.index.get(key_of(key) or "")) is None:
             known = listed([*map(str, fleet.members.values)])
             raise ValueError(f"there is no member {key!r}; the members are {known}")
-        encoder, queue = copy.deepcopy((fleet.encoder, fleet.queues[index]))
+        state, queue = spreading.member_of(fleet, index)
+        encoder, queue = copy.deepcopy((fleet.encoder, queue))
         encoder.features.fields[encoder.roles.group or ""] = Field("ignored")
         encoder.roles = dataclasses.replace(encoder.roles, group=None)
-        state = Single(fleet.states.member(index))
-        parts = encoder, state, fleet.config, fleet.delay, fleet.lags, [queue]
+        parts = encoder, Single(state), fleet.config, fleet.delay, fleet.lags, [queue]
         x, members = fleet.recent.rows()
         recent = RecentRows()
         # A member of a large fleet has few of the recent rows, and makes do with the others'.
@@ -141,6 +141,12 @@ class Model:
         """
         check_count("n", n)
         return [row for *_, own in self._batches(data, n_reasons=n) for row in own["reasons"]]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds every member, so that it opens in any number of processes."""
+        if self._runner.share.count == 1:
+            return vars(self)
+        return vars(Model(spreading.whole(self._runner)))
 
     def __repr__(self) -> str:
         name, target = type(self.config).__name__, ", ".join(self._runner.encoder.roles.target)

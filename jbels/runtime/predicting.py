@@ -34,7 +34,7 @@ class Predictor:
             alerts, monitor = copy.deepcopy((runner.alerts, runner.monitor))
             self.runner = dataclasses.replace(runner, alerts=alerts, monitor=monitor)
         self.n_reasons, self.log, self.first_row = n_reasons, Log(), runner.rows
-        self._last_seen = [(queue.rows, queue.clock.now) for queue in runner.queues]
+        self._last_seen = runner.of_each_queue(lambda queue: (queue.rows, queue.clock.now))
         self._n_past = self._n_beyond = 0
 
     def batches(self, table: Table, skip_bad_rows: bool = False) -> Iterator[Batch]:
@@ -121,7 +121,7 @@ class Predictor:
             members.clip(max=len(self._last_seen))
         ]
         if rows.time is None:
-            so_far = np.array([queue.rows for queue in self.runner.queues])[members]
+            so_far = np.array(self.runner.of_each_queue(lambda queue: queue.rows))[members]
             ahead = so_far - last[:, 0] - _later_rows(members)
         else:
             self._n_past += int(np.sum(rows.time <= last[:, 1]))
@@ -141,7 +141,6 @@ def _later_rows(members: NDArray) -> NDArray:
 
 def _on_live_clock(rows: Encoded, runner: Runner) -> Encoded:
     """A live model's rows come after all labels that it has been given."""
-    dues = [queue.waiting["due"].max(initial=0) for queue in runner.queues if queue.waiting]
-    now = max([*dues, *(queue.clock.now for queue in runner.queues), 0])
+    now = max(runner.of_each_queue(lambda q: np.max([*q.waiting.get("due", ()), q.clock.now, 0])))
     ticks, never = now + 1 + np.arange(len(rows.x)), np.full(len(rows.x), np.inf)
     return dataclasses.replace(rows, time=ticks, label_time=never, event_time=rows.time)

@@ -5,7 +5,8 @@ import dataclasses
 import functools
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -21,21 +22,24 @@ from jbels.learners.functional import grow, init_with_spec, predict
 from jbels.learners.protocol import Config, State
 from jbels.learners.registry import learner_of, plain_config
 from jbels.runtime import sizing
-from jbels.runtime.batch import Batch, stacked
+from jbels.runtime.batch import Batch, repeated, stacked
 from jbels.runtime.bounds import with_bounds
 from jbels.runtime.clock import Clock
-from jbels.runtime.columns import Columns, group_rows, join, take, ungroup, widened
+from jbels.runtime.columns import Columns, join, take, widened
 from jbels.runtime.decisions import Alerts, default_positive
 from jbels.runtime.delays import LabelDelay
 from jbels.runtime.history import Lags
+from jbels.runtime.hosts import Share
 from jbels.runtime.plan import Log, Plan
 from jbels.runtime.programs import BLOCK_ROWS, LIVE_BLOCK_ROWS, for_device
 from jbels.runtime.queue import Queue
 from jbels.runtime.recent import RecentRows
+from jbels.runtime.routing import add_logs, routed
 from jbels.runtime.shifts import ShiftMonitor
 from jbels.runtime.single import LabelledRow, Single
 from jbels.runtime.time_gate import time_features
 
+T = TypeVar("T")
 # A fleet's batch has about so many rows for each member, which hides the cost of serving it.
 MEMBER_ROWS = 512
 # Rows that are only predicted are cut and padded to this many, so that one program serves.
@@ -52,6 +56,8 @@ class Runner:
         rows: How many rows it has been given.
         positive: The key of the class that the user has named as the one of interest.
         level: The share of the targets that its intervals are to cover.
+        share: Which of a fleet's members `states` and `queues` are those of. If other processes
+            hold the rest, all of them must make the same calls.
     """
 
     encoder: Encoder
@@ -68,6 +74,7 @@ class Runner:
     alerts: Alerts | None = None
     recent: RecentRows = dataclasses.field(default_factory=RecentRows)
     monitor: ShiftMonitor = dataclasses.field(default_factory=ShiftMonitor)
+    share: Share = Share()  # noqa: RUF009
     _compiled_for: object = dataclasses.field(default=None, init=False, repr=False)
 
     @staticmethod
@@ -96,6 +103,15 @@ class Runner:
         return late_lags or self.lags.series is not None
 
     @property
+    def n_members(self) -> int:
+        """The states in all processes. A fleet starts with one member that has no key yet."""
+        return max(len(self.members.values), 1) if self.members else len(self.queues)
+
+    def of_each_queue(self, read: Callable[[Queue], T]) -> list[T]:
+        """Return something small of every member, whichever process holds it."""
+        return self.share.collect("the queues", [*map(read, self.queues)])
+
+    @property
     def positive_class(self) -> int | None:
         """The index of `positive`, or else of the one of two classes that is of interest."""
         labels = self.encoder.labels
@@ -103,7 +119,7 @@ class Runner:
             return labels.index.get(self.positive)
         if len(labels.values) != 2:
             return None
-        return default_positive(sum(widened(queue.history.counts, 2) for queue in self.queues))
+        return default_positive(sum(self.of_each_queue(lambda q: widened(q.history.counts, 2))))
 
     @property
     def batch_rows(self) -> int:
@@ -111,7 +127,7 @@ class Runner:
         layout = self.states.layout
         if self.members is None:
             return layout.block_rows
-        wanted = max(MEMBER_ROWS * len(self.queues), BLOCK_ROWS)
+        wanted = max(MEMBER_ROWS * self.n_members, BLOCK_ROWS)
         return min(wanted, 4 * BLOCK_VALUES // max(layout.n_features, layout.n_outputs))
 
     def run(self, batch: Encoded, log: Log, limits: Limits) -> Columns:
@@ -168,31 +184,41 @@ class Runner:
     def predict(self, x: NDArray, group: Coded | None = None) -> Columns:
         """Predict at least one row, and learn nothing. Lags are the latest labels to have come."""
         members = self.members.indices(group) if self.members and group else np.zeros(len(x), int)
-        groups, answers = group_rows(members), {}
-        for i, own in groups.items():
+
+        def answer(i: int, own: NDArray) -> Columns:
             queue = Queue() if i < 0 else self.queues[i]
             known, recent = queue.history.peek(
                 len(own), self.lags.count, self.states.like.data_shape
             )
             rows = self.lags.before(queue.shut(x[own], self.gated), recent)
-            answers[i] = known | self._predict_member(i, rows) | {"x": rows}
-            answers[i] |= {"member": members[own], "cold": np.full(len(own), not queue.warm)}
-        return self._finished(ungroup(groups, answers))
+            answers = known | self._predict_member(i, rows) | {"x": rows}
+            return answers | {"member": members[own], "cold": np.full(len(own), not queue.warm)}
+
+        return self._finished(self._by_member(members, answer))
 
     def predict_features(self, x: NDArray, members: NDArray) -> Columns:
         """Predict rows that have their lags already, and are past the time gate."""
-        groups = group_rows(members)
-        answers = {i: self._predict_member(i, x[own]) for i, own in groups.items()}
-        return self.lags.from_learner(ungroup(groups, answers))
+        answers = self._by_member(members, lambda i, own: self._predict_member(i, x[own]))
+        return self.lags.from_learner(answers)
 
     def predict_by_steps(self, x: NDArray, members: NDArray) -> Columns:
         """Do the same with the program that learns, which is slower but needs no other compile."""
-        groups, layout, plans = group_rows(members), self.states.layout, {}
-        for i, own in groups.items():
-            rows = {"x": widened(x[own], layout.n_features), "row": np.arange(len(own))}
-            plans[i] = Plan.to_predict(layout, rows, self.encoder.regression, self.delay.late)
-        self._execute(plans, Log())
-        return self.lags.from_learner(ungroup(groups, {i: own.answers for i, own in plans.items()}))
+
+        def work(groups: dict[int, NDArray], log: Log) -> dict[int, Columns]:
+            layout, plans = self.states.layout, {}
+            for i, own in groups.items():
+                rows = {"x": widened(x[own], layout.n_features), "row": np.arange(len(own))}
+                plans[i] = Plan.to_predict(layout, rows, self.encoder.regression, self.delay.late)
+            self._execute(plans, log)
+            return {i: plan.answers for i, plan in plans.items()}
+
+        return self.lags.from_learner(routed(self.share, members, work, Log()))
+
+    def _by_member(self, members: NDArray, answer: Callable[[int, NDArray], Columns]) -> Columns:
+        def work(groups: dict[int, NDArray], log: Log) -> dict[int, Columns]:
+            return {i: answer(i, own) for i, own in groups.items()}
+
+        return routed(self.share, members, work, Log())
 
     def _predict_member(self, index: int, x: NDArray) -> Columns:
         """A key that the fleet has not met gets a new member's answer."""
@@ -206,7 +232,7 @@ class Runner:
             def grown(state: State) -> State:
                 return grow(state, **sizes)
 
-            sizing.check_size(jax.eval_shape(grown, self.states.like), limits, len(self.queues))
+            sizing.check_size(jax.eval_shape(grown, self.states.like), limits, self.n_members)
             self.states = self.states.mapped(grown)
             for queue in self.queues:
                 queue.widen(self.states.layout)
@@ -222,13 +248,10 @@ class Runner:
         while (spec := learner.tailor(like.spec, hash_columns, n_rows)) != like.spec:
             tailored = functools.partial(learner.with_spec, spec=spec)
             larger = jax.eval_shape(tailored, like)
-            if (
-                n_rows
-                and len(self.queues) * sizing.size_in_bytes(larger) > 1e6 * limits.max_model_mb
-            ):
+            if n_rows and self.n_members * sizing.size_in_bytes(larger) > 1e6 * limits.max_model_mb:
                 n_rows //= 4
                 continue
-            sizing.check_size(larger, limits, len(self.queues))
+            sizing.check_size(larger, limits, self.n_members)
             self.states = self.states.mapped(tailored)
             return
 
@@ -240,8 +263,9 @@ class Runner:
 
     def drained(self, log: Log) -> "Runner":
         """Return a snapshot that has learned every row, as if the stream ended here."""
-        runner, layout = self.snapshot(), self.states.layout
-        runner._execute({i: q.drain(layout, self.lags) for i, q in enumerate(runner.queues)}, log)
+        runner, layout, own = self.snapshot(), self.states.layout, Log()
+        runner._execute({i: q.drain(layout, self.lags) for i, q in enumerate(runner.queues)}, own)
+        add_logs(log, self.share.exchange("the last rows", own))
         return runner
 
     def retimed(self, delay: LabelDelay) -> "Runner":
@@ -269,10 +293,15 @@ class Runner:
             if self.members is None:
                 parts.append(self.answer({0: rows}, log)[0])
             else:
-                groups = group_rows(rows["member"])
-                by_member = self.answer({i: take(rows, own) for i, own in groups.items()}, log)
-                parts.append(ungroup(groups, by_member) | {"member": rows["member"]})
+                members, work = rows["member"], functools.partial(self._answer_groups, rows)
+                answers = routed(self.share, members, work, log, rows["place"], rows["y"])
+                parts.append(answers | {"member": members})
         return join(*parts)
+
+    def _answer_groups(
+        self, rows: Columns, groups: dict[int, NDArray], log: Log
+    ) -> dict[int, Columns]:
+        return self.answer({i: take(rows, own) for i, own in groups.items()}, log)
 
     def _hiding_offset(self, answers: Columns) -> Columns:
         """A target's offset comes from labels, so a row that comes before any must not show it."""
@@ -327,7 +356,7 @@ class Runner:
         rows["place"] = self.rows + np.arange(n_rows)
         if self.members is not None and batch.group is not None:
             rows["member"] = self.admit(self.members, batch.group, limits)
-            so_far = [queue.rows for queue in self.queues]
+            so_far = self.of_each_queue(lambda queue: queue.rows)
             self.tailor(
                 limits, int(np.max(so_far + np.bincount(rows["member"], minlength=len(so_far))))
             )
@@ -350,9 +379,12 @@ class Runner:
             sizing.check_size(self.states.like, limits, len(members.values) + len(keys))
             for _, value in keys.values():
                 members.add(value)
-            # A fleet starts with one member that has no key yet.
-            if n_new := len(members.values) - len(self.queues):
-                self.states.extend(stacked([jax.device_get(self.new_member())] * n_new))
+            if n_new := self.share.size(len(members.values)) - len(self.queues):
+                new = repeated(self.new_member(), n_new)
+                if self.queues:
+                    self.states.extend(new)
+                else:
+                    self.states = Batch.for_fleet(new)
                 self.queues += [Queue() for _ in range(n_new)]
         return members.indices(group)
 

@@ -2,17 +2,21 @@
 
 import contextlib
 import glob
+import itertools
 import json
+import math
 import os
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from jbels.runtime.hosts import JobFailed
 
 FORMAT = "jbels"
 VERSION = 2
@@ -23,6 +27,18 @@ DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError, EOFError, OSError),
     *(ValueError, LookupError, TypeError, AttributeError, RuntimeError, MemoryError),
 )
+# Takes the header and an array's name. Returns which of its rows to read, or `None` to skip it.
+Selection = Callable[[Json, str], slice | None]
+EVERY_ROW = slice(None)
+
+
+class InPieces(NamedTuple):
+    """An array that is never held whole: its runs of rows are made as they are written."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    pieces: Iterable[NDArray]
 
 
 @contextlib.contextmanager
@@ -40,6 +56,9 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         if path.exists():
             draft.chmod(path.stat().st_mode)
         draft.replace(path)
+    except JobFailed:
+        # It must keep its type, or it would be sent to processes that no longer listen.
+        raise
     except OSError as error:
         raise OSError(f"cannot write {path}: {error.strerror or error}") from None
     finally:
@@ -76,10 +95,17 @@ def remove_drafts(path: Path) -> None:
         draft.unlink(missing_ok=True)
 
 
-def write(path: Path, header: Json, arrays: Arrays) -> None:
-    named = members(header, arrays)
-    with replacing(path) as file:
-        np.savez(file, **named)
+def write(path: Path, header: Json, arrays: Arrays, more: Iterable[InPieces] = ()) -> None:
+    """Write what `np.savez` would."""
+    named = members(header, arrays).items()
+    whole = (InPieces(name, array.shape, array.dtype, [array]) for name, array in named)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, shape, dtype, pieces in itertools.chain(whole, more):
+            about = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False}
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array_header_1_0(member, about | {"shape": shape})
+                for piece in pieces:
+                    member.write(np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data)
 
 
 def members(header: Json, arrays: Arrays) -> Json:
@@ -91,7 +117,7 @@ def members(header: Json, arrays: Arrays) -> Json:
     return named
 
 
-def read(path: Path) -> tuple[Json, Arrays]:
+def read(path: Path, select: Selection = lambda *_: EVERY_ROW) -> tuple[Json, Arrays]:
     if not path.is_file():
         raise FileNotFoundError(f"there is no checkpoint {path}")
     with path.open("rb") as file:
@@ -102,10 +128,14 @@ def read(path: Path) -> tuple[Json, Arrays]:
             if broken := archive.testzip():
                 raise zipfile.BadZipFile(f"{broken} has the wrong checksum")
             file.seek(0)
-            arrays = dict(np.load(file, allow_pickle=False))
-            header = json.loads(arrays.pop("header").tobytes()) if "header" in arrays else {}
+            stored = np.load(file, allow_pickle=False)
+            header = json.loads(stored["header"].tobytes()) if "header" in stored else {}
             ours = header.get("format") == FORMAT
-            newer = ours and header["version"] > VERSION
+            newer, arrays = ours and header["version"] > VERSION, {}
+            for name in stored if ours and not newer else ():
+                if name != "header" and (rows := select(header, name)):
+                    is_whole = rows == EVERY_ROW
+                    arrays[name] = stored[name] if is_whole else _read_rows(archive, name, rows)
     if not ours:
         raise ValueError(f"{path} is not a jbels checkpoint")
     if newer:
@@ -114,6 +144,22 @@ def read(path: Path) -> tuple[Json, Arrays]:
             "that this jbels reads; upgrade jbels"
         )
     return header, arrays
+
+
+def _read_rows(archive: zipfile.ZipFile, name: str, rows: slice) -> NDArray:
+    """Read some rows of an array, and never hold the others."""
+    with archive.open(f"{name}.npy") as member:
+        if np.lib.format.read_magic(member) == (1, 0):
+            shape, by_column, dtype = np.lib.format.read_array_header_1_0(member)
+            if not by_column and not dtype.hasobject:
+                wanted, size = range(shape[0])[rows], math.prod(shape[1:]) * dtype.itemsize
+                content = bytearray()
+                for row in range(shape[0]):
+                    own = member.read(size)
+                    content += own if row in wanted else b""
+                return np.frombuffer(content, dtype).reshape(len(wanted), *shape[1:])
+        member.seek(0)
+        return np.lib.format.read_array(member, allow_pickle=False)[rows].copy()
 
 
 @contextlib.contextmanager

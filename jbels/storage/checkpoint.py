@@ -1,8 +1,12 @@
 """Save and load states, models and unfinished runs."""
 
+import collections
 import dataclasses
+import functools
 import importlib.metadata
+import itertools
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from jbels.core.pytree import Tree
@@ -12,12 +16,15 @@ from jbels.learners.registry import plain_config
 from jbels.live.ledger import SavedLive
 from jbels.live.service import LivePart
 from jbels.runtime.batch import Batch
+from jbels.runtime.hosts import Share
 from jbels.runtime.model import Model, live_part_of, runner_of
 from jbels.runtime.runner import Runner
 from jbels.runtime.single import Single
-from jbels.storage import archive, migrations, records, states
+from jbels.runtime.spreading import whole
+from jbels.storage import archive, fleets, migrations, records, states
 
 REWOUND = "rewound/"
+WHOLE = Share()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,11 +46,16 @@ class Checkpoint:
 def save(path: str | os.PathLike, state: State | Model) -> None:
     """Write a state or a `Model` to one `.npz` file. A failure leaves an older file whole.
 
+    Under `jax.distributed`, every process must call this to save a fleet, and each writes it all.
+
     >>> import jax, jbels
     >>> jbels.save("state.npz", jbels.init(jbels.BLS(), jax.random.key(0), 3, n_classes=2))
     """
     if not isinstance(state, Model):
         write(Path(path), state)
+    elif (runner := runner_of(state)).share != WHOLE:
+        with runner.share.together():
+            write(Path(path), runner)
     else:
         archive.write(Path(path), *pack_model(state))
 
@@ -63,24 +75,26 @@ def load(path: str | os.PathLike) -> Tree:
 def load_model(path: str | os.PathLike) -> Model:
     """Return the model in a checkpoint from `jbels run`, or from `save` with a `Model`.
 
+    Under `jax.distributed`, each process keeps only its own members of a fleet.
+
     >>> import jbels
     >>> table = {"sky": ["sun", "rain"] * 50, "wet": ["no", "yes"] * 50}
     >>> jbels.save("model.npz", jbels.evaluate(jbels.AOSELM(), table).model)
     >>> jbels.load_model("model.npz")
     Model(AOSELM, target=wet, rows=100)
     """
-    checkpoint = read(Path(path))
+    checkpoint = read(Path(path), Share.of_this_process())
     with archive.naming_damage(Path(path)):
         live = checkpoint.live and LivePart(checkpoint.live.ledger, checkpoint.live.ids.frozen())
     return Model(_runner_in(checkpoint, path), live=live)
 
 
-def load_runner(path: Path) -> Runner:
-    return _runner_in(read(path), path)
+def load_runner(path: Path, share: Share = WHOLE) -> Runner:
+    return _runner_in(read(path, share), path)
 
 
 def pack_model(model: Model) -> tuple[archive.Json, archive.Arrays]:
-    header, arrays = _pack(runner_of(model), None)
+    header, arrays, _ = _pack(whole(runner_of(model)), None)
     if live := live_part_of(model):
         header["live"] = records.pack(SavedLive(live.ledger, live.ids.saved()), "live", arrays)
     return header, arrays
@@ -96,51 +110,65 @@ def _runner_in(checkpoint: Checkpoint, path: str | os.PathLike) -> Runner:
 
 
 def write(
-    path: Path,
+    path: Path | None,
     saved: State | Runner,
     run: SavedRun | None = None,
     rewound: tuple[Runner, SavedRun] | None = None,
 ) -> None:
-    header, arrays = _pack(saved, run)
+    """Without a path, only hand this process's members to the processes that write."""
+    header, arrays, more = _pack(saved, run)
     if rewound:
-        header["rewound"], earlier = _pack(*rewound)
+        header["rewound"], earlier, rest = _pack(*rewound)
         arrays |= {REWOUND + name: array for name, array in earlier.items()}
-    archive.write(path, header, arrays)
+        more = itertools.chain(more, (own._replace(name=REWOUND + own.name) for own in rest))
+    if path:
+        archive.write(path, header, arrays, more)
+    else:
+        for array in more:
+            collections.deque(array.pieces, maxlen=0)
 
 
-def read(path: Path) -> Checkpoint:
-    header, arrays = archive.read(path)
+def read(path: Path, share: Share = WHOLE) -> Checkpoint:
+    """Of a fleet, keep only the members in `share`."""
+    header, arrays = archive.read(path, functools.partial(fleets.own_rows, share))
     states.warn_of_rounding(arrays)
     try:
         with archive.naming_damage(path):
+            share = share if share != WHOLE and fleets.can_be_dealt(header) else WHOLE
             if header["version"] == 1:
                 header, arrays = migrations.from_version_1(header, arrays)
-            return _unpack(header, arrays)
+            return _unpack(header, arrays, share)
     except records.UnknownName as error:
         raise ValueError(
             f"{path} is from a newer jbels, which has {error}; upgrade jbels"
         ) from None
 
 
-def _pack(saved: State | Runner, run: SavedRun | None) -> tuple[archive.Json, archive.Arrays]:
+def _pack(
+    saved: State | Runner, run: SavedRun | None
+) -> tuple[archive.Json, archive.Arrays, Iterable[archive.InPieces]]:
     arrays: archive.Arrays = {}
     header: archive.Json = {"jbels": importlib.metadata.version("jbels")}
-    if isinstance(saved, Runner):
-        header["model"] = records.pack(saved, "model", arrays)
-        header["run"] = records.pack(run, "run", arrays)
-        saved = saved.states.state
-    header["state"] = states.pack(saved, arrays)
-    return header, arrays
+    if not isinstance(saved, Runner):
+        return header | {"state": states.pack(saved, arrays)}, arrays, ()
+    is_whole = saved.share == WHOLE
+    common = saved if is_whole else dataclasses.replace(saved, queues=[])
+    header["model"] = records.pack(common, "model", arrays)
+    header["run"] = records.pack(run, "run", arrays)
+    header["state"] = states.pack(saved.states.state, arrays)
+    return header, arrays, () if is_whole else fleets.gather(saved, header, arrays)
 
 
-def _unpack(header: archive.Json, arrays: archive.Arrays) -> Checkpoint:
+def _unpack(header: archive.Json, arrays: archive.Arrays, share: Share) -> Checkpoint:
     state = states.unpack(header["state"], arrays)
     if not header.get("model"):
         return Checkpoint(header, state)
     owner = Single(state) if state.key.ndim == 1 else Batch.for_fleet(state)
     config = plain_config(owner.member(0).config)
-    runner = records.unpack(header["model"], arrays, states=owner, config=config)
+    if share != WHOLE:
+        fleets.drop_other_queues(share, header)
+    runner = records.unpack(header["model"], arrays, states=owner, config=config, share=share)
     earlier = {k.removeprefix(REWOUND): a for k, a in arrays.items() if k.startswith(REWOUND)}
-    rewound = _unpack(header["rewound"], earlier) if "rewound" in header else None
+    rewound = _unpack(header["rewound"], earlier, share) if "rewound" in header else None
     run, live = (records.unpack(header.get(name), arrays) for name in ("run", "live"))
     return Checkpoint(header, state, runner, run, rewound, live)

@@ -28,7 +28,7 @@ class ResultCache:
             return None
 
     def put(self, config: object, seed: int, figures: Figures) -> None:
-        if self.folder and not figures["error"] and jax.process_index() == 0:
+        if self.folder and not figures["error"]:
             with replacing(self._path(config, seed)) as file:
                 file.write(json.dumps(figures).encode())
 

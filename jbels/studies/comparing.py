@@ -26,6 +26,7 @@ from jbels.runtime.decisions import RARE_SHARE
 from jbels.runtime.delays import Delay, label_delay
 from jbels.runtime.forecasting import LagsGiven, Outlook
 from jbels.runtime.runner import Runner
+from jbels.runtime.spreading import spread
 from jbels.studies import peers, refitting, search
 from jbels.studies.peers import Estimator
 from jbels.studies.progress import progress_bar
@@ -187,7 +188,7 @@ def _run_own(config: Estimator, replay: Replay, terms: Terms, advance: Advance) 
     shape = recording.start._replace(n_features=recording.start.n_features + lags.n_features)
     runner = Runner.start(config, recording.encoder, shape, timing, recording.limits)
     runner.lags = lags
-    return run_members(runner, recording, advance, None, terms.window, terms.positive)[0]
+    return run_members(spread(runner), recording, advance, None, terms.window, terms.positive)[0]
 
 
 def _run_other(learner: Estimator, replay: Replay, terms: Terms, advance: Advance) -> Outcome:

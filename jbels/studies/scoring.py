@@ -52,7 +52,7 @@ def run_members(
     positive: object = None,
 ) -> list[Outcome]:
     """Return an outcome for each of the runner's states, or one for a whole fleet."""
-    encoder, log, n_runs = recording.encoder, Log(), len(runner.queues)
+    encoder, log, n_runs = recording.encoder, Log(), runner.n_members
     spans = [(0, math.inf), *([(0, split), (split, math.inf)] if split else [])]
     metrics: list[list[Metrics]] = [
         [new_metrics(encoder, window, 0, positive) for _ in spans] for _ in range(n_runs)
@@ -68,6 +68,7 @@ def run_members(
         advance(len(batch.x) * len(metrics))
     for leaf in jax.tree.leaves(runner.states.state):
         finite &= np.isfinite(leaf).reshape(n_runs, -1).all(axis=1)
+    finite = np.all(runner.share.exchange("the states' health", finite), axis=0)
     speed = ratio(recording.rows * len(metrics), log.seconds)
     return [
         Outcome(

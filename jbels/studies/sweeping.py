@@ -4,6 +4,7 @@ import itertools
 import math
 import os
 import warnings
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from jbels.learners.protocol import Config, State
 from jbels.learners.registry import learner_of
 from jbels.runtime.batch import Batch, on_cpu, stacked
 from jbels.runtime.delays import Delay, LabelDelay, label_delay
+from jbels.runtime.hosts import Share
 from jbels.runtime.programs import BLOCK_ROWS, Layout
 from jbels.runtime.queue import Queue
 from jbels.runtime.runner import Runner
@@ -26,7 +28,7 @@ from jbels.studies.cache import ResultCache
 from jbels.studies.progress import progress_bar
 from jbels.studies.recording import Advance, Recording, record
 from jbels.studies.results import Sweep
-from jbels.studies.scoring import checked_metric, figure_names, run_members
+from jbels.studies.scoring import Outcome, checked_metric, figure_names, run_members
 
 # A CPU gains nothing from more runs at once, and a killed sweep would lose more.
 MAX_RUNS_PER_CORE = 8
@@ -62,7 +64,8 @@ def sweep(
 ) -> Sweep:
     """Evaluate every combination of some config fields, with each seed, on all devices.
 
-    Each run gives what `jbels.evaluate` would. The stream is held in memory.
+    Each run gives what `jbels.evaluate` would. The stream is held in memory. Under
+    `jax.distributed` the runs are dealt out to the processes, and each gets the figures of all.
 
     >>> import jbels
     >>> table = {"sky": ["sun", "rain"] * 50, "wet": ["no", "yes"] * 50}
@@ -143,15 +146,14 @@ def run_trials(
             raise ValueError(
                 f"choose_on must leave some of the {recording.rows:,} rows to report on"
             )
-    cache = ResultCache(
-        store,
-        [
-            recording.for_learner(trials[0].config).digest() if store else "",
-            repr(timing),
-            choose_on,
-        ],
-    )
+    share = Share.of_this_process()
+    digest = recording.for_learner(trials[0].config).digest() if store else ""
+    cache = ResultCache(store if share.leads else None, [digest, repr(timing), choose_on])
     found = {i: kept for i, t in enumerate(trials) if (kept := cache.get(t.config, t.seed))}
+    topic = f"a sweep of {len(trials):,} runs on {recording.rows:,} rows"
+    if share.count > 1:
+        topic += f" with the checksum {_checksum(trials, recording, timing, choose_on):08x}"
+    found = share.exchange(topic, found)[0]
     groups: dict[object, list[int]] = {}
     for i, trial in enumerate(trials):
         try:
@@ -161,14 +163,15 @@ def run_trials(
         except ValueError as error:
             found[i] = {"error": str(error)}
 
-    n_runs = sum(map(len, groups.values()))
-    with progress_bar(f"{n_runs:,} runs", n_runs * recording.rows, progress) as advance:
-        for group in groups.values():
-            own = [trials[i] for i in group]
-            results = _run_group(
-                own, recording.for_learner(own[0].config), timing, choose_on, memory_mb, advance
-            )
-            for i, figures in zip(group, results, strict=True):
+    to_run = [i for group in groups.values() for i in group]
+    own = set(to_run[share.own])
+    own_groups = ({i: trials[i] for i in group if i in own} for group in groups.values())
+    with progress_bar(f"{len(to_run):,} runs", len(own) * recording.rows, progress) as advance:
+        settings = recording, timing, choose_on, memory_mb, advance
+        batches = (done for group in own_groups if group for done in _run_group(group, *settings))
+        # Meeting after each batch keeps the store up to date, and every wait short.
+        while any(parts := share.exchange("a batch of runs", next(batches, {}))):
+            for i, figures in (pair for part in parts for pair in part.items()):
                 found[i] = figures
                 cache.put(trials[i].config, trials[i].seed, figures)
 
@@ -190,27 +193,37 @@ def run_trials(
     return Sweep(trials[0].config, tuple(trials[0].point), metric, runs)
 
 
+def _checksum(trials: list[Trial], recording: Recording, *settings: object) -> int:
+    """It leaves out what may differ between hosts: rounded features, and addresses in a `repr`."""
+    values = (value for trial in trials for value in (trial.seed, *vars(trial.config).values()))
+    plain = [value for value in values if isinstance(value, int | float | str)]
+    return zlib.crc32(repr([plain, settings]).encode() + recording.targets().tobytes())
+
+
 def _run_group(
-    trials: list[Trial],
+    trials: dict[int, Trial],
     recording: Recording,
     timing: LabelDelay,
     split: int | None,
     memory_mb: float,
     advance: Advance,
-) -> Iterator[Figures]:
-    """Run trials of one size in batches of one size, and yield the figures of each in turn."""
+) -> Iterator[dict[int, Figures]]:
+    """Run trials of one size in batches of one size, and yield each batch's figures by trial."""
+    numbers = [*trials]
+    recording = recording.for_learner(trials[numbers[0]].config)
 
     def start(trial: Trial) -> State:
         shape = with_room(recording.start, recording.encoder)
         return fresh_state(trial.config, trial.seed, shape, recording.limits)
 
     try:
-        size = _batch_size(start(trials[0]), len(trials), recording, memory_mb)
+        size = _batch_size(start(trials[numbers[0]]), len(trials), recording, memory_mb)
     except ValueError as error:
-        yield from [{"error": str(error)}] * len(trials)
+        yield {i: {"error": str(error)} for i in numbers}
         return
     for first in range(0, len(trials), size):
-        own = trials[first : first + size]
+        batch = numbers[first : first + size]
+        own = [trials[i] for i in batch]
         try:
             states, queues = (
                 Batch(stacked([*map(start, own)]), size, BLOCK_ROWS),
@@ -219,18 +232,17 @@ def _run_group(
             runner = Runner(recording.encoder, states, own[0].config, timing, queues=queues)
             outcomes = run_members(runner, recording, advance, split)
         except (ValueError, jax.errors.JaxRuntimeError) as error:
-            yield from [{"error": str(error)}] * len(own)
+            yield {i: {"error": str(error)} for i in batch}
             continue
-        for outcome in outcomes:
-            parts = zip(("", "first_", "later_"), outcome.figures, strict=False)
-            figures = {
-                p + name: part[name] for p, part in parts for name in figure_names(recording)
-            }
-            yield (
-                figures | {"error": None}
-                if outcome.finite
-                else {"error": "it left the finite numbers"}
-            )
+        yield {i: _figures(own, recording) for i, own in zip(batch, outcomes, strict=True)}
+
+
+def _figures(outcome: Outcome, recording: Recording) -> Figures:
+    if not outcome.finite:
+        return {"error": "it left the finite numbers"}
+    parts = zip(("", "first_", "later_"), outcome.figures, strict=False)
+    figures = {p + name: part[name] for p, part in parts for name in figure_names(recording)}
+    return figures | {"error": None}
 
 
 def _batch_size(state: State, n_runs: int, recording: Recording, memory_mb: float) -> int:
@@ -240,9 +252,9 @@ def _batch_size(state: State, n_runs: int, recording: Recording, memory_mb: floa
     most = max(int(memory_mb * 1e6 // run_bytes), 1)
     most = min(most, MAX_RUNS_PER_CORE) if on_cpu() else most
     # As few batches as fit, and all of one size, so that they share a program.
-    per_device = math.ceil(n_runs / jax.device_count())
+    per_device = math.ceil(n_runs / jax.local_device_count())
     n_batches = math.ceil(per_device / most)
-    return math.ceil(per_device / n_batches) * jax.device_count()
+    return math.ceil(per_device / n_batches) * jax.local_device_count()
 
 
 def _with_floats(config: Config, point: dict[str, object]) -> Config:

@@ -1,0 +1,116 @@
+"""`--coordinator`: several processes print and write what one does."""
+
+import json
+import os
+import signal
+import socket
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.processes import finished, free_port, outcome, started
+from tests.streams import drifting
+
+QUICK = "--model=aoselm", "--set=n_hidden=10", "--json"
+JOB = "--processes=2", "--process-id=0"
+
+
+def job(count, *arguments):
+    common = "-m", "jbels", *arguments, f"--coordinator=127.0.0.1:{free_port()}"
+    return [[*common, f"--processes={count}", f"--process-id={i}"] for i in range(count)]
+
+
+def figures(out):
+    return {k: v for k, v in json.loads(out).items() if "second" not in k}
+
+
+@pytest.fixture
+def shops(file):
+    """Its last line has no end, so a checkpoint also holds the run before that line."""
+    xs, ys = drifting(9000)
+    frame = pd.DataFrame(xs, columns=list("abcd")).assign(shop=np.arange(9000) % 5, y=ys)
+    return file(frame.to_csv(index=False).rstrip())
+
+
+@pytest.mark.slow
+def test_a_fleet_goes_on_with_other_numbers_of_processes(command, shops, tmp_path):
+    run = "run", shops, *QUICK, "--group=shop", "--delay=9", "--probabilities"
+    expected = command(*run, "--predictions", tmp_path / "alone.csv")[1]
+    run += "--predictions", tmp_path / "job.csv", "--checkpoint", tmp_path / "m.npz", "--resume"
+    assert command(*run, "--limit=1000")[0] == 0
+    for count, more in (2, ["--checkpoint-every=0"]), (3, []):
+        (status, out, errors), *others = finished(*job(count, *run, "--limit=9999", *more))
+        assert status == 0, errors
+        assert [own[:2] for own in others] == [(0, "")] * (count - 1)
+        assert (tmp_path / "job.csv").read_text() == (tmp_path / "alone.csv").read_text()
+        assert figures(out)["members"] == figures(expected)["members"]
+    assert figures(command(*run)[1])["members"] == figures(expected)["members"]
+
+
+@pytest.mark.slow
+def test_a_signal_to_one_process_stops_all_after_a_save(command, file, tmp_path):
+    """Process 0 cannot finish before the signal, as nothing reads its predictions until then."""
+    path = file("x,shop,y\n" + "".join(f"{i % 7},{i % 3},{i % 2}\n" for i in range(60_000)))
+    saved, pipe = tmp_path / "m.npz", tmp_path / "predictions"
+    os.mkfifo(pipe)
+    run = "run", path, *QUICK, "--group=shop", "--checkpoint", saved, "--predictions", pipe
+    with started(*job(2, *run)) as runs:
+        while not saved.exists():
+            assert [run.poll() for run in runs] == [None, None], outcome(runs[0])
+            time.sleep(0.05)
+        runs[1].send_signal(signal.SIGTERM)
+        with open(os.open(pipe, os.O_RDWR), "rb"):
+            (status, out, _), (other_status, *_) = map(outcome, runs)
+    assert status == other_status == 128 + signal.SIGTERM
+    assert (
+        json.loads(command("info", saved, "--json")[1])["rows"] == json.loads(out)["rows"] < 60_000
+    )
+
+
+@pytest.mark.slow
+def test_a_sweep_is_dealt_out_and_kept_in_one_store(command, shops, tmp_path):
+    sweep = "sweep", shops, *QUICK, "--limit=500", "--grid=ridge=-1,0.1,1,10"
+    (status, out, errors), other = finished(*job(2, *sweep, "--store", tmp_path / "store"))
+    assert (status, other[:2]) == (0, (0, "")), errors
+    assert len([*(tmp_path / "store").iterdir()]) == 3
+    expected = json.loads(command(*sweep, "--fresh")[1])["runs"]
+    assert json.loads(out)["runs"] == [pytest.approx(run, abs=1e-4) for run in expected]
+
+
+@pytest.mark.slow
+def test_an_error_in_one_process_ends_all(shops):
+    commands = job(2, "run", shops, *QUICK, "--group=shop")
+    commands[1][3] = shops.with_name("absent.csv")
+    (status, out, errors), (other_status, _, cause) = finished(*commands)
+    assert (status, other_status, out) == (2, 2, "")
+    assert ("process 1 failed" in errors, "absent.csv" in errors, "absent.csv" in cause) == (
+        True,
+    ) * 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "sea", "--coordinator=127.0.0.1:1", *JOB], "only a fleet"),
+        (["run", "-", "--group=a", "--coordinator=127.0.0.1:1", *JOB], "cannot share a pipe"),
+        (["sweep", "sea", *JOB], "go together"),
+        (["sweep", "sea", "--coordinator=127.0.0.1", *JOB], "HOST:PORT"),
+        (["sweep", "sea", "--coordinator=127.0.0.1:1", *JOB, "--process-id=2"], "below 2"),
+    ],
+)
+def test_what_cannot_be_spread_is_refused_before_connecting(
+    command, arguments, message, monkeypatch
+):
+    monkeypatch.delattr("jax.distributed.initialize")
+    status, _, errors = command(*arguments)
+    assert (status, message in errors) == (2, True)
+
+
+def test_a_port_that_is_taken_is_named(command, monkeypatch):
+    monkeypatch.delattr("jax.distributed.initialize")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"--coordinator=127.0.0.1:{taken.getsockname()[1]}"
+        status, _, errors = command("sweep", "sea", address, *JOB)
+    assert (status, "cannot listen on port" in errors) == (2, True)
