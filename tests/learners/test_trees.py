@@ -42,7 +42,7 @@ def test_equals_its_numpy_twin(x64, classes):
     np.testing.assert_allclose(
         bias + np.asarray(forest.scores).T[:200], expected.scores(x), atol=1e-9
     )
-    found = nodes.scores(forest.trees, nodes.paths(forest.trees, jnp.asarray(new))[-1])
+    found = nodes.scores(forest.trees, nodes.walk(forest.trees, jnp.asarray(new)))
     np.testing.assert_allclose(bias + np.asarray(found), expected.scores(new), atol=1e-9)
 
 

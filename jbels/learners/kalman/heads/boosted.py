@@ -178,7 +178,7 @@ class TreeHeads(HeadFamily[Forests]):
 
 
 def _walk(forest: Forest, x: Array) -> tuple[Array, Float[Array, "rows outputs"]]:
-    leaves = nodes.paths(forest.trees, x)[-1]
+    leaves = nodes.walk(forest.trees, x)
     return (leaves - 2**forest.trees.depth).astype(jnp.uint8), nodes.scores(forest.trees, leaves)
 
 

@@ -209,11 +209,13 @@ def _sum_by_node(
     def add(i: Array, loop: tuple[Array, Array]) -> tuple[Array, Array]:
         leaves, sums = loop
         number, places, inside = window.part(i)
-        node = jnp.ones(ROWS_AT_ONCE, jnp.int32)
-        for _ in range(tree.depth):
+
+        def descend(_: Array, node: Array) -> Array:
             value = pick(window.ring.x, pick(tree.column, node), places)
-            node = 2 * node + (value > pick(tree.threshold, node)).astype(jnp.int32)
-        leaf = node - n_leaves
+            return 2 * node + (value > pick(tree.threshold, node)).astype(jnp.int32)
+
+        roots = jnp.ones(ROWS_AT_ONCE, jnp.int32)
+        leaf = jax.lax.fori_loop(0, tree.depth, descend, roots) - n_leaves
         added = jnp.concatenate(window.gradients(i, bias, scores, loss)).T
         found = jnp.where(inside, leaf.astype(jnp.uint8), part(leaves, number))
         return _with_part(leaves, number, found), sums.at[leaf].add(added, mode="promise_in_bounds")

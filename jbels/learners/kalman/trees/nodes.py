@@ -4,6 +4,7 @@ Nodes are numbered level by level from 1, so the children of node `i` are `2i` a
 is unused.
 """
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -42,15 +43,17 @@ def empty(n_trees: int, depth: int, n_outputs: int) -> Trees:
     )
 
 
-def paths(trees: Trees, x: Float[Array, "rows columns"]) -> list[Int[Array, "rows trees"]]:
-    """Return the node that each row reaches in each tree, for each level from the root's."""
+def walk(trees: Trees, x: Float[Array, "rows columns"]) -> Int[Array, "rows trees"]:
+    """Return the node at which each row ends in each tree."""
     tree, row = jnp.arange(len(trees.column)), jnp.arange(len(x))[:, None]
-    nodes = [jnp.ones((len(x), len(tree)), jnp.int32)]
-    for _ in range(trees.depth):
-        column = pick(trees.column, tree, nodes[-1])
-        goes_right = pick(x, row, column) > pick(trees.threshold, tree, nodes[-1])
-        nodes.append(2 * nodes[-1] + goes_right.astype(jnp.int32))
-    return nodes
+
+    def descend(_: Array, node: Array) -> Array:
+        column = pick(trees.column, tree[None], node)
+        goes_right = pick(x, row, column) > pick(trees.threshold, tree[None], node)
+        return 2 * node + goes_right.astype(jnp.int32)
+
+    # Unrolled, XLA would work out the upper levels again for each lower one.
+    return jax.lax.fori_loop(0, trees.depth, descend, jnp.ones((len(x), len(tree)), jnp.int32))
 
 
 def scores(trees: Trees, leaves: Int[Array, "rows trees"]) -> Float[Array, "rows outputs"]:
@@ -60,6 +63,13 @@ def scores(trees: Trees, leaves: Int[Array, "rows trees"]) -> Float[Array, "rows
 
 def pick(array: Array, *index: Array | slice) -> Array:
     """`array[index]` for indices that are known to be valid, which spares the checks."""
+    if len(index) > 1 and not isinstance(index[0], slice):
+        # With one flat index, XLA need not first join the indices into an array.
+        parts = [jnp.asarray(part, jnp.int32) for part in index]
+        flat, *rest = jnp.broadcast_arrays(*parts)
+        for part, length in zip(rest, array.shape[1:], strict=False):
+            flat = flat * length + part
+        array, index = array.reshape(-1, *array.shape[len(index) :]), (flat,)
     return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
