@@ -13,13 +13,17 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jbels.core.loops import split
 from jbels.core.pytree import Tree
 from jbels.learners.protocol import State
+from jbels.runtime import sharing
 from jbels.runtime.columns import Columns
 from jbels.runtime.programs import Layout, run_steps
+from jbels.runtime.sharing import Batched
 from jbels.runtime.sizing import shapes_of, size_in_bytes
 
 MEMBERS = PartitionSpec("members")
 # On a CPU, members run side by side only as far as their states fit a core's cache together.
 CACHE_BYTES = 2**18
+# Runs share work if at least this part of a state is the same in all. Else they take turns.
+MIN_SHARED = 0.25
 
 
 class Batch:
@@ -27,12 +31,16 @@ class Batch:
 
     Attributes:
         like: The shapes and types of one member's state.
+        same_rows: Whether the members are runs on one stream, which may then share work.
     """
 
-    def __init__(self, states: State, page_size: int, max_rows: int) -> None:
+    def __init__(
+        self, states: State, page_size: int, max_rows: int, same_rows: bool = False
+    ) -> None:
         """`states` has the members along its first axis."""
         self.like, self.page_size, self.max_rows = shapes_of(states, skip=1), page_size, max_rows
         self.layout, self.size = Layout.of(self.like, max_rows), 0
+        self.same_rows, self._programs = same_rows, dict[int, Callable]()
         self._pages: list[State] = []
         self.extend(states)
 
@@ -78,7 +86,7 @@ class Batch:
     def mapped(self, function: Callable[[State], State]) -> "Batch":
         """Go page by page, so that what `function` compiles serves any number of members."""
         pages = (jax.vmap(function)(jax.device_get(page)) for page in self._pages)
-        batch = Batch(next(pages), self.page_size, self.max_rows)
+        batch = Batch(next(pages), self.page_size, self.max_rows, self.same_rows)
         for page in pages:
             batch.extend(page)
         batch.size = self.size
@@ -101,13 +109,26 @@ class Batch:
             whole[places] = leaves
             return whole
 
+        if page not in self._programs:
+            self._programs[page] = self._program(page, next(iter(arguments.values())))
         states = self._pages[page] if final else _copier()(self._pages[page])
         given = _spread(jax.tree.map(padded, *arguments.values()))
-        states, outputs = _for_each_member(run_steps)(states, *given)
+        states, outputs = self._programs[page](states, *given)
         if final:
             self._pages[page] = states
         outputs = jax.device_get(outputs)
         return {i: {k: a[i % self.page_size] for k, a in outputs.items()} for i in arguments}
+
+    def _program(self, page: int, arguments: tuple) -> Callable:
+        width = self.page_size // jax.local_device_count()
+        if not self.same_rows or width == 1:
+            return _for_each_member(run_steps, None)
+        leaves, structure = jax.tree.flatten(shapes_of((self.like, *arguments)))
+        # Of the rows, only what each run has issued for them is its own.
+        issued = arguments[0].chunks.issued
+        differs = sharing.differing(jax.device_get(self._pages[page]), width)
+        differs += tuple(leaf is issued for leaf in jax.tree.leaves(arguments))
+        return _for_each_member(run_steps, _batched_leaves(structure, tuple(leaves), differs))
 
 
 def stacked(states: list[State]) -> State:
@@ -143,10 +164,22 @@ def _copier() -> Callable:
 
 
 @functools.cache
-def _for_each_member(program: Callable) -> Callable:
+def _batched_leaves(structure: Tree, leaves: tuple, differs: Batched) -> Batched | None:
+    """Return the arguments of `run_steps` that each run needs for itself, if sharing pays."""
+    arguments = jax.tree.unflatten(structure, leaves)
+    batched = sharing.reached(run_steps, arguments, differs)
+    state = jax.tree.leaves(arguments[0])
+    shared = [leaf for leaf, own in zip(state, batched, strict=False) if not own]
+    return batched if size_in_bytes(shared) >= MIN_SHARED * size_in_bytes(state) else None
+
+
+@functools.cache
+def _for_each_member(program: Callable, batched: Batched | None) -> Callable:
     """Compile `program(state, *arguments)` for spread batches. It takes over the states."""
 
     def on_device(states: State, *arguments: Tree) -> Tree:
+        if batched:
+            return sharing.run_together(program, batched, states, *arguments)
         n_members = len(states.key)
         fit = CACHE_BYTES * n_members // size_in_bytes(states) if on_cpu() else n_members
         width = max(n for n in range(1, n_members + 1) if n_members % n == 0 and n <= max(fit, 1))

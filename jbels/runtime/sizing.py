@@ -52,6 +52,6 @@ def size_in_bytes(tree: Tree) -> int:
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-def shapes_of(state: State, skip: int = 0) -> State:
+def shapes_of(state: Tree, skip: int = 0) -> Tree:
     """Return a state's shapes and types, without the first `skip` axes."""
     return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[skip:], leaf.dtype), state)

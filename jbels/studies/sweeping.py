@@ -1,5 +1,6 @@
 """`sweep`: a grid of configs and seeds, with one compiled program for each size of model."""
 
+import collections
 import itertools
 import math
 import os
@@ -30,8 +31,8 @@ from jbels.studies.recording import Advance, Recording, record
 from jbels.studies.results import Sweep
 from jbels.studies.scoring import Outcome, checked_metric, figure_names, run_members
 
-# A CPU gains nothing from more runs at once, and a killed sweep would lose more.
-MAX_RUNS_PER_CORE = 8
+# A CPU gains little from more runs at once, and a killed sweep would lose more.
+MAX_RUNS_PER_CORE, MIN_SHARING_RUNS = 16, 2
 
 
 class Trial(NamedTuple):
@@ -155,11 +156,15 @@ def run_trials(
         topic += f" with the checksum {_checksum(trials, recording, timing, choose_on):08x}"
     found = share.exchange(topic, found)[0]
     groups: dict[object, list[int]] = {}
+    # Only runs with one seed can share work, so they go together where there are enough of them.
+    alike = collections.Counter((jax.tree.structure(t.config), t.seed) for t in trials)
+    by_seed = min(alike.values()) >= MIN_SHARING_RUNS * jax.local_device_count() * share.count
     for i, trial in enumerate(trials):
         try:
             learner_of(trial.config).check(trial.config)
             if i not in found:
-                groups.setdefault(jax.tree.structure(trial.config), []).append(i)
+                seed = trial.seed if by_seed else None
+                groups.setdefault((jax.tree.structure(trial.config), seed), []).append(i)
         except ValueError as error:
             found[i] = {"error": str(error)}
 
@@ -226,7 +231,7 @@ def _run_group(
         own = [trials[i] for i in batch]
         try:
             states, queues = (
-                Batch(stacked([*map(start, own)]), size, BLOCK_ROWS),
+                Batch(stacked([*map(start, own)]), size, BLOCK_ROWS, same_rows=True),
                 [Queue() for _ in own],
             )
             runner = Runner(recording.encoder, states, own[0].config, timing, queues=queues)

@@ -128,7 +128,7 @@ class Combiner:
         as_issued: AsIssued,
     ) -> tuple[CombinerState, Combined]:
         """Learn a block, and return what `predict` would have said of each row just before it."""
-        losses = _add_losses(self.votes, state.losses, as_issued(heads, 0), targets)
+        losses = add_losses(self.votes, state.losses, as_issued(heads, 0), targets)
         base = _with_votes(_logits(self.votes, losses[:-1], task, vote_rate), heads)
 
         n_inputs, issued = base.shape[1], as_issued(base, 0)
@@ -140,7 +140,7 @@ class Combiner:
 
         first = n_inputs - self.n_final_votes
         issued = as_issued(base[:, first:], first)
-        final_losses = _add_losses((self.final_vote,), state.final_losses, issued, targets)
+        final_losses = add_losses((self.final_vote,), state.final_losses, issued, targets)
         state = CombinerState(losses=losses[-1], stackers=stackers, final_losses=final_losses[-1])
         return state, self._result(losses[:-1], final_losses[:-1], base, task, vote_rate)
 
@@ -165,7 +165,7 @@ class Combiner:
         )
 
 
-def _add_losses(
+def add_losses(
     votes: tuple[Vote, ...],
     sums: Float[Array, "votes n_and_weight"],
     predictions: Float[Array, "rows n outputs"],

@@ -6,13 +6,12 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jbels.core.chunk import Output, Rows
 from jbels.core.loops import in_blocks
 from jbels.layers import fourier
-from jbels.learners.kalman import drift, intervals, monitors, scaler, skew, tasks
+from jbels.learners.kalman import drift, intervals, monitors, scaler, skew, standings, tasks
 from jbels.learners.kalman.combiner import Combined
 from jbels.learners.kalman.config import KalmanBELS, check_settings
 from jbels.learners.kalman.heads import BLOCK_ROWS, HeadPredictions, Inputs
@@ -105,15 +104,17 @@ def step_rows(
             return current
         return task.from_output(_recall(task.to_output(current), first, rows, issued_at))
 
-    values = task.standardise(_side_by_side(heads))
+    by_family = [task.standardise(_finite(family.values)) for family in heads]
+    values = jnp.concatenate(by_family, axis=1)
     scaled = Targets(values=task.standardise(targets.values[:, None])[:, 0], weight=targets.weight)
     combiner, combined = state.spec.combiner.learn(
         state.combiner, values, task, config.vote_rate, scaled, as_issued
     )
-    for (name, family), standing in zip(
-        state.spec.families, _standings(state.spec, combined), strict=True
-    ):
-        head_states[name] = family.judged(head_states[name], standing, task, targets)
+    tree_losses, standing = standings.learn(
+        state.spec, state.tree_losses, combined.head_losses, by_family, scaled, as_issued
+    )
+    for name, family in state.spec.families:
+        head_states[name] = family.judged(head_states[name], standing[name], task, targets)
 
     was_negative = _signs_so_far(state, rows)
     output = _output(state, task, heads, combined, was_negative[:-1])
@@ -132,6 +133,7 @@ def step_rows(
         log_moments=log_moments,
         heads=head_states,
         combiner=combiner,
+        tree_losses=tree_losses,
         seen=seen,
         target_scaler=target_scaler,
         was_negative=was_negative[-1],
@@ -201,18 +203,6 @@ def _guides(family: HeadPredictions) -> bool:
 def _numbers(spec: Spec, x: Array) -> Array:
     """Zero the columns that hold hashes of categories, which are no quantities."""
     return x.at[:, list(spec.hash_columns)].set(0) if spec.hash_columns else x
-
-
-def _standings(spec: Spec, combined: Combined) -> list[Float[Array, " rows"]]:
-    """Return for each family the lowest recent loss of all other heads, over that of its own."""
-    losses, standings = jax.lax.stop_gradient(combined.head_losses) + 1, []
-    owner = np.repeat(range(len(spec.families)), [own.n_heads for _, own in spec.families])
-    for i in range(len(spec.families)):
-        own, others = (
-            jnp.where(mask, losses, jnp.inf).min(axis=1) for mask in (owner == i, owner != i)
-        )
-        standings.append(others / own)
-    return standings
 
 
 def _side_by_side(families: list[HeadPredictions]) -> Float[Array, "rows heads outputs"]:

@@ -28,6 +28,7 @@ class Spec:
         tests_for_drift: Whether the drift signal for classes is that of `drift`, not `monitors`.
         row_intervals: Whether intervals have both stages of `intervals`, or one tracker alone.
         keeps_sign: Whether a target that has never been negative is never predicted to be.
+        not_rivals: The families that the trees are not compared with; see `standings`.
     """
 
     families: tuple[tuple[str, HeadFamily], ...]
@@ -37,6 +38,7 @@ class Spec:
     tests_for_drift: bool = False
     row_intervals: bool = False
     keeps_sign: bool = False
+    not_rivals: tuple[str, ...] = ()
 
     @property
     def n_heads(self) -> int:
@@ -121,7 +123,7 @@ def default_spec(config: KalmanBELS) -> Spec:
     if config.trees:
         families = *FAMILIES_WITH_TREES.items(), *added
         parts = {"robust": True, "tests_for_drift": True, "row_intervals": True, "keeps_sign": True}
-        return Spec(families, COMBINER_WITH_TREES, (), **parts)
+        return Spec(families, COMBINER_WITH_TREES, (), not_rivals=("broad",), **parts)
     return Spec((*FAMILIES.items(), *added), COMBINER, row_intervals=True)
 
 

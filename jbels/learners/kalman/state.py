@@ -10,7 +10,7 @@ from jbels.core.numerics import typed_key
 from jbels.core.pytree import Tree, record, static
 from jbels.layers import fourier
 from jbels.layers.fourier import FourierLayer
-from jbels.learners.kalman import drift, intervals, scaler, skew
+from jbels.learners.kalman import drift, intervals, scaler, skew, standings
 from jbels.learners.kalman.combiner import CombinerState
 from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.kalman.drift import DriftTests
@@ -29,6 +29,7 @@ class KalmanState(State):
     Attributes:
         log_moments: The moments of the columns' logarithms, if the spec is `robust`; see `skew`.
         heads: What each family of the spec has learned, under its name.
+        tree_losses: What the trees' standing comes from, if the spec has `not_rivals`.
         seen: The classes that have occurred.
         target_scaler: The moments of the regression targets.
         log_interval_factor: The log of the factor that calibrates each target's intervals, unless
@@ -52,6 +53,7 @@ class KalmanState(State):
     drift_tests: DriftTests
     intervals: Intervals
     was_negative: Bool[Array, " signed"]
+    tree_losses: Float[Array, " rivals"]
 
     @property
     def data_shape(self) -> Shape:
@@ -83,6 +85,7 @@ def init(config: KalmanBELS, key: Array, shape: Shape, spec: Spec) -> KalmanStat
             for (name, family), own in zip(spec.families, shapes, strict=False)
         },
         combiner=spec.combiner.init(spec.n_heads),
+        tree_losses=standings.init(spec),
         seen=jnp.zeros(shape.n_outputs - n_targets, bool),
         target_scaler=scaler.init(n_targets),
         log_interval_factor=jnp.zeros(n_targets),

@@ -26,7 +26,7 @@ STATES = (
         kalman.KalmanState,
         "config key scaler features heads combiner seen targets=target_scaler "
         "log_interval_factor memory_level",
-        {"log_moments": 0, "drift_tests": 0, "intervals": 0, "was_negative": 0},
+        {"log_moments": 0, "drift_tests": 0, "intervals": 0, "was_negative": 0, "tree_losses": 0},
     ),
     Entry(intervals.Intervals, "by_column by_prediction by_level"),
     Entry(scaler.Scaler, "count mean variance last mean_step anomalies"),
@@ -52,7 +52,7 @@ RECORDS = {
         spec.Spec,
         "families combiner",
         {"hash_columns": (), "robust": False, "tests_for_drift": False}
-        | {"row_intervals": False, "keeps_sign": False},
+        | {"row_intervals": False, "keeps_sign": False, "not_rivals": ()},
     ),
     "combiner": Entry(
         combiner.Combiner, "votes stackers final_vote", {"watched_vote": -1, "n_final_votes": 0}

@@ -35,7 +35,7 @@ class Forests:
     Attributes:
         hashes: The categories of the current period's rows, which `statistics` has yet to learn.
         activity: How often each column changes from one row to the next.
-        standing: The lowest recent loss of any other head, over that of the best forest.
+        standing: The lowest recent loss of any rival head, over that of the best forest.
     """
 
     ring: Ring
