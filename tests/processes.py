@@ -8,6 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import jax
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as spare:
@@ -16,9 +18,13 @@ def free_port():
 
 @contextlib.contextmanager
 def started(*argument_lists):
-    """Yield a Python process for each list. Each has one device, and prints to files."""
+    """Yield a Python process for each list, which prints to files.
+
+    Each has as many devices as this one, since another number may round differently.
+    """
     environment = {k: v for k, v in os.environ.items() if "proxy" not in k.lower()}
-    options = {"env": environment | {"JAX_NUM_CPU_DEVICES": "1"}, "cwd": Path(__file__).parents[1]}
+    environment["JAX_NUM_CPU_DEVICES"] = str(jax.local_device_count())
+    options = {"env": environment, "cwd": Path(__file__).parents[1]}
     with contextlib.ExitStack() as stack:
         runs = []
         for own in argument_lists:
@@ -35,7 +41,7 @@ def started(*argument_lists):
 
 def outcome(run):
     """Wait for a process, and return its status, output and errors."""
-    status = run.wait(timeout=600)
+    status = run.wait(timeout=300)
     for file in run.printed:
         file.seek(0)
     return status, *(file.read() for file in run.printed)

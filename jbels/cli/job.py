@@ -69,8 +69,7 @@ def _join(given: options.Run | options.Sweep) -> Share:
     # JAX has taken the signal for a notice of preemption, and would go on.
     signal.signal(signal.SIGTERM, on_sigterm)
     share = Share.of_this_process()
-    # The first exchange connects the processes. It waits only 30 s for one that is late, and its
-    # library reports the connection on standard output.
+    # The first exchange connects the processes, which its library reports on standard output.
     with _without_standard_output():
         share.exchange(f"jbels {type(given).__name__.lower()}", None)
     return share

@@ -23,6 +23,8 @@ T = TypeVar("T")
 # exchange begins with the same one, so that a process that has failed can join whichever is next.
 FIRST_FRAME, SMALL_FRAME, LARGE_FRAME = 2**10, 2**16, 2**20
 FAILURE = "a failure"
+# How late a process may be for the first exchange. XLA allows as much for the later ones.
+PATIENCE_SECONDS = 1800
 
 
 class JobFailed(OSError):
@@ -136,6 +138,7 @@ def _all_gather(message: NDArray, size: int) -> NDArray:
     sharding, replicate = _all_gather_program()
     frames = jax.make_array_from_callback((jax.process_count(), size), sharding, lambda _: frame)
     try:
+        _wait_for_all_once()
         return np.asarray(replicate(frames).addressable_data(0))
     except (jax.errors.JaxRuntimeError, ValueError) as error:
         raise ProcessLost(f"another process of the job no longer answers: {error}") from None
@@ -148,3 +151,13 @@ def _all_gather_program() -> tuple[NamedSharding, Callable]:
     mesh = Mesh(np.array(devices), ("processes",))
     replicate = jax.jit(lambda frames: frames, out_shardings=NamedSharding(mesh, PartitionSpec()))
     return NamedSharding(mesh, PartitionSpec("processes")), replicate
+
+
+@functools.cache
+def _wait_for_all_once() -> None:
+    """The first exchange connects the processes, and waits only 30 s for one that is late."""
+    # JAX's public barrier is itself such an exchange, so this asks the coordinator.
+    from jax._src.distributed import global_state
+
+    if global_state.client is not None:
+        global_state.client.wait_at_barrier("jbels", 1000 * PATIENCE_SECONDS)

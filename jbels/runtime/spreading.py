@@ -48,10 +48,11 @@ def whole_state(runner: Runner) -> State:
 
 def member_of(runner: Runner, member: int) -> tuple[State, Queue]:
     """Return a member's state and queue, from whichever process holds them."""
-    share, own = runner.share, None
+    share = runner.share
     if share.count == 1:
         return runner.states.member(member), runner.queues[member]
     place, owner = divmod(member, share.count)
+    own: tuple = ()
     if owner == share.index:
         own = jax.device_get(jax.tree.leaves(runner.states.member(place))), runner.queues[place]
     leaves, queue = share.exchange(f"member {member}", own)[owner]

@@ -155,8 +155,8 @@ def _pack(
     common = saved if is_whole else dataclasses.replace(saved, queues=[])
     header["model"] = records.pack(common, "model", arrays)
     header["run"] = records.pack(run, "run", arrays)
-    header["state"] = states.pack(saved.states.state, arrays)
-    return header, arrays, () if is_whole else fleets.gather(saved, header, arrays)
+    header["state"] = states.pack(state := saved.states.state, arrays)
+    return header, arrays, () if is_whole else fleets.gather(saved, state.config, header, arrays)
 
 
 def _unpack(header: archive.Json, arrays: archive.Arrays, share: Share) -> Checkpoint:

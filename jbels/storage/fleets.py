@@ -6,12 +6,14 @@ Members pass between the processes and the file a few at a time, so that none ho
 import re
 from collections.abc import Iterator
 
+import jax
 from numpy.typing import NDArray
 
+from jbels.learners.protocol import Config
 from jbels.runtime.hosts import Share
 from jbels.runtime.runner import Runner
 from jbels.runtime.spreading import held_states
-from jbels.storage import records
+from jbels.storage import configs, records
 from jbels.storage.archive import EVERY_ROW, VERSION, Arrays, InPieces, Json
 
 # About so many bytes of states, or so many queues, are gathered from all processes at a time.
@@ -20,11 +22,11 @@ PIECE_BYTES, PIECE_QUEUES = 2**22, 256
 OF_MEMBERS = re.compile(r"(?:(rewound)/)?(?:state/|model/queues/(\d+)/)")
 
 
-def gather(runner: Runner, header: Json, arrays: Arrays) -> Iterator[InPieces]:
+def gather(runner: Runner, config: Config, header: Json, arrays: Arrays) -> Iterator[InPieces]:
     """Turn what was packed of this process's members, without the queues, into the whole fleet.
 
-    The queues join `header` at once, and the states leave `arrays`. Every process must then go
-    through all pieces of the result, in order.
+    The queues and the members' `config` join `header` at once, and the states leave `arrays`.
+    Every process must then go through all pieces of the result, in order.
     """
     share, n_members = runner.share, runner.n_members
     numbers = range(n_members)[share.own]
@@ -34,6 +36,8 @@ def gather(runner: Runner, header: Json, arrays: Arrays) -> Iterator[InPieces]:
         for number, queue, own in zip(numbers, runner.queues, queues, strict=True)
     ]
     _model(header)["queues"] = share.collect("a save", packed)
+    config = jax.tree.map(lambda own: share.collect_rows("a save", own[: len(numbers)]), config)
+    header["state"] |= configs.pack(config)
     states = {name: arrays.pop(name) for name in [*arrays] if name.startswith("state/")}
 
     def rounds(size: int) -> list[slice]:

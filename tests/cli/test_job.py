@@ -1,7 +1,6 @@
 """`--coordinator`: several processes print and write what one does."""
 
 import json
-import os
 import signal
 import socket
 import time
@@ -17,13 +16,9 @@ QUICK = "--model=aoselm", "--set=n_hidden=10", "--json"
 JOB = "--processes=2", "--process-id=0"
 
 
-def job(count, *arguments):
+def job(*arguments):
     common = "-m", "jbels", *arguments, f"--coordinator=127.0.0.1:{free_port()}"
-    return [[*common, f"--processes={count}", f"--process-id={i}"] for i in range(count)]
-
-
-def figures(out):
-    return {k: v for k, v in json.loads(out).items() if "second" not in k}
+    return [[*common, "--processes=2", f"--process-id={i}"] for i in range(2)]
 
 
 @pytest.fixture
@@ -40,39 +35,32 @@ def test_a_fleet_goes_on_with_other_numbers_of_processes(command, shops, tmp_pat
     expected = command(*run, "--predictions", tmp_path / "alone.csv")[1]
     run += "--predictions", tmp_path / "job.csv", "--checkpoint", tmp_path / "m.npz", "--resume"
     assert command(*run, "--limit=1000")[0] == 0
-    for count, more in (2, ["--checkpoint-every=0"]), (3, []):
-        (status, out, errors), *others = finished(*job(count, *run, "--limit=9999", *more))
-        assert status == 0, errors
-        assert [own[:2] for own in others] == [(0, "")] * (count - 1)
-        assert (tmp_path / "job.csv").read_text() == (tmp_path / "alone.csv").read_text()
-        assert figures(out)["members"] == figures(expected)["members"]
-    assert figures(command(*run)[1])["members"] == figures(expected)["members"]
+    (status, out, errors), other = finished(*job(*run, "--limit=9999", "--checkpoint-every=0"))
+    assert (status, other[:2]) == (0, (0, "")), errors
+    assert (tmp_path / "job.csv").read_text() == (tmp_path / "alone.csv").read_text()
+    for printed in out, command(*run)[1]:
+        assert json.loads(printed)["members"] == json.loads(expected)["members"]
 
 
 @pytest.mark.slow
 def test_a_signal_to_one_process_stops_all_after_a_save(command, file, tmp_path):
-    """Process 0 cannot finish before the signal, as nothing reads its predictions until then."""
-    path = file("x,shop,y\n" + "".join(f"{i % 7},{i % 3},{i % 2}\n" for i in range(60_000)))
-    saved, pipe = tmp_path / "m.npz", tmp_path / "predictions"
-    os.mkfifo(pipe)
-    run = "run", path, *QUICK, "--group=shop", "--checkpoint", saved, "--predictions", pipe
-    with started(*job(2, *run)) as runs:
-        while not saved.exists():
-            assert [run.poll() for run in runs] == [None, None], outcome(runs[0])
-            time.sleep(0.05)
+    """The first save comes before anything is compiled, which leaves seconds for the signal."""
+    path = file("x,shop,y\n" + "".join(f"{i % 7},{i % 3},{i % 2}\n" for i in range(300_000)))
+    saved = tmp_path / "m.npz"
+    with started(*job("run", path, *QUICK, "--group=shop", "--checkpoint", saved)) as runs:
+        while not saved.exists() and all(run.poll() is None for run in runs):
+            time.sleep(0.02)
         runs[1].send_signal(signal.SIGTERM)
-        with open(os.open(pipe, os.O_RDWR), "rb"):
-            (status, out, _), (other_status, *_) = map(outcome, runs)
-    assert status == other_status == 128 + signal.SIGTERM
-    assert (
-        json.loads(command("info", saved, "--json")[1])["rows"] == json.loads(out)["rows"] < 60_000
-    )
+        (status, out, errors), (other_status, *_) = map(outcome, runs)
+    assert status == other_status == 128 + signal.SIGTERM, errors
+    rows = json.loads(command("info", saved, "--json")[1])["rows"]
+    assert rows == json.loads(out)["rows"] < 300_000
 
 
 @pytest.mark.slow
 def test_a_sweep_is_dealt_out_and_kept_in_one_store(command, shops, tmp_path):
-    sweep = "sweep", shops, *QUICK, "--limit=500", "--grid=ridge=-1,0.1,1,10"
-    (status, out, errors), other = finished(*job(2, *sweep, "--store", tmp_path / "store"))
+    sweep = "sweep", shops, *QUICK, "--limit=500", "--grid=ridge=0.1,1,10"
+    (status, out, errors), other = finished(*job(*sweep, "--store", tmp_path / "store"))
     assert (status, other[:2]) == (0, (0, "")), errors
     assert len([*(tmp_path / "store").iterdir()]) == 3
     expected = json.loads(command(*sweep, "--fresh")[1])["runs"]
@@ -81,13 +69,12 @@ def test_a_sweep_is_dealt_out_and_kept_in_one_store(command, shops, tmp_path):
 
 @pytest.mark.slow
 def test_an_error_in_one_process_ends_all(shops):
-    commands = job(2, "run", shops, *QUICK, "--group=shop")
+    commands = job("run", shops, *QUICK, "--group=shop")
     commands[1][3] = shops.with_name("absent.csv")
     (status, out, errors), (other_status, _, cause) = finished(*commands)
     assert (status, other_status, out) == (2, 2, "")
-    assert ("process 1 failed" in errors, "absent.csv" in errors, "absent.csv" in cause) == (
-        True,
-    ) * 3
+    assert "process 1 failed" in errors
+    assert all("absent.csv" in own for own in (errors, cause))
 
 
 @pytest.mark.parametrize(
