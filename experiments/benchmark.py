@@ -42,12 +42,12 @@ class Timing(NamedTuple):
     peak_megabytes: float
 
 
-def time_river(data: Path, limit: int | None, ours: bool = False) -> Figures:
-    """Time River's default forest, or our adapter, row by row. The first rows are left out."""
+def time_river(data: Path, limit: int | None, ours: Any = None) -> Figures:
+    """Time River's default forest, or a config of `ours`, row by row, but for the first rows."""
     from river.forest import ARFClassifier
 
     xs, ys = load(data, "electricity")
-    model: Any = jbels.river.Classifier() if ours else ARFClassifier(seed=0)
+    model: Any = jbels.river.Classifier(ours) if ours else ARFClassifier(seed=0)
     rows = [(dict(enumerate(x)), y) for x, y in zip(xs.tolist(), ys.tolist(), strict=True)][:limit]
     hits, times = 0, [time.perf_counter()]
     for row, label in rows:
@@ -85,6 +85,17 @@ def time_jbels(data: Path, limit: int | None, stream: str, config: Any, delay: i
     return report.rows_per_second, report.accuracy, report.compile_seconds
 
 
+def time_sweep(data: Path, limit: int | None) -> Figures:
+    """Count the rows of every run. The time includes encoding and scoring."""
+    xs, ys = (values[:limit] for values in load(data, "electricity"))
+    grid, times = {"ridge": np.geomspace(0.01, 100, 16)}, [time.perf_counter()]
+    for n_rows in 100, len(xs):
+        runs = jbels.sweep(jbels.KalmanBELS(), xs[:n_rows], ys[:n_rows], grid=grid).runs
+        times.append(time.perf_counter())
+    first, seconds = np.diff(times)
+    return len(runs) * len(xs) / seconds, float(np.mean([run["accuracy"] for run in runs])), first
+
+
 def suites(data: Path, limit: int | None) -> dict[str, dict[str, Callable[[], Figures]]]:
     """Return groups of workloads. The first of each group is its yardstick."""
     bels = {
@@ -114,7 +125,13 @@ def suites(data: Path, limit: int | None) -> dict[str, dict[str, Callable[[], Fi
             **kalman,
             **without_trees,
             "KalmanBELS, labels 50 rows late": partial(kalman["KalmanBELS"], delay=50),
-            "KalmanBELS through `jbels.river`": partial(time_river, data, limit, True),
+            "KalmanBELS through `jbels.river`": partial(
+                time_river, data, limit, jbels.KalmanBELS()
+            ),
+            "The same without trees": partial(
+                time_river, data, limit, jbels.KalmanBELS(trees=False)
+            ),
+            "KalmanBELS, a sweep over 16 ridges": partial(time_sweep, data, limit),
             **bels,
         },
         "moa": {"MOA's forest of 100 trees": partial(time_moa, data, limit), **without_trees},

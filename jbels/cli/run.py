@@ -8,6 +8,7 @@ from jbels.cli import job, label_file, options, pictures, starting, true_drifts
 from jbels.cli.paths import STANDARD_OUTPUT, check_outputs
 from jbels.cli.session import Session
 from jbels.cli.settings import config_of, goals_of, keep_compiled_programs, use_every_core
+from jbels.cli.stopping import Abandoned
 from jbels.cli.summary import print_summary
 from jbels.cli.terminal import say
 from jbels.runtime.hosts import Share
@@ -62,12 +63,19 @@ def _run(given: options.Run, resuming: checkpoint.Checkpoint | None, share: Shar
                 raise ValueError(ONLY_FLEETS)
             run.n_reasons = given.explain or 0
             with contextlib.closing(Session(given, table, run, seconds, saved, share)) as session:
-                for done in session.learn():
-                    rows = f"{run.rows:,} rows"
-                    bar.update(stage, description=rows, completed=done, total=done and 1)
+                try:
+                    for done in session.learn():
+                        rows = f"{run.rows:,} rows"
+                        bar.update(stage, description=rows, completed=done, total=done and 1)
+                except Abandoned:
+                    advice = "; go on with --resume, from the last save" * bool(given.checkpoint)
+                    say("note", f"stopped during a long batch{advice}")
+                    return 128 + session.stopper.signal
             orphans = labels.count_orphans(run.runner.sources[-1].rows) if labels else 0
             more_figures = {"labels_without_event": orphans}
-            report = run.report(table.notices, more_figures, weigh=not session.stopped_by)
+            report = run.report(
+                table.notices, more_figures, weigh=True, ended=not session.stopped_by
+            )
 
     for notice in run.final_notices():
         say("note", notice)

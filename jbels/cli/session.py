@@ -1,14 +1,13 @@
 """The loop of `jbels run`: learn, write the predictions, save, and stop at a signal."""
 
-import contextlib
 import copy
-import signal
 import time
 from collections.abc import Iterator
 
 from jbels.cli import options, starting
 from jbels.cli.predictions import Writer
 from jbels.cli.settings import limits_of
+from jbels.cli.stopping import MIN_BATCH_ROWS, Stopper, patient_batch_rows
 from jbels.cli.terminal import say
 from jbels.data.encoding.encoder import Encoded
 from jbels.data.table import Block, Table
@@ -48,7 +47,10 @@ class Session:
         self.next_save, self.stopped_by, self.n_notices = 0.0, 0, 0
         self.writer, self.n_shifts = None, len(run.progress.log.shifts)
         self.rewound: tuple[Runner, SavedRun] | None = None
-        self.share, self._signal = share, 0
+        self.share, self.stopper = share, Stopper()
+        # A pipe's rows cannot be read again, and processes can stop only where they meet.
+        if share.count == 1 and not table.live:
+            run.runner.after_block = self.stopper.abandon_if_long
         if given.predictions and share.leads:
             lines = saved.lines if saved else 0
             self.writer = Writer(given.predictions, given, run.runner, table, lines)
@@ -62,15 +64,19 @@ class Session:
         """Learn to the end, to bad input or to a signal, yielding the share that is done."""
         given, limit = self.given, self.given.limit
         batches = self._batches()
-        with self._catching_signals():
+        with self.stopper.listening():
             self._save()
             while not self._agree_to_stop():
+                seconds = self.run.progress.log.seconds
                 try:
                     block, rows, answers = next(batches)
                 except StopIteration:
                     break
                 except ValueError as error:
                     raise ValueError(f"{error}{self._salvage()}") from None
+                if self.run.runner.members is None and len(block) >= MIN_BATCH_ROWS:
+                    seconds = self.run.progress.log.seconds - seconds
+                    self.run.max_batch_rows = patient_batch_rows(len(block), seconds)
                 if self.writer and rows is not None:
                     self.writer.write(block, rows, answers)
                 if rows is None or not rows.failure:
@@ -92,7 +98,7 @@ class Session:
     def _agree_to_stop(self) -> bool:
         """A signal to any process stops them all, after the same row."""
         topic = f"row {self.run.runner.rows:,}" + " with a checkpoint" * bool(self.given.checkpoint)
-        self.stopped_by = max(self.share.exchange(topic, self._signal))
+        self.stopped_by = max(self.share.exchange(topic, self.stopper.signal))
         return self.stopped_by != 0
 
     def _agree_to_save(self) -> bool:
@@ -159,18 +165,3 @@ class Session:
             writes=self.writer is not None,
             lines=self.writer.lines if self.writer else 0,
         )
-
-    @contextlib.contextmanager
-    def _catching_signals(self) -> Iterator[None]:
-        """Let the block at hand finish. A second signal ends the process at once."""
-
-        def stop(number: int, frame: object) -> None:
-            self._signal = number
-            signal.signal(number, signal.SIG_DFL)
-
-        before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)

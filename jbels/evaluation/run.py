@@ -80,6 +80,7 @@ class Run:
         n_reasons: How many leading columns to give with each answer, as "reasons".
         consistent: False while the encoder has seen a block that the learner has not finished. If
             an error leaves it so, as outgrowing a limit does, the run must not be saved.
+        max_batch_rows: Makes batches shorter, which changes no result.
     """
 
     runner: Runner
@@ -87,6 +88,7 @@ class Run:
     names: dict[str, str]
     n_reasons: int = 0
     consistent: bool = True
+    max_batch_rows: int | None = None
 
     @staticmethod
     def begin(
@@ -112,6 +114,9 @@ class Run:
         runner, source = self.runner, self.runner.sources[-1]
         while limit is None or source.rows < limit:
             size = reasons.explained_rows(runner) if self.n_reasons else runner.batch_rows
+            if self.max_batch_rows:
+                step = runner.states.layout.step_rows
+                size = min(size, max(self.max_batch_rows // step, 1) * step)
             size -= runner.rows % size
             if history := self.progress.importances:
                 size = min(size, history.stride - self.rows % history.stride)
@@ -132,15 +137,22 @@ class Run:
                 raise ValueError(rows.failure)
 
     def report(
-        self, notices: list[str], by_row: Figures | None = None, weigh: bool = False
+        self,
+        notices: list[str],
+        by_row: Figures | None = None,
+        weigh: bool = False,
+        ended: bool = True,
     ) -> Report:
         """Return the figures so far. The run must not go on after this.
 
         `weigh` asks for the importances at the end, unless there are too many columns for that.
+        Unless the stream has `ended`, the labels that are still to come are not learned.
         """
         runner, log = self.runner, copy.deepcopy(self.progress.log)
-        drained, history, curves = runner.drained(log), self.progress.importances, Figures()
-        if runner.recent.count and (history or (weigh and reasons.importances_are_quick(runner))):
+        drained = runner.drained(log) if ended else runner
+        history, curves = self.progress.importances, Figures()
+        wanted = history or (weigh and reasons.importances_are_quick(runner))
+        if ended and wanted and runner.recent.count:
             # Unasked, they must not add much to the time of a short run.
             n_predictions = reasons.IMPORTANCE_PREDICTIONS if history else max(self.rows // 4, 2000)
             last = reasons.importances(drained, drained.predict_by_steps, n_predictions)

@@ -11,7 +11,6 @@ import copy
 import dataclasses
 import math
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,7 +19,6 @@ from jbels.data.encoding.categories import Coded, key_of
 from jbels.data.encoding.encoder import Encoded
 from jbels.data.encoding.offsets import offset_of
 from jbels.data.limits import UNLIMITED, Limits
-from jbels.learners.functional import grow
 from jbels.live import scoring
 from jbels.live.ids import Closed, Ids, Waiting
 from jbels.live.items import BadItem
@@ -103,13 +101,11 @@ class Engine:
     def check_label(self, given: object) -> Label:
         """Read a label, and see that the model has or can have room for it."""
         label, runner = self.reader.label(given), self.runner
-        encoder, like = runner.encoder, runner.states.like
+        encoder = runner.encoder
         if not encoder.regression and label.key not in encoder.labels.index:
             try:
                 encoder.enforce_classes(encoder.n_outputs + 1, self.limits)
-                if sizes := sizing.larger_sizes(like.data_shape, 0, encoder.n_outputs + 1):
-                    larger = jax.eval_shape(lambda state: grow(state, **sizes), like)
-                    sizing.check_size(larger, self.limits, len(runner.queues))
+                runner.larger_sizes(0, encoder.n_outputs + 1, self.limits)
             except ValueError as error:
                 raise BadItem("label", str(error)) from None
         return label

@@ -58,6 +58,8 @@ class Runner:
         level: The share of the targets that its intervals are to cover.
         share: Which of a fleet's members `states` and `queues` are those of. If other processes
             hold the rest, all of them must make the same calls.
+        after_block: Is told how many blocks of a batch are left, and the seconds that the last one
+            took. If it raises, the runner is of no further use.
     """
 
     encoder: Encoder
@@ -75,6 +77,7 @@ class Runner:
     recent: RecentRows = dataclasses.field(default_factory=RecentRows)
     monitor: ShiftMonitor = dataclasses.field(default_factory=ShiftMonitor)
     share: Share = Share()  # noqa: RUF009
+    after_block: Callable[[int, float], None] | None = dataclasses.field(default=None, init=False)
     _compiled_for: object = dataclasses.field(default=None, init=False, repr=False)
 
     @staticmethod
@@ -225,15 +228,15 @@ class Runner:
         is_known = 0 <= index < len(self.queues)
         return _predict_in_blocks(self.states.member(index) if is_known else self.new_member(), x)
 
+    def larger_sizes(self, n_features: int, n_outputs: int, limits: Limits) -> dict[str, int]:
+        """Return what `make_room` would grow to, or raise as it would."""
+        like, fleet = self.states.like, self.members is not None
+        return sizing.larger_sizes(like, n_features, n_outputs, limits, self.n_members, fleet)
+
     def make_room(self, n_features: int, n_outputs: int, limits: Limits) -> None:
         """Grow the states, if they are too small for so many features and classes."""
-        if sizes := sizing.larger_sizes(self.states.like.data_shape, n_features, n_outputs):
-
-            def grown(state: State) -> State:
-                return grow(state, **sizes)
-
-            sizing.check_size(jax.eval_shape(grown, self.states.like), limits, self.n_members)
-            self.states = self.states.mapped(grown)
+        if sizes := self.larger_sizes(n_features, n_outputs, limits):
+            self.states = self.states.mapped(lambda state: grow(state, **sizes))
             for queue in self.queues:
                 queue.widen(self.states.layout)
 
@@ -325,16 +328,21 @@ class Runner:
 
     def _execute(self, plans: dict[int, Plan], log: Log) -> None:
         """Run the plans block by block, with the members of a page side by side."""
-        for page, final in itertools.product(self.states.pages(plans), (True, False)):
-            for spans in itertools.zip_longest(*(plans[i].spans(final) for i in page)):
-                busy = {i: span for i, span in zip(page, spans, strict=True) if span}
-                arguments = {i: plans[i].steps(span) for i, span in busy.items()}
-                self._compile(arguments, log)
-                started = time.perf_counter()
-                outputs = self.states.run(arguments, final)
-                log.seconds += time.perf_counter() - started
-                for i, span in busy.items():
-                    plans[i].receive(span, outputs[i], log)
+        blocks = [
+            ({i: span for i, span in zip(page, spans, strict=True) if span}, final)
+            for page, final in itertools.product(self.states.pages(plans), (True, False))
+            for spans in itertools.zip_longest(*(plans[i].spans(final) for i in page))
+        ]
+        for n_done, (busy, final) in enumerate(blocks, 1):
+            arguments = {i: plans[i].steps(span) for i, span in busy.items()}
+            self._compile(arguments, log)
+            started = time.perf_counter()
+            outputs = self.states.run(arguments, final)
+            log.seconds += (seconds := time.perf_counter() - started)
+            for i, span in busy.items():
+                plans[i].receive(span, outputs[i], log)
+            if self.after_block:
+                self.after_block(len(blocks) - n_done, seconds)
 
     def _compile(self, arguments: dict[int, tuple], log: Log) -> None:
         """Run no steps of a program that may be new, so that compiling is timed apart."""
@@ -364,7 +372,7 @@ class Runner:
             self.tailor(limits)
         for row, n_features, n_outputs in batch.sizes:
             n_features += self.lags.n_features
-            if sizing.larger_sizes(self.states.like.data_shape, n_features, n_outputs):
+            if sizing.is_outgrown(self.states.like.data_shape, n_features, n_outputs):
                 if row > start:
                     yield take(rows, slice(start, row))
                 self.make_room(n_features, n_outputs, limits)

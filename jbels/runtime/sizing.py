@@ -8,8 +8,12 @@ from jbels.core.chunk import Shape
 from jbels.core.pytree import Tree
 from jbels.data.encoding.encoder import Encoder
 from jbels.data.limits import Limits
-from jbels.learners.functional import init
+from jbels.learners.functional import grow, init
 from jbels.learners.protocol import Config, State
+from jbels.learners.registry import learner_of_state
+
+USUAL_SIZES = {"n_features": (32, 128, 512, 2048), "n_classes": (8, 32, 128)}
+MAX_USUAL_MB = 256
 
 
 def fresh_state(config: Config, seed: int, shape: Shape, limits: Limits) -> State:
@@ -31,14 +35,40 @@ def with_room(shape: Shape, encoder: Encoder) -> Shape:
     return shape._replace(n_features=8 * (shape.n_features * 9 // 64 + 2))
 
 
-def larger_sizes(has: Shape, n_features: int, n_outputs: int) -> dict[str, int]:
-    """Return what to `grow` to, if anything. The margin is wide, as each shape is a new compile."""
-    sizes = {}
+def is_outgrown(has: Shape, n_features: int, n_outputs: int) -> bool:
+    return n_features > has.n_features or n_outputs > has.n_outputs
+
+
+def larger_sizes(
+    like: State, n_features: int, n_outputs: int, limits: Limits, n_members: int, fleet: bool
+) -> dict[str, int]:
+    """Return what to `grow` to, if anything, or raise if that would pass the limit.
+
+    Each shape is a new compile, so there is a margin. It reaches to the next of a few usual sizes
+    if it changes no result, and costs little memory.
+    """
+    has, sizes = like.data_shape, {}
     if n_features > has.n_features:
         sizes["n_features"] = max(n_features, has.n_features + max(has.n_features // 2, 16))
     if n_outputs > has.n_outputs:
         sizes["n_classes"] = max(n_outputs, 2 * has.n_outputs, 8)
+    if not sizes:
+        return {}
+    if learner_of_state(like).ignores_padding and not fleet:
+        needs = {"n_features": n_features, "n_classes": n_outputs}
+        usual = {
+            name: next((n for n in USUAL_SIZES[name] if n >= needs[name]), size)
+            for name, size in sizes.items()
+        }
+        megabytes = size_in_bytes(_grown(like, usual)) / 1e6
+        if megabytes <= min(limits.max_model_mb / n_members, MAX_USUAL_MB):
+            return usual
+    check_size(_grown(like, sizes), limits, n_members)
     return sizes
+
+
+def _grown(like: State, sizes: dict[str, int]) -> State:
+    return jax.eval_shape(lambda state: grow(state, **sizes), like)
 
 
 def check_size(like: State, limits: Limits, n_members: int = 1) -> None:
