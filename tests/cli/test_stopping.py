@@ -31,9 +31,9 @@ def stopped_run(command, monkeypatch, when):
 
     def signalling(self, arguments, final):
         chunks = arguments[0][0].chunks
-        if not learned and when(chunks):
+        if is_first := not learned and when(chunks):
             signal.raise_signal(signal.SIGTERM)
-        if learned or when(chunks):
+        if learned or is_first:
             learned.append(int(chunks.mask.sum()))
         return run(self, arguments, final)
 
