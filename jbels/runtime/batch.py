@@ -22,8 +22,8 @@ from jbels.runtime.sizing import shapes_of, size_in_bytes
 MEMBERS = PartitionSpec("members")
 # On a CPU, members run side by side only as far as their states fit a core's cache together.
 CACHE_BYTES = 2**18
-# Runs share work if at least this part of a state is the same in all. Else they take turns.
-MIN_SHARED = 0.25
+# There, runs share work only if so much of a state is common, and the rest is no larger than this.
+MIN_SHARED, MAX_OWN_BYTES = 0.25, 2**20
 
 
 class Batch:
@@ -169,8 +169,9 @@ def _batched_leaves(structure: Tree, leaves: tuple, differs: Batched) -> Batched
     arguments = jax.tree.unflatten(structure, leaves)
     batched = sharing.reached(run_steps, arguments, differs)
     state = jax.tree.leaves(arguments[0])
-    shared = [leaf for leaf, own in zip(state, batched, strict=False) if not own]
-    return batched if size_in_bytes(shared) >= MIN_SHARED * size_in_bytes(state) else None
+    own = size_in_bytes([*itertools.compress(state, batched)])
+    pays = own <= min((1 - MIN_SHARED) * size_in_bytes(state), MAX_OWN_BYTES)
+    return batched if pays or not on_cpu() else None
 
 
 @functools.cache
