@@ -11,8 +11,9 @@ from jbels.learners.registry import BUILT_IN, NAMES
 from jbels.storage import archive, schema, states
 
 PINNED = Path(__file__).with_name("names_on_disk.txt")
-# These follow from the rest of a checkpoint.
+# These follow from the rest of a checkpoint, or belong to the process that has it open.
 NOT_STORED = {"made_for", "regression", "spec", "states", "config", "_compiled_for", "_layout"}
+NOT_STORED |= {"share", "after_block"}
 
 
 def names_on_disk():
