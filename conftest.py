@@ -17,9 +17,12 @@ with jaxtyping.install_import_hook(
     from jbels.learners import registry
 
 # The tests spend their time compiling programs that then run briefly, so XLA optimises less here.
-# XLA stops at a flag that it does not know, and the newest releases lack the second.
-FLAGS = "--xla_backend_optimization_level=0", "--xla_cpu_use_fusion_emitters=false"
-os.environ.setdefault("XLA_FLAGS", " ".join(FLAGS[: 2 if jax.__version_info__ < (0, 11) else 1]))
+# XLA stops at a flag that it does not know, and the newest releases lack some.
+FLAGS = ["--xla_backend_optimization_level=0"]
+if jax.__version_info__ < (0, 11):
+    FLAGS += ["--xla_cpu_use_fusion_emitters=false", "--xla_llvm_disable_expensive_passes=true"]
+    FLAGS += ["--xla_cpu_parallel_codegen_split_count=1"]
+os.environ.setdefault("XLA_FLAGS", " ".join(FLAGS))
 os.environ |= {"MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1"}
 
 # Users may run JAX strictly, so the library must not rely on silent broadcasts or casts.

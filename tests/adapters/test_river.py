@@ -11,12 +11,12 @@ from river import checks, evaluate, metrics, preprocessing
 import jbels
 from tests.streams import drifting, steady
 
+pytestmark = pytest.mark.slow
 XS, YS = drifting(1000)
 QUICK = jbels.AOSELM(n_hidden=30, chunk_size=10)
 
 
 @pytest.mark.parametrize("kind", [jbels.river.Classifier, jbels.river.Regressor])
-@pytest.mark.slow
 def test_rivers_checks_pass_with_none_skipped(kind):
     assert not kind()._unit_test_skips()
     # The checks make many shapes, and trees would double the time to compile each.

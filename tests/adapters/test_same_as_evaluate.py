@@ -5,6 +5,7 @@ import scipy.sparse
 import jbels
 from tests.adapters.mixed import N_ROWS, expected_probabilities, mixed_table
 
+pytestmark = pytest.mark.slow
 FRAME, YS = mixed_table()
 # By this row, the table has shown every category and class.
 SETTLED = 16

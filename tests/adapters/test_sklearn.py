@@ -11,6 +11,7 @@ import jbels
 from jbels.runtime import single
 from tests.streams import drifting, steady
 
+pytestmark = pytest.mark.slow
 QUICK = jbels.AOSELM(n_hidden=30, chunk_size=10)
 ORDER_MATTERS = {
     f"check_sample_weight_equivalence_on_{kind}_data": "a stream learner depends on the rows' order"
@@ -19,7 +20,6 @@ ORDER_MATTERS = {
 
 
 @pytest.mark.parametrize("kind", [jbels.sklearn.Classifier, jbels.sklearn.Regressor])
-@pytest.mark.slow
 def test_scikit_learns_checks_pass(kind):
     results = check_estimator(kind(), expected_failed_checks=ORDER_MATTERS, on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 50

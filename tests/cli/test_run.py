@@ -112,6 +112,7 @@ def test_the_input_is_never_overwritten(run, write):
     assert path.read_text().split() == LINES
 
 
+@pytest.mark.slow
 def test_the_program_runs_the_generator():
     command = [sys.executable, "-m", "jbels", "run", "sea", "--limit=2000", "--json"]
     command.append("--set=chunk_size=50")
@@ -119,6 +120,7 @@ def test_the_program_runs_the_generator():
     assert json.loads(done.stdout)["accuracy"] > 0.75
 
 
+@pytest.mark.slow
 def test_the_output_flags_change_no_digit(run, write, tmp_path):
     def figures(*options):
         lines = run(write(LINES), "--set=window=50", *options)[1].splitlines()

@@ -33,6 +33,7 @@ def demand(n_hours, shops="a", missing=0.0, seed=0):
     time=st.booleans(),
     n_future=st.integers(1, 30),
 )
+@pytest.mark.slow
 def test_predict_gives_what_the_backtest_does(
     command, tmp_path, lags, delay, horizon, group, time, n_future
 ):
@@ -55,6 +56,7 @@ def test_predict_gives_what_the_backtest_does(
     assert command("predict", saved, paths["future"])[1].split()[1:] == backtest[-n_future:]
 
 
+@pytest.mark.slow
 def test_a_saved_kalman_forecasts_as_its_backtest_scored(tmp_path):
     frame, options = demand(600), {"task": "regression", "time": "at", "lags": [1, 24]}
     whole = jbels.evaluate(KALMAN, frame, horizon="1d", **options)

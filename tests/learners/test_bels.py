@@ -93,6 +93,7 @@ def test_regression_is_refused_by_name():
 
 
 @needs_shared
+@pytest.mark.slow
 def test_each_part_helps_on_electricity():
     table = np.loadtxt(SHARED / "data/electricity.csv.gz", delimiter=",", skiprows=1, max_rows=8000)
     size = {"n_enhancement": 1, "chunk_size": 2, "scaling": "none"}

@@ -32,7 +32,10 @@ SIZE = 10
 XS, YS = steady(400)
 
 
-@pytest.fixture(params=CONFIGS, scope="module")
+@pytest.fixture(
+    params=[pytest.param(name, marks=[pytest.mark.slow] * (name == "kalman")) for name in CONFIGS],
+    scope="module",
+)
 def config(request):
     return CONFIGS[request.param]
 

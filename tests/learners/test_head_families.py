@@ -43,6 +43,7 @@ class Cycles(HeadFamily):
         return labels[labelled.sum() + jnp.arange(len(state))], HeadPredictions(values=values)
 
 
+@pytest.mark.slow
 def test_a_new_family_is_compared_saved_and_grown(tmp_path):
     ys = np.tile(np.random.default_rng(0).integers(3, size=37), 11)[:400]
     config = dataclasses.replace(CONFIG, families=(Cycles(periods=(5, 37)),))

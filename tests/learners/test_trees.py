@@ -50,6 +50,7 @@ def late_accuracy(report, ys):
     return np.mean(report.predictions[-1000:] == ys[-1000:])
 
 
+@pytest.mark.slow
 def test_thresholds_are_found_among_noise_and_again_after_a_drift():
     ys = np.append(BOXES[:3000], (XS[3000:, 5] > 0.5) & (np.abs(XS[3000:, 6]) < 1))
     before = jbels.evaluate(jbels.KalmanBELS(), XS[:3000], ys[:3000])
@@ -61,6 +62,7 @@ def test_thresholds_are_found_among_noise_and_again_after_a_drift():
     assert after.drifts[0] < 200
 
 
+@pytest.mark.slow
 def test_log_normal_columns_and_a_wild_cell_cost_little():
     ys, wild = XS[:1500, :4].sum(axis=1) > 0, XS[:1500].copy()
     wild[100, 0] = 1e9
@@ -71,6 +73,7 @@ def test_log_normal_columns_and_a_wild_cell_cost_little():
     assert min(others) > clean - 0.02
 
 
+@pytest.mark.slow
 def test_many_categories_and_a_gap_are_signals():
     shop, risky, gap = RNG.integers(300, size=6000), RNG.random(300) < 0.3, XS[:, 1] > 1
     columns = {"shop": [f"s{i}" for i in shop], "amount": np.where(gap, np.nan, XS[:, 0])}
@@ -79,6 +82,7 @@ def test_many_categories_and_a_gap_are_signals():
 
 
 @pytest.mark.parametrize("where", [[0], [7], [500], range(3, 1500, 50)], ids=str)
+@pytest.mark.slow
 def test_spikes_in_the_target_are_borne(where):
     ys = 2 * XS[:1500, 0] + XS[:1500, 1] + 0.1 * NOISE[:1500]
     spiked = np.where(np.isin(range(1500), where), 1e6, ys)

@@ -12,6 +12,7 @@ from jbels.live.preparing import Preparer
 from tests.live.feeds import SMALL, feeds, joined_table, play, same_states
 from tests.streams import counting_compiles
 
+pytestmark = pytest.mark.slow
 TABLE = joined_table(1200)
 STEPS = feeds(TABLE)
 LATE = {"time": "ts", "label_time": "label_ts", "ignore": "id", "target": "label"}
@@ -27,7 +28,7 @@ def learned():
 @pytest.mark.parametrize(
     "config",
     [
-        pytest.param(jbels.KalmanBELS(), marks=pytest.mark.slow),
+        jbels.KalmanBELS(),
         jbels.AOSELM(n_hidden=8, chunk_size=7),
     ],
 )

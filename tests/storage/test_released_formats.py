@@ -15,6 +15,7 @@ import jbels
 from tests.storage import released
 from tests.tables import as_csv
 
+pytestmark = pytest.mark.slow
 FOLDER = Path(__file__).with_name("version-1")
 HEADER = "day,size,kind,shop,y"
 ROWS = [

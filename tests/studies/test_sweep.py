@@ -28,6 +28,7 @@ def assert_like_evaluate(config, tolerance, **options):
 
 
 @pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.slow
 def test_each_run_is_its_evaluate_in_float64(name, x64):
     assert_like_evaluate(CONFIGS[name], 0)
 

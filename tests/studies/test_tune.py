@@ -27,6 +27,7 @@ def test_gradients_match_finite_differences(config, x64):
         assert float(getattr(slopes, name)) == pytest.approx(float(above - below) / 2e-6, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_tuning_lowers_the_error_on_later_rows():
     xs, _ = steady(1000)
     ys, start = xs[:, 0] * xs[:, 1], jbels.AOSELM(n_hidden=40, ridge=30.0)
