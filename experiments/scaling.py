@@ -115,8 +115,8 @@ def one_process(case: tuple[str, int, int], address: str, count: int, index: int
     before, started = resident_megabytes(), time.process_time()
     report = jbels.evaluate(config, xs, ys, group=keys, probabilities=True)
     seconds, growth = time.process_time() - started, resident_megabytes() - before
-    states = runner_of(report.model).states
-    held = states.size * size_in_bytes(states.like) / 2**20
+    runner = runner_of(report.model)
+    held = len(runner.queues) * size_in_bytes(runner.states.like) / 2**20
     jax.distributed.shutdown()
     return held, growth, peak_megabytes(), seconds, report.proba
 
