@@ -1,8 +1,8 @@
 """The owner of one state, which runs it block by block or row by row. It takes over the buffers."""
 
 import functools
-import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,31 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.chunk import Chunk
-from jbels.core.pytree import Tree
 from jbels.learners.functional import predict, update
 from jbels.learners.protocol import State
 from jbels.runtime.columns import Columns
-from jbels.runtime.programs import BLOCK_ROWS, Layout, run_steps
+from jbels.runtime.packed_state import PackedState, Packing, pack, packing_of, unpack
+from jbels.runtime.programs import BLOCK_ROWS, Layout, Steps, run_steps
 from jbels.runtime.sizing import shapes_of
 
-# Arrays of fewer numbers than this are joined into one between the calls of `learn_and_predict`.
-MAX_PACKED_SIZE = 2000
 # A row's features, its class index or targets, and its weight.
 LabelledRow = tuple[NDArray, float | NDArray, float]
-# A tree's structure, and the shapes of those of its leaves that are packed.
-Packing = tuple[Tree, tuple[tuple[int, ...] | None, ...]]
 
 _run_steps = jax.jit(run_steps, donate_argnums=0)
 _copy = jax.jit(lambda state: jax.tree.map(jnp.copy, state))
-# Writing over the buffers of an earlier copy is several times as fast as touching new memory.
-_copy_over = jax.jit(lambda spare, state: _copy(state), donate_argnums=0, keep_unused=True)
 
 
 class Single:
     """A state on the default device. `Batch` is its counterpart for many.
 
-    Each array that enters or leaves a call costs about a microsecond, and building a state's
-    records costs more. So while rows come one at a time, the state is held packed.
+    While rows come a few at a time, the state is held packed. A live model, whose blocks are short,
+    runs an unfinished step at nearly every call, and so keeps a spare state for the result.
     """
 
     def __init__(self, state: State, max_rows: int = BLOCK_ROWS) -> None:
@@ -43,15 +37,14 @@ class Single:
         self.max_rows = max_rows
         # A learner of single rows that is given back what it issued need not predict them again.
         self._reissues = "issued" in self.layout.outputs and self.layout.chunk_size == 1
-        self._spare: State | None = None
-        self._packed: list[jax.Array] = []
-        self._programs: list[Callable] = []
+        self._packed: PackedState = []
+        self._spare: PackedState = []
         self._last_predicted, self._dtype = b"", jnp.result_type(float)
 
     @property
     def state(self) -> State:
         if self._state is None:
-            self._state, self._packed = _unpack(self._packing, self._packed)[0], []
+            self._state, self._packed = unpack(self._packing, self._packed)[0], []
         return self._state
 
     def member(self, index: int) -> State:
@@ -74,14 +67,12 @@ class Single:
 
     def run(self, arguments: dict[int, tuple], final: bool) -> dict[int, Columns]:
         """Call `run_steps`, and keep the new state if that is `final`."""
-        if final:
+        if self.max_rows < BLOCK_ROWS:
+            outputs = self._run_live(arguments[0], final)
+        elif final:
             self._state, outputs = _run_steps(self.state, *arguments[0])
         else:
-            spare, self._spare = self._spare, None
-            trial = _copy(self.state) if spare is None else _copy_over(spare, self.state)
-            trial, outputs = _run_steps(trial, *arguments[0])
-            # A live model does this at nearly every call, and others too seldom to keep the memory.
-            self._spare = trial if self.max_rows < BLOCK_ROWS else None
+            outputs = _run_steps(_copy(self.state), *arguments[0])[1]
         return {0: {name: np.asarray(values) for name, values in outputs.items()}}
 
     def learn_and_predict(self, chunk: Sequence[LabelledRow], x: NDArray) -> list[float]:
@@ -101,50 +92,55 @@ class Single:
             rows[i, : len(features)] = features
             rows[i, -2], rows[i, -1] = y, weight
         # With chunks of one row, learning nothing is cheaper than compiling a second program.
-        program = self._programs[bool(chunk) or len(rows) == 2]
+        learns = bool(chunk) or len(rows) == 2
+        program = self._programs.learn_and_predict if learns else self._programs.predict
         self._packed, answer = program(self._packed, rows)
         return np.asarray(answer).tolist()
 
+    def _run_live(self, arguments: tuple, final: bool) -> dict[str, jax.Array]:
+        """Write the new state over the spare one. If it is `final`, the two change places."""
+        if self._state is not None:
+            self._pack_state()
+        spare, self._spare = self._spare or _copy(self._packed), []
+        new, outputs = self._programs.run_steps(spare, self._packed, *arguments)
+        self._packed, self._spare = (new, self._packed) if final else (self._packed, new)
+        return outputs
+
     def _pack_state(self) -> None:
         issued = jnp.zeros((1, *self.layout.outputs["issued"])) if self._reissues else None
-        leaves, structure = jax.tree.flatten((self._state, issued))
-        self._packing = structure, tuple(a.shape if _is_small(a) else None for a in leaves)
-        self._packed, self._programs = _pack(leaves), _row_programs(self._packing)
+        self._packing, self._packed = packing_of((self._state, issued)), pack((self._state, issued))
+        self._programs = _packed_programs(self._packing)
         self._state, self._last_predicted = None, b""
 
 
-def _is_small(leaf: jax.Array) -> bool:
-    return leaf.size < MAX_PACKED_SIZE and leaf.dtype.kind == "f"
+class _PackedPrograms(NamedTuple):
+    """The programs for a packed state, which holds what was last issued too."""
 
-
-@jax.jit
-def _pack(leaves: list[jax.Array]) -> list[jax.Array]:
-    small = jnp.concatenate([leaf.ravel() for leaf in leaves if _is_small(leaf)])
-    return [small, *(leaf for leaf in leaves if not _is_small(leaf))]
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _unpack(packing: Packing, arrays: list[jax.Array]) -> Tree:
-    structure, shapes = packing
-    ends = np.cumsum([math.prod(shape) for shape in shapes if shape is not None])
-    small, large = iter(jnp.split(arrays[0], ends[:-1])), iter(arrays[1:])
-    leaves = [next(large) if shape is None else next(small).reshape(shape) for shape in shapes]
-    return jax.tree.unflatten(structure, leaves)
+    predict: Callable
+    learn_and_predict: Callable
+    run_steps: Callable
 
 
 @functools.cache
-def _row_programs(packing: Packing) -> list[Callable]:
-    """Return the program that only predicts, and the one that learns first."""
-
-    def run(learns: bool, arrays: list[jax.Array], rows: jax.Array) -> tuple[list, jax.Array]:
-        state, issued = _unpack(packing, arrays)
+def _packed_programs(packing: Packing) -> _PackedPrograms:
+    def one_row(learns: bool, packed: PackedState, rows: jax.Array) -> tuple[list, jax.Array]:
+        state, issued = unpack(packing, packed)
         x, y, weight = rows[:, :-2], rows[:, -2], rows[:, -1]
         if learns:
             state = update(state, Chunk(x=x[1:], y=y[1:], weight=weight[1:], issued=issued))
         output = predict(state, x[:1])
         parts = output.prediction, output.proba, output.deviation
         answer = jnp.concatenate([a.ravel().astype(float) for a in parts if a is not None])
-        issued = None if issued is None else output.issued
-        return _pack(jax.tree.leaves((state, issued))), answer
+        return pack((state, None if issued is None else output.issued)), answer
 
-    return [jax.jit(functools.partial(run, learns), donate_argnums=0) for learns in (False, True)]
+    def block(spare: PackedState, packed: PackedState, steps: Steps, n_steps: jax.Array) -> tuple:
+        state, issued = unpack(packing, packed)
+        state, outputs = run_steps(state, steps, n_steps)
+        return pack((state, issued)), outputs
+
+    return _PackedPrograms(
+        predict=jax.jit(functools.partial(one_row, False), donate_argnums=0),
+        learn_and_predict=jax.jit(functools.partial(one_row, True), donate_argnums=0),
+        # Writing over an earlier state's buffers is several times as fast as touching new memory.
+        run_steps=jax.jit(block, donate_argnums=0, keep_unused=True),
+    )
