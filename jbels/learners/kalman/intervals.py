@@ -80,9 +80,15 @@ def learn_row_factors(
     """
     used = bins.used.astype(float)
     steps = COLUMN_STEP * divide(used, used.sum(axis=1, keepdims=True))
-    same_column = bins.of_columns[:, None] == bins.of_columns[None]
     same_prediction = (bins.of_prediction[:, None] == bins.of_prediction[None]).astype(float)
-    shared = jnp.sum(jnp.where(same_column, steps[:, None] * used[None], 0), axis=2, keepdims=True)
+
+    def influence_of(row: tuple[Array, Array]) -> Array:
+        own_bins, own_steps = row
+        moved = jnp.where(own_bins[None] == bins.of_columns, own_steps[None] * used, 0)
+        return moved.sum(axis=1, keepdims=True)
+
+    # Without this loop, XLA would work out both rows' bins again for each pair.
+    shared = jax.lax.map(influence_of, (bins.of_columns, steps))
     log_ratio = jnp.log(jnp.abs(error) + 1e-30) - jnp.log(INTERVAL_SIGMAS * deviation + 1e-30)
 
     def advance(sums: Array, row: tuple) -> tuple[Array, Array]:

@@ -29,8 +29,8 @@ from jbels.learners.kalman.trees import (
 from jbels.learners.kalman.trees.boosting import Forest
 from jbels.learners.kalman.trees.losses import CrossEntropy, Loss, SquaredError
 from jbels.learners.kalman.trees.periods import Forests
+from jbels.learners.kalman.trees.rounds import ROWS_AT_ONCE
 from jbels.learners.kalman.trees.schedule import PERIOD, TreeHead
-from jbels.learners.kalman.trees.splits import ROWS_AT_ONCE
 
 # The ring has fewer places if it would hold more numbers than this.
 MAX_RING_VALUES = 2**25

@@ -13,7 +13,8 @@ from jbels.learners.kalman.trees import draws, nodes, splits
 from jbels.learners.kalman.trees.losses import Loss, size_of
 from jbels.learners.kalman.trees.nodes import Trees, pick
 from jbels.learners.kalman.trees.ring import Ring
-from jbels.learners.kalman.trees.splits import ROWS_AT_ONCE, Sample, part
+from jbels.learners.kalman.trees.rounds import ROWS_AT_ONCE, add_at, part, with_part
+from jbels.learners.kalman.trees.splits import Sample
 
 # Splits are chosen on this share of the rows, but on no fewer than about `MIN_SAMPLE`. `EVEN_SHARE`
 # of them are drawn uniformly, and the rest by the size of the gradient, which keeps a rare class.
@@ -132,7 +133,7 @@ def _add_leaves(window: _Window, scores: Array, leaves: Array, value: Array) -> 
         number, _, inside = window.part(i)
         own = pick(by_leaf, slice(None), part(leaves, number).astype(int))
         added = jnp.where(inside[None], own, 0)
-        return _with_part(scores, number, part(scores, number, 1) + added)
+        return with_part(scores, number, part(scores, number, 1) + added, 1)
 
     return repeat_at_least(window.n_parts, add, scores)
 
@@ -193,7 +194,7 @@ def _with_channels(
         sums = jnp.concatenate([projected, hessian.sum(axis=0)[None] / loss.n_outputs])
         weight = divide(pick(ring.weight, own), chance)
         rows = jnp.vstack([sums * weight[None], (chance > 0).astype(float)])
-        return jax.lax.dynamic_update_slice_in_dim(channels, rows.T, i * ROWS_AT_ONCE, 0)
+        return with_part(channels, i, rows.T)
 
     channels = jnp.zeros((len(places), len(projections) + 2))
     channels = repeat_at_least(-(-size // ROWS_AT_ONCE), fill, channels)
@@ -206,7 +207,7 @@ def _sum_by_node(
     """Send all rows down a tree. Return their leaves, and each node's gradient and Hessian."""
     n_leaves = 2**tree.depth
 
-    def add(i: Array, loop: tuple[Array, Array]) -> tuple[Array, Array]:
+    def add(i: Array, loop: tuple[Array, tuple]) -> tuple[Array, tuple]:
         leaves, sums = loop
         number, places, inside = window.part(i)
 
@@ -216,18 +217,15 @@ def _sum_by_node(
 
         roots = jnp.ones(ROWS_AT_ONCE, jnp.int32)
         leaf = jax.lax.fori_loop(0, tree.depth, descend, roots) - n_leaves
-        added = jnp.concatenate(window.gradients(i, bias, scores, loss)).T
+        added = window.gradients(i, bias, scores, loss)
+        sums = tuple(add_at(own, leaf, new.T) for own, new in zip(sums, added, strict=True))
         found = jnp.where(inside, leaf.astype(jnp.uint8), part(leaves, number))
-        return _with_part(leaves, number, found), sums.at[leaf].add(added, mode="promise_in_bounds")
+        return with_part(leaves, number, found), sums
 
-    start = leaves, jnp.zeros((n_leaves, 2 * len(bias)))
+    start = leaves, (jnp.zeros((n_leaves, len(bias))),) * 2
     leaves, sums = repeat_at_least(window.n_parts, add, start)
-    levels = [sums]
+    levels = [jnp.hstack(sums)]
     while len(levels[0]) > 1:
         levels.insert(0, levels[0][::2] + levels[0][1::2])
     gradient, hessian = jnp.split(jnp.concatenate([levels[0], *levels]), 2, axis=1)
     return leaves, gradient, hessian
-
-
-def _with_part(values: Array, number: Array, own: Array) -> Array:
-    return jax.lax.dynamic_update_slice_in_dim(values, own, number * ROWS_AT_ONCE, values.ndim - 1)

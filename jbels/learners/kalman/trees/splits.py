@@ -12,11 +12,14 @@ from jbels.core.loops import repeat_at_least
 from jbels.core.pytree import record
 from jbels.learners.kalman.trees import draws
 from jbels.learners.kalman.trees.nodes import NO_SPLIT, pick
+from jbels.learners.kalman.trees.rounds import ROWS_AT_ONCE, add_at, part, with_part
 
 BINS = 32
 MIN_LEAF_ROWS = 5
-# Loops take so many rows, or so many nodes, in a round. They stop where the data end.
-ROWS_AT_ONCE, NODES_AT_ONCE = 256, 4
+# The best splits are sought for so many nodes in a round.
+NODES_AT_ONCE = 4
+# Channels are padded to a multiple of this, which a processor adds in one instruction.
+VECTOR_WIDTH = 4
 # A split's index is kept in the low bits of its gain, so one maximum gives the argmax too. Gains
 # that differ by rounding alone then tie, and the choice does not depend on the order of a sum.
 NUMBER_BITS = 11
@@ -57,16 +60,23 @@ def grow(
     """Return each inner node's column, threshold and gain. Only the top `depth` levels split."""
     edges = _draw_edges(x, columns, sample, seed)
     n_drawn, n_inner, n_rows = len(columns), 2**max_depth, len(sample.places)
+    n_channels = sample.channels.shape[1]
+    channels = jnp.pad(sample.channels, ((0, 0), (0, -n_channels % VECTOR_WIDTH)))
     n_rounds = -(-sample.size // ROWS_AT_ONCE)
     slots, rows = jnp.arange(n_drawn, dtype=jnp.int32), jnp.arange(ROWS_AT_ONCE)
 
-    def bin_rows(i: Array, bins: Array) -> Array:
+    def bin_rows(i: Array, cells: Array) -> Array:
         values = pick(x, columns[:, None], part(sample.places, i)[None])
-        found = sum((values > edges[:, j, None]).astype(jnp.int32) for j in range(BINS - 1))
-        return jax.lax.dynamic_update_index_in_dim(bins, found, i, 0)
 
-    bins = jnp.zeros((n_rows // ROWS_AT_ONCE, n_drawn, ROWS_AT_ONCE), jnp.int32)
-    bins = repeat_at_least(n_rounds, bin_rows, bins)
+        def pass_edge(j: Array, found: Array) -> Array:
+            edge = jax.lax.dynamic_slice_in_dim(edges, j, 1, 1, allow_negative_indices=False)
+            return found + n_drawn * (values > edge).astype(jnp.int32)
+
+        in_first_bin = jnp.broadcast_to(slots[:, None], values.shape)
+        return with_part(cells, i, jax.lax.fori_loop(0, BINS - 1, pass_edge, in_first_bin).T)
+
+    # Where each value counts in a node's histograms: its bin times `n_drawn`, plus its slot.
+    cells = repeat_at_least(n_rounds, bin_rows, jnp.zeros((n_rows, n_drawn), jnp.int32))
 
     def split_level(level: Array, loop: tuple[Splits, Array, Array]) -> tuple[Splits, Array, Array]:
         splits, nodes, histograms = loop
@@ -75,19 +85,21 @@ def grow(
         def add_rows(i: Array, loop: tuple[Array, Array]) -> tuple[Array, Array]:
             nodes, histograms = loop
             # Rows start at node 0, whose right child is the root.
-            parent = nodes[i]
-            right = pick(bins, i, pick(splits.slot, parent), rows) > pick(splits.last_left, parent)
-            node = 2 * parent + right.astype(jnp.int32)
-            cells = ((node - first)[None] * BINS + bins[i]) * n_drawn + slots[:, None]
-            added = part(sample.channels, i)[None]
-            return nodes.at[i].set(node), histograms.at[cells].add(added, mode="promise_in_bounds")
+            parent, own = part(nodes, i), i * ROWS_AT_ONCE + rows
+            cell = pick(cells, own, pick(splits.slot, parent))
+            right = cell >= (pick(splits.last_left, parent) + 1) * n_drawn
+            nodes = with_part(nodes, i, 2 * parent + right.astype(jnp.int32))
+            index = (part(nodes, i) - first)[:, None] * BINS * n_drawn + part(cells, i)
+            added = jnp.repeat(part(channels, i), n_drawn, axis=0)
+            return nodes, add_at(histograms, index.ravel(), added)
 
         def split_nodes(i: Array, loop: tuple[Splits, Array]) -> tuple[Splits, Array]:
             splits, histograms = loop
             size = NODES_AT_ONCE * BINS * n_drawn
             own = jax.lax.dynamic_slice_in_dim(histograms, i * size, size)
             least_gain = jnp.where(level < depth, 1e-9, jnp.inf)
-            best = _best_splits(own.reshape(NODES_AT_ONCE, BINS, n_drawn, -1), l2, least_gain)
+            by_node = own.reshape(NODES_AT_ONCE, BINS, n_drawn, -1)[..., :n_channels]
+            best = _best_splits(by_node, l2, least_gain)
             start = first + i * NODES_AT_ONCE
             splits = jax.tree.map(
                 lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, start, 0),
@@ -109,17 +121,12 @@ def grow(
         last_left=jnp.full(room, BINS - 1, jnp.int32).at[0].set(-1),
         gain=jnp.zeros(room),
     )
-    nodes = jnp.zeros((len(bins), ROWS_AT_ONCE), jnp.int32)
-    histograms = jnp.zeros((room // 2 * BINS * n_drawn, sample.channels.shape[1]))
+    nodes = jnp.zeros(n_rows, jnp.int32)
+    histograms = jnp.zeros((room // 2 * BINS * n_drawn, channels.shape[1]))
     splits = repeat_at_least(depth, split_level, (splits, nodes, histograms))[0]
     slot, last_left, gain = (values[:n_inner] for values in jax.tree.leaves(splits))
     threshold = jnp.where(gain > 0, edges[slot, last_left.clip(0, BINS - 2)], NO_SPLIT)
     return jnp.where(gain > 0, columns[slot], 0), threshold, gain
-
-
-def part(values: Array, i: Array, axis: int = 0) -> Array:
-    """Return the rows of round `i`."""
-    return jax.lax.dynamic_slice_in_dim(values, i * ROWS_AT_ONCE, ROWS_AT_ONCE, axis)
 
 
 def _draw_edges(x: Array, columns: Array, sample: Sample, seed: Array) -> Array:
@@ -141,8 +148,7 @@ def _best_splits(
 ) -> Splits:
     n_nodes, _, n_drawn, n_channels = histograms.shape
     by_bin = histograms.transpose(1, 3, 0, 2).reshape(BINS, -1)
-    left = jnp.matmul(jnp.tri(BINS, dtype=float), by_bin, precision="highest")
-    left = left.reshape(BINS, n_channels, n_nodes, n_drawn)
+    left = _running_sums(by_bin).reshape(BINS, n_channels, n_nodes, n_drawn)
     total = left[-1:]
     right = total - left
 
@@ -161,4 +167,17 @@ def _best_splits(
         slot=jnp.where(found, number // BINS, 0),
         last_left=jnp.where(found, number % BINS, BINS - 1),
         gain=jax.lax.bitcast_convert_type(best & ~mask, jnp.float32).astype(float),
+    )
+
+
+def _running_sums(by_bin: Float[Array, "bins cells"]) -> Float[Array, "bins cells"]:
+    """On a CPU this loop is quicker than `jnp.cumsum`, and than a product with a triangle."""
+
+    def add(sums: Array, own: Array) -> tuple[Array, Array]:
+        return sums + own, sums + own
+
+    return jax.lax.platform_dependent(
+        by_bin,
+        cpu=lambda values: jax.lax.scan(add, jnp.zeros_like(values[0]), values)[1],
+        default=lambda values: values.cumsum(axis=0),
     )
