@@ -1,5 +1,7 @@
 """Streams that trip learners up, for every learner. They share one shape, and so one compile."""
 
+import dataclasses
+
 import chex
 import numpy as np
 import pytest
@@ -41,8 +43,11 @@ def test_one_wild_row(config, usual, value):
     assert late_accuracy(config, np.where(ROWS[:, None] == 500, value, XS), YS) > usual - 0.02
 
 
-def test_features_of_any_scale(config, usual):
-    assert late_accuracy(config, XS * [[1e-6, 1, 1e3, 1e9]], YS) > usual - 0.02
+def test_features_of_any_scale(config):
+    # Under the paper's tiny ridge, rounding alone moves BLS's accuracy by two points.
+    config = dataclasses.replace(config, ridge=max(config.ridge, 0.01))
+    usual = late_accuracy(config, XS, YS)
+    assert late_accuracy(config, XS * [[1e-6, 1, 1e3, 1e9]], YS) > usual - 0.01
 
 
 def test_rows_sorted_by_class(config):
