@@ -63,7 +63,7 @@ def grow(
     n_channels = sample.channels.shape[1]
     channels = jnp.pad(sample.channels, ((0, 0), (0, -n_channels % VECTOR_WIDTH)))
     n_rounds = -(-sample.size // ROWS_AT_ONCE)
-    slots, rows = jnp.arange(n_drawn, dtype=jnp.int32), jnp.arange(ROWS_AT_ONCE)
+    slots, rows = (jnp.arange(n, dtype=jnp.int32) for n in (n_drawn, ROWS_AT_ONCE))
 
     def bin_rows(i: Array, cells: Array) -> Array:
         values = pick(x, columns[:, None], part(sample.places, i)[None])
