@@ -100,6 +100,8 @@ class Learner:
         with_spec: `(state, spec) -> state`, for a spec from `tailor`. Nothing learned is lost.
         regresses: Whether it takes `n_targets`.
         ignores_padding: Whether features that stay 0 and classes that never occur change nothing.
+        can_be_cropped: `(config) -> bool`: whether, beyond that, the leading corner of each array
+            is the state that would have come without them.
         tunable: The fields in which `jbels.tune` can follow the gradient of the loss.
         step_rows: `(state, rows, issued_at=None) -> (state, output)` gives what a `step` for each
             row would, for `rows_at_once` rows in one call. If a row was predicted at an earlier
@@ -120,6 +122,7 @@ class Learner:
     tunable: tuple[str, ...] = ()
     step_rows: Callable[..., tuple[Tree, Output]] | None = None
     rows_at_once: int = 1
+    can_be_cropped: Callable[..., bool] = lambda config: False
 
 
 class Wrapper(Part):

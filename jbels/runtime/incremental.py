@@ -43,9 +43,8 @@ from jbels.runtime.model import Model, runner_of
 from jbels.runtime.programs import BLOCK_ROWS
 from jbels.runtime.runner import Runner
 from jbels.runtime.single import LabelledRow, Single
+from jbels.runtime.sizing import CLASS_STEP, FEATURE_STEP, round_up
 
-# Where spare features and classes change nothing, sizes are rounded up, for fewer compiles.
-FEATURE_STEP, CLASS_STEP = 8, 4
 # A column of so few numbers is one of categories, if a text follows them among the first rows.
 FEW_VALUES = 20
 P = ParamSpec("P")
@@ -346,7 +345,7 @@ class Incremental:
             if learner_of(self.config).ignores_padding:
                 step = 1 if self.regression else CLASS_STEP
                 shape = Shape(
-                    _round_up(n_features, FEATURE_STEP), _round_up(n_outputs, step), step == 1
+                    round_up(n_features, FEATURE_STEP), round_up(n_outputs, step), step == 1
                 )
             delay = LabelDelay(seed=self.seed)
             self._runner = Runner.start(self.config, self.encoder, shape, delay, Limits())
@@ -397,7 +396,3 @@ def _layout(encoder: Encoder) -> tuple:
         encoder.roles,
         encoder.target_offsets,
     )
-
-
-def _round_up(count: int, step: int) -> int:
-    return max(-(-count // step), 1) * step

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.checks import check_count
+from jbels.core.chunk import Shape
 from jbels.core.pytree import Tree
 from jbels.data.encoding.categories import Labels, key_of
 from jbels.data.encoding.encoder import by_target
@@ -21,7 +22,7 @@ from jbels.data.encoding.roles import listed
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
 from jbels.data.table import Data
-from jbels.runtime import reasons, spreading
+from jbels.runtime import reasons, sizing, spreading
 from jbels.runtime.bounds import check_level
 from jbels.runtime.columns import join, over_known_classes
 from jbels.runtime.plan import Log
@@ -53,7 +54,13 @@ class Model:
         It may have spare features and classes, which come last. A fleet's is one batched state,
         with its `members` along the first axis.
         """
-        return jax.tree.map(jnp.asarray, spreading.whole_state(self._predictor()))
+        runner = self._predictor()
+        state, encoder = spreading.whole_state(runner), runner.encoder
+        if runner.members is None:
+            n_features = runner.lags.n_features + encoder.features.width
+            needed = Shape(max(n_features, 1), encoder.n_outputs, encoder.regression)
+            state = sizing.cropped(state, runner.config, needed)
+        return jax.tree.map(jnp.asarray, state)
 
     @property
     def config(self) -> Tree:

@@ -3,15 +3,18 @@
 import math
 
 import jax
+import numpy as np
 
 from jbels.core.chunk import Shape
 from jbels.core.pytree import Tree
 from jbels.data.encoding.encoder import Encoder
 from jbels.data.limits import Limits
-from jbels.learners.functional import grow, init
+from jbels.learners.functional import grow, init, init_with_spec
 from jbels.learners.protocol import Config, State
-from jbels.learners.registry import learner_of_state
+from jbels.learners.registry import learner_of, learner_of_state
 
+# A new state's sizes are multiples of these. Past `MAX_ROUNDED`, compiling is the smaller cost.
+FEATURE_STEP, CLASS_STEP, MAX_ROUNDED = 8, 4, 512
 USUAL_SIZES = {"n_features": (32, 128, 512, 2048), "n_classes": (8, 32, 128)}
 MAX_USUAL_MB = 256
 
@@ -28,11 +31,45 @@ def fresh_state(config: Config, seed: int, shape: Shape, limits: Limits) -> Stat
     return make(jax.random.key(seed))
 
 
-def with_room(shape: Shape, encoder: Encoder) -> Shape:
-    """Leave room for categories that come late, where a second compile would cost the most."""
-    if not encoder.features.hash_slots:
+def with_room(config: Config, shape: Shape, encoder: Encoder) -> Shape:
+    """Return the shape to start with, for data of the given one.
+
+    It has room for categories that come late, where a second compile would cost the most. It is
+    also rounded up, unless each of a fleet's many members would pay for that.
+    """
+    if encoder.features.hash_slots:
+        shape = shape._replace(n_features=8 * (shape.n_features * 9 // 64 + 2))
+    return shape if encoder.roles.group else _rounded(config, shape)
+
+
+def cropped(state: State, config: Config, needed: Shape) -> State:
+    """Return a state without the features and classes that rounding has added to those `needed`."""
+    has, rounded = state.data_shape, _rounded(config, needed)
+    shape = has._replace(
+        n_features=needed.n_features if has.n_features == rounded.n_features else has.n_features,
+        n_outputs=needed.n_outputs if has.n_outputs == rounded.n_outputs else has.n_outputs,
+    )
+    if shape == has:
+        return state
+    like = init_with_spec.eval_shape(config, jax.random.key(0), shape, state.spec)
+    return jax.tree.map(
+        lambda small, large: np.asarray(large)[*map(slice, small.shape)], like, state
+    )
+
+
+def _rounded(config: Config, shape: Shape) -> Shape:
+    """Files of nearly the same shape get one shape, and so share a cached program."""
+    n_features, n_outputs, regression = shape
+    if not learner_of(config).can_be_cropped(config) or max(n_features, n_outputs) > MAX_ROUNDED:
         return shape
-    return shape._replace(n_features=8 * (shape.n_features * 9 // 64 + 2))
+    # Trees for two classes are quicker than those for more.
+    if not regression and n_outputs > 2:
+        n_outputs = round_up(n_outputs, CLASS_STEP)
+    return Shape(round_up(n_features, FEATURE_STEP), n_outputs, regression)
+
+
+def round_up(count: int, step: int) -> int:
+    return max(-(-count // step), 1) * step
 
 
 def is_outgrown(has: Shape, n_features: int, n_outputs: int) -> bool:

@@ -218,7 +218,7 @@ def _run_group(
     recording = recording.for_learner(trials[numbers[0]].config)
 
     def start(trial: Trial) -> State:
-        shape = with_room(recording.start, recording.encoder)
+        shape = with_room(trial.config, recording.start, recording.encoder)
         return fresh_state(trial.config, trial.seed, shape, recording.limits)
 
     try:

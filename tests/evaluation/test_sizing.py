@@ -1,12 +1,16 @@
-"""A state grows in few steps, which streams share."""
+"""A state starts at one of a few shapes and grows in few steps, which streams share."""
 
 import jax
+import numpy as np
+import pytest
 
 import jbels
 from jbels.data.limits import Limits
 from jbels.runtime import sizing
+from tests.streams import counting_compiles, drifting
 
 DEFAULT = Limits()
+SMALL = jbels.KalmanBELS(trees=False, n_enhancement=6, window=20, max_linear=6)
 
 
 def like(config, n_features, n_classes):
@@ -35,3 +39,30 @@ def test_the_margin_is_narrow_where_memory_counts():
     state = like(jbels.KalmanBELS(), 40, 2)
     assert larger(state, 41, 2, fleet=True) == {"n_features": 60}
     assert larger(state, 41, 2, Limits(max_model_mb=9)) == {"n_features": 60}
+
+
+def test_files_of_nearly_one_shape_share_their_programs():
+    jbels.evaluate(SMALL, *drifting(100, n_features=4, n_classes=3))
+    with counting_compiles() as compiles:
+        report = jbels.evaluate(SMALL, *drifting(150, n_features=7, n_classes=4))
+    assert compiles == []
+    assert (report.state.n_features, report.state.n_classes) == (7, 4)
+
+
+@pytest.mark.parametrize(
+    ("config", "task"),
+    [
+        (SMALL, "classification"),
+        pytest.param(jbels.KalmanBELS(max_linear=6), "regression", marks=pytest.mark.slow),
+    ],
+)
+def test_the_state_that_users_get_has_their_own_shape(config, task, tmp_path):
+    xs, ys = drifting(300, n_features=3, n_classes=3)
+    model = jbels.evaluate(config, xs, ys, task=task).model
+    jbels.save(tmp_path / "model.npz", model)
+    for state in model.state, jbels.load(tmp_path / "model.npz"):
+        output = jbels.predict(state, xs.astype(np.float32))
+        if task == "regression":
+            np.testing.assert_allclose(output.prediction[:, 0], model.predict(xs), atol=1e-4)
+        else:
+            np.testing.assert_allclose(output.proba, model.predict_proba(xs), atol=1e-4)

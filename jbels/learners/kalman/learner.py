@@ -327,6 +327,7 @@ LEARNER = Learner(
     with_spec=with_spec,
     regresses=True,
     ignores_padding=True,
+    can_be_cropped=lambda config: not config.families,
     tunable=tuple(name for name, value in vars(KalmanBELS()).items() if type(value) is float),
     step_rows=step_rows,
     rows_at_once=BLOCK_ROWS,
