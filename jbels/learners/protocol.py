@@ -101,7 +101,7 @@ class Learner:
         regresses: Whether it takes `n_targets`.
         ignores_padding: Whether features that stay 0 and classes that never occur change nothing.
         can_be_cropped: `(config) -> bool`: whether, beyond that, the leading corner of each array
-            is the state that would have come without them.
+            is the state that would have come without such features.
         tunable: The fields in which `jbels.tune` can follow the gradient of the loss.
         step_rows: `(state, rows, issued_at=None) -> (state, output)` gives what a `step` for each
             row would, for `rows_at_once` rows in one call. If a row was predicted at an earlier

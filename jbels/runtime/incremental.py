@@ -43,8 +43,10 @@ from jbels.runtime.model import Model, runner_of
 from jbels.runtime.programs import BLOCK_ROWS
 from jbels.runtime.runner import Runner
 from jbels.runtime.single import LabelledRow, Single
-from jbels.runtime.sizing import CLASS_STEP, FEATURE_STEP, round_up
+from jbels.runtime.sizing import FEATURE_STEP, round_up
 
+# Where spare classes do no harm, their number is rounded up, for fewer compiles.
+CLASS_STEP = 4
 # A column of so few numbers is one of categories, if a text follows them among the first rows.
 FEW_VALUES = 20
 P = ParamSpec("P")

@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.checks import check_count
-from jbels.core.chunk import Shape
 from jbels.core.pytree import Tree
 from jbels.data.encoding.categories import Labels, key_of
 from jbels.data.encoding.encoder import by_target
@@ -55,11 +54,10 @@ class Model:
         with its `members` along the first axis.
         """
         runner = self._predictor()
-        state, encoder = spreading.whole_state(runner), runner.encoder
+        state = spreading.whole_state(runner)
         if runner.members is None:
-            n_features = runner.lags.n_features + encoder.features.width
-            needed = Shape(max(n_features, 1), encoder.n_outputs, encoder.regression)
-            state = sizing.cropped(state, runner.config, needed)
+            n_features = runner.lags.n_features + runner.encoder.features.width
+            state = sizing.cropped(state, runner.config, max(n_features, 1))
         return jax.tree.map(jnp.asarray, state)
 
     @property

@@ -13,8 +13,8 @@ from jbels.learners.functional import grow, init, init_with_spec
 from jbels.learners.protocol import Config, State
 from jbels.learners.registry import learner_of, learner_of_state
 
-# A new state's sizes are multiples of these. Past `MAX_ROUNDED`, compiling is the smaller cost.
-FEATURE_STEP, CLASS_STEP, MAX_ROUNDED = 8, 4, 512
+# A new state's width is a multiple of this. Past `MAX_ROUNDED`, compiling is the smaller cost.
+FEATURE_STEP, MAX_ROUNDED = 8, 512
 USUAL_SIZES = {"n_features": (32, 128, 512, 2048), "n_classes": (8, 32, 128)}
 MAX_USUAL_MB = 256
 
@@ -39,33 +39,28 @@ def with_room(config: Config, shape: Shape, encoder: Encoder) -> Shape:
     """
     if encoder.features.hash_slots:
         shape = shape._replace(n_features=8 * (shape.n_features * 9 // 64 + 2))
-    return shape if encoder.roles.group else _rounded(config, shape)
-
-
-def cropped(state: State, config: Config, needed: Shape) -> State:
-    """Return a state without the features and classes that rounding has added to those `needed`."""
-    has, rounded = state.data_shape, _rounded(config, needed)
-    shape = has._replace(
-        n_features=needed.n_features if has.n_features == rounded.n_features else has.n_features,
-        n_outputs=needed.n_outputs if has.n_outputs == rounded.n_outputs else has.n_outputs,
-    )
-    if shape == has:
-        return state
-    like = init_with_spec.eval_shape(config, jax.random.key(0), shape, state.spec)
-    return jax.tree.map(
-        lambda small, large: np.asarray(large)[*map(slice, small.shape)], like, state
-    )
-
-
-def _rounded(config: Config, shape: Shape) -> Shape:
-    """Files of nearly the same shape get one shape, and so share a cached program."""
-    n_features, n_outputs, regression = shape
-    if not learner_of(config).can_be_cropped(config) or max(n_features, n_outputs) > MAX_ROUNDED:
+    if encoder.roles.group:
         return shape
-    # Trees for two classes are quicker than those for more.
-    if not regression and n_outputs > 2:
-        n_outputs = round_up(n_outputs, CLASS_STEP)
-    return Shape(round_up(n_features, FEATURE_STEP), n_outputs, regression)
+    return shape._replace(n_features=_rounded(config, shape.n_features))
+
+
+def cropped(state: State, config: Config, n_features: int) -> State:
+    """Return a state without the spare features, if those come of rounding `n_features` up."""
+    if not n_features < state.n_features == _rounded(config, n_features):
+        return state
+    shape = state.data_shape._replace(n_features=n_features)
+    like = init_with_spec.eval_shape(config, jax.random.key(0), shape, state.spec)
+    return jax.tree.map(lambda own, wide: np.asarray(wide)[*map(slice, own.shape)], like, state)
+
+
+def _rounded(config: Config, n_features: int) -> int:
+    """Files of nearly the same width get one shape, and so share a cached program.
+
+    Classes are not rounded: spare ones would get a share of the predictions before the first label.
+    """
+    if n_features > MAX_ROUNDED or not learner_of(config).can_be_cropped(config):
+        return n_features
+    return round_up(n_features, FEATURE_STEP)
 
 
 def round_up(count: int, step: int) -> int:
