@@ -1,7 +1,9 @@
 """What KalmanBELS has learned, and how that starts and grows."""
 
 import dataclasses
+import functools
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
@@ -109,6 +111,9 @@ def grow(state: KalmanState, key: Array, shape: Shape, config: KalmanBELS) -> Ka
 
 
 def with_spec(state: KalmanState, spec: Spec) -> KalmanState:
-    if spec == state.spec:
-        return state
+    return state if spec == state.spec else _with_other_spec(state, spec)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _with_other_spec(state: KalmanState, spec: Spec) -> KalmanState:
     return grow(dataclasses.replace(state, spec=spec), state.key, state.data_shape, state.config)
