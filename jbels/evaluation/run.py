@@ -24,6 +24,7 @@ from jbels.runtime.delays import LabelDelay
 from jbels.runtime.forecasting import Outlook, new_lags, with_horizon
 from jbels.runtime.model import Model
 from jbels.runtime.runner import Runner
+from jbels.runtime.sizing import with_room
 from jbels.runtime.spreading import spread
 
 # The first rows of a slow pipe show little, and growing later would hold its answers up.
@@ -67,6 +68,7 @@ def new_runner(
     if n_features + lags.count == 0 and not table.ragged and not encoder.features.fields:
         raise ValueError(f"{table.name} has no column left to learn from (see --lags)")
     shape = Shape(n_features + lags.n_features, n_outputs, encoder.regression)
+    shape = with_room(config, shape, encoder)
     runner = Runner.start(config, encoder, shape, with_horizon(delay, lags), limits)
     return dataclasses.replace(runner, lags=lags)
 

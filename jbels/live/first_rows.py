@@ -33,6 +33,7 @@ from jbels.runtime.delays import LabelDelay
 from jbels.runtime.forecasting import Outlook, new_lags
 from jbels.runtime.goals import Goals
 from jbels.runtime.runner import Runner
+from jbels.runtime.sizing import with_room
 
 # The kinds are told before the first row, and again after each of these.
 STAGES = 10, 100, SAMPLE_ROWS
@@ -119,12 +120,13 @@ def _new_runner(
     n_outputs = encoder.n_outputs if encoder.regression else max(encoder.n_outputs, 2)
     lags = new_lags(outlook, encoder, table, 0, n_outputs)
     n_features = encoder.features.width + lags.n_features
+    shape = with_room(config, Shape(n_features, n_outputs, encoder.regression), encoder)
     if room is not None and learner_of(config).ignores_padding:
         n_categorical = [field.kind for field in encoder.features.fields.values()].count("category")
         wanted = n_features + SPARE_CATEGORIES * min(n_categorical, 3)
         n_features = room if n_features < room else (wanted // FEATURE_STEP + 1) * FEATURE_STEP
         n_outputs = n_outputs if encoder.regression else max(n_outputs, SPARE_CLASSES)
-    shape = Shape(n_features, n_outputs, encoder.regression)
+        shape = Shape(n_features, n_outputs, encoder.regression)
     runner = dataclasses.replace(Runner.start(config, encoder, shape, delay, limits), lags=lags)
     if runner.members is None:
         runner.tailor(limits)

@@ -43,7 +43,7 @@ from jbels.runtime.model import Model, runner_of
 from jbels.runtime.programs import BLOCK_ROWS
 from jbels.runtime.runner import Runner
 from jbels.runtime.single import LabelledRow, Single
-from jbels.runtime.sizing import FEATURE_STEP, round_up
+from jbels.runtime.sizing import FEATURE_STEP, round_up, with_room
 
 # Where spare classes do no harm, their number is rounded up, for fewer compiles.
 CLASS_STEP = 4
@@ -349,7 +349,7 @@ class Incremental:
                 shape = Shape(
                     round_up(n_features, FEATURE_STEP), round_up(n_outputs, step), step == 1
                 )
-            delay = LabelDelay(seed=self.seed)
+            shape, delay = with_room(self.config, shape, self.encoder), LabelDelay(seed=self.seed)
             self._runner = Runner.start(self.config, self.encoder, shape, delay, Limits())
             self._fitted_width = -1
         layout = self._runner.states.layout

@@ -85,7 +85,6 @@ class Runner:
         config: Config, encoder: Encoder, shape: Shape, delay: LabelDelay, limits: Limits
     ) -> "Runner":
         """Return a runner that has learned nothing. It is a fleet if the encoder has a group."""
-        shape = sizing.with_room(config, shape, encoder)
         state = sizing.fresh_state(config, delay.seed, shape, limits)
         config = plain_config(state.config)
         if encoder.roles.group:

@@ -26,6 +26,7 @@ from jbels.runtime.decisions import RARE_SHARE
 from jbels.runtime.delays import Delay, label_delay
 from jbels.runtime.forecasting import LagsGiven, Outlook
 from jbels.runtime.runner import Runner
+from jbels.runtime.sizing import with_room
 from jbels.runtime.spreading import spread
 from jbels.studies import peers, refitting, search
 from jbels.studies.peers import Estimator
@@ -186,6 +187,7 @@ def _run_own(config: Estimator, replay: Replay, terms: Terms, advance: Advance) 
         config = default_config(config)
     recording = recording.for_learner(config)
     shape = recording.start._replace(n_features=recording.start.n_features + lags.n_features)
+    shape = with_room(config, shape, recording.encoder)
     runner = Runner.start(config, recording.encoder, shape, timing, recording.limits)
     runner.lags = lags
     return run_members(spread(runner), recording, advance, None, terms.window, terms.positive)[0]

@@ -184,3 +184,11 @@ def test_the_columns_that_matter():
     shares = live.model.importances
     assert [*shares] == ["shop", "noise"]
     assert shares["shop"] > 0.7
+
+
+def test_the_first_rows_need_one_program():
+    live = jbels.Online(jbels.KalmanBELS(n_enhancement=6, window=20), time="ts")
+    play(live, STEPS[:1])
+    with counting_compiles() as compiles:
+        play(live, STEPS[1:300])
+    assert "jit(block)" not in compiles
