@@ -1,5 +1,6 @@
 """The shape with which a state starts and to which it grows, within the memory limit."""
 
+import itertools
 import math
 
 import jax
@@ -92,6 +93,10 @@ def larger_sizes(
             name: next((n for n in USUAL_SIZES[name] if n >= needs[name]), size)
             for name, size in sizes.items()
         }
+        # Classes that have been arriving too, and fill half of their room, grow at the same time.
+        next_size = dict(itertools.pairwise(USUAL_SIZES["n_classes"])).get(has.n_outputs)
+        if next_size and has.n_outputs / 2 < n_outputs < has.n_outputs:
+            usual["n_classes"] = next_size
         megabytes = size_in_bytes(_grown(like, usual)) / 1e6
         if megabytes <= min(limits.max_model_mb / n_members, MAX_USUAL_MB):
             return usual

@@ -27,12 +27,17 @@ def test_hundreds_of_arrivals_take_a_few_shapes():
         if sizes := larger(state, n, n // 5):
             state = jax.eval_shape(lambda own, sizes=sizes: jbels.grow(own, **sizes), state)
             shapes.append(state.data_shape[:2])
-    assert shapes == [(32, 8), (128, 8), (128, 32), (512, 32), (512, 128)]
+    assert shapes == [(32, 8), (128, 32), (512, 128)]
 
 
 def test_streams_of_other_widths_reach_the_same_shape():
     states = [like(jbels.KalmanBELS(trees=False), n, 2) for n in (40, 56)]
     assert larger(states[0], 41, 2) == larger(states[1], 57, 2) == {"n_features": 128}
+
+
+@pytest.mark.parametrize("n_classes", [3, 8])
+def test_classes_that_are_few_or_have_never_grown_keep_their_room(n_classes):
+    assert larger(like(jbels.KalmanBELS(), 40, 8), 41, n_classes) == {"n_features": 128}
 
 
 def test_the_margin_is_narrow_where_memory_counts():
