@@ -370,8 +370,9 @@ class Runner:
             )
         else:
             self.tailor(limits)
-        for row, n_features, n_outputs in batch.sizes:
-            n_features += self.lags.n_features
+        n_outputs = 0
+        for row, width, n_labels in batch.sizes:
+            n_features, n_outputs = self.lags.n_features + width, max(n_outputs, n_labels)
             if sizing.is_outgrown(self.states.like.data_shape, n_features, n_outputs):
                 if row > start:
                     yield take(rows, slice(start, row))
