@@ -104,7 +104,8 @@ def kalman_kernels(n: int = 6) -> Iterator[tuple[str, Kernel]]:
         return state.spec.combiner.learn(own, heads, task, 1.0, targets, lambda issued, _: issued)
 
     def of_scaler(own: Any, x: jax.Array) -> tuple:
-        return scaler.learn(own, x, task.seen[:, 0], robust=True)
+        own, *outputs = scaler.learn(own, x, task.seen[:, 0], robust=True)
+        return own, outputs
 
     n_heads = state.spec.n_heads
     kernels = {
