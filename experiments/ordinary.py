@@ -95,8 +95,10 @@ def summarise(store: bool) -> None:
         show(name, classes)
     errors = score.reindex(QUANTITIES)[LEARNERS[:3]]
     ratios = np.exp(np.log(errors.div(errors.LightGBM, axis=0)).mean())
-    quantities = errors.map("{:.5g}".format).astype(object).assign(
-        Coverage=coverage.KalmanBELS.dropna().map("{:.1f}%".format)
+    quantities = (
+        errors.map("{:.5g}".format)
+        .astype(object)
+        .assign(Coverage=coverage.KalmanBELS.dropna().map("{:.1f}%".format))
     )
     quantities.loc["Geometric mean, over LightGBM's"] = ratios
     quantities.loc["Processor seconds, in all"] = seconds.reindex(QUANTITIES).sum()
