@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from jbels.core.pytree import Tree
+from jbels.runtime.sizing import shapes_of
 
 # Arrays of fewer numbers than this are joined, into one for each type of number.
 MAX_JOINED_SIZE = 2000
@@ -20,8 +21,8 @@ Packing = tuple[Tree, tuple[jax.ShapeDtypeStruct, ...]]
 
 
 def packing_of(tree: Tree) -> Packing:
-    leaves, structure = jax.tree.flatten(tree)
-    return structure, tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+    leaves, structure = jax.tree.flatten(shapes_of(tree))
+    return structure, tuple(leaves)
 
 
 @jax.jit

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int, UInt8
 from jbels.core.numerics import divide, matmul
 from jbels.core.pytree import record
 from jbels.learners.kalman.trees.nodes import Trees, pick, sum_in_pairs
+from jbels.learners.kalman.trees.rounds import add_at
 
 # In periods: the memory of the evidence, the wait before it is used, and the factors' smoothing.
 MEMORY, WAIT, SMOOTHING = 256, 10, 16
@@ -54,7 +55,7 @@ def covariances(
         products = pick(trees.value, tree, path) * labels[None, None]
         along = sum_in_pairs(products.reshape(-1, labels.shape[1], 1)).reshape(path.shape)
     columns = pick(trees.column, tree, path[:-1])
-    return jnp.zeros(n_columns).at[columns].add(along[1:] - along[:-1], mode="promise_in_bounds")
+    return add_at(jnp.zeros(n_columns), columns, along[1:] - along[:-1])
 
 
 def learn(
