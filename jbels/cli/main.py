@@ -49,11 +49,22 @@ def overview(
     """Learn from data streams that drift."""
 
 
+def _end_without_reader() -> int:
+    """The reader has gone, as `head` does. Return the status that a shell gives for SIGPIPE."""
+    # Python would complain again when it exits.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 141
+
+
 def _add_command(kind: type, function: str) -> None:
     """Typer reads a function's signature, so give it that of the dataclass."""
 
     def command(**given: object) -> int | None:
-        return pkgutil.resolve_name(f"jbels.cli.{function}")(kind(**given))
+        try:
+            return pkgutil.resolve_name(f"jbels.cli.{function}")(kind(**given))
+        except BrokenPipeError:
+            # Typer would make status 1 of it.
+            return _end_without_reader()
 
     # The options for several hosts and for reading a file are the least used, and come last.
     parameters = inspect.signature(kind).parameters.values()
@@ -90,9 +101,7 @@ def main(arguments: list[str] | None = None) -> None:
             status = app(arguments or ["--help"], prog_name="jbels", standalone_mode=False)
         sys.stdout.flush()
     except BrokenPipeError:
-        # The reader has gone, as `head` does. Python would complain again when it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 141
+        status = _end_without_reader()
     except (ValueError, OSError, ImportError, USAGE_ERROR) as error:
         say("error", getattr(error, "format_message", error.__str__)())
         status = 2

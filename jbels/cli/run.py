@@ -80,13 +80,16 @@ def _run(given: options.Run, resuming: checkpoint.Checkpoint | None, share: Shar
     for notice in run.final_notices():
         say("note", notice)
     score = true_drifts.score_of(given, report)
-    if given.as_json:
-        more = {"seed": given.seed or 0, "search_seconds": seconds}
-        print(json.dumps(report.to_dict() | more | {"drift_score": score and score.to_dict()}))
-    else:
-        with contextlib.redirect_stdout(sys.stderr if to_stdout else sys.stdout):
-            print_summary(table.name, report, seconds, true_drifts.summary_lines(score, report))
-    pictures.draw(report, given.plot if share.leads else None, score.drifts if score else ())
+    try:
+        if given.as_json:
+            more = {"seed": given.seed or 0, "search_seconds": seconds}
+            print(json.dumps(report.to_dict() | more | {"drift_score": score and score.to_dict()}))
+        else:
+            with contextlib.redirect_stdout(sys.stderr if to_stdout else sys.stdout):
+                print_summary(table.name, report, seconds, true_drifts.summary_lines(score, report))
+    finally:
+        # The picture is wanted even if the reader of the summary has gone, as `head` does.
+        pictures.draw(report, given.plot if share.leads else None, score.drifts if score else ())
     return 128 + session.stopped_by if session.stopped_by else 0
 
 

@@ -49,18 +49,17 @@ def _sweep(given: options.Sweep) -> None:
     sweep = sweeping.run_trials(trials, recording, *settings, store, None)
     if given.as_json:
         best = {"model": name_of(config), "best_config": vars(sweep.best_config)}
-        print(
-            json.dumps(
-                as_json(
-                    best | {"metric": sweep.metric, "summary": sweep.summary, "runs": sweep.runs}
-                )
-            )
-        )
+        facts = best | {"metric": sweep.metric, "summary": sweep.summary, "runs": sweep.runs}
+        text = json.dumps(as_json(facts))
     else:
         chosen = "".join(f" --set {name}={sweep.summary[0][name]}" for name in sweep.axes)
-        print(f"{sweep!r}\n\nBest: --model {name_of(config)}{chosen}")
-    _write(sweep.runs, given.results)
-    pictures.draw(sweep, given.plot)
+        text = f"{sweep!r}\n\nBest: --model {name_of(config)}{chosen}"
+    try:
+        print(text)
+    finally:
+        # The files are wanted even if the reader of the table has gone, as `head` does.
+        _write(sweep.runs, given.results)
+        pictures.draw(sweep, given.plot)
 
 
 def compare_command(given: options.Compare) -> None:
@@ -87,12 +86,15 @@ def compare_command(given: options.Compare) -> None:
         }
         if len(streams) > 1 and len(comparison.summary) > len(streams):
             facts["ranking"] = dataclasses.asdict(comparison.ranking)
-        print(json.dumps(as_json(facts)))
+        text = json.dumps(as_json(facts))
     else:
-        print(repr(comparison))
-    _write(comparison.runs, given.results)
-    _write(results.window_rows(comparison) if given.windows else [], given.windows)
-    pictures.draw(comparison, given.plot)
+        text = repr(comparison)
+    try:
+        print(text)
+    finally:
+        _write(comparison.runs, given.results)
+        _write(results.window_rows(comparison) if given.windows else [], given.windows)
+        pictures.draw(comparison, given.plot)
 
 
 def _prepare(

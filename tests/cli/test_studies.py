@@ -1,4 +1,6 @@
+import contextlib
 import json
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -36,6 +38,32 @@ def test_compare(command):
     assert (status, len(json.loads(out)["ranking"]["mean_ranks"])) == (0, 3)
     assert len(pd.read_csv("w.csv")) == 6 * 300
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["run", "rows.csv", *ELM, "--json"],
+        [
+            "sweep",
+            "rows.csv",
+            *ELM,
+            "--grid=ridge=1e-3,10",
+            "--seeds=2",
+            "--results=r.csv",
+            "--fresh",
+        ],
+        ["compare", "rows.csv", "--model=majority,no-change", "--results=r.csv"],
+    ],
+    ids=lambda arguments: arguments[0],
+)
+def test_files_are_written_though_the_reader_of_the_output_has_gone(command, arguments):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w", buffering=1) as pipe, contextlib.redirect_stdout(pipe):
+        status, _, _ = command(*arguments, "--plot=p.svg")
+    assert (status, Path("p.svg").exists()) == (141, True)
+    assert Path("r.csv").exists() == ("--results=r.csv" in arguments)
 
 
 @pytest.mark.parametrize("name", ["s.csv", "s.arff"])
