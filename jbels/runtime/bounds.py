@@ -34,3 +34,11 @@ def with_bounds(answers: Columns, level: float, offset: NDArray) -> Columns:
     answers["lower"] = np.maximum(answers["prediction"] - margin, floor)
     answers["upper"] = np.maximum(answers["prediction"] + margin, floor)
     return answers
+
+
+def hiding_offset(answers: Columns, offset: NDArray) -> Columns:
+    """A target's offset comes from labels, so a row that comes before any must not show it."""
+    cold, nothing = answers["cold"][:, None], -offset
+    shift = np.where(cold, nothing - answers["prediction"], 0)
+    moved = {name: answers[name] + shift for name in answers.keys() & {"lower", "upper"}}
+    return answers | moved | {"prediction": np.where(cold, nothing, answers["prediction"])}

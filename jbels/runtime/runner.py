@@ -18,12 +18,12 @@ from jbels.data.encoding.encoder import Encoded, Encoder
 from jbels.data.fingerprint import Fingerprint
 from jbels.data.limits import Limits
 from jbels.data.table import BLOCK_VALUES
-from jbels.learners.functional import grow, init_with_spec, predict
+from jbels.learners.functional import grow, init_with_spec
 from jbels.learners.protocol import Config, State
 from jbels.learners.registry import learner_of, plain_config
 from jbels.runtime import sizing
 from jbels.runtime.batch import Batch, repeated, stacked
-from jbels.runtime.bounds import with_bounds
+from jbels.runtime.bounds import hiding_offset, with_bounds
 from jbels.runtime.clock import Clock
 from jbels.runtime.columns import Columns, join, take, widened
 from jbels.runtime.decisions import Alerts, default_positive
@@ -31,7 +31,8 @@ from jbels.runtime.delays import LabelDelay
 from jbels.runtime.history import Lags
 from jbels.runtime.hosts import Share
 from jbels.runtime.plan import Log, Plan
-from jbels.runtime.programs import BLOCK_ROWS, LIVE_BLOCK_ROWS, for_device
+from jbels.runtime.predict_only import predict_in_blocks
+from jbels.runtime.programs import BLOCK_ROWS, LIVE_BLOCK_ROWS
 from jbels.runtime.queue import Queue
 from jbels.runtime.recent import RecentRows
 from jbels.runtime.routing import add_logs, routed
@@ -42,8 +43,6 @@ from jbels.runtime.time_gate import time_features
 T = TypeVar("T")
 # A fleet's batch has about so many rows for each member, which hides the cost of serving it.
 MEMBER_ROWS = 512
-# Rows that are only predicted are cut and padded to this many, so that one program serves.
-PREDICTED_ROWS = 256
 
 
 @dataclasses.dataclass
@@ -139,7 +138,9 @@ class Runner:
         The answers have those of `Queue.add` too, any "time", "lower", "upper" and "decision", and
         in a fleet each row's "member".
         """
-        answers = self._hiding_offset(self._finished(self._answer_batch(batch, log, limits)))
+        answers = self._finished(self._answer_batch(batch, log, limits))
+        if any(self.encoder.target_offsets):
+            answers = hiding_offset(answers, self.encoder.target_offset)
         if (times := batch.time if batch.event_time is None else batch.event_time) is not None:
             answers["time"] = times
         self.recent.add(answers["x"], answers.get("member"))
@@ -226,7 +227,7 @@ class Runner:
     def _predict_member(self, index: int, x: NDArray) -> Columns:
         """A key that the fleet has not met gets a new member's answer."""
         is_known = 0 <= index < len(self.queues)
-        return _predict_in_blocks(self.states.member(index) if is_known else self.new_member(), x)
+        return predict_in_blocks(self.states.member(index) if is_known else self.new_member(), x)
 
     def larger_sizes(self, n_features: int, n_outputs: int, limits: Limits) -> dict[str, int]:
         """Return what `make_room` would grow to, or raise as it would."""
@@ -305,16 +306,6 @@ class Runner:
         self, rows: Columns, groups: dict[int, NDArray], log: Log
     ) -> dict[int, Columns]:
         return self.answer({i: take(rows, own) for i, own in groups.items()}, log)
-
-    def _hiding_offset(self, answers: Columns) -> Columns:
-        """A target's offset comes from labels, so a row that comes before any must not show it."""
-        if not any(self.encoder.target_offsets):
-            return answers
-        cold, nothing = answers["cold"][:, None], -self.encoder.target_offset
-        shift = np.where(cold, nothing - answers["prediction"], 0)
-        moved = answers.keys() & {"lower", "upper"}
-        answers |= {name: answers[name] + shift for name in moved}
-        return answers | {"prediction": np.where(cold, nothing, answers["prediction"])}
 
     def _finished(self, answers: Columns) -> Columns:
         return self.lags.from_learner(with_bounds(answers, self.level, self.encoder.target_offset))
@@ -401,15 +392,3 @@ class Runner:
         """All members start from the same random weights, and have the first one's spec."""
         like, key = self.states.like, jax.random.key(self.delay.seed)
         return init_with_spec(self.config, key, like.data_shape, like.spec)
-
-
-def _predict_in_blocks(state: State, x: NDArray) -> Columns:
-    """All blocks have one length, so that no bit of a row's answer depends on its company."""
-    parts = []
-    for rows in np.split(x, range(PREDICTED_ROWS, len(x), PREDICTED_ROWS)):
-        padded = np.pad(widened(rows, state.n_features), ((0, PREDICTED_ROWS - len(rows)), (0, 0)))
-        output = vars(jax.device_get(predict(state, for_device(padded))))
-        names = ["prediction", "proba", "deviation", "margins"]
-        names = [name for name in names if output[name] is not None]
-        parts.append({name: output[name][: len(rows)] for name in names})
-    return join(*parts)
