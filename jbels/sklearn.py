@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.extras import require
+from jbels.core.masks import unmasked
 from jbels.data.arguments import Values
 from jbels.data.formats.memory import as_column, is_frame, is_sparse
 from jbels.data.table import Data
@@ -92,12 +93,14 @@ class _Adapter(BaseEstimator):
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None")
-        y = validation._check_y(y, multi_output=regression, estimator=self)
+        y = validation._check_y(unmasked(y), multi_output=regression, estimator=self)
         columns = self._columns(X, reset=first)
         validation.check_consistent_length(
             columns if is_sparse(columns) else next(iter(columns.values())), y
         )
-        weight = validation._check_sample_weight(sample_weight, y, ensure_non_negative=True)
+        weight = validation._check_sample_weight(
+            unmasked(sample_weight), y, ensure_non_negative=True
+        )
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
@@ -127,7 +130,7 @@ class _Adapter(BaseEstimator):
             columns = [as_column(column.to_native()) for column in frame.iter_columns()]
         else:
             matrix = validation.validate_data(
-                self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
+                self, unmasked(X), reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
             )
             if is_sparse(matrix) and not hasattr(self, "feature_names_in_"):
                 return matrix

@@ -8,7 +8,7 @@ from jbels.data.encoding.categories import Labels
 from jbels.data.encoding.encoder import Encoder
 from jbels.data.encoding.inference import infer_encoder
 from jbels.data.encoding.roles import Roles
-from jbels.data.formats.memory import as_column, is_frame, plain_column
+from jbels.data.formats.memory import as_array, as_column, is_frame, plain_column
 from jbels.data.limits import Limits
 from jbels.data.table import Data, Table, distinct
 
@@ -110,7 +110,7 @@ def _targets(xs: Data, ys: Data, target: list[str], known: list[str]) -> dict[st
         raise ValueError("give either ys or target, not both")
     if not has_columns(ys):
         return {known[0] if len(known) == 1 else "ys": ys}
-    columns = np.asarray(ys).T
+    columns = as_array(ys, "ys").T
     if columns.ndim != 2 or len(columns) == 0 or (known and len(known) != len(columns)):
         raise ValueError(f"ys must have shape (rows,) or (rows, n_targets), not {columns.T.shape}")
     names = known or (["ys"] if len(columns) == 1 else [f"ys.{i}" for i in range(len(columns))])

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float
 from numpy.typing import NDArray
 
+from jbels.core.masks import unmasked
 from jbels.core.parts import Part, check_part
 from jbels.core.pytree import Tree, choose, record
 from jbels.core.screening import MAX_MAGNITUDE
@@ -86,7 +87,7 @@ def detect(config: Detector, values: ArrayLike) -> NDArray[np.int64]:
             one. NaN stands for no value.
     """
     check_detector(config)
-    numbers = np.asarray(values)
+    numbers = np.asarray(unmasked(values))
     numbers = numbers if numbers.dtype.kind == "f" else numbers.astype(float)
     if numbers.ndim != 1:
         raise ValueError(f"values must have one axis, not the shape {numbers.shape}")

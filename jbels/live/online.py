@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from jbels.core.masks import unmasked
 from jbels.data.arguments import Names, Values, roles_for
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
@@ -208,7 +209,9 @@ def _is_column(value: object) -> bool:
 def _as_list(values: Data) -> list:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values.to_pylist()
-    return [*values] if isinstance(values, list | tuple) else np.asarray(values).tolist()
+    if isinstance(values, list | tuple):
+        return [*values]
+    return np.asarray(unmasked(values)).tolist()
 
 
 def _one_each(name: str, values: Data, rows: list) -> list:

@@ -19,6 +19,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from river import datasets
 
+import jbels
 from jbels.data import Limits
 from jbels.data.encoding import dates
 from jbels.data.reading import open_table
@@ -146,6 +147,20 @@ def test_numpys_own_gaps_are_missing(column):
 def test_rows_that_are_no_flat_dicts_are_refused(second, message):
     with pytest.raises(ValueError, match=message):
         encoded([{"a": "p", "y": "u"}, second])
+
+
+@pytest.mark.parametrize(
+    ("xs", "ys", "name"),
+    [
+        ([[1, 2], [3]], [0, 1], "xs"),
+        ((np.ones((3, 2)), np.arange(3)), None, "xs"),
+        ([([1, 2], 0), ([3, 4], 1)], None, "xs"),
+        (np.ones((2, 2)), [[1.5, 2.5], [3.5]], "ys"),
+    ],
+)
+def test_rows_of_unequal_length_are_refused(xs, ys, name):
+    with pytest.raises(ValueError, match=f"the rows of {name} must all have one length"):
+        jbels.evaluate(jbels.AOSELM(), xs, ys)
 
 
 def test_an_arff_comment_may_hold_braces_and_quotes(file):

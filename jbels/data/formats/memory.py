@@ -6,6 +6,7 @@ import narwhals
 import numpy as np
 import pyarrow as pa
 
+from jbels.core.masks import unmasked
 from jbels.data.table import BLOCK_VALUES, Block, Column, Data, Table, as_text, is_null
 
 MAX_BLOCK_ROWS = 2**16
@@ -95,7 +96,7 @@ def as_column(values: Data) -> Data:
         kinds = {type(value) for value in values}
         if len(kinds) > 1 or not all(issubclass(kind, int | float | np.generic) for kind in kinds):
             return np.fromiter(values, object, len(values))
-    array = _as_array(values)
+    array = as_array(values, "a column")
     if array.ndim != 1 or array.dtype.kind == "c":
         raise ValueError(
             f"expected a column of real values, not {array.dtype} of shape {array.shape}"
@@ -103,12 +104,15 @@ def as_column(values: Data) -> Data:
     return array
 
 
-def _as_array(values: Data) -> np.ndarray:
+def as_array(values: Data, name: str) -> np.ndarray:
     """What a masked array hides is missing."""
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        gap: Data = np.nan if values.dtype.kind == "f" else None
-        return np.where(values.mask, gap, values.data)
-    return np.asarray(values)
+    try:
+        return np.asarray(unmasked(values))
+    except ValueError as error:
+        raise ValueError(
+            f"the rows of {name} must all have one length, with a single value in each place; "
+            "features and labels are given apart, as xs and ys, and not in pairs"
+        ) from error
 
 
 def _as_series(values: Data) -> narwhals.Series | None:
@@ -141,7 +145,7 @@ def _columns(data: Data) -> dict[str, Data]:
         if len({len(column) for column in columns.values()}) != 1:
             raise ValueError("xs must have at least one column, and all of one length")
         return columns
-    _check_matrix(matrix := _as_array(data))
+    _check_matrix(matrix := as_array(data, "xs"))
     return {str(i): column for i, column in enumerate(matrix.T)}
 
 
