@@ -58,17 +58,3 @@ def invert_lower(factor: Float[Array, "n n"]) -> Float[Array, "n n"]:
 
 
 cholesky = in_small_batches(functools.partial(jax.lax.linalg.cholesky, symmetrize_input=False))
-
-
-@jax.custom_jvp
-def inverse_cholesky(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
-    """Return the inverse of the Cholesky factor, from a matrix's lower triangle."""
-    return in_small_batches(invert_lower)(cholesky(matrix))
-
-
-@inverse_cholesky.defjvp
-def _(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    inverse, change = inverse_cholesky(*primals), tangents[0]
-    matmul = functools.partial(jnp.matmul, precision="highest")
-    inner = matmul(matmul(inverse, jnp.tril(change) + jnp.tril(change, -1).T), inverse.T)
-    return inverse, -matmul(jnp.tril(inner) + jnp.tril(inner, -1), inverse) / 2

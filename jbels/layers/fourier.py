@@ -1,19 +1,19 @@
 """Random Fourier features (Rahimi and Recht), over a projection that bounds their cost.
 
-Each column's weights depend on the seed and its place alone. So a layer that has grown equals
+Each column's weights depend on the seed and its index alone. So a layer that has grown equals
 one that was made wide, and spare columns change nothing.
 """
 
-import functools
 import math
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
-from jbels.core.numerics import matmul, typed_key
+from jbels.core import draws
+from jbels.core.arrays import AnyArray, floats
+from jbels.core.numerics import matmul
 from jbels.core.pytree import record
 
 # The nodes take these frequencies in turn.
@@ -31,20 +31,16 @@ class FourierLayer:
     phase: Float[Array, " nodes"]
 
 
-def init(seed: Array, n_features: int, max_linear: int, n_nodes: int) -> FourierLayer:
-    n_linear = min(n_features, max_linear)
-    key = typed_key(seed)
-
-    def draw(place: Array) -> Array:
-        shape = (n_nodes + max_linear,)
-        return jax.random.normal(jax.random.fold_in(key, place), shape, jnp.float32).astype(float)
-
-    draws = jax.vmap(draw)(jnp.arange(1 + n_features, dtype=jnp.uint32))
+def init(seed: AnyArray, n_features: int, max_linear: int, n_nodes: int) -> FourierLayer:
+    n_linear, root = min(n_features, max_linear), draws.hashed(0, *seed)
+    columns, nodes = np.arange(n_features)[:, None], np.arange(n_nodes)
+    others = draws.normal(root, 0, columns[n_linear:], np.arange(max_linear))
+    weights = draws.normal(root, 1, columns[:n_linear], nodes)
     return FourierLayer(
         seed=seed,
-        projection=draws[1 + n_linear :, n_nodes:] / math.sqrt(max_linear),
-        weights=draws[1 : 1 + n_linear, :n_nodes] * jnp.asarray(frequencies(n_nodes), float)[None],
-        phase=2 * jnp.pi * jax.scipy.special.erf(draws[0, :n_nodes] / math.sqrt(2)),
+        projection=others * floats(1 / math.sqrt(max_linear)),
+        weights=weights * floats(frequencies(n_nodes))[None],
+        phase=draws.uniform(root, 2, nodes) * floats(2 * math.pi),
     )
 
 
@@ -63,15 +59,7 @@ def features(
     layer: FourierLayer, linear: Float[Array, "rows linear"], scale: Array | float
 ) -> Float[Array, "rows nodes"]:
     angles = scale * matmul(linear, layer.weights) + layer.phase[None]
-    return math.sqrt(2 / max(len(layer.phase), 1)) * _cosine(angles)
-
-
-def _cosine(angles: Array) -> Array:
-    """Within 1e-7 of the cosine. A CPU computes `jnp.cos` one value at a time, ten times slower."""
-    turns = angles / (2 * math.pi)
-    x = math.pi / 2 - 2 * math.pi * jnp.abs(turns - jnp.round(turns))
-    series = [(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(6))]
-    return x * functools.reduce(lambda total, term: total * x**2 + term, series, jnp.zeros_like(x))
+    return math.sqrt(2 / max(len(layer.phase), 1)) * jnp.cos(angles)
 
 
 def with_constant(*parts: Float[Array, "rows _"]) -> Float[Array, "rows inputs"]:

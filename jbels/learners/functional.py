@@ -13,7 +13,6 @@ from jaxtyping import Array
 
 from jbels.core.checks import check_count
 from jbels.core.chunk import Chunk, Output, Shape
-from jbels.core.loops import in_blocks
 from jbels.core.numerics import next_keys
 from jbels.core.pytree import Tree
 from jbels.core.screening import screen, screen_features
@@ -69,7 +68,19 @@ def init_with_spec(config: Config, key: Array, shape: Shape, spec: Hashable) -> 
     # Plain arrays of a fixed type: a step then returns the types that it was given.
     config = jax.tree.map(lambda leaf: jnp.array(leaf, jnp.result_type(float)), config)
     key = jax.random.key_data(key)[:2]
-    return learner_of(config).init(config, key, shape, spec)
+    return jax.tree.map(_on_device, learner_of(config).init(config, key, shape, spec))
+
+
+def shapes_for(config: Config, shape: Shape, spec: Hashable) -> State:
+    """Return the shapes and types of a new state, without making one."""
+    return init_with_spec.eval_shape(config, np.zeros(2, np.uint32), shape, spec)
+
+
+def _on_device(leaf: ArrayLike) -> Array:
+    """A constant from `core.arrays.full` becomes a broadcast, and not a copy in the program."""
+    if isinstance(leaf, np.ndarray) and leaf.size and not any(leaf.strides):
+        return jnp.full(leaf.shape, leaf.flat[0], leaf.dtype)
+    return jnp.asarray(leaf)
 
 
 @jax.jit
@@ -140,7 +151,7 @@ def _scan_rows(state: S, chunks: Chunk) -> tuple[S, Output]:
     assert learner.step_rows is not None
     rows, skipped = jax.vmap(lambda chunk: screen(chunk, state.data_shape))(chunks)
     rows = jax.tree.map(lambda column: column[:, 0], rows)
-    state, output = in_blocks(learner.step_rows, state, rows, learner.rows_at_once)
+    state, output = learner.step_rows(state, rows)
     output = jax.tree.map(lambda column: column[:, None], output)
     return state, dataclasses.replace(output, skipped=skipped)
 

@@ -92,20 +92,21 @@ class Learner:
         predict: `(state, x, missing) -> output`.
         step: `(state, rows) -> (state, output)`, with the predictions of `predict`.
         grow: `(state, key, shape, config) -> state`, for a shape and sizes that are no smaller.
+        check_state: `(state)`; raises `ValueError` for one from a file that is not safe to run.
         spec: `(config) -> spec`, for a new state: tables of settings that are no part of the
             config. A checkpoint stores them, so a later release may choose others.
         reads_hashes: `(config) -> bool`: whether the encoder is to give it extended features.
-        tailor: `(spec, hash_columns, max_rows) -> spec`, for rows that have the hashes of
+        specialise: `(spec, hash_columns, max_rows) -> spec`, for rows that have the hashes of
             categories in those columns, and for a state that need hold only so many rows.
-        with_spec: `(state, spec) -> state`, for a spec from `tailor`. Nothing learned is lost.
+        with_spec: `(state, spec) -> state`, for a spec from `specialise`. Nothing learned is lost.
         regresses: Whether it takes `n_targets`.
         ignores_padding: Whether features that stay 0 and classes that never occur change nothing.
         can_be_cropped: `(config) -> bool`: whether, beyond that, the leading corner of each array
             is the state that would have come without such features.
         tunable: The fields in which `jbels.tune` can follow the gradient of the loss.
         step_rows: `(state, rows, issued_at=None) -> (state, output)` gives what a `step` for each
-            row would, for `rows_at_once` rows in one call. If a row was predicted at an earlier
-            place of the same call, `issued_at` has that place. Else it has -1.
+            row would, in one call. If a row was predicted at an earlier index of the same call,
+            `issued_at` has that index, and else -1. With it come at most `rows_at_once` rows.
     """
 
     check: Callable[..., None]
@@ -113,9 +114,10 @@ class Learner:
     predict: Callable[..., Output]
     step: Callable[..., tuple[Tree, Output]]
     grow: Callable[..., State]
+    check_state: Callable[..., None] = lambda state: None
     spec: Callable[..., Hashable] = lambda config: None
     reads_hashes: Callable[..., bool] = lambda config: False
-    tailor: Callable[..., Hashable] = lambda spec, hash_columns, max_rows: spec
+    specialise: Callable[..., Hashable] = lambda spec, hash_columns, max_rows: spec
     with_spec: Callable[..., State] = lambda state, spec: state
     regresses: bool = False
     ignores_padding: bool = False

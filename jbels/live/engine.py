@@ -201,7 +201,7 @@ class Engine:
             x = (reader := Reader(encoder, self.limits)).encode(event.cells, learn=True)
             runner.make_room(runner.lags.n_features + encoder.features.width, 0, self.limits)
             if runner.members is None:
-                runner.tailor(self.limits)
+                runner.specialise(self.limits)
         except ValueError as error:
             encoder.features = before
             raise error if isinstance(error, BadItem) else BadItem("features", str(error)) from None

@@ -129,5 +129,5 @@ def _new_runner(
         shape = Shape(n_features, n_outputs, encoder.regression)
     runner = dataclasses.replace(Runner.start(config, encoder, shape, delay, limits), lags=lags)
     if runner.members is None:
-        runner.tailor(limits)
+        runner.specialise(limits)
     return runner.retimed(delay)

@@ -10,6 +10,7 @@ import numpy as np
 from jbels.data.limits import Limits
 from jbels.live.engine import Engine
 from jbels.runtime.columns import Columns
+from jbels.runtime.native import Native
 from jbels.runtime.plan import Log
 from jbels.runtime.queue import Queue
 from jbels.runtime.runner import Runner
@@ -31,6 +32,8 @@ class Preparer:
         """Call this between items. It returns at once unless the model has a new shape."""
         runner = engine.runner
         shape = runner.states.layout, runner.states.like.spec
+        if isinstance(runner.states, Native):
+            return
         if engine.ledger.sample or shape == self._prepared_for or self.busy:
             return
         self._prepared_for, limits, layout = shape, engine.limits, runner.states.layout
@@ -62,12 +65,13 @@ class Preparer:
 
 def compile_for(engine: Engine) -> None:
     """Compile what the model needs at its present shape, if it has seen a row."""
-    if engine.rows:
+    if engine.rows and not isinstance(engine.runner.states, Native):
         _run_a_row(_stand_in(engine.runner))
 
 
 def _stand_in(runner: Runner) -> Runner:
     """Return a runner with a copy of the first state, which another thread may use."""
+    assert not isinstance(runner.states, Native)
     delay = dataclasses.replace(runner.delay, gates_time=False)
     encoder, states = deepcopy(runner.encoder), runner.states.copy_of_first()
     return Runner(encoder, states, runner.config, delay, runner.lags, [Queue()])
@@ -77,7 +81,7 @@ def _give_more_rows(copy: Runner, limits: Limits, n_rows: int) -> None:
     """A fleet's members get room for more rows as the busiest of them needs it."""
     spec = copy.states.like.spec
     while copy.states.like.spec == spec and n_rows < 2**24:
-        copy.tailor(limits, n_rows := 2 * n_rows)
+        copy.specialise(limits, n_rows := 2 * n_rows)
 
 
 def _run_a_row(runner: Runner) -> None:

@@ -15,6 +15,8 @@ from jbels.core.pytree import Tree
 from jbels.learners.protocol import State
 from jbels.runtime import sharing
 from jbels.runtime.columns import Columns
+from jbels.runtime.plan import Plan, Span
+from jbels.runtime.predict_only import predict_in_blocks
 from jbels.runtime.programs import Layout, run_steps
 from jbels.runtime.sharing import Batched
 from jbels.runtime.sizing import shapes_of, size_in_bytes
@@ -100,8 +102,12 @@ class Batch:
         pages = itertools.groupby(sorted(members), lambda member: member // self.page_size)
         return [list(group) for _, group in pages]
 
-    def run(self, arguments: dict[int, tuple], final: bool) -> dict[int, Columns]:
-        """Call `run_steps` for members of one page, and keep their states if that is `final`."""
+    def predict(self, index: int, x: np.ndarray) -> Columns:
+        return predict_in_blocks(self.member(index), x)
+
+    def run(self, work: dict[int, tuple[Plan, Span]], final: bool) -> dict[int, Columns]:
+        """Run spans for members of one page, and keep their states if that is `final`."""
+        arguments = {i: plan.steps(span) for i, (plan, span) in work.items()}
         page, places = min(arguments) // self.page_size, [i % self.page_size for i in arguments]
 
         def padded(*leaves: np.ndarray) -> np.ndarray:

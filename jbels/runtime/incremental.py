@@ -37,12 +37,13 @@ from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.protocol import Config
 from jbels.learners.registry import learner_of, reads_hashes
 from jbels.runtime import handover
+from jbels.runtime.batch import Batch
 from jbels.runtime.columns import Columns, over_known_classes, widened
 from jbels.runtime.delays import LabelDelay
 from jbels.runtime.model import Model, runner_of
 from jbels.runtime.programs import BLOCK_ROWS
 from jbels.runtime.runner import Runner
-from jbels.runtime.single import LabelledRow, Single
+from jbels.runtime.single import LabelledRow
 from jbels.runtime.sizing import FEATURE_STEP, round_up, with_room
 
 # Where spare classes do no harm, their number is rounded up, for fewer compiles.
@@ -181,7 +182,7 @@ class Incremental:
         if len(self._waiting) > max(SAMPLE_ROWS, 2 * size):
             self.catch_up()
         state = self._fitting_runner().states
-        assert isinstance(state, Single)
+        assert not isinstance(state, Batch)
         while True:
             chunk = self._waiting[:size] if len(self._waiting) >= size else []
             best, *rest = state.learn_and_predict(chunk, x)
@@ -354,7 +355,7 @@ class Incremental:
             self._fitted_width = -1
         layout = self._runner.states.layout
         if n_features != self._fitted_width or n_outputs > layout.n_outputs:
-            self._runner.tailor(Limits())
+            self._runner.specialise(Limits())
             self._runner.make_room(n_features, n_outputs, Limits())
             self._fitted_width = n_features
         return self._runner

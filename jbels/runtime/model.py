@@ -21,14 +21,13 @@ from jbels.data.encoding.roles import listed
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
 from jbels.data.table import Data
-from jbels.runtime import reasons, sizing, spreading
+from jbels.runtime import owners, reasons, sizing, spreading
 from jbels.runtime.bounds import check_level
 from jbels.runtime.columns import join, over_known_classes
 from jbels.runtime.plan import Log
 from jbels.runtime.predicting import Batch, Predictor
 from jbels.runtime.recent import MIN_ROWS, RecentRows
 from jbels.runtime.runner import Runner
-from jbels.runtime.single import Single
 
 
 class Model:
@@ -86,7 +85,7 @@ class Model:
         encoder, queue = copy.deepcopy((fleet.encoder, queue))
         encoder.features.fields[encoder.roles.group or ""] = Field("ignored")
         encoder.roles = dataclasses.replace(encoder.roles, group=None)
-        parts = encoder, Single(state), fleet.config, fleet.delay, fleet.lags, [queue]
+        parts = encoder, owners.for_one(state), fleet.config, fleet.delay, fleet.lags, [queue]
         x, members = fleet.recent.rows()
         recent = RecentRows()
         # A member of a large fleet has few of the recent rows, and makes do with the others'.

@@ -64,10 +64,7 @@ class Plan:
     @staticmethod
     def to_learn(layout: Layout, rows: Columns) -> "Plan":
         """Return the plan that learns some rows, and answers none."""
-        places, apart = (
-            np.arange(count(rows)),
-            "due" in rows and layout.step_rows == layout.chunk_size,
-        )
+        places, apart = np.arange(count(rows)), "due" in rows and not layout.in_turn
         return Plan(layout, take(rows, slice(0)), places[:0], rows, places, len(places), apart)
 
     @staticmethod
@@ -81,8 +78,7 @@ class Plan:
         idle["due"] = np.zeros(n_rows)
         if "issued" in layout.outputs:
             idle["issued"] = for_device(np.zeros((n_rows, *layout.outputs["issued"])))
-        apart = layout.step_rows == layout.chunk_size
-        return Plan(layout, rows, places, take(idle, slice(0)), places[:0], 0, apart)
+        return Plan(layout, rows, places, take(idle, slice(0)), places[:0], 0, not layout.in_turn)
 
     @property
     def answers(self) -> Columns:
@@ -123,6 +119,27 @@ class Plan:
                 in_step = np.where(source // size == target // size, source % size, -1)
                 links["issued_at"] = placed((in_step.astype(np.int32), target), fill=-1)
         return Steps(chunks=Chunk(**chunks), **links), np.int32(-(-(span[1] - span[0]) // size))
+
+    def rows_in_turn(self, span: Span) -> Columns:
+        """Return the arguments of the kernel's `step_rows`, which needs no padding."""
+        predicted, predicted_at, learned, learned_at = self._within(span)
+        n_places, y = span[1] - span[0], learned["y"]
+
+        def placed(values: NDArray) -> NDArray:
+            whole = np.zeros((n_places, *values.shape[1:]), np.float32)
+            with np.errstate(over="ignore"):
+                whole[learned_at if len(values) < n_places else slice(None)] = values
+            return whole
+
+        rows = {name: placed(learned[name]) for name in ("x", "weight")}
+        rows["y"] = placed(y if y.ndim == 2 else y[:, None])
+        if "issued" in learned:
+            rows["x"][predicted_at], rows["issued"] = for_device(predicted["x"]), placed(learned["issued"])
+            rows["issued_at"] = np.full(n_places, -1, np.int32)
+            if count(predicted):
+                index = learned["row"] - predicted["row"][0]
+                rows["issued_at"][learned_at[index >= 0]] = predicted_at[index[index >= 0]]
+        return rows
 
     def receive(self, span: Span, outputs: Columns, log: Log) -> None:
         """Take the result of `run_steps`."""

@@ -38,6 +38,8 @@ class Layout(NamedTuple):
             take them at once.
         block_rows: The rows in a block, which is a whole number of steps.
         outputs: The shape of each field of `Output` that the learner gives, for one row.
+        in_turn: Whether a step takes its rows one after another, so that it can hold both rows to
+            predict and late labels.
     """
 
     n_features: int
@@ -46,6 +48,7 @@ class Layout(NamedTuple):
     step_rows: int
     block_rows: int
     outputs: dict[str, tuple[int, ...]]
+    in_turn: bool
 
     @staticmethod
     def of(state: State, max_rows: int = BLOCK_ROWS) -> "Layout":
@@ -54,7 +57,14 @@ class Layout(NamedTuple):
         outputs = {name: a.shape[1:] for name, a in vars(output).items() if a is not None}
         max_rows = min(max_rows, BLOCK_VALUES // max(n_features, n_outputs) + 1)
         block_rows = max(max_rows // size, 1) * size
-        return Layout(n_features, n_outputs, state.config.chunk_size, size, block_rows, outputs)
+        chunk_size = state.config.chunk_size
+        return Layout(n_features, n_outputs, chunk_size, size, block_rows, outputs, size > chunk_size)
+
+    @staticmethod
+    def for_kernel(state: State, outputs: dict[str, tuple[int, ...]]) -> "Layout":
+        n_features, n_outputs, _ = state.data_shape
+        block_rows = min(BLOCK_ROWS, BLOCK_VALUES // max(n_features, n_outputs) + 1)
+        return Layout(n_features, n_outputs, 1, 1, block_rows, outputs, in_turn=True)
 
 
 @record

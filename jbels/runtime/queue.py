@@ -124,7 +124,7 @@ class Queue:
         if self.gate:
             self.gate.advance(arrived["gated"], arrived["y"], no_rows, np.array([*gated.values()]))
         self._remember(arrived, no_rows, no_rows, lags)
-        rows, apart = join(self.ready, arrived), size == layout.chunk_size
+        rows, apart = join(self.ready, arrived), not layout.in_turn
         is_label = np.ones(count(rows if apart else arrived), bool)
         is_label = is_label if apart else np.append(self.open_step, is_label)
         n_final = len(is_label) // size * size
@@ -222,7 +222,7 @@ class Queue:
         waits = np.append(first_use - rows["row"][whole], self.rows - self.waiting["row"])
         log.longest_wait = int(waits.max(initial=log.longest_wait))
 
-        if apart := layout.step_rows == size:
+        if apart := not layout.in_turn:
             predicted_at, learned_at = _in_chunks(n_chunks_before, count(rows) // size, size)
             n_final = int(max(predicted_at[-1], learned_at.max(initial=0))) + 1
         else:

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,11 +17,11 @@ from jbels.data.encoding.encoder import Encoded, Encoder
 from jbels.data.fingerprint import Fingerprint
 from jbels.data.limits import Limits
 from jbels.data.table import BLOCK_VALUES
-from jbels.learners.functional import grow, init_with_spec
+from jbels.learners.functional import shapes_for
 from jbels.learners.protocol import Config, State
 from jbels.learners.registry import learner_of, plain_config
-from jbels.runtime import sizing
-from jbels.runtime.batch import Batch, repeated, stacked
+from jbels.runtime import owners, sizing
+from jbels.runtime.batch import repeated
 from jbels.runtime.bounds import hiding_offset, with_bounds
 from jbels.runtime.clock import Clock
 from jbels.runtime.columns import Columns, join, take, widened
@@ -30,8 +29,8 @@ from jbels.runtime.decisions import Alerts, default_positive
 from jbels.runtime.delays import LabelDelay
 from jbels.runtime.history import Lags
 from jbels.runtime.hosts import Share
-from jbels.runtime.plan import Log, Plan
-from jbels.runtime.predict_only import predict_in_blocks
+from jbels.runtime.native import Native
+from jbels.runtime.plan import Log, Plan, Span
 from jbels.runtime.programs import BLOCK_ROWS, LIVE_BLOCK_ROWS
 from jbels.runtime.queue import Queue
 from jbels.runtime.recent import RecentRows
@@ -62,7 +61,7 @@ class Runner:
     """
 
     encoder: Encoder
-    states: Single | Batch
+    states: owners.Owner
     config: Config
     delay: LabelDelay
     lags: Lags = dataclasses.field(default_factory=Lags)
@@ -88,15 +87,15 @@ class Runner:
         config = plain_config(state.config)
         if encoder.roles.group:
             learner = learner_of(config)
-            state = learner.with_spec(state, learner.tailor(state.spec, (), 0))
+            state = learner.with_spec(state, learner.specialise(state.spec, (), 0))
             return Runner(
                 encoder,
-                Batch.for_fleet(stacked([state])),
+                owners.for_fleet(repeated(state, 1)),
                 config,
                 delay,
                 members=Labels(from_text=encoder.labels.from_text),
             )
-        return Runner(encoder, Single(state), config, delay)
+        return Runner(encoder, owners.for_one(state), config, delay)
 
     @property
     def forecasts(self) -> bool:
@@ -207,6 +206,8 @@ class Runner:
 
     def predict_by_steps(self, x: NDArray, members: NDArray) -> Columns:
         """Do the same with the program that learns, which is slower but needs no other compile."""
+        if isinstance(self.states, Native):
+            return self.predict_features(x, members)
 
         def work(groups: dict[int, NDArray], log: Log) -> dict[int, Columns]:
             layout, plans = self.states.layout, {}
@@ -226,8 +227,9 @@ class Runner:
 
     def _predict_member(self, index: int, x: NDArray) -> Columns:
         """A key that the fleet has not met gets a new member's answer."""
-        is_known = 0 <= index < len(self.queues)
-        return predict_in_blocks(self.states.member(index) if is_known else self.new_member(), x)
+        if 0 <= index < len(self.queues):
+            return self.states.predict(index, x)
+        return owners.for_one(self.new_member()).predict(0, x)
 
     def larger_sizes(self, n_features: int, n_outputs: int, limits: Limits) -> dict[str, int]:
         """Return what `make_room` would grow to, or raise as it would."""
@@ -237,11 +239,11 @@ class Runner:
     def make_room(self, n_features: int, n_outputs: int, limits: Limits) -> None:
         """Grow the states, if they are too small for so many features and classes."""
         if sizes := self.larger_sizes(n_features, n_outputs, limits):
-            self.states = self.states.mapped(lambda state: grow(state, **sizes))
+            self.states = self.states.mapped(lambda state: sizing.grown(state, sizes))
             for queue in self.queues:
                 queue.widen(self.states.layout)
 
-    def tailor(self, limits: Limits, n_rows: int | None = None) -> None:
+    def specialise(self, limits: Limits, n_rows: int | None = None) -> None:
         """Tell the learner where the hashes of categories are, and how many rows to have room for.
 
         Only a fleet's members have room for fewer than they could use, and they get no more than
@@ -249,14 +251,13 @@ class Runner:
         """
         learner, like = learner_of(self.config), self.states.like
         hash_columns = tuple(self.lags.n_features + i for i in self.encoder.features.hash_slots)
-        while (spec := learner.tailor(like.spec, hash_columns, n_rows)) != like.spec:
-            tailored = functools.partial(learner.with_spec, spec=spec)
-            larger = jax.eval_shape(tailored, like)
+        while (spec := learner.specialise(like.spec, hash_columns, n_rows)) != like.spec:
+            larger = shapes_for(self.config, like.data_shape, spec)
             if n_rows and self.n_members * sizing.size_in_bytes(larger) > 1e6 * limits.max_model_mb:
                 n_rows //= 4
                 continue
             sizing.check_size(larger, limits, self.n_members)
-            self.states = self.states.mapped(tailored)
+            self.states = self.states.mapped(functools.partial(learner.with_spec, spec=spec))
             return
 
     def snapshot(self) -> "Runner":
@@ -325,24 +326,22 @@ class Runner:
             for spans in itertools.zip_longest(*(plans[i].spans(final) for i in page))
         ]
         for n_done, (busy, final) in enumerate(blocks, 1):
-            arguments = {i: plans[i].steps(span) for i, span in busy.items()}
-            self._compile(arguments, log)
+            work = {i: (plans[i], span) for i, span in busy.items()}
+            self._compile(work, log)
             started = time.perf_counter()
-            outputs = self.states.run(arguments, final)
+            outputs = self.states.run(work, final)
             log.seconds += (seconds := time.perf_counter() - started)
             for i, span in busy.items():
                 plans[i].receive(span, outputs[i], log)
             if self.after_block:
                 self.after_block(len(blocks) - n_done, seconds)
 
-    def _compile(self, arguments: dict[int, tuple], log: Log) -> None:
+    def _compile(self, work: dict[int, tuple[Plan, Span]], log: Log) -> None:
         """Run no steps of a program that may be new, so that compiling is timed apart."""
-        member, (steps, n_steps) = next(iter(arguments.items()))
-        if self._compiled_for != (
-            program := (self.states.layout, self.states.like.spec, self.delay.late)
-        ):
-            started = time.perf_counter()
-            self.states.run({member: (steps, np.zeros_like(n_steps))}, final=False)
+        program = self.states.layout, self.states.like.spec, self.delay.late
+        if not isinstance(self.states, Native) and self._compiled_for != program:
+            (member, (plan, _)), started = next(iter(work.items())), time.perf_counter()
+            self.states.run({member: (plan, (0, 0))}, final=False)
             log.compile_seconds += time.perf_counter() - started
             self._compiled_for = program
 
@@ -356,11 +355,11 @@ class Runner:
         if self.members is not None and batch.group is not None:
             rows["member"] = self.admit(self.members, batch.group, limits)
             so_far = self.of_each_queue(lambda queue: queue.rows)
-            self.tailor(
+            self.specialise(
                 limits, int(np.max(so_far + np.bincount(rows["member"], minlength=len(so_far))))
             )
         else:
-            self.tailor(limits)
+            self.specialise(limits)
         n_outputs = 0
         for row, width, n_labels in batch.sizes:
             n_features, n_outputs = self.lags.n_features + width, max(n_outputs, n_labels)
@@ -375,7 +374,7 @@ class Runner:
     def admit(self, members: Labels, group: Coded, limits: Limits) -> NDArray:
         """Add a member for each new key, and return each row's member."""
         if keys := group.unknown(members.index):
-            assert isinstance(self.states, Batch)
+            assert not isinstance(self.states, Single)
             sizing.check_size(self.states.like, limits, len(members.values) + len(keys))
             for _, value in keys.values():
                 members.add(value)
@@ -384,11 +383,11 @@ class Runner:
                 if self.queues:
                     self.states.extend(new)
                 else:
-                    self.states = Batch.for_fleet(new)
+                    self.states = owners.for_fleet(new)
                 self.queues += [Queue() for _ in range(n_new)]
         return members.indices(group)
 
     def new_member(self) -> State:
         """All members start from the same random weights, and have the first one's spec."""
-        like, key = self.states.like, jax.random.key(self.delay.seed)
-        return init_with_spec(self.config, key, like.data_shape, like.spec)
+        like = self.states.like
+        return sizing.state_with_spec(self.config, self.delay.seed, like.data_shape, like.spec)

@@ -14,6 +14,8 @@ from jbels.learners.functional import predict, update
 from jbels.learners.protocol import State
 from jbels.runtime.columns import Columns
 from jbels.runtime.packed_state import PackedState, Packing, pack, packing_of, unpack
+from jbels.runtime.plan import Plan, Span
+from jbels.runtime.predict_only import predict_in_blocks
 from jbels.runtime.programs import BLOCK_ROWS, Layout, Steps, run_steps
 from jbels.runtime.sizing import shapes_of
 
@@ -32,6 +34,7 @@ class Single:
     """
 
     def __init__(self, state: State, max_rows: int = BLOCK_ROWS) -> None:
+        state = jax.tree.map(lambda a: a if isinstance(a, jax.Array) else jnp.array(a), state)
         self._state: State | None = state
         self.like, self.layout = shapes_of(state), Layout.of(state, max_rows)
         self.max_rows = max_rows
@@ -65,14 +68,18 @@ class Single:
     def pages(self, members: Iterable[int]) -> list[list[int]]:
         return [list(members)]
 
-    def run(self, arguments: dict[int, tuple], final: bool) -> dict[int, Columns]:
-        """Call `run_steps`, and keep the new state if that is `final`."""
+    def predict(self, index: int, x: NDArray) -> Columns:
+        return predict_in_blocks(self.state, x)
+
+    def run(self, work: dict[int, tuple[Plan, Span]], final: bool) -> dict[int, Columns]:
+        """Run a span of the plan, and keep the new state if that is `final`."""
+        arguments = work[0][0].steps(work[0][1])
         if self.max_rows < BLOCK_ROWS:
-            outputs = self._run_live(arguments[0], final)
+            outputs = self._run_live(arguments, final)
         elif final:
-            self._state, outputs = _run_steps(self.state, *arguments[0])
+            self._state, outputs = _run_steps(self.state, *arguments)
         else:
-            outputs = _run_steps(_copy(self.state), *arguments[0])[1]
+            outputs = _run_steps(_copy(self.state), *arguments)[1]
         return {0: {name: np.asarray(values) for name, values in outputs.items()}}
 
     def learn_and_predict(self, chunk: Sequence[LabelledRow], x: NDArray) -> list[float]:

@@ -2,15 +2,18 @@
 
 import itertools
 import math
+from collections.abc import Hashable
 
 import jax
 import numpy as np
 
+from jbels.core.arrays import floats
 from jbels.core.chunk import Shape
 from jbels.core.pytree import Tree
 from jbels.data.encoding.encoder import Encoder
 from jbels.data.limits import Limits
-from jbels.learners.functional import grow, init, init_with_spec
+from jbels.learners.functional import grow, init_with_spec, shapes_for
+from jbels.learners.kalman import kernel
 from jbels.learners.protocol import Config, State
 from jbels.learners.registry import learner_of, learner_of_state
 
@@ -20,24 +23,42 @@ USUAL_SIZES = {"n_features": (32, 128, 512, 2048), "n_classes": (8, 32, 128)}
 MAX_USUAL_MB = 256
 
 
+def runs_on_host(config: Config, spec: Hashable) -> bool:
+    """Tell whether the runner calls the native kernel directly, with states of NumPy's arrays."""
+    return config.chunk_size == 1 and kernel.serves(config, spec)
+
+
 def fresh_state(config: Config, seed: int, shape: Shape, limits: Limits) -> State:
-    n_features, n_outputs = max(shape.n_features, 1), max(shape.n_outputs, 1)
+    learner = learner_of(config)
+    learner.check(config)
+    if shape.regression and not learner.regresses:
+        raise ValueError(f"{type(config).__name__} only classifies: use KalmanBELS for regression")
+    shape = Shape(max(shape.n_features, 1), max(shape.n_outputs, 1), shape.regression)
+    check_size(shapes_for(config, shape, spec := learner.spec(config)), limits)
+    return state_with_spec(config, seed, shape, spec)
 
-    def make(key: jax.Array) -> State:
-        if shape.regression:
-            return init(config, key, n_features, n_targets=n_outputs)
-        return init(config, key, n_features, n_outputs)
 
-    check_size(jax.eval_shape(make, jax.random.key(seed)), limits)
-    return make(jax.random.key(seed))
+def state_with_spec(config: Config, seed: int, shape: Shape, spec: Hashable) -> State:
+    if runs_on_host(config, spec):
+        key = np.array([0, seed], np.uint32)
+        return learner_of(config).init(jax.tree.map(floats, config), key, shape, spec)
+    return init_with_spec(config, jax.random.key(seed), shape, spec)
+
+
+def grown(state: State, sizes: dict[str, int]) -> State:
+    if not runs_on_host(state.config, state.spec):
+        return grow(state, **sizes)
+    return learner_of_state(state).grow(state, state.key, _with_sizes(state, sizes), state.config)
 
 
 def with_room(config: Config, shape: Shape, encoder: Encoder) -> Shape:
     """Return the shape to start with, for data of the given one.
 
-    It has room for categories that come late, where a second compile would cost the most. It is
-    also rounded up, unless each of a fleet's many members would pay for that.
+    Where it is compiled for, it has room for categories that come late, and is also rounded up,
+    unless each of a fleet's many members would pay for that.
     """
+    if runs_on_host(config, learner_of(config).spec(config)):
+        return shape
     if encoder.features.hash_slots:
         shape = shape._replace(n_features=8 * (shape.n_features * 9 // 64 + 2))
     if encoder.roles.group:
@@ -50,7 +71,7 @@ def cropped(state: State, config: Config, n_features: int) -> State:
     if not n_features < state.n_features == _rounded(config, n_features):
         return state
     shape = state.data_shape._replace(n_features=n_features)
-    like = init_with_spec.eval_shape(config, jax.random.key(0), shape, state.spec)
+    like = shapes_for(config, shape, state.spec)
     return jax.tree.map(lambda own, wide: np.asarray(wide)[*map(slice, own.shape)], like, state)
 
 
@@ -77,10 +98,18 @@ def larger_sizes(
 ) -> dict[str, int]:
     """Return what to `grow` to, if anything, or raise if that would pass the limit.
 
-    Each shape is a new compile, so there is a margin. It reaches to the next of a few usual sizes
+    Under JAX each shape is a new compile, so there is a margin. It reaches to the next of a few usual sizes
     if it changes no result, and costs little memory.
     """
     has, sizes = like.data_shape, {}
+    if runs_on_host(like.config, like.spec) and is_outgrown(has, n_features, n_outputs):
+        # Growing only copies the state there, while spare room costs time in every row.
+        if n_features > has.n_features:
+            sizes["n_features"] = round_up(n_features + n_features // 8, FEATURE_STEP)
+        if n_outputs > has.n_outputs:
+            sizes["n_classes"] = n_outputs + n_outputs // 8
+        check_size(_grown(like, sizes), limits, n_members)
+        return sizes
     if n_features > has.n_features:
         sizes["n_features"] = max(n_features, has.n_features + max(has.n_features // 2, 16))
     if n_outputs > has.n_outputs:
@@ -104,7 +133,14 @@ def larger_sizes(
     return sizes
 
 
+def _with_sizes(state: State, sizes: dict[str, int]) -> Shape:
+    n_features, n_outputs, regression = state.data_shape
+    return Shape(sizes.get("n_features", n_features), sizes.get("n_classes", n_outputs), regression)
+
+
 def _grown(like: State, sizes: dict[str, int]) -> State:
+    if runs_on_host(like.config, like.spec):
+        return shapes_for(like.config, _with_sizes(like, sizes), like.spec)
     return jax.eval_shape(lambda state: grow(state, **sizes), like)
 
 

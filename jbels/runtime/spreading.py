@@ -4,10 +4,9 @@ import dataclasses
 import operator
 
 import jax
-import jax.numpy as jnp
 
 from jbels.learners.protocol import State
-from jbels.runtime.batch import Batch
+from jbels.runtime import owners
 from jbels.runtime.hosts import Share
 from jbels.runtime.queue import Queue
 from jbels.runtime.runner import Runner
@@ -21,7 +20,7 @@ def spread(runner: Runner) -> Runner:
     if runner.members is None or runner.share == (share := Share.of_this_process()):
         return runner
     own = operator.itemgetter(held_states(share, runner.n_members))
-    states = Batch.for_fleet(jax.tree.map(own, runner.states.state))
+    states = owners.for_fleet(jax.tree.map(own, runner.states.state))
     return dataclasses.replace(runner, states=states, queues=runner.queues[share.own], share=share)
 
 
@@ -34,7 +33,7 @@ def whole(runner: Runner) -> Runner:
     """Return a runner that holds every member."""
     if runner.share.count == 1:
         return runner
-    states = Batch.for_fleet(whole_state(runner))
+    states = owners.for_fleet(whole_state(runner))
     queues = runner.share.collect("the queues", runner.queues)
     return dataclasses.replace(runner, states=states, queues=queues, share=Share())
 
@@ -56,4 +55,4 @@ def member_of(runner: Runner, member: int) -> tuple[State, Queue]:
     if owner == share.index:
         own = jax.device_get(jax.tree.leaves(runner.states.member(place))), runner.queues[place]
     leaves, queue = share.exchange(f"member {member}", own)[owner]
-    return jax.tree.unflatten(jax.tree.structure(runner.states.like), map(jnp.array, leaves)), queue
+    return jax.tree.unflatten(jax.tree.structure(runner.states.like), leaves), queue

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from jbels.runtime.hosts import JobFailed
 
 FORMAT = "jbels"
-VERSION = 2
+VERSION = 3
 Arrays = dict[str, NDArray]
 # The header or a part of it. What is wrong in one shows as an error inside `naming_damage`.
 Json: TypeAlias = Any

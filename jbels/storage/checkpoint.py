@@ -9,17 +9,19 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+import jax
+import jax.numpy as jnp
+
 from jbels.core.pytree import Tree
 from jbels.evaluation.run import SavedRun
 from jbels.learners.protocol import State
 from jbels.learners.registry import plain_config
 from jbels.live.ledger import SavedLive
 from jbels.live.service import LivePart
-from jbels.runtime.batch import Batch
+from jbels.runtime import owners
 from jbels.runtime.hosts import Share
 from jbels.runtime.model import Model, live_part_of, runner_of
 from jbels.runtime.runner import Runner
-from jbels.runtime.single import Single
 from jbels.runtime.spreading import whole
 from jbels.storage import archive, fleets, migrations, records, states
 
@@ -69,7 +71,9 @@ def load(path: str | os.PathLike) -> Tree:
     3
     """
     checkpoint = read(Path(path))
-    return checkpoint.state if checkpoint.runner is None else Model(checkpoint.runner).state
+    if checkpoint.runner is None:
+        return jax.tree.map(jnp.asarray, checkpoint.state)
+    return Model(checkpoint.runner).state
 
 
 def load_model(path: str | os.PathLike) -> Model:
@@ -135,9 +139,7 @@ def read(path: Path, share: Share = WHOLE) -> Checkpoint:
     try:
         with archive.naming_damage(path):
             share = share if share != WHOLE and fleets.can_be_dealt(header) else WHOLE
-            if header["version"] == 1:
-                header, arrays = migrations.from_version_1(header, arrays)
-            return _unpack(header, arrays, share)
+            return _unpack(*migrations.to_current(header, arrays), share)
     except records.UnknownName as error:
         raise ValueError(
             f"{path} is from a newer jbels, which has {error}; upgrade jbels"
@@ -163,7 +165,7 @@ def _unpack(header: archive.Json, arrays: archive.Arrays, share: Share) -> Check
     state = states.unpack(header["state"], arrays)
     if not header.get("model"):
         return Checkpoint(header, state)
-    owner = Single(state) if state.key.ndim == 1 else Batch.for_fleet(state)
+    owner = owners.for_one(state) if state.key.ndim == 1 else owners.for_fleet(state)
     config = plain_config(owner.member(0).config)
     if share != WHOLE:
         fleets.drop_other_queues(share, header)

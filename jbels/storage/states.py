@@ -13,7 +13,7 @@ from jbels.core.parts import is_record
 from jbels.core.pytree import Tree
 from jbels.layers import least_squares
 from jbels.layers.least_squares import LeastSquares
-from jbels.learners.functional import init_with_spec
+from jbels.learners.functional import shapes_for
 from jbels.learners.protocol import State
 from jbels.learners.registry import kind_named, learner_of, learner_of_state, name_of, plain_config
 from jbels.storage import configs, records
@@ -53,7 +53,7 @@ def unpack(description: Json, arrays: Arrays) -> State:
     learner_of(config).check(config)
     n_outputs, regression = counts["n_classes"] or counts["n_targets"], not counts["n_classes"]
     shape, spec = Shape(counts["n_features"], n_outputs, regression), description["spec"]
-    template = init_with_spec.eval_shape(config, jax.random.key(0), shape, records.unpack(spec, {}))
+    template = shapes_for(config, shape, records.unpack(spec, {}))
     batch = arrays["state/key"].shape[:-1]
     numbers: dict[str, object] = {}
     _map_named(lambda name, value, *_: numbers.setdefault(name, value), "state/config", config)
@@ -63,12 +63,14 @@ def unpack(description: Json, arrays: Arrays) -> State:
             return configs.hashable(description["statics"].get(name, like))
         absent = numbers.get(name, 0 if like.size == 0 else absent)
         if name not in arrays and absent is not None:
-            return jnp.full(batch + like.shape, absent, like.dtype)
+            return np.full(batch + like.shape, absent, like.dtype)
         if arrays[name].shape != batch + like.shape or arrays[name].dtype.kind != like.dtype.kind:
             raise ValueError(f"{name} is {arrays[name].dtype} of shape {arrays[name].shape}")
-        return jnp.array(arrays[name].astype(like.dtype, copy=False))
+        return arrays[name].astype(like.dtype, copy=False)
 
-    return _map_named(restore, "state", template)
+    state = _map_named(restore, "state", template)
+    learner_of(config).check_state(state)
+    return state
 
 
 def warn_of_rounding(arrays: Arrays) -> None:
@@ -89,7 +91,7 @@ def _map_named(
         root, weights = jax.eval_shape(_unpadded, node) if rebuild else _unpadded(node)
         root = function(f"{name}/root", root, False, absent)
         weights = function(f"{name}/weights", weights, False, absent)
-        return least_squares.assemble(root, weights) if rebuild else node
+        return least_squares.assemble(jnp.asarray(root), jnp.asarray(weights)) if rebuild else node
     if jax.tree_util.all_leaves([node]):
         return function(name, node, False, absent)
     if not is_record(node):

@@ -18,10 +18,11 @@ from jbels.data.table import Data
 from jbels.evaluation.metrics import Figures
 from jbels.learners.protocol import Config, State
 from jbels.learners.registry import learner_of
-from jbels.runtime.batch import Batch, on_cpu, stacked
+from jbels.runtime import owners
+from jbels.runtime.batch import on_cpu
 from jbels.runtime.delays import Delay, LabelDelay, label_delay
 from jbels.runtime.hosts import Share
-from jbels.runtime.programs import BLOCK_ROWS, Layout
+from jbels.runtime.programs import Layout
 from jbels.runtime.queue import Queue
 from jbels.runtime.runner import Runner
 from jbels.runtime.sizing import fresh_state, size_in_bytes, with_room
@@ -230,10 +231,7 @@ def _run_group(
         batch = numbers[first : first + size]
         own = [trials[i] for i in batch]
         try:
-            states, queues = (
-                Batch(stacked([*map(start, own)]), size, BLOCK_ROWS, same_rows=True),
-                [Queue() for _ in own],
-            )
+            states, queues = owners.for_runs([*map(start, own)], size), [Queue() for _ in own]
             runner = Runner(recording.encoder, states, own[0].config, timing, queues=queues)
             outcomes = run_members(runner, recording, advance, split)
         except (ValueError, jax.errors.JaxRuntimeError) as error:

@@ -17,7 +17,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jbels.core.numerics import divide, matmul
+from jbels.core.arrays import floats, zeros
+from jbels.core.numerics import divide
 from jbels.core.pytree import record
 from jbels.learners.kalman import filters
 from jbels.learners.kalman.filters import Filters, Prior
@@ -25,7 +26,7 @@ from jbels.learners.kalman.tasks import Classification, Regression, Targets, Tas
 
 # A typical Brier score. It puts the log of a squared error on the scale that the votes' rates suit.
 TYPICAL_LOSS = 0.3
-# Takes some base predictions of a block and the place of the first among all of them. Returns the
+# Takes some base predictions of a block and the index of the first among all of them. Returns the
 # same ones as they were issued for the rows whose labels are being learned.
 AsIssued = Callable[[Array, int], Array]
 
@@ -70,14 +71,12 @@ class Combined:
 
     Attributes:
         head_logits: The logs of the heads' weights in the watched vote.
-        head_losses: The heads' faded sums of losses in the last vote, which has the longest memory.
         error: In regression, the expected size of the error.
     """
 
     prediction: Float[Array, "rows outputs"]
     base_predictions: Float[Array, "rows base outputs"]
     head_logits: Float[Array, "#rows heads"]
-    head_losses: Float[Array, "#rows heads"]
     error: Float[Array, "rows outputs"]
 
 
@@ -89,7 +88,7 @@ class Combiner:
     is 1 long if they all meet the same state.
 
     Attributes:
-        watched_vote: The vote whose losses give the expected error and the favoured memory.
+        watched_vote: The vote whose losses give the expected error and the effective memory.
         n_final_votes: So many of the last votes join the stackers in the final vote.
     """
 
@@ -105,9 +104,9 @@ class Combiner:
 
     def init(self, n_heads: int) -> CombinerState:
         return CombinerState(
-            losses=jnp.zeros((len(self.votes), n_heads + 1)),
+            losses=zeros((len(self.votes), n_heads + 1)),
             stackers=filters.init(self._prior(n_heads + len(self.votes)), 1),
-            final_losses=jnp.zeros((1, self.n_finalists + 1)),
+            final_losses=zeros((1, self.n_finalists + 1)),
         )
 
     def predict(
@@ -145,8 +144,8 @@ class Combiner:
         return state, self._result(losses[:-1], final_losses[:-1], base, task, vote_rate)
 
     def _prior(self, n_inputs: int) -> Prior:
-        variance = jnp.array([[stacker.prior] * n_inputs for stacker in self.stackers], float)
-        return Prior(memory=jnp.array([s.memory for s in self.stackers], float), variance=variance)
+        variance = floats([[stacker.prior] * n_inputs for stacker in self.stackers])
+        return Prior(memory=floats([s.memory for s in self.stackers]), variance=variance)
 
     def _result(
         self, losses: Array, final_losses: Array, base: Array, task: Task, vote_rate: Array | float
@@ -160,7 +159,6 @@ class Combiner:
             prediction=prediction,
             base_predictions=base,
             head_logits=_logits(self.votes, losses, task, vote_rate)[:, self.watched_vote],
-            head_losses=losses[:, -1, :-1],
             error=_expected_error(self, losses, base),
         )
 
@@ -174,14 +172,14 @@ def add_losses(
     """Add losses to the fading sums. Return them before each row, and after the last."""
     losses = jnp.sum((predictions - targets.values[:, None]) ** 2, axis=2)
     losses = jnp.pad(jnp.minimum(losses, 1e6), ((0, 0), (0, 1)), constant_values=1)
-    # The recursion is unrolled into one product with a triangular matrix of fading factors.
-    clock = jnp.concatenate([jnp.zeros(1), jnp.cumsum(targets.labelled)])
-    rate = 1 / jnp.array([vote.memory for vote in votes], float)[None, :, None]
-    age = jnp.maximum(clock[:, None] - clock[None, 1:], 0)[:, None]
-    earlier = jnp.tri(len(clock), len(losses), -1, bool)[:, None]
-    fading = jnp.where(earlier, jnp.exp(-rate * age), 0).reshape(-1, len(losses))
-    added = matmul(fading, targets.weight[:, None] * losses).reshape(len(clock), len(votes), -1)
-    return jnp.exp(-rate * clock[:, None, None]) * sums[None] + added
+    memories = jnp.array([[vote.memory] for vote in votes], float)
+
+    def advance(sums: Array, row: tuple[Array, Targets]) -> tuple[Array, Array]:
+        losses, target = row
+        return jnp.exp(-target.labelled / memories) * sums + target.weight * losses[None], sums
+
+    after, before = jax.lax.scan(advance, sums, (losses, targets))
+    return jnp.concatenate([before, after[None]])
 
 
 def _logarithms(p: Float[Array, "rows n classes"]) -> Float[Array, "rows n classes"]:
@@ -271,11 +269,9 @@ def _learn_stackers(
         targets = Targets(values=targets.values, weight=jnp.where(foreseeable, targets.weight, 0))
     else:
         targets = Targets(values=divide(targets.values, unit), weight=targets.weight)
-    p0 = filters.diagonal_matrices(prior.variance)
-    elapsed = (targets.labelled[:, None] / prior.memory[None])[:, :, None, None]
 
     def advance(state: Filters, row: tuple) -> tuple[Filters, Array]:
-        inputs, offset, target, task, decay, renewal = row
+        inputs, offset, target, task = row
         sums = offset + jnp.sum(state.weights * inputs.mT, axis=2)
         if isinstance(task, Classification):
             p = jax.nn.softmax(jnp.where(task.eligible[None], sums, -jnp.inf), axis=1)
@@ -285,14 +281,11 @@ def _learn_stackers(
             length = jnp.sqrt(jnp.sum(error**2, axis=1) + 1e-12)
             # As in Huber's loss, an error beyond three deviations pulls no harder.
             direction, innovation = error / length[:, None], jnp.minimum(length, 3)
+        # Each stacker has inputs of its own.
         a = jnp.sum(direction[:, :, None] * inputs.mT, axis=1)
         u = jnp.sum(state.covariance * a[:, None], axis=2)
         k = target.weight / (1 + target.weight * jnp.abs(jnp.sum(u * a, axis=1)))
-        weights = state.weights + ((k * innovation)[:, None] * u)[:, None]
-        covariance = state.covariance - k[:, None, None] * (u[:, :, None] * u[:, None])
-        learned = Filters(weights=decay * weights, covariance=decay**2 * covariance + renewal * p0)
-        return learned, state.weights
+        e = (k * innovation)[:, None]
+        return filters.update(state, prior, u, e, k, target.labelled), state.weights
 
-    rows = inputs, offset, targets, task, jnp.exp(-elapsed), -jnp.expm1(-2 * elapsed)
-    state, weights = jax.lax.scan(advance, state, rows)
-    return filters.reset_nonfinite(state, prior), weights
+    return jax.lax.scan(advance, state, (inputs, offset, targets, task))

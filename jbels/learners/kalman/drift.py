@@ -13,7 +13,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jbels.core.pytree import record
+from jbels.core.arrays import zeros
+from jbels.core.pytree import choose, record
 from jbels.learners.kalman.tasks import Classification, Targets
 
 # The sum that raises an alarm with two classes.
@@ -36,7 +37,7 @@ class DriftTests:
 
 
 def init(n_classes: int) -> DriftTests:
-    return DriftTests(noise=jnp.zeros(()), shifts=jnp.zeros((2, n_classes)), waited=jnp.zeros(()))
+    return DriftTests(noise=zeros(()), shifts=zeros((2, n_classes)), waited=zeros(()))
 
 
 def learn(
@@ -59,15 +60,16 @@ def learn(
     # More classes are more tests, and so more chances of a false alarm.
     alarm_at = ALARM + jnp.log(n_classes[:, 0] / 2)
 
-    def advance(sums: Array, row: Array) -> tuple[Array, Array]:
-        waited, labelled, alarm_at, gains = sums[0], row[0], row[1], row[2:]
-        cusums = jnp.maximum(sums[1:] + jnp.where(waited >= WAIT_ROWS, labelled * gains, 0), 0)
-        alarm = (labelled > 0) & (cusums.max() > alarm_at)
-        waited = jnp.minimum(waited + labelled, WAIT_ROWS)
-        return jnp.where(alarm, 0, jnp.hstack([waited, cusums])), alarm
+    def advance(tests: DriftTests, row: tuple) -> tuple[DriftTests, Array]:
+        labelled, alarm_at, noise, shifts = row
+        counts = jnp.where(tests.waited >= WAIT_ROWS, labelled, 0)
+        tests = DriftTests(
+            noise=jnp.maximum(tests.noise + counts * noise, 0),
+            shifts=jnp.maximum(tests.shifts + counts * shifts, 0),
+            waited=jnp.minimum(tests.waited + labelled, WAIT_ROWS),
+        )
+        alarm = (labelled > 0) & (jnp.maximum(tests.noise, tests.shifts.max()) > alarm_at)
+        return choose(alarm, init(proba.shape[1]), tests), alarm
 
-    # A scan is quickest on one array of sums, and one of rows.
-    rows = jnp.column_stack([targets.labelled, alarm_at, noise, shifts.reshape(len(p), -1)])
-    start = jnp.hstack([tests.waited, tests.noise, tests.shifts.ravel()])
-    sums, alarms = jax.lax.scan(advance, start, jax.lax.stop_gradient(rows))
-    return DriftTests(waited=sums[0], noise=sums[1], shifts=sums[2:].reshape(2, -1)), alarms
+    rows = targets.labelled, alarm_at, noise, shifts
+    return jax.lax.scan(advance, tests, jax.lax.stop_gradient(rows))

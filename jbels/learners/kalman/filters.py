@@ -12,10 +12,11 @@ and `e` is `k` times the innovation. `P` never exceeds `P0`, so there is no cova
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
-from jbels.core.numerics import TINY_PRODUCT, matmul
-from jbels.core.pytree import record
+from jbels.core.arrays import AnyArray, floats, zeros
+from jbels.core.pytree import choose, record
 
 # The noise variance is at least this share of a score's prior variance, which float32 can resolve.
 MIN_NOISE_SHARE = 1e-4
@@ -46,50 +47,54 @@ class Prior:
 
 def init(prior: Prior, n_outputs: int, diagonal: bool = False) -> Filters:
     n_filters, n_inputs = prior.variance.shape
-    return Filters(
-        weights=jnp.zeros((n_filters, n_outputs, n_inputs)),
-        covariance=prior.variance if diagonal else diagonal_matrices(prior.variance),
-    )
-
-
-def diagonal_matrices(diagonals: Float[Array, "filters n"]) -> Float[Array, "filters n n"]:
-    return jnp.where(jnp.eye(diagonals.shape[1], dtype=bool)[None], diagonals[:, None], 0)
+    p0 = prior.variance if diagonal else prior.variance[:, None] * floats(np.eye(n_inputs))[None]
+    return Filters(weights=zeros((n_filters, n_outputs, n_inputs)), covariance=p0)
 
 
 def predict(
-    state: Filters, a: Float[Array, "rows inputs"]
-) -> tuple[Float[Array, "rows filters outputs"], Float[Array, "rows filters"]]:
-    """Return the scores `W a`, and their variance `a'P a`."""
-    if state.diagonal:
-        variance = matmul(a * a, state.covariance.T)
-    else:
-        variance = jnp.sum(multiply(state.covariance, a) * a.T[None], axis=1).T
-    return multiply(state.weights, a).transpose(2, 0, 1), jnp.maximum(variance, 0)
+    state: Filters, a: Float[Array, " inputs"]
+) -> tuple[
+    Float[Array, "filters outputs"], Float[Array, " filters"], Float[Array, "filters inputs"]
+]:
+    """Return the scores `W a`, their variance `v = a'P a`, and the cross-covariance `u = P a`."""
+    u = state.covariance * a[None] if state.diagonal else _times(state.covariance, a)
+    return _times(state.weights, a), jnp.maximum(_times(u, a), 0), u
 
 
-def multiply(
-    matrices: Float[Array, "filters m inputs"], a: Float[Array, "rows inputs"]
-) -> Float[Array, "filters m rows"]:
-    """Multiply every row by every filter's matrix, in one product."""
-    if len(a) == 1 and matrices.size <= TINY_PRODUCT:
-        return jnp.sum(matrices * a[None], axis=2)[:, :, None]
-    flat = matrices.reshape(-1, a.shape[1])
-    product = jnp.matmul(flat, a[0], precision="highest") if len(a) == 1 else matmul(flat, a.T)
-    return product.reshape(*matrices.shape[:2], len(a))
+def update(
+    state: Filters,
+    prior: Prior,
+    u: Float[Array, "filters inputs"],
+    e: Float[Array, "filters outputs"],
+    k: Float[Array, " filters"],
+    labelled: Float[Array, ""],
+) -> Filters:
+    """Apply the equations above. A row that is not `labelled` has `e = k = 0`, and `g = 1`.
+
+    A filter whose weights have overflowed, as extreme settings can make them, starts again.
+    """
+    fresh = init(prior, e.shape[1], state.diagonal)
+    g, renewal = jnp.exp(-labelled / prior.memory), -jnp.expm1(-2 * labelled / prior.memory)
+    outer = u * u if state.diagonal else u[:, :, None] * u[:, None]
+
+    def scaled(factor: Array, matrices: Array) -> Array:
+        return jnp.expand_dims(factor, range(1, matrices.ndim)) * matrices
+
+    learned = Filters(
+        weights=scaled(g, state.weights + e[:, :, None] * u[:, None]),
+        covariance=scaled(g**2, state.covariance - scaled(k, outer))
+        + scaled(renewal, fresh.covariance),
+    )
+    finite = jnp.isfinite(jnp.sum(learned.weights**2, axis=(1, 2)))
+    return jax.vmap(choose)(finite, learned, fresh)
 
 
 def noise_precision(
-    prior: Prior, a: Float[Array, "rows inputs"], weight: Float[Array, " rows"]
-) -> Float[Array, "rows filters"]:
-    """Return the inverse of each row's noise variance, which is 1 / `weight` plus a floor."""
-    prior_variance = matmul(a * a, prior.variance.T)
-    return weight[:, None] / (1 + MIN_NOISE_SHARE * weight[:, None] * prior_variance)
+    prior: Prior, a: Float[Array, " inputs"], weight: Float[Array, ""]
+) -> Float[Array, " filters"]:
+    """Return the inverse of a row's noise variance, which is 1 / `weight` plus a floor."""
+    return weight / (1 + MIN_NOISE_SHARE * weight * _times(prior.variance, a * a))
 
 
-def reset_nonfinite(state: Filters, prior: Prior) -> Filters:
-    """Restart any filter whose weights have overflowed, as extreme settings can make them."""
-    fresh = init(prior, state.weights.shape[1], state.diagonal)
-    finite = jnp.isfinite(jnp.sum(state.weights**2, axis=(1, 2)))
-    return jax.tree.map(
-        lambda a, b: jnp.where(jnp.expand_dims(finite, range(1, a.ndim)), a, b), state, fresh
-    )
+def _times(matrices: AnyArray, vector: Array) -> Array:
+    return jnp.matmul(matrices, vector, precision="highest")

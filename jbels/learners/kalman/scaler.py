@@ -1,12 +1,12 @@
 """Standardise each row by the rows before it, and start afresh when a column changes for good."""
 
 import dataclasses
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jbels.core.arrays import zeros
 from jbels.core.numerics import divide
 from jbels.core.pytree import choose, record
 from jbels.layers.scaling import CLIP_SIGMAS
@@ -21,8 +21,6 @@ RESTART_AFTER = 32
 # A spike is a glitch to skip. It lies this many deviations out, after so many rows, and is at most
 # the second anomaly in a run.
 SPIKE_SIGMAS, SPIKE_AFTER_ROWS, SPIKE_RUN = 24.0, 5, 2
-# Up to this many columns, the moments are packed into one array.
-MAX_PACKED_COLUMNS = 32
 
 
 @record
@@ -56,7 +54,7 @@ class Scale:
 
 
 def init(n_columns: int) -> Scaler:
-    return Scaler(**{name: jnp.zeros(n_columns) for name in Scaler.__annotations__})
+    return Scaler(**{name: zeros(n_columns) for name in Scaler.__annotations__})
 
 
 def current(scaler: Scaler) -> Scale:
@@ -64,47 +62,32 @@ def current(scaler: Scaler) -> Scale:
 
 
 def learn(
-    scaler: Scaler, x: Float[Array, "rows columns"], present: Bool[Array, " rows"], robust: bool
+    scaler: Scaler, x: Float[Array, "rows columns"], present: Bool[Array, " rows"]
 ) -> tuple[Scaler, Scale, Bool[Array, "rows columns"]]:
     """Take in the rows that are `present`. Return the scale as it was before each, and the spikes.
 
-    Only a `robust` scaler finds spikes, and they leave its moments as they are.
+    A spike leaves the moments as they are.
     """
-    leaves, structure = jax.tree.flatten(scaler)
-    # A narrow row is quickest as one kernel on one array, and a wide one as six vector loops.
-    pack: Callable = jnp.stack if x.shape[1] <= MAX_PACKED_COLUMNS else list
 
-    def advance(packed: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-        (x, present), scaler = row, jax.tree.unflatten(structure, packed)
+    def advance(scaler: Scaler, row: tuple[Array, Array]) -> tuple[Scaler, tuple]:
+        x, present = row
         # Leading zeros do not count, so a column that is added later loses nothing.
         begun = present & ((scaler.count > 0) | (x != 0))
-        learned, limit = _including(scaler, x), _spike_limit(scaler, robust)
-        if robust:
-            skipped = dataclasses.replace(scaler, anomalies=scaler.anomalies + 1)
-            learned = choose(_beyond(limit, scaler.mean, x), skipped, learned)
-        before = jnp.stack([scaler.mean, scaler.variance, limit])
-        return pack(jax.tree.leaves(choose(begun, learned, scaler))), before
+        is_spike = spikes(scaler, x[None])[0]
+        skipped = dataclasses.replace(scaler, anomalies=scaler.anomalies + 1)
+        learned = choose(is_spike, skipped, _including(scaler, x))
+        return choose(begun, learned, scaler), (scaler.mean, scaler.variance, is_spike)
 
-    packed, moments = jax.lax.scan(advance, pack(leaves), (x, present))
-    before = Scale(mean=moments[:, 0], deviation=jnp.sqrt(moments[:, 1]))
-    return jax.tree.unflatten(structure, packed), before, _beyond(moments[:, 2], before.mean, x)
+    scaler, (mean, variance, is_spike) = jax.lax.scan(advance, scaler, (x, present))
+    return scaler, Scale(mean=mean, deviation=jnp.sqrt(variance)), is_spike
 
 
-def spikes(
-    scaler: Scaler, x: Float[Array, "rows columns"], robust: bool
-) -> Bool[Array, "rows columns"]:
-    return _beyond(_spike_limit(scaler, robust)[None], scaler.mean[None], x)
-
-
-def _spike_limit(scaler: Scaler, robust: bool) -> Float[Array, " columns"]:
+def spikes(scaler: Scaler, x: Float[Array, "rows columns"]) -> Bool[Array, "rows columns"]:
     """A jump from 0 or to 0 is no spike, since flags and amounts that are mostly 0 do that."""
     known = (scaler.count >= SPIKE_AFTER_ROWS) & (scaler.variance > 0) & (scaler.last != 0)
-    watched = robust & known & (scaler.anomalies < SPIKE_RUN)
-    return jnp.where(watched, SPIKE_SIGMAS**2 * scaler.variance, jnp.inf)
-
-
-def _beyond(squared_limit: Array, mean: Array, x: Array) -> Array:
-    return ((x - mean) ** 2 > squared_limit) & (x != 0)
+    watched = known & (scaler.anomalies < SPIKE_RUN)
+    far = (x - scaler.mean[None]) ** 2 > SPIKE_SIGMAS**2 * scaler.variance[None]
+    return watched[None] & far & (x != 0)
 
 
 def _including(scaler: Scaler, x: Float[Array, " columns"]) -> Scaler:

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jbels.core.numerics import divide, matmul
-from jbels.core.pytree import record
+from jbels.core.arrays import zeros
+from jbels.core.numerics import divide
+from jbels.core.pytree import choose, record
 from jbels.learners.kalman.scaler import MAX_COUNT, Scale
 
 # The logarithm's share rises from 0 to 1 between these gains of log-likelihood for each row.
@@ -32,7 +33,7 @@ class LogMoments:
 
 
 def init(n_columns: int) -> LogMoments:
-    return LogMoments(**{name: jnp.zeros(n_columns) for name in LogMoments.__annotations__})
+    return LogMoments(**{name: zeros(n_columns) for name in LogMoments.__annotations__})
 
 
 def current(moments: LogMoments) -> LogMoments:
@@ -40,28 +41,26 @@ def current(moments: LogMoments) -> LogMoments:
 
 
 def learn(
-    moments: LogMoments, x: Float[Array, "rows columns"], present: Bool[Array, "rows columns"]
+    moments: LogMoments, x: Float[Array, "rows columns"], present: Bool[Array, " rows"]
 ) -> tuple[LogMoments, LogMoments]:
-    """Take in the values that are `present`. Return the moments after all, and before each row."""
+    """Take in the rows that are `present`. Return the moments after all, and before each row."""
 
-    def running_sum(values: Array) -> Array:
-        return matmul(jnp.tri(len(x) + 1, len(x), -1, float), values.astype(float))
+    def advance(moments: LogMoments, row: tuple[Array, Array]) -> tuple[LogMoments, LogMoments]:
+        x, present = row
+        positive = x > 0
+        count = moments.count + positive.astype(float)
+        others = moments.others + (~positive & ((count > 0) | (x < 0))).astype(float)
+        rate, shift = divide(positive.astype(float), count), _log(x) - moments.mean
+        fading = jnp.minimum(MAX_COUNT / jnp.maximum(count + others, 1), 1)
+        learned = LogMoments(
+            count=fading * count,
+            mean=moments.mean + rate * shift,
+            variance=(1 - rate) * (moments.variance + rate * shift**2),
+            others=fading * others,
+        )
+        return choose(present, learned, moments), moments
 
-    moments = current(moments)
-    positive = present & (x > 0)
-    count = moments.count + running_sum(positive)
-    shifted = jnp.where(positive, _log(x) - moments.mean, 0)
-    shift = divide(running_sum(shifted), count)
-    squares = divide(moments.count * moments.variance + running_sum(shifted**2), count)
-    variance = jnp.where(
-        count > moments.count, jnp.maximum(squares - shift**2, 0), moments.variance
-    )
-    others = moments.others + running_sum(present & ~positive & ((count[:-1] > 0) | (x < 0)))
-    fading = jnp.minimum(MAX_COUNT / jnp.maximum(count + others, 1), 1)
-    each = LogMoments(
-        count=fading * count, mean=moments.mean + shift, variance=variance, others=fading * others
-    )
-    return jax.tree.map(lambda a: a[-1], each), jax.tree.map(lambda a: a[:-1], each)
+    return jax.lax.scan(advance, moments, (x, present))
 
 
 def blend(

@@ -24,25 +24,20 @@ class Spec:
 
     Attributes:
         hash_columns: The columns that hold hashes of categories. They are 0 once standardised.
-        robust: Whether spikes are skipped, and skewed columns read by their logarithms.
-        tests_for_drift: Whether the drift signal for classes is that of `drift`, not `monitors`.
-        row_intervals: Whether intervals have both stages of `intervals`, or one tracker alone.
-        keeps_sign: Whether a target that has never been negative is never predicted to be.
-        not_rivals: The families that the trees are not compared with; see `standings`.
     """
 
     families: tuple[tuple[str, HeadFamily], ...]
     combiner: Combiner
     hash_columns: tuple[int, ...] = ()
-    robust: bool = False
-    tests_for_drift: bool = False
-    row_intervals: bool = False
-    keeps_sign: bool = False
-    not_rivals: tuple[str, ...] = ()
 
     @property
     def n_heads(self) -> int:
         return sum(family.n_heads for _, family in self.families)
+
+    @property
+    def trees(self) -> TreeHeads | None:
+        name, family = self.families[0]
+        return family if name == "trees" and type(family) is TreeHeads else None
 
     def shapes(self, shape: Shape) -> list[Shape]:
         """Return the data's shape as each family meets it, and as it is after the last."""
@@ -53,19 +48,12 @@ class Spec:
         return shapes
 
 
-LOGISTIC = LogisticHeads(
-    full=(
-        LogisticHead(300, class_prior=100, regression_prior=3),
-        LogisticHead(1e5, class_prior=3000, regression_prior=10, label_noise=0.2),
-        LogisticHead(1e6, class_prior=1e4, regression_prior=1, label_noise=0.4),
+TREES = TreeHeads(
+    heads=(
+        TreeHead(n_trees=64, depth=7, budget=200, rate=0.3, l2=3),
+        TreeHead(n_trees=32, depth=4, budget=64, rate=0.3, l2=3, forgets=True),
     ),
-    diagonal=(
-        LogisticHead(30, class_prior=50, regression_prior=10),
-        LogisticHead(100, class_prior=50, regression_prior=3),
-        LogisticHead(500, class_prior=300, regression_prior=30),
-        LogisticHead(3000, class_prior=100, regression_prior=3),
-        LogisticHead(3e4, class_prior=30, regression_prior=1),
-    ),
+    max_rows=16384,
 )
 FAMILIES: dict[str, HeadFamily] = {
     "broad": BroadHeads(
@@ -76,7 +64,21 @@ FAMILIES: dict[str, HeadFamily] = {
             BroadHead(1e7, linear_prior=5, low_frequency_prior=0.3, high_frequency_prior=0.05),
         )
     ),
-    "logistic": LOGISTIC,
+    "logistic": LogisticHeads(
+        full=(
+            LogisticHead(300, class_prior=100, regression_prior=3),
+            LogisticHead(1e5, class_prior=3000, regression_prior=10, label_noise=0.2),
+            LogisticHead(1e6, class_prior=1e4, regression_prior=1, label_noise=0.4),
+        ),
+        diagonal=(
+            LogisticHead(15, class_prior=300, regression_prior=30),
+            LogisticHead(30, class_prior=50, regression_prior=10),
+            LogisticHead(100, class_prior=50, regression_prior=3),
+            LogisticHead(500, class_prior=300, regression_prior=30),
+            LogisticHead(3000, class_prior=100, regression_prior=3),
+            LogisticHead(3e4, class_prior=30, regression_prior=1),
+        ),
+    ),
     "long_window": NeighbourHeads(heads=(NeighbourHead(power=8, ageing=0),)),
     "short_window": NeighbourHeads(
         heads=(NeighbourHead(power=2, ageing=0.002), NeighbourHead(power=4, ageing=0.002)),
@@ -84,28 +86,11 @@ FAMILIES: dict[str, HeadFamily] = {
     ),
 }
 COMBINER = Combiner(
-    votes=(Vote(rate=2, memory=10), Vote(rate=0.5, memory=300)),
-    stackers=(Stacker(prior=0.3, memory=1e4), Stacker(prior=0.01, memory=1e6)),
-    final_vote=Vote(rate=0.5, memory=1000),
-)
-
-# The trees come first, since the other families read the columns as they weigh them.
-FAMILIES_WITH_TREES: dict[str, HeadFamily] = {
-    "trees": TreeHeads(
-        heads=(
-            TreeHead(n_trees=64, depth=7, budget=200, rate=0.3, l2=3),
-            TreeHead(n_trees=32, depth=4, budget=64, rate=0.3, l2=3, forgets=True),
-        ),
-        max_rows=16384,
+    votes=(
+        Vote(rate=2, memory=10),
+        Vote(rate=0.5, memory=300),
+        Vote(rate=0.5, memory=3000, relative=True),
     ),
-    **FAMILIES,
-    "logistic": dataclasses.replace(
-        LOGISTIC,
-        diagonal=(LogisticHead(15, class_prior=300, regression_prior=30), *LOGISTIC.diagonal),
-    ),
-}
-COMBINER_WITH_TREES = Combiner(
-    votes=(*COMBINER.votes, Vote(rate=0.5, memory=3000, relative=True)),
     stackers=(
         Stacker(prior=0.3, memory=1e4),
         Stacker(prior=0.02, memory=1e6, log_inputs=True),
@@ -119,12 +104,10 @@ COMBINER_WITH_TREES = Combiner(
 
 def default_spec(config: KalmanBELS) -> Spec:
     """Return the spec of a new model."""
+    # The trees come first, since the other families read the columns as they weigh them.
+    trees = [("trees", TREES)] if config.trees else []
     added = [(type(family).__name__, family) for family in config.families]
-    if config.trees:
-        families = *FAMILIES_WITH_TREES.items(), *added
-        parts = {"robust": True, "tests_for_drift": True, "row_intervals": True, "keeps_sign": True}
-        return Spec(families, COMBINER_WITH_TREES, (), not_rivals=("broad",), **parts)
-    return Spec((*FAMILIES.items(), *added), COMBINER, row_intervals=True)
+    return Spec((*trees, *FAMILIES.items(), *added), COMBINER)
 
 
 def check_families(families: object) -> None:
@@ -141,6 +124,8 @@ def check_families(families: object) -> None:
             raise ValueError(f"families has {name} twice; give one of them several heads instead")
 
 
-def tailor(spec: Spec, hash_columns: tuple[int, ...], max_rows: int | None) -> Spec:
-    families = tuple((name, own.tailored(hash_columns, max_rows)) for name, own in spec.families)
+def specialise(spec: Spec, hash_columns: tuple[int, ...], max_rows: int | None) -> Spec:
+    families = tuple(
+        (name, family.specialised(hash_columns, max_rows)) for name, family in spec.families
+    )
     return dataclasses.replace(spec, families=families, hash_columns=hash_columns)

@@ -93,14 +93,12 @@ def observe_classes(
     return so_far[-1], Classification(seen=so_far[:-1]), targets
 
 
-def observe_quantities(
-    moments: Scaler, rows: Rows, robust: bool
-) -> tuple[Scaler, Regression, Targets]:
+def observe_quantities(moments: Scaler, rows: Rows) -> tuple[Scaler, Regression, Targets]:
     """Return the targets' moments after a block, the task before each row, and the targets.
 
     A row with a spike in any target counts as unlabelled; see `scaler`.
     """
-    moments, scale, spikes = scaler.learn(moments, rows.y, rows.label_weight > 0, robust)
+    moments, scale, spikes = scaler.learn(moments, rows.y, rows.label_weight > 0)
     weight = jnp.where(spikes.any(axis=1), 0, rows.label_weight)
     # Until a target has varied this gives 0, since its mean is all that there is to know.
     limit = TARGET_CLIP_SIGMAS * scale.deviation

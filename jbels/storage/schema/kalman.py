@@ -1,9 +1,10 @@
 """The names on disk of KalmanBELS's state and of its spec."""
 
 from jbels.learners.kalman import combiner, drift, filters, intervals, scaler, skew, spec
-from jbels.learners.kalman import learner as kalman
+from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.kalman.heads import boosted, logistic, neighbours
 from jbels.learners.kalman.heads import broad as broad_heads
+from jbels.learners.kalman.state import KalmanState
 from jbels.learners.kalman.trees import (
     boosting,
     categories,
@@ -21,12 +22,11 @@ _KALMAN |= {"memory_scale": 1.0, "linear_memory_scale": 1.0, "linear_ridge": 1.0
 _KALMAN |= {"feature_scale": 1.0, "vote_rate": 1.0, "trees": False, "families": ()}
 
 STATES = (
-    Entry(kalman.KalmanBELS, absent=_KALMAN),
+    Entry(KalmanBELS, absent=_KALMAN),
     Entry(
-        kalman.KalmanState,
+        KalmanState,
         "config key scaler features heads combiner seen targets=target_scaler "
-        "log_interval_factor memory_level",
-        {"log_moments": 0, "drift_tests": 0, "intervals": 0, "was_negative": 0, "tree_losses": 0},
+        "memory_level log_moments drift_tests intervals was_negative tree_losses",
     ),
     Entry(intervals.Intervals, "by_column by_prediction by_level"),
     Entry(scaler.Scaler, "count mean variance last mean_step anomalies"),
@@ -37,7 +37,7 @@ STATES = (
     Entry(combiner.CombinerState, "losses stackers final_losses"),
     Entry(
         periods.Forests,
-        "ring forests schedules statistics hashes relevance activity standing n_periods seed",
+        "ring forests schedules statistics hashes relevance activity standing=advantage n_periods seed",
     ),
     Entry(ring.Ring, "x y weight next filled"),
     Entry(nodes.Trees, "column threshold value"),
@@ -48,12 +48,7 @@ STATES = (
 )
 
 RECORDS = {
-    "kalman_spec": Entry(
-        spec.Spec,
-        "families combiner",
-        {"hash_columns": (), "robust": False, "tests_for_drift": False}
-        | {"row_intervals": False, "keeps_sign": False, "not_rivals": ()},
-    ),
+    "kalman_spec": Entry(spec.Spec, "families combiner", {"hash_columns": ()}),
     "combiner": Entry(
         combiner.Combiner, "votes stackers final_vote", {"watched_vote": -1, "n_final_votes": 0}
     ),

@@ -6,6 +6,7 @@ from typing import Generic, Self, TypeVar
 import jax
 from jaxtyping import Array, Bool, Float
 
+from jbels.core.arrays import with_corner
 from jbels.core.chunk import Shape
 from jbels.core.pytree import record
 from jbels.learners.kalman.config import KalmanBELS
@@ -91,8 +92,8 @@ class HeadFamily(abc.ABC, Generic[HeadState]):
         """Return how many columns it adds for later families; see `HeadPredictions.scores`."""
         return 0
 
-    def tailored(self, hash_columns: tuple[int, ...], max_rows: int | None) -> Self:
-        """Adapt to hashed columns and a row limit; see `Learner.tailor`. `grow` keeps the state."""
+    def specialised(self, hash_columns: tuple[int, ...], max_rows: int | None) -> Self:
+        """Adapt to hashed columns and a row limit; see `Learner.specialise`."""
         return self
 
     @abc.abstractmethod
@@ -111,15 +112,6 @@ class HeadFamily(abc.ABC, Generic[HeadState]):
         A row whose weight is 0 is predicted, and must change nothing.
         """
 
-    def judged(
-        self, state: HeadState, standing: Float[Array, " rows"], task: Task, targets: Targets
-    ) -> HeadState:
-        """Take note, after `learn`, of how the family compares with the others.
-
-        `standing` is the lowest recent loss of their heads over that of its own: above 1 it leads.
-        """
-        return state
-
     def grow(self, config: KalmanBELS, state: HeadState, key: Array, shape: Shape) -> HeadState:
         """Make room for new columns and classes, as if they had been 0 and absent all along."""
         return overlay(state, self.init(config, key, shape))
@@ -127,6 +119,4 @@ class HeadFamily(abc.ABC, Generic[HeadState]):
 
 def overlay(old: HeadState, fresh: HeadState) -> HeadState:
     """Write each array of a state over the leading corner of the larger one in a fresh state."""
-    return jax.tree.map(
-        lambda small, large: large.at[*map(slice, small.shape)].set(small), old, fresh
-    )
+    return jax.tree.map(with_corner, fresh, old)

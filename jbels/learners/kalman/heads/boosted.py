@@ -5,35 +5,37 @@ So their predictions do not depend on how a stream is cut into calls.
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jbels.core import draws
+from jbels.core.arrays import AnyArray, full, zeros
 from jbels.core.chunk import Shape
-from jbels.core.loops import repeat_at_least
+from jbels.core.pytree import choose
 from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.kalman.heads import HeadFamily, HeadPredictions, Inputs, overlay
 from jbels.learners.kalman.tasks import Classification, Targets, Task
 from jbels.learners.kalman.trees import (
     boosting,
     categories,
-    draws,
     nodes,
     periods,
     relevance,
     ring,
     schedule,
 )
-from jbels.learners.kalman.trees.boosting import Forest
 from jbels.learners.kalman.trees.losses import CrossEntropy, Loss, SquaredError
 from jbels.learners.kalman.trees.periods import Forests
-from jbels.learners.kalman.trees.rounds import ROWS_AT_ONCE
 from jbels.learners.kalman.trees.schedule import PERIOD, TreeHead
 
-# The ring has fewer places if it would hold more numbers than this.
-MAX_RING_VALUES = 2**25
+# The ring has fewer slots if it would hold more numbers than this, but at least `MIN_CAPACITY`.
+MAX_RING_VALUES, MIN_CAPACITY = 2**25, 256
+MAX_WEIGHT = 1e6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +60,7 @@ class TreeHeads(HeadFamily[Forests]):
     def n_scores(self, shape: Shape) -> int:
         return shape.n_outputs if shape.regression else 0
 
-    def init(self, config: KalmanBELS, key: Array, shape: Shape) -> Forests:
+    def init(self, config: KalmanBELS, key: AnyArray, shape: Shape) -> Forests:
         n_labels, n_hashes = shape.n_outputs if shape.regression else 1, len(self.hash_columns)
         capacity = self._capacity(shape)
         rows = ring.empty(shape.n_features, n_labels, capacity)
@@ -69,33 +71,33 @@ class TreeHeads(HeadFamily[Forests]):
             ),
             schedules=tuple(schedule.start() for _ in self.heads),
             statistics=categories.empty(4 * capacity if n_hashes else 0, n_hashes),
-            hashes=jnp.zeros((PERIOD, n_hashes)),
+            hashes=zeros((PERIOD, n_hashes)),
             relevance=relevance.start(shape.n_features),
-            activity=jnp.zeros(shape.n_features),
-            standing=jnp.ones(()),
-            n_periods=jnp.zeros((), jnp.int32),
-            seed=draws.hashed(0, *jax.random.key_data(key)),
+            activity=zeros(shape.n_features),
+            advantage=full((), 1),
+            n_periods=zeros((), jnp.int32),
+            seed=draws.hashed(0, *(key if isinstance(key, np.ndarray) else jax.random.key_data(key))),
         )
 
-    def tailored(self, hash_columns: tuple[int, ...], max_rows: int | None) -> "TreeHeads":
+    def specialised(self, hash_columns: tuple[int, ...], max_rows: int | None) -> "TreeHeads":
         room = None
         if max_rows is not None:
-            # It grows in few steps, since each is a compile, and shrinks only at a fleet's start.
-            room = (max_rows and self.room) or ROWS_AT_ONCE
+            # It grows in few steps, since each copies the fleet, and shrinks only at a fleet's start.
+            room = (max_rows and self.room) or MIN_CAPACITY
             while room < min(max_rows, self.max_rows):
                 room = min(8 * room, self.max_rows)
         return dataclasses.replace(self, hash_columns=hash_columns, room=room)
 
-    def grow(self, config: KalmanBELS, state: Forests, key: Array, shape: Shape) -> Forests:
+    def grow(self, config: KalmanBELS, state: Forests, key: AnyArray, shape: Shape) -> Forests:
         fresh, old = self.init(config, key, shape), state.ring
         capacity = fresh.ring.capacity
         forests = tuple(
             dataclasses.replace(
-                own,
-                leaves=ring.moved(old, own.leaves, capacity),
-                scores=ring.moved(old, own.scores, capacity),
+                forest,
+                leaves=ring.moved(old, forest.leaves, capacity),
+                scores=ring.moved(old, forest.scores, capacity),
             )
-            for own in state.forests
+            for forest in state.forests
         )
         n_entries = len(fresh.statistics.by_category)
         statistics = categories.resized(state.statistics, n_entries, len(self.hash_columns))
@@ -106,65 +108,52 @@ class TreeHeads(HeadFamily[Forests]):
 
     def predict(self, config: KalmanBELS, state: Forests, inputs: Inputs) -> HeadPredictions:
         x = self._columns(state, inputs)
-        return _predictions(state, [_walk(forest, x)[1] for forest in state.forests], inputs.task)
+        scores = [nodes.walk(forest.trees, x)[1] for forest in state.forests]
+        return _predictions(state, scores, inputs.task)
 
     def learn(
         self, config: KalmanBELS, state: Forests, inputs: Inputs, targets: Targets
     ) -> tuple[Forests, HeadPredictions]:
-        task, (y, stored) = inputs.task, _labels(inputs.task, targets)
+        """Take the rows up to the end of the period, end it if it is over, and take the rest."""
+        stored = _labels(inputs.task, targets)[1]
         count = state.ring.next % PERIOD + jnp.cumsum(stored, dtype=jnp.int32)
         in_next_period = count - stored.astype(jnp.int32) >= PERIOD
-        ends, last_row = count[-1] >= PERIOD, jnp.argmax(count >= PERIOD)
-        loss = _loss(task, targets, last_row)
+        state, before = self._store(state, inputs, targets, stored & ~in_next_period)
+        loss = _loss(inputs.task, targets, jnp.argmax(count >= PERIOD))
+        # Choosing splits has no useful gradient.
+        state, loss = jax.lax.stop_gradient((state, loss))
+        ended = functools.partial(periods.end, self.heads, loss=loss)
+        state = jax.lax.cond(count[-1] >= PERIOD, ended, lambda same: same, state)
+        state, after = self._store(state, inputs, targets, stored & in_next_period)
+        return state, jax.vmap(choose)(in_next_period, after, before)
 
-        def learn_part(i: Array, loop: tuple[Forests, HeadPredictions]) -> tuple:
-            """Part 0 is the rows up to the end of the period, and part 1 is the rest."""
-            state, earlier = loop
-            own, x = in_next_period == (i == 1), self._columns(state, inputs)
-            leaves, scores = zip(*(_walk(forest, x) for forest in state.forests), strict=True)
-            predictions = jax.tree.map(
-                lambda new, old: jnp.where(jnp.expand_dims(own, range(1, new.ndim)), new, old),
-                *(_predictions(state, scores, task), earlier),
+    def _store(
+        self, state: Forests, inputs: Inputs, targets: Targets, stored: Bool[Array, " rows"]
+    ) -> tuple[Forests, HeadPredictions]:
+        """Predict all rows, and put those that are `stored` into the ring."""
+        x, y = self._columns(state, inputs), _labels(inputs.task, targets)[0]
+        leaves, scores = zip(*(nodes.walk(each.trees, x) for each in state.forests), strict=True)
+        slots = state.ring.slots_for(stored)
+        forests = tuple(
+            dataclasses.replace(
+                forest,
+                leaves=forest.leaves.at[:, slots].set(leaf.astype(jnp.uint8), mode="drop"),
+                scores=forest.scores.at[:, slots].set(score.T, mode="drop"),
             )
-            places = state.ring.places_for(stored & own)
-            forests = tuple(
-                dataclasses.replace(
-                    forest,
-                    leaves=forest.leaves.at[:, places].set(leaf.T, mode="drop"),
-                    scores=forest.scores.at[:, places].set(score.T, mode="drop"),
-                )
-                for forest, leaf, score in zip(state.forests, leaves, scores, strict=True)
-            )
-            in_period = jnp.where(stored & own, places % PERIOD, PERIOD)
-            state = dataclasses.replace(
-                state,
-                ring=ring.store(state.ring, places, x, y, jnp.minimum(targets.weight, 1e6)),
-                forests=forests,
-                hashes=state.hashes.at[in_period].set(self._hashes(inputs), mode="drop"),
-            )
-            due = ends & (i == 0)
-
-            def end_period(_: Array, state: Forests) -> Forests:
-                return periods.end(self.heads, state, loss, due)
-
-            return repeat_at_least(due.astype(jnp.int32), end_period, state), predictions
-
-        shapes = jax.eval_shape(self.predict, config, state, inputs)
-        start = state, jax.tree.map(jnp.zeros_like, shapes)
-        return repeat_at_least(1 + in_next_period.any().astype(jnp.int32), learn_part, start)
-
-    def judged(self, state: Forests, standing: Array, task: Task, targets: Targets) -> Forests:
-        """Keep the standing at the row that ended a period, if this block has one."""
-        stored = _labels(task, targets)[1]
-        later = jnp.cumsum(stored[::-1], dtype=jnp.int32)[::-1] - stored.astype(jnp.int32)
-        ended = stored & (later == state.ring.next % PERIOD)
-        return dataclasses.replace(
-            state, standing=jnp.where(ended.any(), standing[jnp.argmax(ended)], state.standing)
+            for forest, leaf, score in zip(state.forests, leaves, scores, strict=True)
         )
+        in_period = jnp.where(stored, slots % PERIOD, PERIOD)
+        learned = dataclasses.replace(
+            state,
+            ring=ring.store(state.ring, slots, x, y, jnp.minimum(targets.weight, MAX_WEIGHT)),
+            forests=forests,
+            hashes=state.hashes.at[in_period].set(self._hashes(inputs), mode="drop"),
+        )
+        return learned, _predictions(state, scores, inputs.task)
 
     def _capacity(self, shape: Shape) -> int:
         fitting = MAX_RING_VALUES // (shape.n_features + self.n_heads * shape.n_outputs)
-        return min(self.room or self.max_rows, max(2 ** (fitting.bit_length() - 1), ROWS_AT_ONCE))
+        return min(self.room or self.max_rows, max(2 ** (fitting.bit_length() - 1), MIN_CAPACITY))
 
     def _hashes(self, inputs: Inputs) -> Float[Array, "rows categorical"]:
         return inputs.raw[:, list(self.hash_columns)] if self.hash_columns else inputs.raw[:, :0]
@@ -177,9 +166,15 @@ class TreeHeads(HeadFamily[Forests]):
         return x.at[:, list(self.hash_columns)].set(encoded)
 
 
-def _walk(forest: Forest, x: Array) -> tuple[Array, Float[Array, "rows outputs"]]:
-    leaves = nodes.walk(forest.trees, x)
-    return (leaves - 2**forest.trees.depth).astype(jnp.uint8), nodes.scores(forest.trees, leaves)
+def with_advantage(
+    state: Forests, advantage: Float[Array, " rows"], task: Task, targets: Targets
+) -> Forests:
+    """After `learn`, keep the advantage at the row that ended a period, if the block has one."""
+    stored = _labels(task, targets)[1]
+    later = jnp.cumsum(stored[::-1], dtype=jnp.int32)[::-1] - stored.astype(jnp.int32)
+    ended = stored & (later == state.ring.next % PERIOD)
+    kept = jnp.where(ended.any(), advantage[jnp.argmax(ended)], state.advantage)
+    return dataclasses.replace(state, advantage=kept)
 
 
 def _predictions(state: Forests, scores: Sequence[Array], task: Task) -> HeadPredictions:

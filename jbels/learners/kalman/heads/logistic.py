@@ -2,7 +2,7 @@
 
 A head expects a share of the labels to be drawn at random. It weighs each row by the chance that
 its label is true, so that a boundary can stay sharp under label noise. In regression the loss is
-squared. The gain depends on the scores, so these filters advance row by row.
+squared.
 """
 
 import dataclasses
@@ -10,8 +10,10 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jbels.core.arrays import floats
 from jbels.core.chunk import Shape
 from jbels.layers import fourier
 from jbels.learners.kalman import filters
@@ -36,7 +38,7 @@ class LogisticHead:
 
 @dataclasses.dataclass(frozen=True)
 class LogisticHeads(HeadFamily[Groups]):
-    """Two groups of heads, which share one loop over the rows because that is quicker.
+    """Two groups of heads.
 
     Attributes:
         full: These keep a full covariance, and read the projected columns.
@@ -56,51 +58,31 @@ class LogisticHeads(HeadFamily[Groups]):
         return filters.init(full, n_outputs), filters.init(diagonal, n_outputs, diagonal=True)
 
     def predict(self, config: KalmanBELS, state: Groups, inputs: Inputs) -> HeadPredictions:
-        scores, variance = zip(*map(filters.predict, state, _group_inputs(inputs)), strict=True)
+        predict_rows = jax.vmap(filters.predict, (None, 0))
+        scores, variance, _ = zip(*map(predict_rows, state, _group_inputs(inputs)), strict=True)
         return self._predictions(jnp.hstack(scores), jnp.hstack(variance), inputs.task)
 
     def learn(
         self, config: KalmanBELS, state: Groups, inputs: Inputs, targets: Targets
     ) -> tuple[Groups, HeadPredictions]:
-        task, a = inputs.task, _group_inputs(inputs)
+        task = inputs.task
         priors = self._priors(config, inputs.standardised.shape[1], isinstance(task, Regression))
-        elapsed = targets.labelled[:, None] / jnp.hstack([prior.memory for prior in priors])[None]
-        if isinstance(task, Classification):
-            task, weight = task.including(targets), jnp.tile(targets.weight[:, None], self.n_heads)
-        else:
-            weight = jnp.hstack([*map(filters.noise_precision, priors, a, [targets.weight] * 2)])
-        p0 = filters.diagonal_matrices(priors[0].variance), priors[1].variance
-
-        def advance(state: Groups, row: tuple) -> tuple[tuple, Array]:
-            a, target, task, weight, decay, renewal = row
-            u, moments = zip(*map(_moments, state, a), strict=True)
-            both = jnp.concatenate(moments)
-            scores, variance = both[:, :-1], jnp.maximum(both[:, -1], 0)
-            e, k = _correction(scores, variance, self._label_noise(), target, task)
-            # A heavy row counts as repeats of itself, each of which has less left to teach.
-            repeats = weight / jnp.maximum(1 + (weight - 1) * k * variance, 1e-6)
-            terms = repeats[:, None] * e, repeats * k, decay, renewal
-            by_group = (jnp.split(term, [len(self.full)]) for term in terms)
-            return tuple(map(_update, state, p0, u, *by_group)), both
-
-        rows = a, targets.values, task, weight, jnp.exp(-elapsed), -jnp.expm1(-2 * elapsed)
-        state, both = jax.lax.scan(advance, state, rows)
-        full, diagonal = map(filters.reset_nonfinite, state, priors)
-        variance = jnp.maximum(both[..., -1], 0)
-        return (full, diagonal), self._predictions(both[..., :-1], variance, inputs.task)
+        informed = task.including(targets) if isinstance(task, Classification) else task
+        groups = zip(state, (self.full, self.diagonal), priors, _group_inputs(inputs), strict=True)
+        learned, scores, variance = zip(
+            *(_learn_rows(*group, targets, informed) for group in groups), strict=True
+        )
+        return learned, self._predictions(jnp.hstack(scores), jnp.hstack(variance), task)
 
     def _priors(self, config: KalmanBELS, n_features: int, regression: bool) -> tuple[Prior, Prior]:
         def prior(heads: tuple[LogisticHead, ...], n_columns: int) -> Prior:
-            memory = config.linear_memory_scale * jnp.array([head.memory for head in heads], float)
+            memory = config.linear_memory_scale * floats([head.memory for head in heads])
             each = [[head.regression_prior if regression else head.class_prior] for head in heads]
-            variance = jnp.array(each, float) / config.linear_ridge
-            return Prior(memory=memory, variance=jnp.tile(variance, 1 + n_columns))
+            variance = floats(np.tile(each, 1 + n_columns)) / config.linear_ridge
+            return Prior(memory=memory, variance=variance)
 
         n_projected = min(n_features, config.max_linear)
         return prior(self.full, n_projected), prior(self.diagonal, n_features)
-
-    def _label_noise(self) -> Float[Array, " heads"]:
-        return jnp.array([head.label_noise for head in self.full + self.diagonal], float)
 
     def _predictions(self, scores: Array, variance: Array, task: Task) -> HeadPredictions:
         if isinstance(task, Regression):
@@ -108,30 +90,42 @@ class LogisticHeads(HeadFamily[Groups]):
         eligible = task.eligible[:, None]
         clean = _softmax(_moderation(variance)[:, :, None] * scores, eligible)
         chance = eligible.astype(float) / eligible.sum(2, float, keepdims=True)
-        return HeadPredictions(values=clean + self._label_noise()[None, :, None] * (chance - clean))
+        noise = _label_noise(self.full + self.diagonal)[None, :, None]
+        return HeadPredictions(values=clean + noise * (chance - clean))
 
 
 def _group_inputs(inputs: Inputs) -> tuple[Array, Array]:
     return fourier.with_constant(inputs.projected), fourier.with_constant(inputs.standardised)
 
 
-def _moments(group: Filters, a: Float[Array, " inputs"]) -> tuple[Array, Array]:
-    """Return `u = P a`, and from one product the scores `W a` followed by their variance `u a`."""
-    p = group.covariance
-    u = p * a[None] if group.diagonal else filters.multiply(p, a[None])[:, :, 0]
-    stacked = jnp.concatenate([group.weights, u[:, None]], axis=1)
-    return u, filters.multiply(stacked, a[None])[:, :, 0]
+def _label_noise(heads: tuple[LogisticHead, ...]) -> Float[Array, " heads"]:
+    return jnp.array([head.label_noise for head in heads], float)
 
 
-def _update(
-    group: Filters, p0: Array, u: Array, e: Array, k: Array, decay: Array, renewal: Array
-) -> Filters:
-    """Apply the equations of `filters`, where `decay` is `g` and `renewal` is `1 - g^2`."""
-    weights = decay[:, None, None] * (group.weights + e[:, :, None] * u[:, None])
-    outer = u * u if group.diagonal else u[:, :, None] * u[:, None]
-    k, decay, renewal = (jnp.expand_dims(v, range(1, p0.ndim)) for v in (k, decay, renewal))
-    covariance = decay**2 * (group.covariance - k * outer) + renewal * p0
-    return Filters(weights=weights, covariance=covariance)
+def _learn_rows(
+    state: Filters,
+    heads: tuple[LogisticHead, ...],
+    prior: Prior,
+    a: Float[Array, "rows inputs"],
+    targets: Targets,
+    task: Task,
+) -> tuple[Filters, Float[Array, "rows heads outputs"], Float[Array, "rows heads"]]:
+    """Learn row by row, and return each row's scores and their variance before it was learned."""
+
+    def advance(state: Filters, row: tuple[Array, Targets, Task]) -> tuple[Filters, tuple]:
+        a, target, task = row
+        scores, variance, u = filters.predict(state, a)
+        e, k = _correction(scores, variance, _label_noise(heads), target.values, task)
+        weight = target.weight
+        if isinstance(task, Regression):
+            weight = filters.noise_precision(prior, a, weight)
+        # A heavy row counts as repeats of itself, each of which has less left to teach.
+        repeats = weight / jnp.maximum(1 + (weight - 1) * k * variance, 1e-6)
+        e, k = repeats[:, None] * e, repeats * k
+        return filters.update(state, prior, u, e, k, target.labelled), (scores, variance)
+
+    state, (scores, variance) = jax.lax.scan(advance, state, (a, targets, task))
+    return state, scores, variance
 
 
 def _correction(
@@ -150,7 +144,7 @@ def _correction(
     likelihood = (1 - label_noise) * jnp.sum(p * target[None], axis=1) + 1e-12
     label_is_true = likelihood / (likelihood + label_noise / n_classes)
     # All classes share one covariance, so they share the mean of their curvatures too.
-    curvature = (1 - jnp.sum(p * p, axis=1)) / jnp.maximum(n_classes - 1, 1)
+    curvature = jnp.maximum(1 - jnp.sum(p * p, axis=1), 0) / jnp.maximum(n_classes - 1, 1)
     e = (label_is_true * moderation)[:, None] * (target[None] - p)
     return e, label_is_true * moderation**2 * curvature
 

@@ -8,6 +8,7 @@ import dataclasses
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jbels.core.arrays import zeros
 from jbels.core.chunk import Shape
 from jbels.core.numerics import divide, matmul
 from jbels.core.pytree import record
@@ -31,15 +32,15 @@ class NeighbourHead:
 
 @record
 class Window:
-    """A ring buffer of the latest labelled rows, whose oldest place is `next`.
+    """A ring buffer of the latest labelled rows, whose oldest slot is `next`.
 
-    It has `BLOCK_ROWS` spare places, so that a block can be stored before it is predicted.
+    It has `BLOCK_ROWS` spare slots, so that a block can be stored before it is predicted.
     """
 
-    points: Float[Array, "places inputs"]
-    targets: Float[Array, "places outputs"]
-    weight: Float[Array, " places"]
-    squared_norm: Float[Array, " places"]
+    points: Float[Array, "slots inputs"]
+    targets: Float[Array, "slots outputs"]
+    weight: Float[Array, " slots"]
+    squared_norm: Float[Array, " slots"]
     next: Int[Array, ""]
 
 
@@ -55,13 +56,13 @@ class NeighbourHeads(HeadFamily[Window]):
         return len(self.heads)
 
     def init(self, config: KalmanBELS, key: Array, shape: Shape) -> Window:
-        n_places = min(config.window, self.max_rows or config.window) + BLOCK_ROWS
+        n_slots = min(config.window, self.max_rows or config.window) + BLOCK_ROWS
         return Window(
-            points=jnp.zeros((n_places, min(shape.n_features, config.max_linear))),
-            targets=jnp.zeros((n_places, shape.n_outputs)),
-            weight=jnp.zeros(n_places),
-            squared_norm=jnp.zeros(n_places),
-            next=jnp.zeros((), jnp.int32),
+            points=zeros((n_slots, min(shape.n_features, config.max_linear))),
+            targets=zeros((n_slots, shape.n_outputs)),
+            weight=zeros(n_slots),
+            squared_norm=zeros(n_slots),
+            next=zeros((), jnp.int32),
         )
 
     def predict(self, config: KalmanBELS, state: Window, inputs: Inputs) -> HeadPredictions:
@@ -70,38 +71,35 @@ class NeighbourHeads(HeadFamily[Window]):
     def learn(
         self, config: KalmanBELS, state: Window, inputs: Inputs, targets: Targets
     ) -> tuple[Window, HeadPredictions]:
-        z, n_places, labelled = (
-            inputs.projected,
-            len(state.weight),
-            targets.labelled.astype("int32"),
-        )
-        places = (state.next + jnp.cumsum(labelled, dtype=jnp.int32) - labelled) % n_places
-        stored = jnp.where(labelled > 0, places, n_places)
+        z, n_slots = inputs.projected, len(state.weight)
+        labelled = targets.labelled.astype(jnp.int32)
+        slots = (state.next + jnp.cumsum(labelled, dtype=jnp.int32) - labelled) % n_slots
+        stored = jnp.where(labelled > 0, slots, n_slots)
         state = Window(
             points=state.points.at[stored].set(z, mode="drop"),
             targets=state.targets.at[stored].set(targets.values, mode="drop"),
             weight=state.weight.at[stored].set(targets.weight, mode="drop"),
             squared_norm=state.squared_norm.at[stored].set(jnp.sum(z * z, axis=1), mode="drop"),
-            next=(state.next + labelled.sum(dtype=jnp.int32)) % n_places,
+            next=(state.next + labelled.sum(dtype=jnp.int32)) % n_slots,
         )
-        return state, self._average(state, z, places)
+        return state, self._average(state, z, slots)
 
     def _average(
-        self, window: Window, z: Float[Array, "rows inputs"], places: Int[Array, " #rows"]
+        self, window: Window, z: Float[Array, "rows inputs"], slots: Int[Array, " #rows"]
     ) -> HeadPredictions:
-        """Predict each row from those stored before its place in the ring."""
-        n_places = len(window.weight)
-        age = places.astype(float)[None] - jnp.arange(n_places, dtype=float)[:, None]
-        age = jnp.where(age > 0, age, age + n_places)
+        """Predict each row from those stored before its slot in the ring."""
+        n_slots = len(window.weight)
+        age = slots.astype(float)[None] - jnp.arange(n_slots, dtype=float)[:, None]
+        age = jnp.where(age > 0, age, age + n_slots)
         norms = window.squared_norm[:, None] + jnp.sum(z * z, axis=1)[None]
         distance = jnp.maximum(norms - 2 * matmul(window.points, z.T), 0) + MIN_DISTANCE
-        # Empty places have no weight. The last row of `weighted` gives the sum to divide by.
+        # Empty slots have no weight. The last row of `weighted` gives the sum to divide by.
         weight = jnp.minimum(window.weight, MAX_WEIGHT)[None]
         weighted = jnp.concatenate([weight * window.targets.T, weight])
         averages = []
         for head in self.heads:
             closeness = (DISTANCE_UNIT / (distance + (head.ageing * age) ** 2)) ** head.power
-            # By age, the row itself and later rows of its block fall among the spare places.
-            sums = matmul(weighted, jnp.where(age <= n_places - BLOCK_ROWS, closeness, 0))
+            # By age, the row itself and later rows of its block fall among the spare slots.
+            sums = matmul(weighted, jnp.where(age <= n_slots - BLOCK_ROWS, closeness, 0))
             averages.append(divide(sums[:-1], sums[-1:]).T)
         return HeadPredictions(values=jnp.stack(averages, axis=1))

@@ -11,5 +11,4 @@
     periods.py     the whole state, and what changes in it every 32 labelled rows
     relevance.py   which columns matter
     categories.py  target statistics, for columns of many categories
-    draws.py       random numbers from a hash
 """

@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, UInt8
 
-from jbels.core.loops import repeat_at_least
-from jbels.core.numerics import divide
-from jbels.core.pytree import choose, record
-from jbels.learners.kalman.trees import draws, nodes, splits
+from jbels.core import draws
+from jbels.core.arrays import zeros
+from jbels.core.numerics import divide, matmul
+from jbels.core.pytree import record
+from jbels.learners.kalman.trees import nodes, splits
 from jbels.learners.kalman.trees.losses import Loss, size_of
-from jbels.learners.kalman.trees.nodes import Trees, pick
+from jbels.learners.kalman.trees.nodes import Trees
 from jbels.learners.kalman.trees.ring import Ring
-from jbels.learners.kalman.trees.rounds import ROWS_AT_ONCE, add_at, part, with_part
 from jbels.learners.kalman.trees.splits import Sample
 
 # Splits are chosen on this share of the rows, but on no fewer than about `MIN_SAMPLE`. `EVEN_SHARE`
@@ -27,7 +27,7 @@ class Forest:
 
     Attributes:
         bias: What all scores start from.
-        leaves: The leaf of each place in each tree, counted from the left.
+        leaves: The leaf of each slot in each tree, counted from the left.
         scores: The sum of those leaves' values.
         n_grown: How many trees there have been.
         gain: Each column's recent share of the splits' gain.
@@ -36,8 +36,8 @@ class Forest:
 
     trees: Trees
     bias: Float[Array, " outputs"]
-    leaves: UInt8[Array, "trees places"]
-    scores: Float[Array, "outputs places"]
+    leaves: UInt8[Array, "trees slots"]
+    scores: Float[Array, "outputs slots"]
     n_grown: Int[Array, ""]
     gain: Float[Array, " columns"]
     mean_gradient: Float[Array, ""]
@@ -45,7 +45,7 @@ class Forest:
 
 @record
 class Growth:
-    """How to grow a tree on the latest `n_rows` rows. With 0 rows, nothing changes."""
+    """How to grow a tree on the latest `n_rows` rows."""
 
     n_rows: Int[Array, ""]
     columns: Int[Array, " drawn"]
@@ -57,175 +57,101 @@ class Growth:
 def empty(n_trees: int, depth: int, ring: Ring, n_outputs: int) -> Forest:
     return Forest(
         trees=nodes.empty(n_trees, depth, n_outputs),
-        bias=jnp.zeros(n_outputs),
-        leaves=jnp.zeros((n_trees, ring.capacity), jnp.uint8),
-        scores=jnp.zeros((n_outputs, ring.capacity)),
-        n_grown=jnp.zeros((), jnp.int32),
-        gain=jnp.zeros(len(ring.x)),
-        mean_gradient=jnp.zeros(()),
+        bias=zeros(n_outputs),
+        leaves=zeros((n_trees, ring.capacity), jnp.uint8),
+        scores=zeros((n_outputs, ring.capacity)),
+        n_grown=zeros((), jnp.int32),
+        gain=zeros(len(ring.x)),
+        mean_gradient=zeros(()),
     )
 
 
-def replace_oldest(forest: Forest, ring: Ring, loss: Loss, growth: Growth) -> Forest:
-    window = _Window(ring, growth.n_rows)
+def replace_oldest(forest: Forest, ring: Ring, loss: Loss, growth: Growth, length: int) -> Forest:
+    """Arrays of rows have the static `length`, which must be at least `growth.n_rows`."""
+    slots, inside = ring.latest(growth.n_rows, length), jnp.arange(length) < growth.n_rows
     n_trees, max_depth = len(forest.leaves), forest.trees.depth
     oldest = forest.n_grown % n_trees
     old = jax.tree.map(lambda values: values[oldest], forest.trees)
-    leaves = forest.leaves[oldest]
-    scores = _add_leaves(window, forest.scores, leaves, -old.value)
-    drawn, size, mean_gradient, shift = _draw_rows(window, forest, scores, loss, growth.seed)
-    bias = forest.bias + shift
+    scores = forest.scores[:, slots] - _leaf_values(old, forest.leaves[oldest, slots])
 
-    sample = _with_channels(drawn, size, ring, bias, scores, loss, mean_gradient, growth.seed)
-    # A leaf of the deepest level should have about eight rows: this is floor(log2(n_rows)) - 3.
-    depth = jnp.clip(28 - jax.lax.clz(growth.n_rows), 2, max_depth)
-    depth = jnp.where(growth.n_rows > 0, depth, 0)
-    column, threshold, gain = splits.grow(
-        ring.x, growth.columns, sample, max_depth, depth, growth.l2, growth.seed
-    )
-    new = Trees(column=column, threshold=threshold, value=old.value)
-    leaves, gradient, hessian = _sum_by_node(window, new, leaves, bias, scores, loss)
-    value = growth.rate * loss.step_size * loss.limit(gradient / (hessian + growth.l2))
-    new = choose(growth.n_rows > 0, dataclasses.replace(new, value=value), old)
-
-    by_column = jnp.zeros_like(forest.gain).at[column].add(gain)
-    memory = jnp.minimum(forest.n_grown + 1, n_trees).astype(float)
-    fading = jnp.where(gain.sum() > 0, 1 / memory, 0)
-    return Forest(
-        trees=jax.tree.map(lambda values, own: values.at[oldest].set(own), forest.trees, new),
-        bias=bias,
-        leaves=forest.leaves.at[oldest].set(leaves),
-        scores=_add_leaves(window, scores, leaves, value),
-        n_grown=(forest.n_grown + jnp.minimum(growth.n_rows, 1)) % (n_trees << 20),
-        gain=forest.gain + fading * (divide(by_column, gain.sum()) - forest.gain),
-        mean_gradient=jnp.where(growth.n_rows > 0, mean_gradient, forest.mean_gradient),
-    )
-
-
-class _Window:
-    """The latest rows of a ring, in the parts that loops take them in."""
-
-    def __init__(self, ring: Ring, n_rows: Array) -> None:
-        start = (ring.next - n_rows) % ring.capacity
-        self.ring, self.n_rows, self.first = ring, n_rows, start // ROWS_AT_ONCE
-        reached = jnp.where(n_rows > 0, -(-(start % ROWS_AT_ONCE + n_rows) // ROWS_AT_ONCE), 0)
-        self.n_parts = jnp.minimum(reached, ring.capacity // ROWS_AT_ONCE)
-
-    def part(self, i: Array) -> tuple[Array, Array, Array]:
-        """Return the number of the `i`th part, its places, and which of them are in the window."""
-        number = (self.first + i) % (self.ring.capacity // ROWS_AT_ONCE)
-        places = number * ROWS_AT_ONCE + jnp.arange(ROWS_AT_ONCE, dtype=jnp.int32)
-        return number, places, self.ring.age(places) < self.n_rows
-
-    def gradients(self, i: Array, bias: Array, scores: Array, loss: Loss) -> tuple[Array, Array]:
-        """Return the weighted gradients and Hessians of the `i`th part."""
-        number, _, inside = self.part(i)
-        weight = jnp.where(inside, part(self.ring.weight, number), 0)[None]
-        own = bias[:, None] + part(scores, number, 1)
-        gradient, hessian = loss.gradients(own, part(self.ring.y, number, 1))
+    def gradients(bias: Array) -> tuple[Array, Array]:
+        weight = jnp.where(inside, ring.weight[slots], 0)[None]
+        gradient, hessian = loss.gradients(bias[:, None] + scores, ring.y[:, slots])
         return weight * gradient, weight * hessian
 
+    # The bias takes a Newton step first.
+    gradient, hessian = gradients(forest.bias)
+    bias = forest.bias + _newton_step(loss, gradient.sum(axis=1), hessian.sum(axis=1), 1e-3)
+    sizes = size_of(loss, gradient)
+    mean_gradient = sizes.sum() / growth.n_rows.astype(float)
+    chance = _chances(divide(sizes, forest.mean_gradient), growth.n_rows)
+    taken = inside & (draws.uniform(growth.seed, slots) < chance)
 
-def _add_leaves(window: _Window, scores: Array, leaves: Array, value: Array) -> Array:
-    by_leaf = value[len(value) // 2 :].T
-
-    def add(i: Array, scores: Array) -> Array:
-        number, _, inside = window.part(i)
-        own = pick(by_leaf, slice(None), part(leaves, number).astype(int))
-        added = jnp.where(inside[None], own, 0)
-        return with_part(scores, number, part(scores, number, 1) + added, 1)
-
-    return repeat_at_least(window.n_parts, add, scores)
-
-
-def _draw_rows(
-    window: _Window, forest: Forest, scores: Array, loss: Loss, seed: Array
-) -> tuple[Array, Array, Array, Array]:
-    """Return the drawn places with their chances, their number, the mean size of the gradient, and
-    the Newton step of the bias."""
-    room = min(window.ring.capacity, max(window.ring.capacity // 2, 2 * MIN_SAMPLE))
-    n_rows = jnp.maximum(window.n_rows, 1).astype(float)
-    share = jnp.maximum(SAMPLE_SHARE, MIN_SAMPLE / n_rows)
-
-    def draw(i: Array, loop: tuple) -> tuple:
-        drawn, size, sums = loop
-        _, places, inside = window.part(i)
-        gradient, hessian = window.gradients(i, forest.bias, scores, loss)
-        wrong = size_of(loss, gradient)
-        chance = share * (EVEN_SHARE + (1 - EVEN_SHARE) * divide(wrong, forest.mean_gradient))
-        chance = jnp.where(share < 1, jnp.minimum(chance, 1), 1)
-        taken = inside & (draws.uniform(seed, places) < chance)
-        count = jnp.cumsum(taken, dtype=jnp.int32)
-        entry = jnp.where(taken, size + count - 1, room)
-        drawn = drawn.at[entry].set(jnp.stack([places.astype(float), chance], 1), mode="drop")
-        sums = sums + jnp.concatenate([gradient, hessian, wrong[None]])
-        return drawn, jnp.minimum(size + count[-1], room), sums
-
-    n_outputs = len(scores)
-    start = (
-        jnp.zeros((room, 2)),
-        jnp.zeros((), jnp.int32),
-        jnp.zeros((2 * n_outputs + 1, ROWS_AT_ONCE)),
+    gradient, hessian = gradients(bias)
+    projected = matmul(divide(loss.projections(growth.seed), mean_gradient), gradient)
+    # A drawn row is weighed by the inverse of its chance, so that sums are those of all rows.
+    channels = jnp.vstack([projected, hessian.sum(axis=0) / loss.n_outputs]) / chance[None]
+    sample = _sample(ring, slots, taken, channels, growth.columns)
+    # A leaf of the deepest level should have about eight rows: this is floor(log2(n_rows)) - 3.
+    depth = jnp.clip(28 - jax.lax.clz(growth.n_rows), 2, max_depth)
+    column, threshold, gain = splits.grow(
+        sample, growth.columns, max_depth, depth, growth.l2, growth.seed
     )
-    drawn, size, sums = repeat_at_least(window.n_parts, draw, start)
-    gradient, hessian, wrong = jnp.split(sums.sum(axis=1), [n_outputs, 2 * n_outputs])
-    shift = loss.step_size * loss.limit(gradient / (hessian + 1e-3))
-    return drawn, size, wrong[0] / n_rows, shift
+
+    new = Trees(column=column, threshold=threshold, value=old.value)
+    leaves = nodes.leaves_of(new, ring.x.T, slots)
+    sums = (_sum_by_node(values, leaves, max_depth) for values in (gradient, hessian))
+    new = dataclasses.replace(new, value=growth.rate * _newton_step(loss, *sums, growth.l2))
+
+    written = jnp.where(inside, slots, ring.capacity)
+    shares = divide(jnp.zeros_like(forest.gain).at[column].add(gain), gain.sum())
+    fading = jnp.where(gain.sum() > 0, 1 / jnp.minimum(forest.n_grown + 1, n_trees).astype(float), 0)
+    return Forest(
+        trees=jax.tree.map(lambda values, one: values.at[oldest].set(one), forest.trees, new),
+        bias=bias,
+        leaves=forest.leaves.at[oldest, written].set(leaves.astype(jnp.uint8), mode="drop"),
+        scores=forest.scores.at[:, written].set(scores + _leaf_values(new, leaves), mode="drop"),
+        n_grown=(forest.n_grown + 1) % (n_trees << 20),
+        gain=forest.gain + fading * (shares - forest.gain),
+        mean_gradient=mean_gradient,
+    )
 
 
-def _with_channels(
-    drawn: Array,
-    size: Array,
-    ring: Ring,
-    bias: Array,
-    scores: Array,
-    loss: Loss,
-    unit: Array,
-    seed: Array,
+def _leaf_values(tree: Trees, leaves: Array) -> Float[Array, "outputs rows"]:
+    return tree.value[2**tree.depth + leaves.astype(jnp.int32)].T
+
+
+def _newton_step(loss: Loss, gradient: Array, hessian: Array, l2: Array | float) -> Array:
+    return loss.step_size * loss.limit(gradient / (hessian + l2))
+
+
+def _chances(relative_size: Float[Array, " rows"], n_rows: Array) -> Float[Array, " rows"]:
+    """Return each row's chance to be drawn, from the size of its gradient over the usual one."""
+    share = jnp.maximum(SAMPLE_SHARE, MIN_SAMPLE / n_rows.astype(float))
+    chance = share * (EVEN_SHARE + (1 - EVEN_SHARE) * relative_size)
+    return jnp.where(share < 1, jnp.minimum(chance, 1), 1)
+
+
+def _sample(
+    ring: Ring, slots: Array, taken: Array, channels: Float[Array, "channels rows"], columns: Array
 ) -> Sample:
-    """Weigh each drawn row by the inverse of its chance, so that sums are those of all rows."""
-    projections, places = divide(loss.projections(seed), unit), drawn[:, 0].astype(jnp.int32)
-
-    def fill(i: Array, channels: Array) -> Array:
-        own, chance = part(places, i), part(drawn, i)[:, 1]
-        y, own_scores = (pick(values, slice(None), own) for values in (ring.y, scores))
-        gradient, hessian = loss.gradients(bias[:, None] + own_scores, y)
-        projected = jnp.sum(projections[:, :, None] * gradient[None], axis=1)
-        sums = jnp.concatenate([projected, hessian.sum(axis=0)[None] / loss.n_outputs])
-        weight = divide(pick(ring.weight, own), chance)
-        rows = jnp.vstack([sums * weight[None], (chance > 0).astype(float)])
-        return with_part(channels, i, rows.T)
-
-    channels = jnp.zeros((len(places), len(projections) + 2))
-    channels = repeat_at_least(-(-size // ROWS_AT_ONCE), fill, channels)
-    return Sample(places=places, channels=channels, size=size)
+    """Gather the rows that are `taken`, up to half of a large ring."""
+    room = min(len(slots), max(ring.capacity // 2, 2 * MIN_SAMPLE))
+    size = jnp.minimum(taken.sum(dtype=jnp.int32), room)
+    [rows] = jnp.nonzero(taken, size=room)
+    channels = jnp.vstack([channels[:, rows], jnp.ones(room)])
+    return Sample(
+        x=ring.x[columns[None], slots[rows, None]],
+        channels=jnp.where(jnp.arange(room)[None] < size, channels, 0).T,
+        size=size,
+    )
 
 
 def _sum_by_node(
-    window: _Window, tree: Trees, leaves: Array, bias: Array, scores: Array, loss: Loss
-) -> tuple[Array, Array, Array]:
-    """Send all rows down a tree. Return their leaves, and each node's gradient and Hessian."""
-    n_leaves = 2**tree.depth
-
-    def add(i: Array, loop: tuple[Array, tuple]) -> tuple[Array, tuple]:
-        leaves, sums = loop
-        number, places, inside = window.part(i)
-
-        def descend(_: Array, node: Array) -> Array:
-            value = pick(window.ring.x, pick(tree.column, node), places)
-            return 2 * node + (value > pick(tree.threshold, node)).astype(jnp.int32)
-
-        roots = jnp.ones(ROWS_AT_ONCE, jnp.int32)
-        leaf = jax.lax.fori_loop(0, tree.depth, descend, roots) - n_leaves
-        added = window.gradients(i, bias, scores, loss)
-        sums = tuple(add_at(own, leaf, new.T) for own, new in zip(sums, added, strict=True))
-        found = jnp.where(inside, leaf.astype(jnp.uint8), part(leaves, number))
-        return with_part(leaves, number, found), sums
-
-    start = leaves, (jnp.zeros((n_leaves, len(bias))),) * 2
-    leaves, sums = repeat_at_least(window.n_parts, add, start)
-    levels = [jnp.hstack(sums)]
-    while len(levels[0]) > 1:
+    values: Float[Array, "outputs rows"], leaves: Int[Array, " rows"], depth: int
+) -> Float[Array, "nodes outputs"]:
+    """Sum the values of the rows that pass each node. The unused node 0 repeats the root."""
+    levels = [jax.ops.segment_sum(values.T, leaves, 2**depth)]
+    for _ in range(depth):
         levels.insert(0, levels[0][::2] + levels[0][1::2])
-    gradient, hessian = jnp.split(jnp.concatenate([levels[0], *levels]), 2, axis=1)
-    return leaves, gradient, hessian
+    return jnp.concatenate([levels[0], *levels])

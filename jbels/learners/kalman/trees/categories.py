@@ -7,9 +7,10 @@ kept in a hash table of fixed size, so rare categories may share an entry.
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jbels.core import draws
+from jbels.core.arrays import namespace, zeros
 from jbels.core.numerics import divide
 from jbels.core.pytree import record
-from jbels.learners.kalman.trees import draws
 
 # A category starts as if it had so many rows with the overall mean.
 SMOOTHING_ROWS = 20
@@ -32,9 +33,9 @@ class Statistics:
 
 def empty(n_entries: int, n_columns: int) -> Statistics:
     return Statistics(
-        by_category=jnp.zeros((n_entries, 2)),
-        overall=jnp.zeros(2),
-        n_categories=jnp.zeros(n_columns),
+        by_category=zeros((n_entries, 2)),
+        overall=zeros(2),
+        n_categories=zeros(n_columns),
     )
 
 
@@ -71,13 +72,13 @@ def faded(statistics: Statistics, factor: Array) -> Statistics:
 
 def resized(statistics: Statistics, n_entries: int, n_columns: int) -> Statistics:
     """Return a table of another power of two, in which each category finds its sums."""
-    old = statistics.by_category
+    old, xp = statistics.by_category, namespace(statistics.overall)
     if len(old) > n_entries > 0:
         old = old.reshape(-1, n_entries, 2).sum(axis=0)
     return Statistics(
-        by_category=jnp.resize(old, (n_entries, 2)) if len(old) else jnp.zeros((n_entries, 2)),
+        by_category=xp.resize(old, (n_entries, 2)) if len(old) else zeros((n_entries, 2)),
         overall=statistics.overall,
-        n_categories=jnp.pad(
+        n_categories=xp.pad(
             statistics.n_categories, (0, n_columns - len(statistics.n_categories))
         ),
     )

@@ -6,9 +6,9 @@ Here a gradient is the negative one, which points to a lower loss. Rows lie alon
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jbels.core import draws
 from jbels.core.numerics import divide
 from jbels.core.pytree import record
-from jbels.learners.kalman.trees import draws
 
 # Splits are chosen on so many random projections of the gradient, however many outputs it has.
 PROJECTIONS = 3

@@ -3,24 +3,24 @@
 import dataclasses
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
-from jbels.core.loops import repeat_at_least
+from jbels.core import draws
 from jbels.core.numerics import divide
-from jbels.core.pytree import choose, record
-from jbels.learners.kalman.trees import categories, draws, relevance, schedule
+from jbels.core.pytree import record
+from jbels.learners.kalman.trees import categories, relevance, schedule
 from jbels.learners.kalman.trees.boosting import Forest
 from jbels.learners.kalman.trees.categories import Statistics
 from jbels.learners.kalman.trees.losses import Loss, SquaredError
 from jbels.learners.kalman.trees.relevance import Relevance
 from jbels.learners.kalman.trees.ring import Ring
-from jbels.learners.kalman.trees.schedule import PERIOD, Schedule, TreeHead, latest
+from jbels.learners.kalman.trees.schedule import PERIOD, Schedule, TreeHead, last_period
 
 # In periods: the target statistics' half-life, and the memory of the columns' activity.
 HALF_LIFE, ACTIVITY_MEMORY = 2048, 512
-# Between these values of `Forests.standing`, the relevance goes from ignored to fully trusted.
+# Between these values of `Forests.advantage`, the relevance goes from ignored to fully trusted.
 NO_TRUST, FULL_TRUST = 0.8, 0.95
-# Each of these that the standing falls below divides the budget by 4, since other heads lead.
+# Each of these that the advantage falls below divides the budget by 4, since other heads lead.
 BEHIND = (0.75, 0.55)
 # In a period, one in so many trees is asked for the columns' relevance.
 TURNS = 4
@@ -35,7 +35,7 @@ class Forests:
     Attributes:
         hashes: The categories of the current period's rows, which `statistics` has yet to learn.
         activity: How often each column changes from one row to the next.
-        standing: The lowest recent loss of any rival head, over that of the best forest.
+        advantage: The lowest recent loss of the other heads, over that of the best forest.
     """
 
     ring: Ring
@@ -45,48 +45,42 @@ class Forests:
     hashes: Float[Array, "period categorical"]
     relevance: Relevance
     activity: Float[Array, " columns"]
-    standing: Float[Array, ""]
+    advantage: Float[Array, ""]
     n_periods: Int[Array, ""]
     seed: Array
 
 
-def end(heads: tuple[TreeHead, ...], state: Forests, loss: Loss, due: Bool[Array, ""]) -> Forests:
-    """End a period if it is `due`. Under `vmap` this also runs for members whose period is not."""
-    x, n_periods = latest(state.ring, state.ring.x), state.n_periods + 1
+def end(heads: tuple[TreeHead, ...], state: Forests, loss: Loss) -> Forests:
+    x, n_periods = last_period(state.ring, state.ring.x), state.n_periods + 1
     changes = jnp.mean(x[:, 1:] != x[:, :-1], axis=1, dtype=float)
     memory = jnp.minimum(n_periods, ACTIVITY_MEMORY).astype(float)
     activity = state.activity + (changes - state.activity) / memory
     active = (activity > 0).astype(float)
-    columns = _learn_relevance(state, loss, active, n_periods)
 
     effort = jnp.minimum(1, MAX_OUTPUTS / loss.n_outputs)
     effort *= jnp.minimum(1, MAX_COLUMNS / (active.sum() + 1))
-    effort *= 0.25 ** jnp.sum(state.standing < jnp.array(BEHIND), dtype=float)
-    # This adds 0. Growth then waits for the relevance, or XLA would copy the trees that it reads.
-    effort += jnp.minimum(jnp.nan_to_num(jnp.abs(columns.evidence[0])), 0)
+    effort *= 0.25 ** jnp.sum(state.advantage < jnp.array(BEHIND), dtype=float)
     schedules, forests = [], []
-    for i, (head, own, forest) in enumerate(
-        zip(heads, state.schedules, state.forests, strict=True)
-    ):
-        own = choose(due, schedule.review(head, own, forest, state.ring, loss, effort), own)
+    for i, (head, forest) in enumerate(zip(heads, state.forests, strict=True)):
+        reviewed = schedule.review(head, state.schedules[i], forest, state.ring, loss, effort)
         seed = draws.hashed(state.seed, i)
-        own, forest = schedule.spend(head, own, forest, state.ring, loss, activity, seed)
-        schedules.append(own)
+        spent, forest = schedule.spend(head, reviewed, forest, state.ring, loss, activity, seed)
+        schedules.append(spent)
         forests.append(forest)
     return dataclasses.replace(
         state,
         forests=tuple(forests),
         schedules=tuple(schedules),
-        statistics=_learn_statistics(state, n_periods, due),
-        relevance=choose(due, columns, state.relevance),
-        activity=jnp.where(due, activity, state.activity),
-        n_periods=state.n_periods + due.astype(jnp.int32),
+        statistics=_learn_statistics(state, n_periods),
+        relevance=_learn_relevance(state, loss, active, n_periods),
+        activity=activity,
+        n_periods=n_periods,
     )
 
 
 def _learn_relevance(state: Forests, loss: Loss, active: Array, n_periods: Array) -> Relevance:
     ring, forest = state.ring, state.forests[0]
-    y, weight, leaves = (latest(ring, values) for values in (ring.y, ring.weight, forest.leaves))
+    y, weight, leaves = (last_period(ring, a) for a in (ring.y, ring.weight, forest.leaves))
     # The gradient at the bias alone is the labels less their mean.
     bias = jnp.broadcast_to(forest.bias[:, None], (len(forest.bias), PERIOD))
     labels = (weight[None] * loss.gradients(bias, y)[0]).T
@@ -95,18 +89,13 @@ def _learn_relevance(state: Forests, loss: Loss, active: Array, n_periods: Array
     # The trees take turns, since their evidence is averaged over many periods anyway.
     some = (n_periods + TURNS * jnp.arange(-(-len(leaves) // TURNS), dtype=jnp.int32)) % len(leaves)
     covariance = relevance.covariances(forest.trees, some, leaves[some], labels, len(active))
-    trust = jnp.clip((state.standing - NO_TRUST) / (FULL_TRUST - NO_TRUST), 0, 1)
+    trust = jnp.clip((state.advantage - NO_TRUST) / (FULL_TRUST - NO_TRUST), 0, 1)
     return relevance.learn(state.relevance, covariance, active, n_periods, trust)
 
 
-def _learn_statistics(state: Forests, n_periods: Array, due: Array) -> Statistics:
+def _learn_statistics(state: Forests, n_periods: Array) -> Statistics:
     if not state.hashes.size:
         return state.statistics
-    y, weight = (latest(state.ring, values) for values in (state.ring.y, state.ring.weight))
-    statistics = categories.learn(state.statistics, state.hashes, y[0], jnp.where(due, weight, 0))
-    halved = due & (n_periods % HALF_LIFE == 0)
-
-    def fade(_: Array, sums: Statistics) -> Statistics:
-        return categories.faded(sums, jnp.where(halved, 0.5, 1))
-
-    return repeat_at_least(halved.astype(jnp.int32), fade, statistics)
+    y, weight = (last_period(state.ring, values) for values in (state.ring.y, state.ring.weight))
+    statistics = categories.learn(state.statistics, state.hashes, y[0], weight)
+    return categories.faded(statistics, jnp.where(n_periods % HALF_LIFE == 0, 0.5, 1))

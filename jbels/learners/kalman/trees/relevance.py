@@ -8,17 +8,15 @@ attributions go together with the labels.
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, UInt8
 
-from jbels.core.numerics import divide, matmul
+from jbels.core.arrays import zeros
+from jbels.core.numerics import divide
 from jbels.core.pytree import record
-from jbels.learners.kalman.trees.nodes import Trees, pick, sum_in_pairs
-from jbels.learners.kalman.trees.rounds import add_at
+from jbels.learners.kalman.trees.nodes import Trees
 
 # In periods: the memory of the evidence, the wait before it is used, and the factors' smoothing.
 MEMORY, WAIT, SMOOTHING = 256, 10, 16
 # This share of the squared factors is spread evenly over the columns.
 EVEN_SHARE = 0.1
-# Beyond so many outputs, one product for all nodes is quicker than a sum for each node on a path.
-MANY_OUTPUTS = 32
 
 
 @record
@@ -35,7 +33,7 @@ class Relevance:
 
 
 def start(n_columns: int) -> Relevance:
-    return Relevance(evidence=jnp.zeros(n_columns), excess=jnp.zeros(n_columns))
+    return Relevance(evidence=zeros(n_columns), excess=zeros(n_columns))
 
 
 def covariances(
@@ -48,14 +46,8 @@ def covariances(
     """Sum each column's attributions in the `chosen` trees, times the centred `labels`."""
     tree, leaf = chosen[:, None], leaves.astype(jnp.int32) + 2**trees.depth
     path = leaf[None] >> jnp.arange(trees.depth, -1, -1, jnp.int32)[:, None, None]
-    if labels.shape[1] > MANY_OUTPUTS:
-        by_node = matmul(trees.value[chosen], labels.T)
-        along = pick(by_node, jnp.arange(len(chosen))[:, None], path, jnp.arange(len(labels)))
-    else:
-        products = pick(trees.value, tree, path) * labels[None, None]
-        along = sum_in_pairs(products.reshape(-1, labels.shape[1], 1)).reshape(path.shape)
-    columns = pick(trees.column, tree, path[:-1])
-    return add_at(jnp.zeros(n_columns), columns, along[1:] - along[:-1])
+    along = jnp.sum(trees.value[tree, path] * labels[None, None], axis=3)
+    return jnp.zeros(n_columns).at[trees.column[tree, path[:-1]]].add(along[1:] - along[:-1])
 
 
 def learn(

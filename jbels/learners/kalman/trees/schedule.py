@@ -5,15 +5,18 @@ those rows before any of its trees had seen them.
 """
 
 import dataclasses
+import functools
+import itertools
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jbels.core.loops import repeat_at_least
+from jbels.core import draws
+from jbels.core.arrays import zeros
 from jbels.core.numerics import divide
 from jbels.core.pytree import record
-from jbels.learners.kalman.trees import boosting, draws
+from jbels.learners.kalman.trees import boosting
 from jbels.learners.kalman.trees.boosting import Forest, Growth
 from jbels.learners.kalman.trees.losses import Loss, size_of
 from jbels.learners.kalman.trees.ring import Ring
@@ -25,6 +28,8 @@ MEMORY = 32
 LOG_L2_STEP, LOG_L2_RANGE = 0.05, (-2, 4)
 # A tree takes its number of rows from the budget, but no less than this.
 MIN_COST = 256
+# Rows are padded to one of these lengths, or to the whole ring; see `spend`.
+PADDED_LENGTHS = (2048,)
 # A tree chooses its splits among so many columns.
 DRAWN_COLUMNS = 32
 # Page's CUSUM test on the periods' errors, in their standard deviations.
@@ -73,12 +78,12 @@ class Schedule:
 
 def start() -> Schedule:
     return Schedule(
-        credit=jnp.zeros(()),
-        n_rows=jnp.zeros((), jnp.int32),
-        log_l2=jnp.zeros(()),
-        mean_square=jnp.zeros(()),
-        error=jnp.zeros(3),
-        cusum=jnp.zeros(2),
+        credit=zeros(()),
+        n_rows=zeros((), jnp.int32),
+        log_l2=zeros(()),
+        mean_square=zeros(()),
+        error=zeros(3),
+        cusum=zeros(2),
     )
 
 
@@ -86,7 +91,7 @@ def review(
     head: TreeHead, schedule: Schedule, forest: Forest, ring: Ring, loss: Loss, effort: Array
 ) -> Schedule:
     """Take in the period that has just ended. `effort` is the share of the budget that it earns."""
-    scores, y, weight = (latest(ring, values) for values in (forest.scores, ring.y, ring.weight))
+    scores, y, weight = (last_period(ring, a) for a in (forest.scores, ring.y, ring.weight))
     gradient = weight[None] * loss.gradients(forest.bias[:, None] + scores, y)[0]
     # If scores of a smaller size would have done better, then the trees follow noise.
     agreement = jnp.sum(gradient * scores)
@@ -116,26 +121,30 @@ def spend(
     """Grow as many trees as there is credit for."""
     cost = jnp.maximum(schedule.n_rows, MIN_COST).astype(float)
     n_trees, left = jnp.divmod(schedule.credit, cost)
-    n_trees = n_trees.astype(jnp.int32)
 
-    def replace(i: Array, forest: Forest) -> Forest:
-        own_seed = draws.hashed(seed, forest.n_grown)
+    def replace(_: Array, forest: Forest, length: int) -> Forest:
+        tree_seed = draws.hashed(seed, forest.n_grown)
         growth = Growth(
-            n_rows=jnp.where(i < n_trees, schedule.n_rows, 0),
-            columns=_draw_columns(forest.gain, activity, draws.hashed(own_seed, 0)),
+            n_rows=schedule.n_rows,
+            columns=_draw_columns(forest.gain, activity, draws.hashed(tree_seed, 0)),
             rate=jnp.asarray(head.rate, float),
             l2=head.l2 * jnp.exp(schedule.log_l2),
-            seed=own_seed,
+            seed=tree_seed,
         )
-        return boosting.replace_oldest(forest, ring, loss, growth)
+        return boosting.replace_oldest(forest, ring, loss, growth, length)
 
-    spent = dataclasses.replace(schedule, credit=left)
-    return spent, repeat_at_least(n_trees, replace, forest)
+    # Shapes are static, so the rows are padded to the first of a few lengths that holds them.
+    lengths = [n for n in PADDED_LENGTHS if n < ring.capacity] + [ring.capacity]
+    for shorter, length in itertools.pairwise([0, *lengths]):
+        fits = (shorter < schedule.n_rows) & (schedule.n_rows <= length)
+        count = jnp.where(fits, n_trees, 0).astype(jnp.int32)
+        forest = jax.lax.fori_loop(0, count, functools.partial(replace, length=length), forest)
+    return dataclasses.replace(schedule, credit=left), forest
 
 
-def latest(ring: Ring, per_place: Array) -> Array:
-    """Return the values of the period that has just ended. It never straddles the ring's end."""
-    return jax.lax.dynamic_slice_in_dim(per_place, (ring.next - PERIOD) % ring.capacity, PERIOD, -1)
+def last_period(ring: Ring, per_slot: Array) -> Array:
+    """Return the values of the rows of the period that has just ended."""
+    return per_slot[..., ring.latest(PERIOD, PERIOD)]
 
 
 def _draw_columns(gain: Array, activity: Array, seed: Array) -> Int[Array, " drawn"]:

@@ -1,4 +1,4 @@
-"""Turn a checkpoint of format 1 into one of format 2. This knows names on disk, and no code."""
+"""Turn a checkpoint of format 1 into one of format 2."""
 
 import re
 

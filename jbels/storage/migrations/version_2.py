@@ -1,0 +1,69 @@
+"""Turn a checkpoint of format 2 into one of format 3.
+
+In format 2, a KalmanBELS could lack the handling of skew, the drift tests, the floor at 0 or the
+intervals' first stage. It gains each in a state that leaves its next predictions as they were.
+"""
+
+import numpy as np
+
+from jbels.storage.archive import Arrays, Json
+
+DROPPED_FROM_SPEC = "robust", "tests_for_drift", "row_intervals", "keeps_sign", "not_rivals"
+N_BINS, N_LEVELS = 36, 5
+
+
+def from_version_2(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
+    for prefix, part in ("", header), ("rewound/", header.get("rewound")):
+        if part and (spec := (part["state"]["spec"] or {}).get("kalman_spec")):
+            _complete_kalman(spec, arrays, prefix)
+            for name in DROPPED_FROM_SPEC:
+                spec.pop(name, None)
+    return header, arrays
+
+
+def _complete_kalman(spec: Json, arrays: Arrays, prefix: str) -> None:
+    last = "/log_interval_factor"
+    [name] = [key for key in arrays if key.startswith(f"{prefix}state/") and key.endswith(last)]
+    path, log_factor = name.removesuffix(last), arrays.pop(name)
+    (*batch, n_targets), count = log_factor.shape, arrays[f"{path}/scaler/count"]
+    n_features, n_classes = count.shape[-1], arrays[f"{path}/seen"].shape[-1]
+
+    def zeros(*shape: int) -> np.ndarray:
+        return np.zeros((*batch, *shape), count.dtype)
+
+    added: Arrays = {}
+    if not spec.get("robust"):
+        # Its weights are for the columns' own values, so no row so far speaks for logarithms.
+        added |= {f"log_moments/{key}": zeros(n_features) for key in ("count", "mean", "variance")}
+        added["log_moments/others"] = count
+    if not spec.get("tests_for_drift"):
+        added |= {"drift_tests/noise": zeros(), "drift_tests/waited": zeros()}
+        added["drift_tests/shifts"] = zeros(2, n_classes)
+    if not spec.get("keeps_sign"):
+        added["was_negative"] = np.ones((*batch, n_targets), bool)
+    if not spec.get("row_intervals"):
+        added["intervals/by_column"] = zeros(n_features, N_BINS, n_targets)
+        added["intervals/by_prediction"] = zeros(N_BINS, n_targets)
+        added["intervals/by_level"] = zeros(N_LEVELS, n_targets) + log_factor[..., None, :]
+        if n_targets:
+            _repeat_issued_deviation(arrays, prefix)
+    if not spec.get("not_rivals"):
+        added["tree_losses"] = _tree_losses(spec, arrays[f"{path}/combiner/losses"])
+    arrays |= {f"{path}/{key}": value for key, value in added.items()}
+
+
+def _repeat_issued_deviation(arrays: Arrays, prefix: str) -> None:
+    """Waiting rows were issued with a factor of 1 from the first stage."""
+    for name, issued in arrays.items():
+        if name.startswith((f"{prefix}model/", f"{prefix}live/")) and name.endswith("/issued"):
+            arrays[name] = np.concatenate([issued, issued[:, -1:]], axis=1)
+
+
+def _tree_losses(spec: Json, losses: np.ndarray) -> np.ndarray:
+    """They are the last vote's losses, without those of the broad heads."""
+    families = dict(pair["tuple"] for pair in spec["families"]["tuple"])
+    if "trees" not in families:
+        return losses[..., -1, :0]
+    first = len(families["trees"]["tree_heads"]["heads"]["tuple"])
+    n_broad = len(families["broad"]["broad_heads"]["heads"]["tuple"])
+    return np.delete(losses[..., -1, :], slice(first, first + n_broad), axis=-1)

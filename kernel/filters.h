@@ -1,0 +1,250 @@
+// Kalman filters whose weights decay towards a prior:
+//
+//     W <- g (W + e u')        P <- g^2 (P - k u u') + (1 - g^2) P0
+//
+// Most of a row's time would go into P. So a full P is held as the tiles of its lower triangle, and
+// its update waits for the next product with it, with which it shares one pass.
+#pragma once
+
+#include <cmath>
+#include <vector>
+
+#include "state.h"
+
+namespace jbels {
+
+// A memory in labelled rows, and the diagonal of P0, padded.
+struct Prior {
+  float memory;
+  const float* variance;
+};
+
+class Filter {
+ public:
+  // `covariance` is this filter's part of the state's array.
+  Filter(State& state, Prior prior, Matrix weights, Index n_outputs, float* covariance,
+         Index n_inputs, bool diagonal)
+      : n_inputs_(n_inputs),
+        n_outputs_(n_outputs),
+        n_tiles_(round_up(n_inputs) / kLanes),
+        diagonal_(diagonal),
+        prior_variance_(prior.variance),
+        decay_(std::exp(-1 / prior.memory)),
+        renewal_(-std::expm1(-2 / prior.memory)),
+        weights_(weights),
+        stored_covariance_(covariance),
+        covariance_(state.zeros(diagonal ? n_inputs : tile_offset(n_tiles_, 0))),
+        u_(state.zeros(n_inputs)),
+        pending_(state.zeros(n_inputs)) {
+    if (diagonal_) {
+      std::copy_n(covariance, n_inputs, covariance_);
+      return;
+    }
+    for_each_tile([&](float* tile, Index top, Index left, Index height, Index width) {
+      for (Index i = 0; i < height; ++i) {
+        copy_lanes(covariance + (top + i) * n_inputs + left, width, tile + i * kLanes);
+      }
+    });
+  }
+
+  [[nodiscard]] const float* weights(Index output) const { return weights_[output]; }
+
+  // Writes `W a`.
+  void score(const float* a, float* scores) const {
+    for (Index i = 0; i < n_outputs_; ++i) scores[i] = dot(weights_[i], a, n_inputs_);
+  }
+
+  // Works out `u = P a` for `update`, and returns `a'P a`, which rounding can make negative.
+  float variance(const float* a) {
+    if (diagonal_) {
+      for (Index i = 0; i < n_inputs_; i += kLanes) {
+        store(u_ + i, load(covariance_ + i) * load(a + i));
+      }
+    } else if (is_pending_) {
+      sweep<true>(a);
+    } else {
+      sweep<false>(a);
+    }
+    return dot(u_, a, n_inputs_);
+  }
+
+  [[nodiscard]] float noise_precision(const float* a, float weight) const {
+    Floats prior{};
+    for (Index i = 0; i < n_inputs_; i += kLanes) {
+      prior = fma(load(a + i) * load(a + i), load(prior_variance_ + i), prior);
+    }
+    return weight / (1 + kMinNoiseShare * weight * sum(prior));
+  }
+
+  // Learns the row of the last call of `variance`.
+  void update(const float* e, float k) {
+    const Index count = n_inputs_;
+    const float* u = u_;
+    const Floats g = splat(decay_);
+    Floats squares{};
+    for (Index output = 0; output < n_outputs_; ++output) {
+      float* w = weights_[output];
+      const Floats error = splat(e[output]);
+      Floats of_output{};
+      for (Index i = 0; i < count; i += kLanes) {
+        const Floats learned = g * fma(error, load(u + i), load(w + i));
+        store(w + i, learned);
+        of_output = fma(learned, learned, of_output);
+      }
+      squares += of_output;
+    }
+    if (!std::isfinite(sum(squares))) {
+      restart();
+      return;
+    }
+    // With v = g sqrt(k) u, the update is g^2 P - v v', which keeps P symmetric to the last bit.
+    const Floats factor = g * std::sqrt(k);
+    for (Index i = 0; i < count; i += kLanes) {
+      const Floats v = factor * load(u + i);
+      if (diagonal_) {
+        const Floats renewed = renewal_ * load(prior_variance_ + i);
+        store(covariance_ + i, fma(-v, v, g * g * load(covariance_ + i)) + renewed);
+      } else {
+        store(pending_ + i, v);
+      }
+    }
+    is_pending_ = !diagonal_;
+  }
+
+  void write_back() {
+    if (diagonal_) {
+      std::copy_n(covariance_, n_inputs_, stored_covariance_);
+      return;
+    }
+    if (is_pending_) sweep<true>(pending_);
+    for_each_tile([&](const float* tile, Index top, Index left, Index height, Index width) {
+      const Square mirrored = load_transposed(tile);
+      for (Index i = 0; i < height; ++i) {
+        copy_lanes(tile + i * kLanes, width, stored_covariance_ + (top + i) * n_inputs_ + left);
+      }
+      for (Index i = 0; left < top && i < width; ++i) {
+        copy_lanes(&mirrored[i], height, stored_covariance_ + (left + i) * n_inputs_ + top);
+      }
+    });
+  }
+
+ private:
+  static constexpr float kMinNoiseShare = 1e-4F;
+
+  static Index tile_offset(Index row, Index column) {
+    return (row * (row + 1) / 2 + column) * kLanes * kLanes;
+  }
+
+  static void copy_lanes(const void* from, Index count, float* to) {
+    if (count == kLanes) {
+      store(to, load(from));
+    } else {
+      std::memcpy(to, from, count * sizeof(float));
+    }
+  }
+
+  template <typename Visit>
+  void for_each_tile(Visit visit) {
+    for (Index top = 0; top < n_inputs_; top += kLanes) {
+      for (Index left = 0; left <= top; left += kLanes) {
+        visit(covariance_ + tile_offset(top / kLanes, left / kLanes), top, left,
+              std::min(kLanes, n_inputs_ - top), std::min(kLanes, n_inputs_ - left));
+      }
+    }
+  }
+
+  // Sets `u = P a`, after applying the pending update if there is one. A tile below the diagonal
+  // serves twice: for its own rows of `u`, and as its mirror image for those of its columns.
+  template <bool Pending>
+  void sweep(const float* a) {
+    const float* v = pending_;
+    float* u = u_;
+    float* tile = covariance_;
+    const Floats g2 = splat(decay_ * decay_);
+    for (Index top = 0, end = n_tiles_ * kLanes; top < end; top += kLanes) {
+      Square by_row{};
+      for (Index left = 0; left < top; left += kLanes) {
+        const Floats a_left = load(a + left);
+        const Floats v_left = -load(v + left);
+        std::array<Floats, 2> by_column{load(u + left), Floats{}};
+#pragma GCC unroll 8
+        for (Index i = 0; i < kLanes; ++i, tile += kLanes) {
+          Floats p = load(tile);
+          if constexpr (Pending) {
+            p = fma(splat(v[top + i]), v_left, g2 * p);
+            store(tile, p);
+          }
+          by_row[i] = fma(p, a_left, by_row[i]);
+          by_column[i % 2] = fma(p, splat(a[top + i]), by_column[i % 2]);
+        }
+        store(u + left, by_column[0] + by_column[1]);
+      }
+      const Floats renewed = renewal_ * load(prior_variance_ + top);
+#pragma GCC unroll 8
+      for (Index i = 0; i < kLanes; ++i, tile += kLanes) {
+        Floats p = load(tile);
+        if constexpr (Pending) {
+          p = fma(splat(v[top + i]), -load(v + top), g2 * p);
+          p += where(counting_from(0) == splat_int(i), renewed);
+          store(tile, p);
+        }
+        by_row[i] = fma(p, load(a + top), by_row[i]);
+      }
+      store(u + top, sum_each(by_row));
+    }
+    is_pending_ = false;
+  }
+
+  void restart() {
+    std::fill_n(weights_.data, n_outputs_ * weights_.stride, 0.F);
+    if (diagonal_) {
+      std::copy_n(prior_variance_, round_up(n_inputs_), covariance_);
+      return;
+    }
+    std::fill_n(covariance_, tile_offset(n_tiles_, 0), 0.F);
+    for (Index i = 0; i < n_inputs_; ++i) {
+      covariance_[tile_offset(i / kLanes, i / kLanes) + i % kLanes * (kLanes + 1)] =
+          prior_variance_[i];
+    }
+  }
+
+  Index n_inputs_;
+  Index n_outputs_;
+  Index n_tiles_;
+  bool diagonal_;
+  const float* prior_variance_;
+  float decay_;
+  float renewal_;
+  Matrix weights_;
+  float* stored_covariance_;
+  float* covariance_;
+  float* u_;
+  float* pending_;
+  bool is_pending_ = false;
+};
+
+// Reads a record of `Filters`, with a filter for each prior.
+inline std::vector<Filter> read_filters(State& state, const std::vector<Prior>& priors,
+                                        Index n_outputs, Index n_inputs, bool diagonal = false) {
+  const Index count = std::ssize(priors);
+  const Matrix weights = state.copy("a filter's weights", {count, n_outputs, n_inputs});
+  float* covariance = diagonal ? state.array("a filter's variances", {count, n_inputs})
+                               : state.array("a filter's covariance", {count, n_inputs, n_inputs});
+  std::vector<Filter> filters;
+  filters.reserve(count);
+  for (Index i = 0; i < count; ++i) {
+    filters.emplace_back(
+        state, priors[i], Matrix{.data = weights[i * n_outputs], .stride = weights.stride},
+        n_outputs, covariance + i * n_inputs * (diagonal ? 1 : n_inputs), n_inputs, diagonal);
+  }
+  return filters;
+}
+
+// A prior with one variance for all inputs.
+inline Prior even_prior(State& state, float memory, float variance, Index n_inputs) {
+  float* variances = state.zeros(n_inputs);
+  std::fill_n(variances, n_inputs, variance);
+  return {.memory = memory, .variance = variances};
+}
+
+}  // namespace jbels

@@ -1,0 +1,126 @@
+// What differs between classification and regression: the targets, and the units of predictions.
+#pragma once
+
+#include "elementary.h"
+#include "scaler.h"
+
+namespace jbels {
+
+constexpr float kTargetClipSigmas = 30;
+
+// The classes that may be predicted: 1 for each of them, and 0 for the others.
+struct Eligible {
+  float* flags;
+  float count;
+};
+
+// One row's label, and what was known of the labels before it.
+struct Task {
+  Task(State& state, const Shape& shape)
+      : regression(shape.regression),
+        targets(state.zeros(shape.n_outputs)),
+        eligible{.flags = state.zeros(shape.n_outputs), .count = 0},
+        including{.flags = state.zeros(shape.n_outputs), .count = 0},
+        mean(state.zeros(shape.n_outputs)),
+        deviation(state.zeros(shape.n_outputs)),
+        floor(state.zeros(shape.n_outputs)) {}
+
+  [[nodiscard]] bool labelled() const { return weight > 0; }
+
+  // From a head's units to the combiner's, which are probabilities or z-scores.
+  [[nodiscard]] float standardise(Index output, float value) const {
+    if (!regression) return value;
+    return clip(divide(value, deviation[output]), -2 * kTargetClipSigmas, 2 * kTargetClipSigmas);
+  }
+
+  [[nodiscard]] float to_output(Index output, float value) const {
+    return regression ? mean[output] + deviation[output] * value : value;
+  }
+
+  [[nodiscard]] float from_output(Index output, float value) const {
+    return regression ? standardise(output, value - mean[output]) : clip(value, 0, 1);
+  }
+
+  bool regression;
+  float weight = 0;
+  float* targets;  // The one-hot class, or the quantities less their mean.
+  // For classes:
+  Index label = 0;
+  Eligible eligible;
+  Eligible including;  // Once this row's label is known too.
+  // For quantities:
+  float* mean;
+  float* deviation;
+  float* floor;  // 0 for a target that has never been negative.
+};
+
+// Takes in each row's label, and describes it as a `Task`.
+class Labels {
+ public:
+  Labels(State& state, const Shape& shape)
+      : n_classes_(shape.regression ? 0 : shape.n_outputs),
+        n_targets_(shape.n_outputs - n_classes_),
+        seen_(state.array<std::uint8_t>("the classes seen", {n_classes_})),
+        scaler_(state, n_targets_) {}
+
+  void read_signs(State& state) {
+    was_negative_ = state.array<std::uint8_t>("the targets' signs", {n_targets_});
+  }
+
+  void observe(const float* y, float weight, Task& task) {
+    task.weight = weight;
+    std::fill_n(task.targets, n_classes_ + n_targets_, 0.F);
+    if (task.regression) {
+      observe_quantities(y, task);
+    } else {
+      observe_class(y, task);
+    }
+  }
+
+ private:
+  void observe_class(const float* y, Task& task) {
+    describe_seen(task.eligible);
+    if (!task.labelled()) return;
+    task.label = static_cast<Index>(*y);
+    task.targets[task.label] = 1;
+    seen_[task.label] = 1;
+    describe_seen(task.including);
+  }
+
+  void describe_seen(Eligible& eligible) const {
+    const Index n_unseen = std::count(seen_, seen_ + n_classes_, 0);
+    const bool all = n_unseen == n_classes_;
+    for (Index i = 0; i < n_classes_; ++i) eligible.flags[i] = all || seen_[i] != 0 ? 1 : 0;
+    eligible.count = static_cast<float>(all ? n_classes_ : n_classes_ - n_unseen);
+  }
+
+  void observe_quantities(const float* y, Task& task) {
+    const bool labelled = task.labelled();
+    for (Index i = 0; i < n_targets_; ++i) {
+      task.floor[i] = was_negative_[i] != 0 ? -kInfinity : 0;
+      if (labelled && y[i] < 0) was_negative_[i] = 1;
+    }
+    if (labelled) std::copy_n(y, n_targets_, task.targets);
+    for (Index i = 0; i < n_targets_; i += kLanes) {
+      const Floats mean = scaler_.mean(i);
+      const Floats deviation = scaler_.deviation(i);
+      store(task.mean + i, mean);
+      store(task.deviation + i, deviation);
+      if (!labelled) continue;
+      const Floats values = load(task.targets + i);
+      const Ints is_spike = scaler_.spikes(i, values);
+      scaler_.learn(i, values, deviation, is_spike);
+      const Floats limit = kTargetClipSigmas * deviation;
+      store(task.targets + i, min(max(values - mean, -limit), limit));
+      if (any(is_spike)) task.weight = 0;
+    }
+  }
+
+  Index n_classes_;
+  Index n_targets_;
+  std::uint8_t* seen_;
+  Scaler scaler_;
+  std::uint8_t* was_negative_ = nullptr;
+};
+
+}  // namespace jbels
