@@ -123,7 +123,9 @@ class KalmanBELS final : public Kernel {
         intervals_(state_, shape_.n_features, shape_.regression ? shape_.n_outputs : 0),
         n_issued_(combiner_.n_base() + (shape_.regression ? 3 : 0)),
         is_number_(state_.zeros(shape_.n_features)),
-        weighted_(state_.zeros(sizes_.n_standardised)),
+        weighted_(state_.zeros(max_rows_, sizes_.n_standardised)),
+        projected_(state_.zeros(max_rows_, sizes_.n_projected)),
+        nodes_(state_.zeros(max_rows_, shape_.n_enhancement)),
         prediction_(state_.zeros(shape_.n_outputs)),
         mean_of_heads_(state_.zeros(shape_.n_outputs)),
         late_(state_.zeros(shape_.n_outputs, combiner_.n_base())),
@@ -143,8 +145,8 @@ class KalmanBELS final : public Kernel {
                         .raw = state_.zeros(shape_.n_features),
                         .z_scores = state_.zeros(shape_.n_features),
                         .standardised = state_.zeros(sizes_.n_standardised),
-                        .projected = state_.zeros(sizes_.n_projected),
-                        .fourier = state_.zeros(shape_.n_enhancement),
+                        .projected = projected_[i],
+                        .fourier = nodes_[i],
                         .predictions = state_.zeros(shape_.n_outputs, combiner_.n_base()),
                         .novelty = 0});
     }
@@ -158,6 +160,7 @@ class KalmanBELS final : public Kernel {
   }
 
   void write_back() override {
+    if (!has_learned_) return;
     [[maybe_unused]] const FlushSubnormals flushing;
     for (const auto& family : families_) family->write_back();
     combiner_.write_back();
@@ -220,7 +223,7 @@ class KalmanBELS final : public Kernel {
       trees_->predict_and_store(rows);
       stopwatch_.lap("trees predict");
     }
-    for (Row& row : rows) set_inputs(row);
+    set_inputs(rows);
     stopwatch_.lap("Fourier features");
     Index first_head = has_trees_ ? trees_->n_heads() : 0;
     for (const auto& family : families_) {
@@ -249,6 +252,7 @@ class KalmanBELS final : public Kernel {
         screen(shape_, call.x + index * shape_.n_features, y, call.weight[index], row.raw);
     labels_.observe(y, label_weight, row.task);
     row.novelty = 0;
+    has_learned_ = has_learned_ || weight > 0;
     Floats n_varied{};
     for (Index i = 0; i < shape_.n_features; i += kLanes) {
       const Ints missing = is_missing(load(row.raw + i));
@@ -269,19 +273,22 @@ class KalmanBELS final : public Kernel {
     }
   }
 
-  // Completes the forms of a row that follow from the trees.
-  void set_inputs(const Row& row) {
-    for (Index i = 0; i < n_scores_; ++i) {
-      const float score = row.task.standardise(i, finite_or_zero(row.predictions[i][0]));
-      row.standardised[i] = kScoreWeight * score;
-    }
-    std::copy_n(row.standardised, sizes_.n_standardised, weighted_);
-    if (has_trees_) {
+  // Completes the forms of the rows that follow from the trees.
+  void set_inputs(std::span<const Row> rows) {
+    for (Index index = 0; index < std::ssize(rows); ++index) {
+      const Row& row = rows[index];
+      for (Index i = 0; i < n_scores_; ++i) {
+        const float score = row.task.standardise(i, finite_or_zero(row.predictions[i][0]));
+        row.standardised[i] = kScoreWeight * score;
+      }
+      std::copy_n(row.standardised, sizes_.n_standardised, weighted_[index]);
+      if (!has_trees_) continue;
       const float* excess = trees_->excess_relevance();
-      for (Index i = 0; i < shape_.n_features; ++i) weighted_[n_scores_ + i] *= 1 + excess[i];
+      float* columns = weighted_[index] + n_scores_;
+      for (Index i = 0; i < shape_.n_features; ++i) columns[i] *= 1 + excess[i];
     }
-    fourier_.project(weighted_, row.projected);
-    fourier_.features(row.projected, row.fourier);
+    fourier_.project(weighted_, std::ssize(rows), projected_);
+    fourier_.features(projected_, std::ssize(rows), nodes_);
   }
 
   // Writes a row's outputs, and lets all that comes after the heads learn its label.
@@ -305,7 +312,8 @@ class KalmanBELS final : public Kernel {
     const bool late = task.labelled() && recall(call, index, task);
     float* issued = call.issued != nullptr ? call.issued + index * n_issued_ * n_outputs : nullptr;
     for (Index j = 0; issued != nullptr && j < combiner_.n_base(); ++j) {
-      for (Index i = 0; i < n_outputs; ++i) issued[j * n_outputs + i] = task.to_output(i, base[i][j]);
+      for (Index i = 0; i < n_outputs; ++i)
+        issued[j * n_outputs + i] = task.to_output(i, base[i][j]);
     }
 
     bool alarm = false;
@@ -356,15 +364,18 @@ class KalmanBELS final : public Kernel {
     const Task& task = row.task;
     const Index n_targets = shape_.n_outputs;
     const float unit = task.deviation[target];
-    const float prediction = std::max(task.to_output(target, prediction_[target]), task.floor[target]);
+    const float prediction =
+        std::max(task.to_output(target, prediction_[target]), task.floor[target]);
     const float deviation = (unit > 0 ? unit * combiner_.expected_error()[target] : 1) *
                             std::sqrt(1 + finite_or_zero(row.novelty));
     // After the base predictions come the prediction, and its deviation before and after the row's
     // factor.
     const auto entry = [&](Index i) { return (combiner_.n_base() + i) * n_targets + target; };
-    const auto as_issued = [&](Index i, float now) { return late ? late_in_units_[entry(i)] : now; };
-    const float z_score = clip(divide(as_issued(0, prediction) - task.mean[target], unit),
-                               -kClipSigmas, kClipSigmas);
+    const auto as_issued = [&](Index i, float now) {
+      return late ? late_in_units_[entry(i)] : now;
+    };
+    const float z_score =
+        clip(divide(as_issued(0, prediction) - task.mean[target], unit), -kClipSigmas, kClipSigmas);
     const float total = intervals_.sum_of_weights(target, z_score);
     const float for_row = deviation * Intervals::factor(total);
     float* margins = call.margins + index * Intervals::kLevels * n_targets;
@@ -402,11 +413,14 @@ class KalmanBELS final : public Kernel {
   Intervals intervals_;
   std::optional<Advantage> advantage_;
 
+  bool has_learned_ = false;
   Index n_issued_;
   float* is_number_;  // 0 for the columns that hold hashes.
   std::vector<Row> block_;
+  Matrix weighted_;
+  Matrix projected_;
+  Matrix nodes_;
   // For the row at hand:
-  float* weighted_;
   float* prediction_;
   float* mean_of_heads_;
   Matrix late_;

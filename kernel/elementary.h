@@ -11,7 +11,7 @@ namespace jbels {
 
 // Horner's rule, with the highest power's coefficient first.
 template <typename... Rest>
-Floats polynomial(Floats x, double highest, Rest... rest) {
+inline Floats polynomial(Floats x, double highest, Rest... rest) {
   Floats total = splat(static_cast<float>(highest));
   ((total = fma(total, x, splat(static_cast<float>(rest)))), ...);
   return total;
@@ -29,7 +29,9 @@ inline Floats exp(Floats x) {
   const Floats rounded = fma(bounded, splat(std::numbers::log2e_v<float>), splat(kRounder));
   const Floats power = rounded - kRounder;
   const Floats rest = fma(power, splat(-kLn2Low), fma(power, splat(-kLn2High), bounded));
-  const Floats series = polynomial(rest, 1. / 720, 1. / 120, 1. / 24, 1. / 6, 1. / 2, 1., 1.);
+  // The even and the odd powers are summed side by side, which halves the wait.
+  const Floats even = polynomial(rest * rest, 1. / 720, 1. / 24, 1. / 2, 1.);
+  const Floats series = fma(rest, polynomial(rest * rest, 1. / 120, 1. / 6, 1.), even);
   const Bits scaled = std::bit_cast<Bits>(series) + (std::bit_cast<Bits>(rounded) << 23U);
   return where(x > -86.9F, std::bit_cast<Floats>(scaled));
 }

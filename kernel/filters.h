@@ -57,8 +57,10 @@ class Filter {
   // Works out `u = P a` for `update`, and returns `a'P a`, which rounding can make negative.
   float variance(const float* a) {
     if (diagonal_) {
-      for (Index i = 0; i < n_inputs_; i += kLanes) {
-        store(u_ + i, load(covariance_ + i) * load(a + i));
+      float* u = u_;
+      const float* p = covariance_;
+      for (Index i = 0, end = n_inputs_; i < end; i += kLanes) {
+        store(u + i, load(p + i) * load(a + i));
       }
     } else if (is_pending_) {
       sweep<true>(a);
@@ -68,12 +70,9 @@ class Filter {
     return dot(u_, a, n_inputs_);
   }
 
-  [[nodiscard]] float noise_precision(const float* a, float weight) const {
-    Floats prior{};
-    for (Index i = 0; i < n_inputs_; i += kLanes) {
-      prior = fma(load(a + i) * load(a + i), load(prior_variance_ + i), prior);
-    }
-    return weight / (1 + kMinNoiseShare * weight * sum(prior));
+  // `squares` are those of the inputs.
+  [[nodiscard]] float noise_precision(const float* squares, float weight) const {
+    return weight / (1 + kMinNoiseShare * weight * dot(squares, prior_variance_, n_inputs_));
   }
 
   // Learns the row of the last call of `variance`.
@@ -81,32 +80,36 @@ class Filter {
     const Index count = n_inputs_;
     const float* u = u_;
     const Floats g = splat(decay_);
-    Floats squares{};
+    // As whole numbers, sizes compare alike, and NaN is the largest.
+    Ints size{};
     for (Index output = 0; output < n_outputs_; ++output) {
       float* w = weights_[output];
       const Floats error = splat(e[output]);
-      Floats of_output{};
+#pragma GCC unroll 4
       for (Index i = 0; i < count; i += kLanes) {
         const Floats learned = g * fma(error, load(u + i), load(w + i));
         store(w + i, learned);
-        of_output = fma(learned, learned, of_output);
+        const auto bits = std::bit_cast<Ints>(abs(learned));
+        size = bits > size ? bits : size;
       }
-      squares += of_output;
     }
-    if (!std::isfinite(sum(squares))) {
+    if (any(size >= std::bit_cast<std::int32_t>(kMaxWeight))) {
       restart();
       return;
     }
     // With v = g sqrt(k) u, the update is g^2 P - v v', which keeps P symmetric to the last bit.
     const Floats factor = g * std::sqrt(k);
-    for (Index i = 0; i < count; i += kLanes) {
-      const Floats v = factor * load(u + i);
-      if (diagonal_) {
-        const Floats renewed = renewal_ * load(prior_variance_ + i);
-        store(covariance_ + i, fma(-v, v, g * g * load(covariance_ + i)) + renewed);
-      } else {
-        store(pending_ + i, v);
+    if (diagonal_) {
+      float* p = covariance_;
+      const float* p0 = prior_variance_;
+      const Floats renewal = splat(renewal_);
+      for (Index i = 0; i < count; i += kLanes) {
+        const Floats v = factor * load(u + i);
+        store(p + i, fma(-v, v, g * g * load(p + i)) + renewal * load(p0 + i));
       }
+    } else {
+      float* v = pending_;
+      for (Index i = 0; i < count; i += kLanes) store(v + i, factor * load(u + i));
     }
     is_pending_ = !diagonal_;
   }
@@ -130,6 +133,7 @@ class Filter {
 
  private:
   static constexpr float kMinNoiseShare = 1e-4F;
+  static constexpr float kMaxWeight = 1e19F;
 
   static Index tile_offset(Index row, Index column) {
     return (row * (row + 1) / 2 + column) * kLanes * kLanes;
@@ -223,6 +227,10 @@ class Filter {
   bool is_pending_ = false;
 };
 
+inline void set_squares(const float* a, Index count, float* squares) {
+  for (Index i = 0; i < count; i += kLanes) store(squares + i, load(a + i) * load(a + i));
+}
+
 // Reads a record of `Filters`, with a filter for each prior.
 inline std::vector<Filter> read_filters(State& state, const std::vector<Prior>& priors,
                                         Index n_outputs, Index n_inputs, bool diagonal = false) {
@@ -233,9 +241,8 @@ inline std::vector<Filter> read_filters(State& state, const std::vector<Prior>& 
   std::vector<Filter> filters;
   filters.reserve(count);
   for (Index i = 0; i < count; ++i) {
-    filters.emplace_back(
-        state, priors[i], Matrix{.data = weights[i * n_outputs], .stride = weights.stride},
-        n_outputs, covariance + i * n_inputs * (diagonal ? 1 : n_inputs), n_inputs, diagonal);
+    filters.emplace_back(state, priors[i], weights.from(i * n_outputs), n_outputs,
+                         covariance + i * n_inputs * (diagonal ? 1 : n_inputs), n_inputs, diagonal);
   }
   return filters;
 }

@@ -1,4 +1,5 @@
-// Random Fourier features, and the projection that bounds their cost. The twin of layers/fourier.py.
+// Random Fourier features, and the projection that bounds their cost. The twin of
+// layers/fourier.py.
 #pragma once
 
 #include <cmath>
@@ -28,38 +29,52 @@ class FourierLayer {
     phase_ = state.copy("the features' phase", {n_nodes_}).data;
   }
 
-  void project(const float* z, float* linear) const {
-    std::copy_n(z, n_linear_, linear);
-    if (n_others_ > 0) add_product(z + n_linear_, n_others_, projection_, linear);
+  // Both take `n_rows` rows.
+  void project(Matrix z, Index n_rows, Matrix linear) const {
+    for (Index row = 0; row < n_rows; ++row) std::copy_n(z[row], n_linear_, linear[row]);
+    const Matrix others{.data = z.data + n_linear_, .stride = z.stride};
+    if (n_others_ > 0) add_product(others, n_rows, n_others_, projection_, linear);
   }
 
   // The padding of `nodes` is left with other numbers than zeros.
-  void features(const float* linear, float* nodes) const {
-    std::fill_n(nodes, weights_.stride, 0.F);
-    add_product(linear, n_linear_, weights_, nodes);
+  void features(Matrix linear, Index n_rows, Matrix nodes) const {
+    std::fill_n(nodes.data, n_rows * nodes.stride, 0.F);
+    add_product(linear, n_rows, n_linear_, weights_, nodes);
     const float size = std::sqrt(2 / static_cast<float>(std::max<Index>(n_nodes_, 1)));
-    for (Index i = 0; i < n_nodes_; i += kLanes) {
-      store(nodes + i, size * cos(fma(splat(scale_), load(nodes + i), load(phase_ + i))));
+    for (Index row = 0; row < n_rows; ++row) {
+      for (Index i = 0; i < n_nodes_; i += kLanes) {
+        const Floats angle = fma(splat(scale_), load(nodes[row] + i), load(phase_ + i));
+        store(nodes[row] + i, size * cos(angle));
+      }
     }
   }
 
  private:
-  // Adds `x @ matrix` to `out`, with as many independent sums at once as there are to hide the
-  // latency of an addition.
-  template <Index Vectors = 8>
-  static void add_product(const float* x, Index count, Matrix matrix, float* out, Index first = 0) {
+  // Adds `x @ matrix` to `out`. Three rows share each read of the matrix, which may be large.
+  static void add_product(Matrix x, Index n_rows, Index count, Matrix matrix, Matrix out) {
+    Index row = 0;
+    for (; row + 3 <= n_rows; row += 3) add_rows<3, 4>(x.from(row), count, matrix, out.from(row));
+    for (; row < n_rows; ++row) add_rows<1, 8>(x.from(row), count, matrix, out.from(row));
+  }
+
+  template <Index Rows, Index Vectors>
+  static void add_rows(Matrix x, Index count, Matrix matrix, Matrix out, Index first = 0) {
     for (; first + Vectors * kLanes <= matrix.stride; first += Vectors * kLanes) {
-      std::array<Floats, Vectors> sums{};
+      std::array<Floats, Rows * Vectors> sums{};
       for (Index i = 0; i < count; ++i) {
-        for (Index j = 0; j < Vectors; ++j) {
-          sums[j] = fma(splat(x[i]), load(matrix[i] + first + j * kLanes), sums[j]);
+#pragma GCC unroll 12
+        for (Index k = 0; k < Rows * Vectors; ++k) {
+          const Floats weights = load(matrix[i] + first + k / Rows * kLanes);
+          sums[k] = fma(splat(x[k % Rows][i]), weights, sums[k]);
         }
       }
-      for (Index j = 0; j < Vectors; ++j) {
-        store(out + first + j * kLanes, load(out + first + j * kLanes) + sums[j]);
+#pragma GCC unroll 12
+      for (Index k = 0; k < Rows * Vectors; ++k) {
+        float* to = out[k % Rows] + first + k / Rows * kLanes;
+        store(to, load(to) + sums[k]);
       }
     }
-    if constexpr (Vectors > 1) add_product<Vectors / 2>(x, count, matrix, out, first);
+    if constexpr (Vectors > 1) add_rows<Rows, Vectors / 2>(x, count, matrix, out, first);
   }
 
   Index n_linear_;

@@ -83,7 +83,8 @@ class Intervals {
   static constexpr Index kUsualLevel = 2;
 
   static Index bin_of(float z) {
-    return static_cast<Index>(clip((z + kReachSigmas) * (kBins / (2 * kReachSigmas)), 0, kBins - 1));
+    return static_cast<Index>(
+        clip((z + kReachSigmas) * (kBins / (2 * kReachSigmas)), 0, kBins - 1));
   }
 
   static float bounded(float log_factor) { return clip(log_factor, -kMaxLogFactor, kMaxLogFactor); }

@@ -59,7 +59,7 @@ class Kernel {
   Kernel& operator=(const Kernel&) = delete;
   virtual ~Kernel() = default;
 
-  // Writes to the leaves only if a row has weight.
+  // Neither method writes to the leaves until a row has had weight.
   virtual void step_rows(const Rows& rows, const Outputs& outputs) = 0;
 
   // Brings the leaves up to date. Until then, the small ones lag behind the kernel's own copies.

@@ -65,10 +65,27 @@ inline Ints counting_from(Index first) {
   return lanes + splat_int(first);
 }
 
+// Reads at most `count` floats, and has zeros in the other lanes.
+inline Floats load_first(const float* from, Index count) {
+#ifdef __AVX2__
+  return _mm256_maskload_ps(from, std::bit_cast<__m256i>(counting_from(0) < splat_int(count)));
+#else
+  Floats values{};
+  for (Index i = 0; i < std::min(count, kLanes); ++i) values[i] = from[i];
+  return values;
+#endif
+}
+
 inline Floats where(Ints condition, Floats a, Floats b = Floats{}) { return condition ? a : b; }
 inline Floats ones_where(Ints condition) { return where(condition, splat(1)); }
+// Both give `b` where either is NaN.
+#ifdef __AVX2__
+inline Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+inline Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+#else
 inline Floats min(Floats a, Floats b) { return a < b ? a : b; }
 inline Floats max(Floats a, Floats b) { return a > b ? a : b; }
+#endif
 inline Floats clip(Floats x, float low, float high) { return min(max(x, splat(low)), splat(high)); }
 inline Floats abs(Floats x) { return std::bit_cast<Floats>(std::bit_cast<Ints>(x) & INT32_MAX); }
 
@@ -124,9 +141,25 @@ Floats shuffle_fours(Floats a, Floats b) {
 #endif
 }
 
+// Reads the float at `address(i)` into lane `i`. Broadcasts and blends do this sooner than the
+// gather instruction does on most processors.
+template <typename Address>
+[[gnu::always_inline]] inline Floats gather(Address address) {
+#ifdef __AVX2__
+  const auto lane = [&](Index i) { return _mm256_broadcast_ss(address(i)); };
+  const Floats low = _mm256_blend_ps(_mm256_blend_ps(lane(0), lane(1), 0x02),
+                                     _mm256_blend_ps(lane(2), lane(3), 0x08), 0x0C);
+  const Floats high = _mm256_blend_ps(_mm256_blend_ps(lane(4), lane(5), 0x20),
+                                      _mm256_blend_ps(lane(6), lane(7), 0x80), 0xC0);
+  return _mm256_blend_ps(low, high, 0xF0);
+#else
+  return Floats{*address(0), *address(1), *address(2), *address(3)};
+#endif
+}
+
 // Combines the lanes pairwise.
 template <typename Vector, typename Operation>
-auto reduce(Vector x, Operation combine) {
+[[gnu::always_inline]] inline auto reduce(Vector x, Operation combine) {
   const auto with = [&](Floats moved) { x = combine(x, std::bit_cast<Vector>(moved)); };
   const auto lanes = [&] { return std::bit_cast<Floats>(x); };
 #ifdef __AVX2__
@@ -147,7 +180,8 @@ auto largest(Vector x) {
 }
 
 // Reads, of `kLanes` rows that lie `stride` floats apart, the first four columns.
-inline std::array<Floats, 4> load_four_columns(const float* rows, Index stride) {
+[[gnu::always_inline]] inline std::array<Floats, 4> load_four_columns(const float* rows,
+                                                                      Index stride) {
   std::array<Floats, 4> in{};
   for (Index i = 0; i < 4; ++i) {
 #ifdef __AVX2__
@@ -165,7 +199,7 @@ inline std::array<Floats, 4> load_four_columns(const float* rows, Index stride) 
 }
 
 // Reads `kLanes` rows that lie `stride` floats apart, as a vector for each column.
-inline Square load_transposed(const float* rows, Index stride = kLanes) {
+[[gnu::always_inline]] inline Square load_transposed(const float* rows, Index stride = kLanes) {
   Square columns;
   for (Index first = 0; first < kLanes; first += 4) {
     const auto four = load_four_columns(rows + first, stride);
@@ -174,12 +208,12 @@ inline Square load_transposed(const float* rows, Index stride = kLanes) {
   return columns;
 }
 
-inline Square transposed(const Square& rows) {
+[[gnu::always_inline]] inline Square transposed(const Square& rows) {
   return load_transposed(reinterpret_cast<const float*>(rows.data()));
 }
 
 // Lane `i` of the result is the sum of the lanes of `rows[i]`.
-inline Floats sum_each(const Square& rows) {
+[[gnu::always_inline]] inline Floats sum_each(const Square& rows) {
   const auto halve = [](Floats a, Floats b) {
     return shuffle_fours<0, 2, 4, 6>(a, b) + shuffle_fours<1, 3, 5, 7>(a, b);
   };
@@ -193,11 +227,27 @@ inline Floats sum_each(const Square& rows) {
 #endif
 }
 
-// Both must be padded with zeros to whole vectors.
-inline float dot(const float* a, const float* b, Index count) {
-  Floats total{};
-  for (Index i = 0; i < count; i += kLanes) total = fma(load(a + i), load(b + i), total);
-  return sum(total);
+// Both must be padded with zeros to at least one whole vector. Four sums take turns, since each
+// addition takes four cycles.
+[[gnu::always_inline]] inline float dot(const float* a, const float* b, Index count) {
+  const auto plus = [&](Floats total, Index i) { return fma(load(a + i), load(b + i), total); };
+  Floats first = load(a) * load(b);
+  if (count <= kLanes) return sum(first);
+  Floats second = load(a + kLanes) * load(b + kLanes);
+  if (count <= 2 * kLanes) return sum(first + second);
+  Floats third = load(a + 2 * kLanes) * load(b + 2 * kLanes);
+  Floats fourth{};
+  Index i = 3 * kLanes;
+  for (; i + 3 * kLanes < count; i += 4 * kLanes) {
+    fourth = plus(fourth, i);
+    first = plus(first, i + kLanes);
+    second = plus(second, i + 2 * kLanes);
+    third = plus(third, i + 3 * kLanes);
+  }
+  if (i < count) fourth = plus(fourth, i);
+  if (i + kLanes < count) first = plus(first, i + kLanes);
+  if (i + 2 * kLanes < count) second = plus(second, i + 2 * kLanes);
+  return sum((first + second) + (third + fourth));
 }
 
 // While it lives, this thread takes subnormal numbers for 0, as XLA does. Faded sums reach them,

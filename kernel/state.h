@@ -40,6 +40,7 @@ struct Matrix {
   Index stride = 0;
 
   float* operator[](Index row) const { return data + row * stride; }
+  [[nodiscard]] Matrix from(Index row) const { return {.data = (*this)[row], .stride = stride}; }
 };
 
 // The data that a state is made for, and the static fields of its config.

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 # A `jax.Array` or a NumPy array. Records are annotated with JAX's, and hold NumPy's on the host.
 AnyArray: TypeAlias = Any
@@ -35,11 +35,21 @@ def zeros(shape: int | tuple[int, ...], dtype: DTypeLike = float) -> AnyArray:
     return full(shape, 0, dtype)
 
 
+def writable_copy(values: AnyArray) -> NDArray:
+    """A view of one zero becomes untouched memory, which costs nothing until it is written to."""
+    values = np.asarray(values)
+    if values.size and not any(values.strides) and not values.flat[0]:
+        return np.zeros(values.shape, values.dtype)
+    return np.array(values, order="C")
+
+
 def with_corner(large: AnyArray, small: AnyArray) -> AnyArray:
-    """Return `large` with `small` written over its leading corner."""
+    """Return a copy of `large` with `small` written over its leading corner."""
     corner = tuple(map(slice, small.shape))
     if namespace(large, small) is jnp:
         return jnp.asarray(large).at[corner].set(small)
-    merged = np.array(large, order="C")
+    if large.shape == small.shape:
+        return writable_copy(small)
+    merged = writable_copy(large)
     merged[corner] = small
     return merged

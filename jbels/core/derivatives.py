@@ -24,9 +24,13 @@ def with_derivatives_of(definition: Callable, fast: Callable) -> Callable:
             given = dict(enumerate(leaves)) | dict(zip(varied, values, strict=True))
             return _noting_zeros(definition(*structure.unflatten(given.values())), result_zeros)
 
-        result, slopes = jax.jvp(of_varied, *([each[i] for i in varied] for each in (leaves, changes)))
+        result, slopes = jax.jvp(
+            of_varied, *([each[i] for i in varied] for each in (leaves, changes))
+        )
         dense, result_structure = jax.tree.flatten(slopes)
-        kept = [slope if zero is None else zero for slope, zero in zip(dense, result_zeros, strict=True)]
+        kept = [
+            slope if zero is None else zero for slope, zero in zip(dense, result_zeros, strict=True)
+        ]
         return result, result_structure.unflatten(kept)
 
     function = jax.custom_jvp(lambda *arguments: fast(*arguments))

@@ -199,7 +199,7 @@ class Run:
         progress.missing_values += rows.n_missing
         doubts.add_marked_cells(progress.marked, rows.marked)
         values = [rows.x, rows.y] if encoder.regression else [rows.x]
-        huge = [(np.abs(a) > MAX_MAGNITUDE).any(axis=1) for a in values]
+        huge = [((a > MAX_MAGNITUDE) | (a < -MAX_MAGNITUDE)).any(axis=1) for a in values]
         progress.unusable += int(np.any(huge, axis=0).sum())
         progress.add_diagnostics(answers, start)
         return answers

@@ -15,6 +15,18 @@ def take(rows: Columns, index: slice | NDArray) -> Columns:
     return {name: column[index] for name, column in rows.items()}
 
 
+def take_from_both(first: Columns, second: Columns, index: NDArray) -> Columns:
+    """Return `take(join(first, second), index)`, and copy no row twice."""
+    if not count(first):
+        return take(second, index)
+    in_first, taken = index < count(first), {}
+    for name, column in second.items():
+        taken[name] = np.empty((len(index), *column.shape[1:]), column.dtype)
+        np.take(first[name].astype(column.dtype, copy=False), index, 0, taken[name], "clip")
+        taken[name][~in_first] = column[index[~in_first] - count(first)]
+    return taken
+
+
 def count(rows: Columns) -> int:
     return len(next(iter(rows.values()), ()))
 

@@ -1,20 +1,22 @@
 """The owner of states that the native kernel runs in place, on the host. Nothing is compiled."""
 
 import copy
-import functools
 import operator
+import pkgutil
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from jbels import native
+from jbels.core.arrays import writable_copy
 from jbels.learners.kalman import kernel
 from jbels.learners.protocol import State
-from jbels.runtime.columns import Columns, widened
+from jbels.runtime.columns import Columns
 from jbels.runtime.plan import Plan, Span
 from jbels.runtime.programs import Layout, for_device
 from jbels.runtime.single import LabelledRow
@@ -22,10 +24,12 @@ from jbels.runtime.sizing import shapes_of
 
 # The kernel's working memory is about as large as a small state, so it is kept for only so many.
 MAX_OPEN = 64
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Native:
-    """The counterpart of both `Single` and `Batch`. Members run on threads, each on its own.
+    """The counterpart of both `Single` and `Batch`. Different members may run on different threads.
 
     Attributes:
         like: The shapes and types of one member's state.
@@ -33,10 +37,8 @@ class Native:
     """
 
     def __init__(self, states: Iterable[State], batched: bool) -> None:
-        self._members, self.batched = [*map(_Member, states)], batched
-        self.like: Any = shapes_of(self._members[0].arrays)
-        self._outputs = kernel.output_shapes(self.like)
-        self.layout = Layout.for_kernel(self.like, {k: v[0] for k, v in self._outputs.items()})
+        self.batched = batched
+        self._hold([_Member(jax.tree.map(np.asarray, state)) for state in states])
 
     @property
     def size(self) -> int:
@@ -46,39 +48,40 @@ class Native:
     def state(self) -> State:
         if not self.batched:
             return self.member(0)
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *self._states())
+        states = (member.state() for member in self._members)
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *states)
 
     def member(self, index: int) -> State:
-        return jax.tree.map(np.array, self._members[index].state())
+        """Its arrays are read-only, since they may be shared with copies."""
+        return jax.tree.map(_read_only, self._members[index].shared().state())
 
     def extend(self, states: State) -> None:
         self._members += map(_Member, unstacked(states))
 
     def copy(self) -> "Native":
+        """It costs nothing until either of the two learns."""
         other = copy.copy(self)
-        other._members = [*map(_Member, self._states())]
+        other._members = [member.shared() for member in self._members]
         return other
 
     def mapped(self, function: Callable[[State], State]) -> "Native":
-        return Native(map(function, self._states()), self.batched)
+        """The result takes the place of this owner, and keeps the arrays that `function` keeps."""
+        other = copy.copy(self)
+        other._hold([member.changed_by(function) for member in self._members])
+        return other
 
     def pages(self, members: Iterable[int]) -> list[list[int]]:
-        return [list(members)]
+        return [[member] for member in members]
 
     def run(self, work: dict[int, tuple[Plan, Span]], final: bool) -> dict[int, Columns]:
-        """Run a span of each member's plan. Every row is a step of its own, so all are final."""
-
-        def run_member(index: int) -> Columns:
-            plan, span = work[index]
-            return self._step_rows(index, **plan.rows_in_turn(span))
-
-        if len(work) == 1 or (n_threads := native.n_threads()) == 1:
-            return {index: run_member(index) for index in work}
-        return dict(zip(work, _threads(n_threads).map(run_member, work), strict=True))
+        """Run a span of a member's plan. Every row is a step of its own, so all are final."""
+        return {
+            i: self._step_rows(i, **plan.rows_in_turn(span)) for i, (plan, span) in work.items()
+        }
 
     def predict(self, index: int, x: NDArray) -> Columns:
         n_labels = self.layout.n_outputs if self.like.data_shape.regression else 1
-        x = np.ascontiguousarray(for_device(widened(x, self.layout.n_features)))
+        x = np.ascontiguousarray(for_device(x, self.layout.n_features), np.float32)
         none = np.zeros((len(x), n_labels), np.float32), np.zeros(len(x), np.float32)
         outputs = self._step_rows(index, x, *none)
         return {name: a for name, a in outputs.items() if name not in ("memory", "drift")}
@@ -88,23 +91,31 @@ class Native:
         rows = np.zeros((len(chunk) + 1, self.layout.n_features), np.float32)
         y, weight = np.zeros((len(rows), 1), np.float32), np.zeros(len(rows), np.float32)
         with np.errstate(over="ignore"):
-            for i, (features, y[i], weight[i]) in enumerate([*chunk, (x, 0, 0)]):  # noqa: B020
-                rows[i, : len(features)] = features
+            for i, row in enumerate([*chunk, (x, 0, 0)]):
+                rows[i, : len(row[0])], y[i], weight[i] = row
         outputs = self._step_rows(0, rows, y, weight)
         rest = outputs["proba" if "proba" in outputs else "deviation"]
         return [outputs["prediction"][-1].item(), *rest[-1].tolist()]
 
     def seconds_by_part(self) -> list[tuple[str, float]]:
-        """Return the time that each part of a lone state has taken since it was last read."""
+        """Return the time that each part of a lone state has taken since the state was last read."""
         return self._members[0].kernel.seconds_by_part()
 
     def __reduce__(self) -> tuple:
-        from jbels.runtime import owners
+        # The process that opens a pickle chooses its owner anew.
+        name = "for_fleet" if self.batched else "for_one"
+        return pkgutil.resolve_name(f"jbels.runtime.owners:{name}"), (self.state,)
 
-        return owners.for_fleet if self.batched else owners.for_one, (self.state,)
+    def __copy__(self) -> "Native":
+        other = object.__new__(Native)
+        vars(other).update(vars(self))
+        return other
 
-    def _states(self) -> Iterable[State]:
-        return (member.state() for member in self._members)
+    def _hold(self, members: list["_Member"]) -> None:
+        self._members = members
+        self.like: Any = shapes_of(members[0].state())
+        self._outputs = kernel.output_shapes(self.like)
+        self.layout = Layout.for_kernel(self.like, {k: v[0] for k, v in self._outputs.items()})
 
     def _step_rows(
         self, index: int, x: NDArray, y: NDArray, weight: NDArray, **late: NDArray
@@ -114,26 +125,56 @@ class Native:
             for name, (shape, dtype) in self._outputs.items()
             if name != "issued"
         }
-        bound = self._members[index].kernel
-        bound.step_rows(x, y, weight, **outputs, **late)
+        member = self._members[index]
+        if member.is_shared and weight.any():
+            member = self._members[index] = _Member(
+                jax.tree.map(writable_copy, member.state()), False
+            )
+        member.kernel.step_rows(x, y, weight, **outputs, **late)
         if self.size > MAX_OPEN:
-            bound.close()
+            member.kernel.close()
         return outputs | ({"issued": late["issued"]} if late else {})
 
 
 class _Member:
-    """A copy of a state in NumPy's arrays, which the kernel changes in place."""
+    """A state that the kernel changes in place, unless it `is_shared` with others who read it."""
 
-    def __init__(self, state: State) -> None:
-        self.arrays: Any = jax.tree.map(_writable_copy, state)
-        library = native.library()
-        assert library is not None
-        self.kernel = library.BoundState(kernel.settings(self.arrays), kernel.leaves(self.arrays))
+    def __init__(
+        self, state: State, is_shared: bool = True, changes: Sequence[Callable] = ()
+    ) -> None:
+        self._state, self.is_shared, self._changes = state, is_shared, changes
+        self._kernel: Any = None
+        self._lock = threading.RLock()
+
+    @property
+    def kernel(self) -> Any:
+        """The state's `BoundState`."""
+        with self._lock:
+            if self._kernel is None:
+                state: Any = jax.tree.map(_writable, self.state())
+                library: Any = native.library()
+                self._state = state
+                self._kernel = library.BoundState(kernel.settings(state), kernel.leaves(state))
+            return self._kernel
+
+    def shared(self) -> "_Member":
+        self.is_shared = True
+        return self
+
+    def changed_by(self, function: Callable[[State], State]) -> "_Member":
+        """The change waits until the member is next used, which is then on that one's thread."""
+        with self._lock:
+            state = self._state if self._changes else self.state()
+            return _Member(state, self.is_shared, (*self._changes, function))
 
     def state(self) -> State:
-        """It stays valid only until the next step."""
-        self.kernel.close()
-        return self.arrays
+        with self._lock:
+            if self._kernel is not None:
+                self._kernel.close()
+            for change in self._changes:
+                self._state = change(self._state)
+            self._changes = ()
+            return self._state
 
 
 def unstacked(states: State) -> Iterable[State]:
@@ -141,14 +182,21 @@ def unstacked(states: State) -> Iterable[State]:
     return (jax.tree.map(operator.itemgetter(i), states) for i in range(len(states.key)))
 
 
-def _writable_copy(leaf: Any) -> NDArray:
-    """A view of one zero stays untouched memory, which costs nothing until a row is stored in it."""
-    leaf = np.asarray(leaf)
-    if leaf.size and not any(leaf.strides) and not leaf.flat[0]:
-        return np.zeros(leaf.shape, leaf.dtype)
-    return np.array(leaf, order="C")
+def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Map over members on all cores. While one thread is in the kernel, another can run Python."""
+    if len(items) == 1 or (n_threads := native.n_threads()) == 1:
+        return [*map(function, items)]
+    with ThreadPoolExecutor(min(n_threads, len(items)), "jbels-kernel") as threads:
+        return [*threads.map(function, items)]
 
 
-@functools.cache
-def _threads(count: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(count, thread_name_prefix="jbels-kernel")
+def _writable(values: NDArray) -> NDArray:
+    return (
+        values if isinstance(values, np.ndarray) and values.flags.carray else writable_copy(values)
+    )
+
+
+def _read_only(values: NDArray) -> NDArray:
+    view = np.asarray(values).view()
+    view.flags.writeable = False
+    return view

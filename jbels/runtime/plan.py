@@ -134,7 +134,10 @@ class Plan:
         rows = {name: placed(learned[name]) for name in ("x", "weight")}
         rows["y"] = placed(y if y.ndim == 2 else y[:, None])
         if "issued" in learned:
-            rows["x"][predicted_at], rows["issued"] = for_device(predicted["x"]), placed(learned["issued"])
+            rows["x"][predicted_at], rows["issued"] = (
+                for_device(predicted["x"]),
+                placed(learned["issued"]),
+            )
             rows["issued_at"] = np.full(n_places, -1, np.int32)
             if count(predicted):
                 index = learned["row"] - predicted["row"][0]

@@ -58,7 +58,9 @@ class Layout(NamedTuple):
         max_rows = min(max_rows, BLOCK_VALUES // max(n_features, n_outputs) + 1)
         block_rows = max(max_rows // size, 1) * size
         chunk_size = state.config.chunk_size
-        return Layout(n_features, n_outputs, chunk_size, size, block_rows, outputs, size > chunk_size)
+        return Layout(
+            n_features, n_outputs, chunk_size, size, block_rows, outputs, size > chunk_size
+        )
 
     @staticmethod
     def for_kernel(state: State, outputs: dict[str, tuple[int, ...]]) -> "Layout":
@@ -123,9 +125,15 @@ def run_steps(state: State, steps: Steps, n_steps: Array) -> tuple[State, dict[s
     return state, {name: a.reshape(-1, *a.shape[2:]) for name, a in outputs.items()}
 
 
-def for_device(values: NDArray) -> NDArray:
+def for_device(values: NDArray, width: int | None = None) -> NDArray:
+    """Return values in JAX's type for them, and perhaps `widened`."""
+    dtype = jax.dtypes.canonicalize_dtype(values.dtype)
     with np.errstate(over="ignore"):
-        return values.astype(jax.dtypes.canonicalize_dtype(values.dtype), copy=False)
+        if width is None or width <= values.shape[1]:
+            return (values if width is None else values[:, :width]).astype(dtype, copy=False)
+        wide = np.zeros((len(values), width), dtype)
+        wide[:, : values.shape[1]] = values
+        return wide
 
 
 def _step_rows(state: State) -> int:

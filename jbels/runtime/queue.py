@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.runtime.clock import Clock, arrivals
-from jbels.runtime.columns import Columns, count, join, take, widened
+from jbels.runtime.columns import Columns, count, join, take, take_from_both, widened
 from jbels.runtime.delays import LabelDelay
 from jbels.runtime.history import History, Lags, has_label
 from jbels.runtime.plan import Log, Plan
@@ -70,9 +70,10 @@ class Queue:
         With those come the features as "x", and "cold" for the rows that are predicted before any
         label is learned. `gated` has the group of each feature that waits behind the `gate`.
         """
+        batch = batch | {"x": for_device(batch["x"], layout.n_features - lags.n_features)}
         new, arriving, baselines = self.observe(batch, delay, lags, gated, log)
         arrived, order, n_known = arriving
-        baselines["x"] = new["x"] = widened(new["x"], layout.n_features)
+        baselines["x"] = new["x"] = for_device(new["x"])
         # The place of the first label among the rows that are ready, or have just arrived.
         n_ready, size = count(self.ready), layout.chunk_size
         first = -1 if self.warm else _first_label(join(self.ready, {"y": arrived})["y"])
@@ -148,6 +149,8 @@ class Queue:
         """Return rows with 0 for the features whose gate is shut: for each row, or else now."""
         if is_open is None:
             is_open = self.gate.is_open if self.gate else np.zeros(len(gated), bool)
+        if np.all(is_open):
+            return x
         x = x.copy()
         x[:, [*gated]] *= is_open
         return x
@@ -212,9 +215,9 @@ class Queue:
         """`order` sorts the waiting and the `new` rows by the arrival of their labels."""
         if "issued" in layout.outputs:
             new["issued"] = for_device(np.zeros((count(new), *layout.outputs["issued"])))
-        held, size = join(self.waiting, new), layout.chunk_size
-        rows = join(self.ready, take(held, order[: n_known[-1]]))
-        self.waiting = take(held, np.sort(order[n_known[-1] :]))
+        rows = join(self.ready, take_from_both(self.waiting, new, order[: n_known[-1]]))
+        self.waiting = take_from_both(self.waiting, new, np.sort(order[n_known[-1] :]))
+        size = layout.chunk_size
 
         n_chunks_before = (count(self.ready) + n_known) // size
         whole = np.arange(count(self.ready) // size * size, count(rows) // size * size)

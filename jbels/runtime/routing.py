@@ -32,9 +32,13 @@ def routed(share: Share, members: NDArray, work: Work, log: Log, *same: NDArray)
     return ungroup(by_owner, dict(enumerate(answers)))
 
 
-def add_logs(log: Log, parts: list[Log]) -> None:
-    """Add the logs of processes that worked at the same time. Shifts are found by each anew."""
-    log.seconds += max(part.seconds for part in parts)
+def add_logs(log: Log, parts: list[Log], n_at_once: int | None = None) -> None:
+    """Add the logs of work of which `n_at_once` parts, or all, ran at the same time.
+
+    Shifts are left out, since each process finds them anew.
+    """
+    seconds = [part.seconds for part in parts]
+    log.seconds += max(*seconds, sum(seconds) / (n_at_once or len(parts)))
     log.compile_seconds += max(part.compile_seconds for part in parts)
     disorder = log.disorder
     for part in parts:

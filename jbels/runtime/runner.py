@@ -5,12 +5,13 @@ import dataclasses
 import functools
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels import native
 from jbels.core.chunk import USUAL_LEVEL, Shape
 from jbels.data.encoding.categories import Coded, Labels
 from jbels.data.encoding.encoder import Encoded, Encoder
@@ -29,7 +30,7 @@ from jbels.runtime.decisions import Alerts, default_positive
 from jbels.runtime.delays import LabelDelay
 from jbels.runtime.history import Lags
 from jbels.runtime.hosts import Share
-from jbels.runtime.native import Native
+from jbels.runtime.native import Native, in_parallel
 from jbels.runtime.plan import Log, Plan, Span
 from jbels.runtime.programs import BLOCK_ROWS, LIVE_BLOCK_ROWS
 from jbels.runtime.queue import Queue
@@ -269,7 +270,12 @@ class Runner:
     def drained(self, log: Log) -> "Runner":
         """Return a snapshot that has learned every row, as if the stream ended here."""
         runner, layout, own = self.snapshot(), self.states.layout, Log()
-        runner._execute({i: q.drain(layout, self.lags) for i, q in enumerate(runner.queues)}, own)
+
+        def drain(members: Iterable[int], log: Log) -> Columns:
+            runner._execute({i: runner.queues[i].drain(layout, self.lags) for i in members}, log)
+            return {}
+
+        runner._in_groups(drain, range(len(runner.queues)), own)
         add_logs(log, self.share.exchange("the last rows", own))
         return runner
 
@@ -313,10 +319,25 @@ class Runner:
 
     def answer(self, rows: dict[int, Columns], log: Log) -> dict[int, Columns]:
         """Run rows that fit the states as they are, for each of some members."""
-        settings = self.states.layout, self.delay, self.lags, self.gated, log
-        work = {i: self.queues[i].add(own, *settings) for i, own in rows.items()}
-        self._execute({i: plan for i, (plan, _) in work.items()}, log)
-        return {i: plan.answers | baselines for i, (plan, baselines) in work.items()}
+
+        def answer_group(members: Iterable[int], log: Log) -> dict[int, Columns]:
+            settings = self.states.layout, self.delay, self.lags, self.gated, log
+            work = {i: self.queues[i].add(rows[i], *settings) for i in members}
+            self._execute({i: plan for i, (plan, _) in work.items()}, log)
+            return {i: plan.answers | baselines for i, (plan, baselines) in work.items()}
+
+        return self._in_groups(answer_group, [*rows], log)
+
+    def _in_groups(
+        self, work: Callable[[Iterable[int], Log], dict], members: Sequence[int], log: Log
+    ) -> dict:
+        """Do some work for all members together or, on the kernel, for each alone on a thread."""
+        if not isinstance(self.states, Native) or len(members) < 2:
+            return work(members, log)
+        logs = {i: Log() for i in members}
+        results = in_parallel(lambda i: work([i], logs[i]), members)
+        add_logs(log, [*logs.values()], min(native.n_threads(), len(members)))
+        return {i: value for result in results for i, value in result.items()}
 
     def _execute(self, plans: dict[int, Plan], log: Log) -> None:
         """Run the plans block by block, with the members of a page side by side."""

@@ -137,7 +137,7 @@ class ShiftMonitor:
             stop = min(start + PERIOD - at, x.shape[1])
             self.values[:, at : at + stop - start] = numbers[:, start:stop]
             self.score_values[:, at : at + stop - start] = scores[:, start:stop]
-            self.flags.periods[-1, :, 0] += x[layout.flag_slots, start:stop].sum(axis=1)
+            self.flags.periods[-1, :, 0] += x[:, start:stop].sum(axis=1)[layout.flag_slots]
             self.rows += stop - start
             self.warm_rows += stop - start - int(answers["cold"][start:stop].sum())
             if self.rows % PERIOD == 0:

@@ -50,16 +50,29 @@ class TimeGate:
         is_open = self.is_open[None]
         if len(y) == 0 or is_open.all():
             return np.repeat(is_open, len(n_known), axis=0)
-        y = y if y.ndim == 2 else y[:, None] % N_CLASSES == np.arange(N_CLASSES)
-        x, y = np.broadcast_arrays(x[:, :, None], y[:, None].astype(float))
-        sums = np.stack([np.ones(x.shape), x, y, x * x, y * y, x * y], axis=1)
-        sums[0] += 0 if self.sums is None else self.sums
-        n, sx, sy, sxx, syy, sxy = sums.cumsum(axis=0, out=sums).swapaxes(0, 1)
+        if self.sums is None:
+            self.sums = np.zeros((6, x.shape[1], y.shape[1] if y.ndim == 2 else N_CLASSES))
+        if y.ndim == 1:
+            # Classes that have never come have sums of 0, and are left out.
+            n_classes = 1 + np.flatnonzero(self.sums[2, 0]).max(initial=(y % N_CLASSES).max())
+            y = y[:, None] % N_CLASSES == np.arange(n_classes)
+        # The axes are the features, the targets and the rows.
+        x, y = np.ascontiguousarray(x.T, float)[:, None], np.ascontiguousarray(y.T, float)[None]
+        terms = np.ones((1, 1, x.shape[2])), x.copy(), y.copy(), x * x, y * y, x * y
+        for sums, term in zip(self.sums, terms, strict=True):
+            term[..., 0] += sums[: term.shape[0], : term.shape[1]]
+            term.cumsum(axis=2, out=term)
+        n, sx, sy, sxx, syy, sxy = terms
+        self.sums[0], self.sums[1], self.sums[3] = n[..., -1], sx[..., -1], sxx[..., -1]
+        for i in 2, 4, 5:
+            self.sums[i, :, : y.shape[1]] = terms[i][..., -1]
         spreads = [n * squares - total**2 for total, squares in ((sx, sxx), (sy, syy))]
         # What is constant gets a spread from rounding.
         varied = (spreads[0] > 1e-9 * n * sxx) & (spreads[1] > 1e-9 * n * syy) & (n >= MIN_LABELS)
         proven = varied & (n * (n * sxy - sx * sy) ** 2 > MIN_Z_SCORE**2 * spreads[0] * spreads[1])
-        by_group = proven.any(axis=2) @ (groups[:, None] == groups)
+        if not proven[~self.is_open].any():
+            return np.repeat(is_open, len(n_known), axis=0)
+        by_group = proven.any(axis=1).T @ (groups[:, None] == groups)
         is_open = np.logical_or.accumulate(np.vstack([is_open, by_group]))
-        self.is_open, self.sums = is_open[-1].copy(), sums[-1].copy()
+        self.is_open = is_open[-1].copy()
         return is_open[n_known]

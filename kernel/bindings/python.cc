@@ -1,4 +1,5 @@
-// The kernel for the runner: it works in place on NumPy's arrays, and without the interpreter's lock.
+// The kernel for the runner: it works in place on NumPy's arrays, and without the interpreter's
+// lock.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>

@@ -1,6 +1,6 @@
 // The custom call takes the rows and then the state's leaves. It gives the outputs and then, unless
-// it only predicts, the new leaves, which `jax.ffi` has aliased to the old. Under `vmap` all have the
-// same leading axes, whose members go on threads.
+// it only predicts, the new leaves, which `jax.ffi` has aliased to the old. Under `vmap` all have
+// the same leading axes, whose members go on threads.
 //
 // This uses XLA's C interface, and only what its first version has. So the build works with older
 // releases of jaxlib than the one whose header it saw.
@@ -52,7 +52,8 @@ std::int64_t product(std::span<const std::int64_t> lengths) {
 }
 
 std::int64_t size_in_bytes(const Buffer& buffer) {
-  return product(buffer.shape) * (buffer.type == Type::kUint8 || buffer.type == Type::kBool ? 1 : 4);
+  return product(buffer.shape) *
+         (buffer.type == Type::kUint8 || buffer.type == Type::kBool ? 1 : 4);
 }
 
 // Returns one member's part of each buffer.
@@ -66,7 +67,8 @@ std::vector<Buffer> parts_of(std::span<void* const> buffers, std::span<const std
     if (shape.size() < batch.size() || !std::equal(batch.begin(), batch.end(), shape.begin())) {
       throw std::invalid_argument("the arrays differ in their leading axes");
     }
-    Buffer part{.data = nullptr, .type = type_of(whole->dtype), .shape = shape.subspan(batch.size())};
+    Buffer part{
+        .data = nullptr, .type = type_of(whole->dtype), .shape = shape.subspan(batch.size())};
     part.data = static_cast<char*>(whole->data) + member * size_in_bytes(part);
     parts.push_back(part);
   }
@@ -85,7 +87,8 @@ void run_member(const XLA_FFI_CallFrame& frame, std::span<const double> settings
   const auto new_leaves = std::span(results).subspan(kOutputFields);
   for (std::size_t i = 0; i < new_leaves.size(); ++i) {
     const std::int64_t size = size_in_bytes(old_leaves[i]);
-    if (size != size_in_bytes(new_leaves[i])) throw std::invalid_argument("a leaf changes its size");
+    if (size != size_in_bytes(new_leaves[i]))
+      throw std::invalid_argument("a leaf changes its size");
     if (size > 0 && new_leaves[i].data != old_leaves[i].data) {
       std::memcpy(new_leaves[i].data, old_leaves[i].data, size);
     }

@@ -18,7 +18,8 @@ class TreeHeads {
         hash_columns_(std::move(hash_columns)),
         state_(state, shape, state.tuple("the forests", 1, [&] { return TreeHead::read(state); }),
                std::ssize(hash_columns_)),
-        x_(state.zeros(max_rows, shape.n_features)),
+        x_(state.zeros(round_up(max_rows), shape.n_features)),
+        x_by_column_(state.zeros(x_.stride, max_rows)),
         scores_(state.zeros(max_rows, shape.n_outputs)) {}
 
   [[nodiscard]] Index n_heads() const { return std::ssize(state_.forests); }
@@ -28,8 +29,9 @@ class TreeHeads {
   // Whether the ring takes a row.
   [[nodiscard]] bool stores(const Task& task) const {
     const auto varies = [](float deviation) { return deviation > 0; };
-    return task.labelled() && (!shape_.regression ||
-                               std::any_of(task.deviation, task.deviation + shape_.n_outputs, varies));
+    return task.labelled() &&
+           (!shape_.regression ||
+            std::any_of(task.deviation, task.deviation + shape_.n_outputs, varies));
   }
 
   // Predicts the rows as the first heads, and stores those that have a label.
@@ -41,15 +43,26 @@ class TreeHeads {
     }
     const Ring& ring = state_.ring;
     const Index n_rows = std::ssize(rows);
+    const bool by_column = n_rows >= kLanes / 2;
+    if (by_column) transpose_columns(n_rows);
     for (Index head = 0; head < n_heads(); ++head) {
       const Forest& forest = state_.forests[head];
       leaves_.resize(forest.trees.size() * n_rows);
-      forest.trees.walk(x_, n_rows, leaves_.data(), scores_);
+      if (by_column) {
+        forest.trees.find_leaves(x_by_column_, n_rows, leaves_.data());
+      } else {
+        forest.trees.find_leaves_by_row(x_, n_rows, leaves_.data());
+      }
+      forest.trees.add_up(leaves_.data(), n_rows, scores_);
       store_by_slot(leaves_.data(), 1, n_rows, forest.trees.size(), forest.leaves);
       store_by_slot(scores_.data, scores_.stride, 1, shape_.n_outputs, forest.scores);
       for (Index i = 0; i < n_rows; ++i) predict(forest, scores_[i], rows[i], head);
     }
-    store_by_slot(x_.data, x_.stride, 1, shape_.n_features, ring.x);
+    if (by_column) {
+      store_by_slot(x_by_column_.data, 1, x_by_column_.stride, shape_.n_features, ring.x);
+    } else {
+      store_by_slot(x_.data, x_.stride, 1, shape_.n_features, ring.x);
+    }
     for (const Index i : stored_) store_label(rows[i]);
   }
 
@@ -59,6 +72,7 @@ class TreeHeads {
 
  private:
   static constexpr float kMaxWeight = 1e6F;
+  static constexpr Index kAhead = 6;
 
   [[nodiscard]] float hash_of(const Row& row, Index i) const {
     return finite_or_zero(row.raw[hash_columns_[i]]);
@@ -73,6 +87,15 @@ class TreeHeads {
     }
   }
 
+  void transpose_columns(Index n_rows) const {
+    for (Index row = 0; row < n_rows; row += kLanes) {
+      for (Index first = 0; first < shape_.n_features; first += kLanes) {
+        const Square columns = load_transposed(x_[row] + first, x_.stride);
+        for (Index i = 0; i < kLanes; ++i) store(x_by_column_[first + i] + row, columns[i]);
+      }
+    }
+  }
+
   // Copies the stored rows' `n_items` values to the ring's next slots of an array by item and slot.
   template <typename T>
   void store_by_slot(const T* from, Index row_stride, Index item_stride, Index n_items,
@@ -81,7 +104,10 @@ class TreeHeads {
     const Index n_stored = std::ssize(stored_);
     const Index capacity = state_.ring.capacity;
     by_slot += *state_.ring.next;
+    if (n_stored == 0) return;
     for (Index item = 0; item < n_items; ++item) {
+      // Each item's slots are far from the last one's, and seldom in any cache.
+      if (item + kAhead < n_items) __builtin_prefetch(by_slot + (item + kAhead) * capacity, 1);
       for (Index i = 0; i < n_stored; ++i) {
         by_slot[item * capacity + i] = from[stored[i] * row_stride + item * item_stride];
       }
@@ -121,6 +147,7 @@ class TreeHeads {
   Forests state_;
   // For the block at hand:
   Matrix x_;
+  Matrix x_by_column_;
   Matrix scores_;
   std::vector<std::uint8_t> leaves_;
   std::vector<Index> stored_;

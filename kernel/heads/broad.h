@@ -31,6 +31,7 @@ class BroadHeads final : public HeadFamily {
     });
     filters_ = read_filters(state, priors, shape.n_outputs, n_inputs);
     inputs_ = state.zeros(max_rows, n_inputs);
+    squares_ = state.zeros(max_rows, n_inputs);
     scores_ = state.zeros(shape.n_outputs);
     errors_ = state.zeros(shape.n_outputs);
   }
@@ -44,6 +45,7 @@ class BroadHeads final : public HeadFamily {
       inputs_[i][0] = FourierLayer::kConstant;
       std::copy_n(rows[i].fourier, shape_.n_enhancement, inputs_[i] + 1);
       std::copy_n(rows[i].projected, n_projected_, inputs_[i] + 1 + shape_.n_enhancement);
+      set_squares(inputs_[i], inputs_.stride, squares_[i]);
     }
     // One head takes all rows before the next, so that its covariance stays in the nearest cache.
     const Index n_novel = std::min<Index>(n_heads(), 2);
@@ -58,7 +60,7 @@ class BroadHeads final : public HeadFamily {
         const float variance = std::max(filter.variance(inputs_[i]), 0.F);
         if (tells_novelty) row.novelty += variance / static_cast<float>(n_novel);
         if (!row.task.labelled()) continue;
-        const float precision = filter.noise_precision(inputs_[i], row.task.weight);
+        const float precision = filter.noise_precision(squares_[i], row.task.weight);
         const float k = precision / (1 + precision * variance);
         set_errors(row.task, k);
         filter.update(errors_, k);
@@ -100,6 +102,7 @@ class BroadHeads final : public HeadFamily {
   std::vector<float> memories_;
   std::vector<Filter> filters_;
   Matrix inputs_;
+  Matrix squares_;
   float* scores_ = nullptr;
   float* errors_ = nullptr;
 };

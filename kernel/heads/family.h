@@ -16,9 +16,10 @@ constexpr Index kBlockRows = 64;
 // A row in each form that a head may read, and what the heads predict for it. All are padded.
 struct Row {
   Task task;
-  float* raw;           // NaN where missing.
-  float* z_scores;      // 0 where missing.
-  float* standardised;  // The trees' scores in regression, then the z-scores with a norm of about 1.
+  float* raw;       // NaN where missing.
+  float* z_scores;  // 0 where missing.
+  float*
+      standardised;  // The trees' scores in regression, then the z-scores with a norm of about 1.
   float* projected;
   float* fourier;
   Matrix predictions;  // By output, then by head.

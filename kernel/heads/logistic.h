@@ -27,7 +27,8 @@ class LogisticHeads final : public HeadFamily {
         return even_prior(state, config.linear_memory_scale * memory,
                           variance / config.linear_ridge, n_inputs);
       });
-      for (const Filter& filter : read_filters(state, priors, shape.n_outputs, n_inputs, diagonal)) {
+      for (const Filter& filter :
+           read_filters(state, priors, shape.n_outputs, n_inputs, diagonal)) {
         filters_.push_back(filter);
       }
       return state.zeros(n_inputs);
@@ -35,6 +36,7 @@ class LogisticHeads final : public HeadFamily {
     projected_ = read_group(1 + sizes.n_projected, false);
     n_full_ = n_heads();
     standardised_ = read_group(1 + sizes.n_standardised, true);
+    squares_ = state.zeros(1 + sizes.n_standardised);
     label_noise_ = state.zeros(n_heads());
     std::ranges::copy(label_noise, label_noise_);
     variance_ = state.zeros(n_heads());
@@ -119,10 +121,11 @@ class LogisticHeads final : public HeadFamily {
     const bool is_new_class = !shape_.regression && (task.including.count != task.eligible.count ||
                                                      task.eligible.flags[task.label] == 0);
     if (is_new_class) set_probabilities(task.including);
-    for (Index head = 0; head < n_heads(); ++head) {
-      weight_[head] = shape_.regression
-                          ? filters_[head].noise_precision(inputs_of(head), task.weight)
-                          : task.weight;
+    std::fill_n(weight_, n_heads(), task.weight);
+    for (Index head = 0; shape_.regression && head < n_heads(); ++head) {
+      if (head == 0) set_squares(projected_, 1 + sizes_.n_projected, squares_);
+      if (head == n_full_) set_squares(standardised_, 1 + sizes_.n_standardised, squares_);
+      weight_[head] = filters_[head].noise_precision(squares_, task.weight);
     }
     for (Index head = 0; head < n_heads(); head += kLanes) set_corrections(task, head);
     for (Index head = 0; head < n_heads(); ++head) {
@@ -163,6 +166,7 @@ class LogisticHeads final : public HeadFamily {
   Index n_full_ = 0;
   float* projected_ = nullptr;
   float* standardised_ = nullptr;
+  float* squares_ = nullptr;
   // By head:
   float* label_noise_ = nullptr;
   float* variance_ = nullptr;

@@ -1,4 +1,5 @@
-// Sorts a sample's values into bins, whose edges each tree draws anew. Part of the twin of splits.py.
+// Sorts a sample's values into bins, whose edges each tree draws anew. Part of the twin of
+// splits.py.
 #pragma once
 
 #include <span>
@@ -21,6 +22,47 @@ struct BinnedColumn {
   const std::uint8_t* bins;  // By row of the sample.
   Index lowest;
   Index n_bins;
+};
+
+// A column's edges, in order and followed by infinities.
+class Edges {
+ public:
+  Edges(const std::array<float, kBins>& edges, Index count) : edges_(edges), count_(count) {
+    for (Index i = 0; i < 8; ++i) {
+      for (Index lane = 0; lane < kLanes; ++lane) by_quarter_[i][lane] = edges[lane % 4 * 8 + i];
+    }
+  }
+
+  // How many of them lie below each value.
+  [[nodiscard]] std::array<Ints, 4> count_below(const std::array<Floats, 4>& values) const {
+    std::array<Ints, 4> counts{};
+#ifdef __AVX2__
+    if (count_ > 8) {
+      // Three comparisons find the quarter, whose own edges are then picked lane by lane.
+#pragma GCC unroll 4
+      for (Index j = 0; j < 4; ++j) {
+        const Floats x = values[j];
+        const Ints quarter = -((x > edges_[7]) + (x > edges_[15]) + (x > edges_[23]));
+        const auto edge = [&](Index i) {
+          return Floats{_mm256_permutevar_ps(by_quarter_[i], std::bit_cast<__m256i>(quarter))};
+        };
+        const Ints upper = x > edge(3);
+        const auto above = [&](Index i) { return x > where(upper, edge(4 + i), edge(i)); };
+        counts[j] = 8 * quarter + (upper & 4) - above(0) - above(1) - above(2);
+      }
+      return counts;
+    }
+#endif
+    for (Index i = 0; i < count_; ++i) {
+      for (Index j = 0; j < 4; ++j) counts[j] -= values[j] > edges_[i];
+    }
+    return counts;
+  }
+
+ private:
+  std::array<float, kBins> edges_;
+  Index count_;
+  std::array<Floats, 8> by_quarter_{};
 };
 
 class Binning {
@@ -83,51 +125,23 @@ class Binning {
 
   static void set_bins(const float* x, const std::int32_t* slots, Index size, Index n_edges,
                        BinnedColumn& column, std::uint8_t* bins) {
-    const std::array<float, kBins> edges = column.edges;
+    const Edges edges(column.edges, n_edges);
     Bytes lowest = ~Bytes{};
     Bytes highest{};
-    for (Index first = 0; first < size; first += Window::kTile) {
-      const Index count = std::min(Window::kTile, round_up(size, kGroup) - first);
-      std::array<float, Window::kTile> values;  // NOLINT: its used part is set.
-#pragma GCC unroll 8
-      for (Index i = 0; i < count; ++i) values[i] = x[slots[first + i]];
-      for (Index i = 0; i < count; i += kGroup) {
-        const Bytes found = narrowed(count_below(&values[i], edges, n_edges));
-        store(bins + first + i, found);
-        lowest = found < lowest ? found : lowest;
-        highest = found > highest ? found : highest;
+    for (Index first = 0; first < size; first += kGroup) {
+      std::array<Floats, 4> values{};
+#pragma GCC unroll 4
+      for (Index j = 0; j < 4; ++j) {
+        values[j] = gather([&](Index i) { return x + slots[first + j * kLanes + i]; });
       }
+      const Bytes found = narrowed(edges.count_below(values));
+      store(bins + first, found);
+      lowest = found < lowest ? found : lowest;
+      highest = found > highest ? found : highest;
     }
     column.lowest = std::ranges::min(std::bit_cast<std::array<std::uint8_t, kGroup>>(lowest));
     column.n_bins = std::ranges::max(std::bit_cast<std::array<std::uint8_t, kGroup>>(highest)) + 1 -
                     column.lowest;
-  }
-
-  // How many of the edges lie below each of `kGroup` values.
-  static std::array<Ints, 4> count_below(const float* values, const std::array<float, kBins>& edges,
-                                         Index n_edges) {
-    std::array<Ints, 4> counts{};
-#ifdef __AVX2__
-    if (n_edges > 12) {
-      // Three comparisons find the quarter. Its other seven edges are then picked lane by lane.
-      for (Index j = 0; j < 4; ++j) {
-        const Floats x = load(values + j * kLanes);
-        const Ints quarter = -((x > edges[7]) + (x > edges[15]) + (x > edges[23]));
-        counts[j] = 8 * quarter;
-#pragma GCC unroll 7
-        for (Index i = 0; i < 7; ++i) {
-          const FourFloats choices{edges[i], edges[8 + i], edges[16 + i], edges[24 + i]};
-          const Floats both = _mm256_set_m128(choices, choices);
-          counts[j] -= x > Floats{_mm256_permutevar_ps(both, std::bit_cast<__m256i>(quarter))};
-        }
-      }
-      return counts;
-    }
-#endif
-    for (Index i = 0; i < n_edges; ++i) {
-      for (Index j = 0; j < 4; ++j) counts[j] -= load(values + j * kLanes) > edges[i];
-    }
-    return counts;
   }
 
   static Bytes narrowed(const std::array<Ints, 4>& counts) {

@@ -39,29 +39,32 @@ class ScalarGradients {
     gradient_.resize(fit.window.n_rows);
     hessian_.resize(fit.window.n_rows);
     float* kept = gradient_.data();
-    const float bias = fit.bias[fit.loss.outputs[0]] - (classes ? fit.bias[fit.loss.outputs[1]] : 0);
+    const float bias =
+        fit.bias[fit.loss.outputs[0]] - (classes ? fit.bias[fit.loss.outputs[1]] : 0);
     const auto first_class = static_cast<float>(fit.loss.outputs[0]);
     const float size = classes ? 2 : fit.loss.per_unit(0);
     Floats gradients{};
     Floats hessians{};
-    add_leaves(fit, -1, [&, y = ring.y, weights = ring.weight](Index row, Index slot, Floats score) {
-      const Floats weight = load(weights + slot);
-      Floats gradient;
-      if (classes) {
-        // The odds against the first class are kept, so a shift of the bias needs no other `exp`.
-        const Floats odds = exp(clip(-(bias + score), -80, 80));
-        const Floats p = 1 / (1 + odds);
-        store(kept + row, odds);
-        gradient = weight * (ones_where(load(y + slot) == first_class) - p);
-        hessians += weight * (p * (1 - p));
-      } else {
-        store(kept + row, load(y + slot) - (bias + score));
-        gradient = weight * load(kept + row);
-        hessians += weight;
-      }
-      gradients += gradient;
-      store(sizes + row, size * abs(gradient));
-    });
+    add_leaves(fit, -1,
+               [&, y = ring.y, weights = ring.weight](Index row, Index slot, Floats score) {
+                 const Floats weight = load(weights + slot);
+                 Floats gradient;
+                 if (classes) {
+                   // The odds against the first class are kept, so a shift of the bias needs no
+                   // other `exp`.
+                   const Floats odds = exp(clip(-(bias + score), -80, 80));
+                   const Floats p = 1 / (1 + odds);
+                   store(kept + row, odds);
+                   gradient = weight * (ones_where(load(y + slot) == first_class) - p);
+                   hessians += weight * (p * (1 - p));
+                 } else {
+                   store(kept + row, load(y + slot) - (bias + score));
+                   gradient = weight * load(kept + row);
+                   hessians += weight;
+                 }
+                 gradients += gradient;
+                 store(sizes + row, size * abs(gradient));
+               });
     sums[0] = sum(gradients);
     sums[kLanes] = sum(hessians);
     mirror(fit, sums);
@@ -102,7 +105,8 @@ class ScalarGradients {
 
   // Writes the sums of each leaf's rows, one leaf after another.
   void sum_by_leaf(const Fitting& fit, float* sums) const {
-    // Neighbouring rows often share a leaf. With sums of their own they need not wait for each other.
+    // Neighbouring rows often share a leaf. With sums of their own they need not wait for each
+    // other.
     using Pair = float __attribute__((vector_size(8)));
     constexpr Index kCopies = 4;
     std::array<std::array<Pair, kCopies>, 1 << kMaxDepth> partial;  // NOLINT: its used part is set.
@@ -116,7 +120,8 @@ class ScalarGradients {
       }
     });
     for (Index leaf = 0; leaf < fit.tree.n_leaves(); ++leaf, sums += 2 * kLanes) {
-      const Pair total = (partial[leaf][0] + partial[leaf][1]) + (partial[leaf][2] + partial[leaf][3]);
+      const Pair total =
+          (partial[leaf][0] + partial[leaf][1]) + (partial[leaf][2] + partial[leaf][3]);
       sums[0] = total[0];
       sums[kLanes] = total[1];
       mirror(fit, sums);
@@ -216,6 +221,18 @@ class VectorGradients {
       change_[k] = fit.loss.regression ? shift[k] : std::exp(shift[k]);
       classes_[k] = static_cast<float>(fit.loss.outputs[k]);
     }
+    if (fit.loss.regression) return;
+    shares_.resize(fit.window.n_rows);
+    for (Index row = 0, width = width_; row < fit.window.n_rows; row += kLanes) {
+      const float* kept = &kept_[row * width];
+      Square totals{};
+      for (Index k = 0; k < width; k += kLanes) {
+        for (Index i = 0; i < kLanes; ++i) {
+          totals[i] = fma(load(kept + i * width + k), load(&change_[k]), totals[i]);
+        }
+      }
+      store(&shares_[row], 1 / sum_each(totals));
+    }
   }
 
   void set_channels(const Fitting& fit, Index row, Index slot, const float* projections,
@@ -239,7 +256,7 @@ class VectorGradients {
     fit.window.for_each_tile([&](Index row, Index slot, Index count) {
       for (Index i = 0; i < count; ++i) {
         float* of_leaf = sums + 2 * width * fit.leaves[slot + i];
-        for_each_vector(fit, row + i, slot + i, [&](Index k, Floats gradient, Floats hessian) {
+        for_each_vector(fit, row + i, slot + i, [=](Index k, Floats gradient, Floats hessian) {
           store(of_leaf + k, load(of_leaf + k) + gradient);
           store(of_leaf + width + k, load(of_leaf + width + k) + hessian);
         });
@@ -266,10 +283,12 @@ class VectorGradients {
     }
   }
 
-  // Adds the leaves' values to a tile's scores, and with `ToTile` puts those and the bias in `tile_`.
+  // Adds the leaves' values to a tile's scores, and with `ToTile` puts those and the bias in
+  // `tile_`.
   template <bool ToTile>
   void add_leaves(const Fitting& fit, Index slot, Index count) {
     const Index last_leaf = fit.tree.n_leaves() - 1;
+    const Index to_end = fit.window.ring.capacity - slot;
     const Index width = width_;
     const std::uint8_t* leaves = fit.leaves + slot;
     for (Index first = 0; first < fit.loss.size(); first += kLanes) {
@@ -290,6 +309,8 @@ class VectorGradients {
         for (Index i = 0; i < count; i += kLanes) {
           const Floats score = load(scores + i) + load(added + i);
           store(scores + i, score);
+          // The processor's own prefetching cannot follow so many outputs at once.
+          __builtin_prefetch(scores + std::min(i + Window::kTile, to_end), 1);
           if constexpr (ToTile) store(added + i, bias + score);
         }
       }
@@ -317,11 +338,12 @@ class VectorGradients {
     const Floats weight = splat(fit.window.ring.weight[slot]);
     if (fit.loss.regression) {
       for (Index k = 0; k < width; k += kLanes) {
-        visit(k, weight * (load(kept + k) - load(change + k)), where(load(classes + k) >= 0, weight));
+        visit(k, weight * (load(kept + k) - load(change + k)),
+              where(load(classes + k) >= 0, weight));
       }
       return;
     }
-    const float share = 1 / dot(kept, change, width);
+    const float share = shares_[row];
     const float label = fit.window.ring.y[slot];
     for (Index k = 0; k < width; k += kLanes) {
       const Floats p = load(kept + k) * load(change + k) * share;
@@ -336,6 +358,7 @@ class VectorGradients {
   std::vector<float> partial_;      // A vector for each of the sums.
   std::vector<float> kept_;         // By row: probabilities or residuals under the old bias.
   std::vector<float> change_;       // The factor on those probabilities, or the bias's shift.
+  std::vector<float> shares_;       // By row: what makes the changed probabilities add up to 1.
   std::vector<float> classes_;      // The class of each `k`, and -1 in the padding.
 };
 

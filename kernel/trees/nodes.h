@@ -25,6 +25,57 @@ struct Tree {
   float* value;
 };
 
+// Sends rows down one tree.
+class Router {
+ public:
+  // Column `c` of row `i` is at `x[c * stride + i]`, and rows are padded to whole vectors. Writes
+  // each row's leaf, given that only the top `depth` levels split.
+  static void route(const std::int32_t* column, const float* threshold, Index depth,
+                    Index max_depth, const float* x, Index stride, Index n_rows,
+                    std::uint8_t* leaves) {
+    const Router router(column, threshold, stride);
+    const Index n_top = depth >= 4 ? 4 : 1;
+    std::array<std::int32_t, Window::kTile> nodes;  // NOLINT: its used part is set.
+    for (Index i = 0; i < n_rows; i += kLanes) {
+      store(&nodes[i], n_top == 4 ? router.through_top<4>(x + i) : router.through_top<1>(x + i));
+    }
+    for (Index level = n_top; level < depth; ++level) {
+      for (Index i = 0; i < n_rows; i += kLanes) store(&nodes[i], router.step(&nodes[i], x + i));
+    }
+    const Index n_below = max_depth - depth;
+    for (Index i = 0; i < n_rows; ++i) {
+      leaves[i] = static_cast<std::uint8_t>((nodes[i] << n_below) - (1 << max_depth));
+    }
+  }
+
+ private:
+  Router(const std::int32_t* column, const float* threshold, Index stride)
+      : column_(column), threshold_(threshold), stride_(stride) {}
+
+  // The top levels have so few nodes that a vector of rows is quickest tried on all of them.
+  template <int Levels, int Top = 1>
+  [[nodiscard]] Ints through_top(const float* x) const {
+    const Ints right = load(x + column_[Top] * stride_) > threshold_[Top];
+    if constexpr (Levels == 1) {
+      return 2 * Top - right;
+    } else {
+      const Ints on_left = through_top<Levels - 1, 2 * Top>(x);
+      const Ints on_right = through_top<Levels - 1, 2 * Top + 1>(x);
+      return right ? on_right : on_left;
+    }
+  }
+
+  [[nodiscard]] Ints step(const std::int32_t* nodes, const float* x) const {
+    const Floats values = gather([&](Index i) { return x + column_[nodes[i]] * stride_ + i; });
+    const Floats thresholds = gather([&](Index i) { return threshold_ + nodes[i]; });
+    return 2 * load<Ints>(nodes) - (values > thresholds);
+  }
+
+  const std::int32_t* column_;
+  const float* threshold_;
+  Index stride_;
+};
+
 class Trees {
  public:
   Trees(State& state, Index n_trees, Index depth, Index n_outputs, Index n_columns)
@@ -52,53 +103,55 @@ class Trees {
             .value = first_.value_of(2 * n_before)};
   }
 
-  // Writes each row's leaves, as (trees, rows), and the sum of their values.
-  void walk(Matrix x, Index n_rows, std::uint8_t* leaves, Matrix scores) const {
-    std::fill_n(scores.data, n_rows * scores.stride, 0.F);
-    Index tree = 0;
-    for (; tree + kAtOnce <= n_trees_; tree += kAtOnce) {
-      walk<kAtOnce>(tree, x, n_rows, leaves, scores);
+  // Writes the leaves of at most a tile of rows, as (trees, rows). `x` is by column.
+  void find_leaves(Matrix x, Index n_rows, std::uint8_t* leaves) const {
+    for (Index i = 0; i < n_trees_; ++i) {
+      const Tree tree = (*this)[i];
+      Router::route(tree.column, tree.threshold, tree.depth, tree.depth, x.data, x.stride, n_rows,
+                    leaves + i * n_rows);
     }
-    for (; tree < n_trees_; ++tree) walk<1>(tree, x, n_rows, leaves, scores);
+  }
+
+  // The same for a few rows, which would leave most lanes idle. `x` is by row.
+  void find_leaves_by_row(Matrix x, Index n_rows, std::uint8_t* leaves) const {
+    for (Index row = 0; row < n_rows; ++row) {
+      for (Index first = 0; first < n_trees_; first += kAtOnce) {
+        // Each step waits for two loads, so the row goes down several trees side by side.
+        const Index count = std::min(kAtOnce, n_trees_ - first);
+        std::array<Index, kAtOnce> node{};
+        node.fill(1);
+        for (Index level = 0; level < first_.depth; ++level) {
+          for (Index i = 0; i < count; ++i) {
+            const Index at = ((first + i) << first_.depth) + node[i];
+            node[i] = 2 * node[i] + Index{x[row][first_.column[at]] > first_.threshold[at]};
+          }
+        }
+        for (Index i = 0; i < count; ++i) {
+          leaves[(first + i) * n_rows + row] =
+              static_cast<std::uint8_t>(node[i] - first_.n_leaves());
+        }
+      }
+    }
+  }
+
+  // Writes the sum of each row's leaves' values.
+  void add_up(const std::uint8_t* leaves, Index n_rows, Matrix scores) const {
+    std::fill_n(scores.data, n_rows * scores.stride, 0.F);
+    const Index n_outputs = first_.n_outputs;
+    for (Index i = 0; i < n_trees_; ++i, leaves += n_rows) {
+      const float* values = (*this)[i].value_of(first_.n_leaves());
+      for (Index output = 0; output < n_outputs; output += kLanes) {
+        for (Index row = 0; row < n_rows; ++row) {
+          const float* value = values + leaves[row] * n_outputs + output;
+          float* total = scores[row] + output;
+          store(total, load(total) + load_first(value, n_outputs - output));
+        }
+      }
+    }
   }
 
  private:
-  // Each step waits for two loads, so a row goes down several trees side by side.
-  static constexpr Index kAtOnce = 8;
-
-  template <Index Count>
-  void walk(Index first, Matrix x, Index n_rows, std::uint8_t* leaves, Matrix scores) const {
-    const Tree trees = (*this)[first];
-    const Index n_leaves = trees.n_leaves();
-    for (Index row = 0; row < n_rows; ++row) {
-      const float* values = x[row];
-      std::array<Index, Count> node{};
-      node.fill(1);
-      for (Index level = 0; level < trees.depth; ++level) {
-#pragma GCC unroll 8
-        for (Index i = 0; i < Count; ++i) {
-          const Index at = i * n_leaves + node[i];
-          node[i] = 2 * node[i] + Index{values[trees.column[at]] > trees.threshold[at]};
-        }
-      }
-      std::array<const float*, Count> added{};
-      for (Index i = 0; i < Count; ++i) {
-        leaves[(first + i) * n_rows + row] = static_cast<std::uint8_t>(node[i] - n_leaves);
-        added[i] = trees.value_of(2 * i * n_leaves + node[i]);
-      }
-      Index output = 0;
-      for (; output + kLanes <= trees.n_outputs; output += kLanes) {
-        Floats total = load(scores[row] + output);
-        for (const float* leaf : added) total += load(leaf + output);
-        store(scores[row] + output, total);
-      }
-      for (; output < trees.n_outputs; ++output) {
-        float total = scores[row][output];
-        for (const float* leaf : added) total += leaf[output];
-        scores[row][output] = total;
-      }
-    }
-  }
+  static constexpr Index kAtOnce = 16;
 
   Index n_trees_;
   Tree first_;
@@ -114,65 +167,25 @@ class Descent {
     columns_.clear();
     for (Index node = 1; node < Index{1} << depth; ++node) {
       auto found = std::ranges::find(columns_, tree.column[node]);
-      const bool splits = tree.threshold[node] < kNoSplit;
-      if (splits && found == columns_.end()) found = columns_.insert(found, tree.column[node]);
-      const Index offset = splits ? (found - columns_.begin()) * kStride : 0;
-      nodes_[node] = {.offset = static_cast<std::int32_t>(offset),
-                      .threshold = splits ? tree.threshold[node] : kInfinity};
+      if (found == columns_.end()) found = columns_.insert(found, tree.column[node]);
+      in_tile_[node] = static_cast<std::int32_t>(found - columns_.begin());
     }
-    tile_.resize(std::max<Index>(std::ssize(columns_), 1) * kStride);
+    tile_.resize(std::ssize(columns_) * kStride);
     window.for_each_tile([&](Index, Index slot, Index count) {
       for (Index i = 0; i < std::ssize(columns_); ++i) {
         std::copy_n(window.ring.column(columns_[i]) + slot, count, &tile_[i * kStride]);
       }
-      descend_tile(count, depth);
-      const Index n_below = tree.depth - depth;
-      for (Index i = 0; i < count; ++i) {
-        leaves[slot + i] = static_cast<std::uint8_t>((reached_[i] << n_below) - tree.n_leaves());
-      }
+      Router::route(in_tile_.data(), tree.threshold, depth, tree.depth, tile_.data(), kStride,
+                    count, leaves + slot);
     });
   }
 
  private:
   static constexpr Index kStride = Window::kTile + 16;
 
-  struct Node {
-    std::int32_t offset;
-    float threshold;
-  };
-
-  // The top levels have so few nodes that a vector of rows is quickest tried on all of them.
-  template <int Levels, int Top = 1>
-  [[nodiscard]] Ints through_top(const float* x) const {
-    const Ints right = load(x + nodes_[Top].offset) > nodes_[Top].threshold;
-    if constexpr (Levels == 1) {
-      return 2 * Top - right;
-    } else {
-      const Ints on_left = through_top<Levels - 1, 2 * Top>(x);
-      const Ints on_right = through_top<Levels - 1, 2 * Top + 1>(x);
-      return right ? on_right : on_left;
-    }
-  }
-
-  void descend_tile(Index count, Index depth) {
-    const float* x = tile_.data();
-    const Index n_top = depth >= 4 ? 4 : 1;
-    for (Index i = 0; i < count; i += kLanes) {
-      store(&reached_[i], n_top == 4 ? through_top<4>(x + i) : through_top<1>(x + i));
-    }
-    for (Index level = n_top; level < depth; ++level) {
-#pragma GCC unroll 8
-      for (Index i = 0; i < count; ++i) {
-        const Node node = nodes_[reached_[i]];
-        reached_[i] = 2 * reached_[i] + static_cast<int>(x[node.offset + i] > node.threshold);
-      }
-    }
-  }
-
   std::vector<std::int32_t> columns_;
-  std::array<Node, 1 << kMaxDepth> nodes_{};
+  std::array<std::int32_t, 1 << kMaxDepth> in_tile_{};  // Each node's column there.
   std::vector<float> tile_;
-  std::array<std::int32_t, Window::kTile> reached_{};
 };
 
 }  // namespace jbels

@@ -11,7 +11,8 @@ namespace jbels {
 
 // The members are declared, and so read, in the order of the state's leaves.
 struct Forests {
-  Forests(State& state, const Shape& shape, const std::vector<TreeHead>& heads, Index hashed_columns)
+  Forests(State& state, const Shape& shape, const std::vector<TreeHead>& heads,
+          Index hashed_columns)
       : n_hashes(hashed_columns),
         ring(state, shape.n_features, shape.regression ? shape.n_outputs : 1),
         forests(for_each<Forest>(heads,

@@ -21,7 +21,9 @@ class Relevance {
   void learn(const Forest& forest, const Ring& ring, const Loss& loss, const float* activity,
              Index n_periods, float trust) {
     const std::vector<float> covariance = covariances(forest, ring, loss, n_periods);
-    const auto positive = [&](Index i) { return activity[i] > 0 ? std::max(evidence_[i], 0.F) : 0; };
+    const auto positive = [&](Index i) {
+      return activity[i] > 0 ? std::max(evidence_[i], 0.F) : 0;
+    };
     float total = 0;
     float n_active = 0;
     for (Index i = 0; i < n_columns_; ++i) {
@@ -45,7 +47,15 @@ class Relevance {
 
   [[nodiscard]] std::vector<float> covariances(const Forest& forest, const Ring& ring,
                                                const Loss& loss, Index n_periods) const {
-    const std::vector<float> labels = loss.gradients_of_period(ring, forest.bias, nullptr);
+    const std::vector<float> gradients = loss.gradients_of_period(ring, forest.bias, nullptr);
+    const Index width = round_up(forest.trees[0].n_outputs);
+    std::vector<float> labels(kPeriod * width);
+    for (Index k = 0; k < loss.size(); ++k) {
+      for (Index row = 0; row < kPeriod; ++row) {
+        labels[row * width + loss.outputs[k]] =
+            gradients[k * kPeriod + row] * loss.per_unit(k) * loss.per_unit(k);
+      }
+    }
     std::vector<float> covariance(n_columns_);
     const Index n_trees = forest.trees.size();
     for (Index turn = 0; turn < n_trees; turn += kTurns) {
@@ -55,17 +65,16 @@ class Relevance {
           forest.leaves + chosen * ring.capacity + ring.start_of_latest(kPeriod);
       for (Index row = 0; row < kPeriod; ++row) {
         const Index leaf = tree.n_leaves() + (leaves[row] & (tree.n_leaves() - 1));
-        // The products of the label with the values along the path, from the leaf upwards.
-        std::array<float, kMaxDepth + 1> along{};
-        for (Index k = 0; k < loss.size(); ++k) {
-          const float label = labels[k * kPeriod + row] * loss.per_unit(k) * loss.per_unit(k);
-          const float* values = tree.value + loss.outputs[k];
-          for (Index up = 0; up <= tree.depth; ++up) {
-            along[up] += label * values[(leaf >> up) * tree.n_outputs];
+        const float* label = &labels[row * width];
+        Floats below{};
+        for (Index up = 0; up <= tree.depth; ++up) {
+          const float* values = tree.value_of(leaf >> up);
+          Floats along{};
+          for (Index i = 0; i < tree.n_outputs; i += kLanes) {
+            along = fma(load(label + i), load_first(values + i, tree.n_outputs - i), along);
           }
-        }
-        for (Index up = 1; up <= tree.depth; ++up) {
-          covariance[tree.column[leaf >> up]] += along[up - 1] - along[up];
+          if (up > 0) covariance[tree.column[leaf >> up]] += sum(below - along);
+          below = along;
         }
       }
     }

@@ -1,8 +1,8 @@
 // Chooses one tree's splits from histograms of a sample's gradients.
 //
-// It goes depth first. Only the smaller child's histogram is summed, and the other's is what is left
-// of the parent's. The columns of a histogram lie side by side in groups of `kLanes`, so that one
-// pass over the bins tries the splits of a whole group.
+// It goes depth first. Only the smaller child's histogram is summed, and the other's is what is
+// left of the parent's. The columns of a histogram lie side by side in groups of `kLanes`, so that
+// one pass over the bins tries the splits of a whole group.
 #pragma once
 
 #include <numeric>
@@ -32,7 +32,7 @@ class Splitter {
     gains_ = gains;
     lay_out(size);
     rows_.resize(size);
-    spare_rows_.resize(size);
+    spare_rows_.resize(2 * size);
     std::iota(rows_.begin(), rows_.end(), 0);
     histograms_.resize(depth * n_floats_ / kLanes);
     sum_rows(rows_, histogram_at(0));
@@ -62,7 +62,8 @@ class Splitter {
 
   float* histogram_at(Index level) { return histograms_[level * n_floats_ / kLanes].lanes.data(); }
 
-  // Sets the groups, and for each row the offsets of its cells, so that summing needs no arithmetic.
+  // Sets the groups, and for each row the offsets of its cells, so that summing needs no
+  // arithmetic.
   void lay_out(Index size) {
     const Index n_columns = std::ssize(columns_);
     row_stride_ = round_up(n_columns);
@@ -77,7 +78,8 @@ class Splitter {
         const BinnedColumn& column = columns_[std::min(first + lane, n_columns - 1)];
         bins[lane] = column.bins;
         group.numbers[lane] = static_cast<std::int32_t>(column.drawn * kBins + column.lowest);
-        base[lane] = static_cast<std::int32_t>(n_floats_ + (lane - column.lowest * kLanes) * kChannels);
+        base[lane] =
+            static_cast<std::int32_t>(n_floats_ + (lane - column.lowest * kLanes) * kChannels);
       }
       // A word of each column has the bins of four rows.
       std::uint16_t* cells = cells_.data() + first;
@@ -196,15 +198,18 @@ class Splitter {
   // Moves the rows of the left child first, in their order, and returns their number. Each row is
   // written to both sides, since a branch would be mispredicted half of the time.
   Index partition(Rows rows, const std::uint8_t* bins, Index last_left) {
-    std::int32_t* right = spare_rows_.data();
+    const Index count = std::ssize(rows);
+    std::int32_t* left = spare_rows_.data();
+    std::int32_t* right = left + count;
     Index n_left = 0;
-    for (Index i = 0; i < std::ssize(rows); ++i) {
+#pragma GCC unroll 4
+    for (Index i = 0; i < count; ++i) {
       const std::int32_t row = rows[i];
-      rows[n_left] = row;
+      left[n_left] = row;
       right[i - n_left] = row;
       n_left += Index{bins[row] <= last_left};
     }
-    std::copy_n(right, std::ssize(rows) - n_left, rows.begin() + n_left);
+    std::copy_n(right, count - n_left, std::copy_n(left, n_left, rows.begin()));
     return n_left;
   }
 

@@ -1,6 +1,7 @@
 """Categories and class labels: when two spellings are the same, and the table of classes."""
 
 import dataclasses
+import functools
 import re
 import unicodedata
 from collections.abc import Container
@@ -17,11 +18,22 @@ INTEGER = r"[-+]?(0|[1-9][0-9]{0,17})"
 
 def key_of(value: object) -> str | None:
     """Return what identifies a category, or `None` for a blank one. 1, "+1" and 1.0 are one."""
-    if is_null(value) or (text := unicodedata.normalize("NFC", str(value)).strip()) == "":
+    if is_null(value):
+        return None
+    text = str(value)
+    return (_cached_key if len(text) <= MAX_CACHED_LENGTH else _key_of_text)(text)
+
+
+def _key_of_text(text: str) -> str | None:
+    if (text := unicodedata.normalize("NFC", text).strip()) == "":
         return None
     if whole := WHOLE.fullmatch(text):
         return whole[1]
     return text.lower() if text.lower() in ("true", "false") else text
+
+
+# Most categories come again in every block.
+MAX_CACHED_LENGTH, _cached_key = 64, functools.lru_cache(2**16)(_key_of_text)
 
 
 def label_order(value: object) -> tuple[bool, float, str]:

@@ -108,28 +108,32 @@ class Features:
 
         A missing number is its feature's mean so far. A missing category sets no category's flag.
         """
-        x, n_missing = np.zeros((self.width, n_rows)), 0
+        x, n_missing = np.zeros((n_rows, self.width)), 0
         dense: list[int] = []
+        numbers = [np.zeros((0, n_rows))]
         for name, column in values.items():
             field, gaps = self.fields[name], _gaps(column)
             n_missing += int(gaps.sum())
             if field.gap_slot is not None:
-                x[field.gap_slot] = gaps & (
+                x[:, field.gap_slot] = gaps & (
                     self.has_begun(field) | (learn & (np.cumsum(~gaps) > 0))
                 )
             if isinstance(column, Coded):
                 slots = np.array([slot_of(field, key) for key in column.keys], int)[column.codes]
-                x[slots[slots >= 0], np.flatnonzero(slots >= 0)] = 1
+                x[np.flatnonzero(slots >= 0), slots[slots >= 0]] = 1
                 if field.hash_slot is not None:
                     hashes = np.array([hash_of(name, key) for key in column.keys], float)
-                    x[field.hash_slot] = hashes[column.codes]
+                    x[:, field.hash_slot] = hashes[column.codes]
                     self.count[field.hash_slot] += learn * np.sum(~gaps)
             elif field.slot is not None:
-                x[field.slot : field.slot + field.width] = column.T
+                numbers.append(column.T)
                 dense += range(field.slot, field.slot + field.width)
-        filled_in = np.isnan(x).T if n_missing else None
-        x[dense] = self._imputed(x[dense] - self.offset[dense, None], dense, learn)
-        return x.T, n_missing, filled_in
+        by_feature, filled_in = np.ascontiguousarray(np.concatenate(numbers)), None
+        if n_missing:
+            filled_in = np.zeros(x.shape, bool)
+            filled_in[:, dense] = np.isnan(by_feature).T
+        x[:, dense] = self._imputed(by_feature - self.offset[dense, None], dense, learn).T
+        return x, n_missing, filled_in
 
     def imputed_row(self, x: NDArray, learn: bool) -> NDArray:
         """Do for one row of raw features what `encode` does for a block, in far less time."""

@@ -20,6 +20,8 @@ from jbels.core.pytree import choose, record
 
 # The noise variance is at least this share of a score's prior variance, which float32 can resolve.
 MIN_NOISE_SHARE = 1e-4
+# The square of a larger weight would overflow.
+MAX_WEIGHT = 1e19
 
 
 @record
@@ -85,8 +87,8 @@ def update(
         covariance=scaled(g**2, state.covariance - scaled(k, outer))
         + scaled(renewal, fresh.covariance),
     )
-    finite = jnp.isfinite(jnp.sum(learned.weights**2, axis=(1, 2)))
-    return jax.vmap(choose)(finite, learned, fresh)
+    sound = jnp.all(jnp.abs(learned.weights) < MAX_WEIGHT, axis=(1, 2))
+    return jax.vmap(choose)(sound, learned, fresh)
 
 
 def noise_precision(

@@ -1,6 +1,7 @@
 """Which states the native kernel takes, and in what form. `definition` says what it computes."""
 
 import dataclasses
+import functools
 import warnings
 
 import jax
@@ -36,11 +37,14 @@ def serves(config: object, spec: object) -> bool:
 
 def settings(state: KalmanState) -> list[float]:
     """Return all that is static in a state, in the order in which the kernel reads it."""
-    config, spec = state.config, state.spec
-    sizes = config.n_enhancement, config.max_linear, config.window
+    sizes = state.config.n_enhancement, state.config.max_linear, state.config.window
+    return [*map(float, (*state.data_shape, *sizes)), *_numbers_of_spec(state.spec)]
+
+
+@functools.lru_cache(64)
+def _numbers_of_spec(spec: Spec) -> list[float]:
     families = tuple((FAMILIES.index(type(each)), *_numbers(each)) for each in _after_trees(spec))
     return [
-        *map(float, (*state.data_shape, *sizes)),
         *_numbers(spec.hash_columns),
         *([1.0, *_numbers(spec.trees.heads)] if spec.trees else [0.0]),
         float(len(families)),

@@ -73,7 +73,11 @@ class KalmanState(State):
 def init(config: KalmanBELS, key: AnyArray, shape: Shape, spec: Spec) -> KalmanState:
     """Given NumPy's arrays, this and `grow` work on the host, and compile nothing."""
     n_targets = shape.n_outputs if shape.regression else 0
-    n_features, n_classes, shapes = shape.n_features, shape.n_outputs - n_targets, spec.shapes(shape)
+    n_features, n_classes, shapes = (
+        shape.n_features,
+        shape.n_outputs - n_targets,
+        spec.shapes(shape),
+    )
     n_inputs = shapes[-1].n_features
     return KalmanState(
         config=config,
@@ -140,7 +144,11 @@ def with_spec(state: KalmanState, spec: Spec) -> KalmanState:
 
 
 def _with_other_spec(state: KalmanState, spec: Spec) -> KalmanState:
-    return grow(dataclasses.replace(state, spec=spec), state.key, state.data_shape, state.config)
+    key, heads = _key_for_families(state.features.seed), dict(state.heads)
+    for (name, family), shape in zip(spec.families, spec.shapes(state.data_shape), strict=False):
+        if (name, family) not in state.spec.families:
+            heads[name] = family.grow(state.config, heads[name], key, shape)
+    return dataclasses.replace(state, spec=spec, heads=heads)
 
 
 _compiled_with_other_spec = jax.jit(_with_other_spec, static_argnums=1)

@@ -76,7 +76,9 @@ class TreeHeads(HeadFamily[Forests]):
             activity=zeros(shape.n_features),
             advantage=full((), 1),
             n_periods=zeros((), jnp.int32),
-            seed=draws.hashed(0, *(key if isinstance(key, np.ndarray) else jax.random.key_data(key))),
+            seed=draws.hashed(
+                0, *(key if isinstance(key, np.ndarray) else jax.random.key_data(key))
+            ),
         )
 
     def specialised(self, hash_columns: tuple[int, ...], max_rows: int | None) -> "TreeHeads":

@@ -105,7 +105,9 @@ def replace_oldest(forest: Forest, ring: Ring, loss: Loss, growth: Growth, lengt
 
     written = jnp.where(inside, slots, ring.capacity)
     shares = divide(jnp.zeros_like(forest.gain).at[column].add(gain), gain.sum())
-    fading = jnp.where(gain.sum() > 0, 1 / jnp.minimum(forest.n_grown + 1, n_trees).astype(float), 0)
+    fading = jnp.where(
+        gain.sum() > 0, 1 / jnp.minimum(forest.n_grown + 1, n_trees).astype(float), 0
+    )
     return Forest(
         trees=jax.tree.map(lambda values, one: values.at[oldest].set(one), forest.trees, new),
         bias=bias,

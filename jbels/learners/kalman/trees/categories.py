@@ -78,9 +78,7 @@ def resized(statistics: Statistics, n_entries: int, n_columns: int) -> Statistic
     return Statistics(
         by_category=xp.resize(old, (n_entries, 2)) if len(old) else zeros((n_entries, 2)),
         overall=statistics.overall,
-        n_categories=xp.pad(
-            statistics.n_categories, (0, n_columns - len(statistics.n_categories))
-        ),
+        n_categories=xp.pad(statistics.n_categories, (0, n_columns - len(statistics.n_categories))),
     )
 
 

@@ -72,12 +72,12 @@ def moved(ring: Ring, per_slot: AnyArray, capacity: int) -> AnyArray:
     if capacity == ring.capacity:
         return per_slot
     xp = namespace(per_slot)
-    kept = xp.minimum(ring.filled, capacity)
-    return xp.where(xp.arange(capacity) < kept, per_slot[..., ring.latest(kept, capacity)], 0)
+    slots = ring.latest(xp.minimum(ring.filled, capacity), min(capacity, ring.capacity))
+    return xp.take(per_slot, slots, axis=-1)
 
 
 def resized(ring: Ring, capacity: int) -> Ring:
-    """Return a ring of another capacity, with the latest rows that fit."""
+    """Return the latest rows that fit another capacity, from slot 0. A larger ring is to pad them."""
     if capacity == ring.capacity:
         return ring
     x, y, weight = (moved(ring, values, capacity) for values in (ring.x, ring.y, ring.weight))
