@@ -4,7 +4,10 @@ NEWEST_PYTHON ?= python3.14
 BIN := .venv/bin
 PYTEST := pytest -q -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-slow test-moa test-oldest test-newest test-versions fuzz benchmark benchmark-gpu
+KERNEL := $(shell find kernel -name '*.h' -o -name '*.cc')
+BUILD_INPUTS := pyproject.toml CMakeLists.txt $(KERNEL)
+
+.PHONY: demo test test-slow test-kernel test-moa test-oldest test-newest test-versions fuzz benchmark benchmark-gpu
 
 demo: .venv/installed
 	$(BIN)/jbels run sea
@@ -16,8 +19,25 @@ test: .venv/installed-test
 	$(BIN)/$(PYTEST)
 
 # It needs Chromium on the PATH, or named in CHROMIUM.
-test-slow: .venv/installed-test-slow
+test-slow: .venv/installed-test
 	$(BIN)/$(PYTEST) -m slow
+
+# The C++ is checked, built with warnings as errors, and tested under AddressSanitizer and UBSan.
+# Python itself is not instrumented, so the sanitizer's library must be loaded first. It needs GCC.
+test-kernel: .venv/installed-test .venv/installed-kernel-tools
+	$(BIN)/clang-format --dry-run --Werror $(KERNEL)
+	PATH="$(CURDIR)/$(BIN):$$PATH" CXX=g++ cmake -S . -B build/sanitized -G Ninja --log-level=WARNING \
+		-DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" -DCMAKE_CXX_FLAGS="-O1 -g1" \
+		-DCMAKE_BUILD_TYPE=None -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DJBELS_STRICT=ON -DJBELS_SANITIZE=ON
+	$(BIN)/cmake --build build/sanitized
+	printf '%s\n' $(filter %.cc,$(KERNEL)) | xargs -P 2 -n 1 $(BIN)/clang-tidy --quiet -p build/sanitized
+	$(SANITIZED) JBELS_KERNEL=1 $(SANITIZED_TESTS)
+	$(SANITIZED) JBELS_KERNEL=baseline $(SANITIZED_TESTS)
+
+SANITIZED = ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)"
+SANITIZED_TESTS = $(BIN)/$(PYTEST) --capture=sys --kernel-from build/sanitized \
+	tests/kernel/test_damage.py tests/kernel/test_invariance.py
 
 test-moa: .venv/installed-test .venv/installed-capymoa
 	$(BIN)/pytest -q -m moa tests/adapters
@@ -56,10 +76,14 @@ benchmark-gpu: .venv-gpu/installed-$(JAX_EXTRA)
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/python
+.venv/installed: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e .
 	touch $@
 
-.venv/installed-%: pyproject.toml | $(BIN)/python
+.venv/installed-kernel-tools: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet clang-format==23.1.8 clang-tidy==23.1.7 cmake nanobind ninja
+	touch $@
+
+.venv/installed-%: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e ".[$*]"
 	touch $@

@@ -1,5 +1,8 @@
 import os
+import sys
 import tempfile
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
 from unittest import mock
 
 import jax
@@ -8,6 +11,7 @@ import pytest
 from hypothesis import settings
 
 import tests.shapes  # noqa: F401
+from tests.streams import on_jax_path
 
 # Every call in these packages is checked against its shape annotations.
 with jaxtyping.install_import_hook(
@@ -33,7 +37,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kernel-from", type=Path, help="a folder with another build of the kernel")
+
+
 def pytest_configure(config):
+    for path in folder.glob("_*.so") if (folder := config.getoption("--kernel-from")) else ():
+        name = f"jbels.native.{path.name.partition('.')[0]}"
+        sys.modules[name] = module_from_spec(spec := spec_from_file_location(name, path))
+        spec.loader.exec_module(sys.modules[name])
     # One compilation cache for all workers and subprocesses, outside the user's home.
     if not hasattr(config, "workerinput"):
         folder = tempfile.TemporaryDirectory(prefix="jbels-tests-")
@@ -62,6 +74,12 @@ def x64():
     jax.config.update("jax_enable_x64", True)
     yield
     jax.config.update("jax_enable_x64", False)
+
+
+@pytest.fixture
+def jax_path():
+    with on_jax_path():
+        yield
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 // Joins the scaler, the heads and the combiner. Rows go through each part in turn, in blocks.
 
 #include <chrono>
-#include <optional>
+#include <numeric>
 
 #include "advantage.h"
 #include "combiner.h"
@@ -120,7 +120,9 @@ class KalmanBELS final : public Kernel {
         labels_(state_, shape_),
         monitor_(state_),
         drift_tests_(state_, shape_.regression ? 0 : shape_.n_outputs),
-        intervals_(state_, shape_.n_features, shape_.regression ? shape_.n_outputs : 0),
+        intervals_(state_, shape_.n_features, n_targets()),
+        was_negative_(state_.array<std::uint8_t>("the targets' signs", {n_targets()})),
+        advantage_(state_, compared_heads(), n_forests()),
         n_issued_(combiner_.n_base() + (shape_.regression ? 3 : 0)),
         is_number_(state_.zeros(shape_.n_features)),
         weighted_(state_.zeros(max_rows_, sizes_.n_standardised)),
@@ -130,12 +132,6 @@ class KalmanBELS final : public Kernel {
         mean_of_heads_(state_.zeros(shape_.n_outputs)),
         late_(state_.zeros(shape_.n_outputs, combiner_.n_base())),
         late_in_units_(state_.zeros(n_issued_ * shape_.n_outputs)) {
-    labels_.read_signs(state_);
-    std::vector<Index> compared;
-    for (Index i = 0; i < std::ssize(memories_); ++i) {
-      if (!(memories_[i] > 0)) compared.push_back(i);
-    }
-    advantage_.emplace(state_, compared, has_trees_ ? trees_->n_heads() : 0);
     state_.check_all_read();
 
     std::fill_n(is_number_, shape_.n_features, 1.F);
@@ -192,9 +188,26 @@ class KalmanBELS final : public Kernel {
     }
   }
 
+  [[nodiscard]] Index n_targets() const { return shape_.regression ? shape_.n_outputs : 0; }
+  [[nodiscard]] Index n_forests() const { return has_trees_ ? trees_->n_heads() : 0; }
+
+  // All but the broad heads, which alone declare memories.
+  [[nodiscard]] std::vector<Index> compared_heads() const {
+    std::vector<Index> compared(n_forests());
+    std::iota(compared.begin(), compared.end(), 0);
+    Index head = n_forests();
+    for (const auto& family : families_) {
+      const bool is_compared = family->memories().empty();
+      for (const Index end = head + family->n_heads(); head < end; ++head) {
+        if (is_compared) compared.push_back(head);
+      }
+    }
+    return compared;
+  }
+
   // 0 for the heads that declare none.
   [[nodiscard]] std::vector<float> memories_of_heads() const {
-    std::vector<float> memories(has_trees_ ? trees_->n_heads() : 0);
+    std::vector<float> memories(n_forests());
     for (const auto& family : families_) {
       std::vector<float> declared = family->memories();
       declared.resize(family->n_heads());
@@ -225,7 +238,7 @@ class KalmanBELS final : public Kernel {
     }
     set_inputs(rows);
     stopwatch_.lap("Fourier features");
-    Index first_head = has_trees_ ? trees_->n_heads() : 0;
+    Index first_head = n_forests();
     for (const auto& family : families_) {
       family->learn(rows, first_head);
       first_head += family->n_heads();
@@ -233,7 +246,7 @@ class KalmanBELS final : public Kernel {
     }
     float advantage = 0;
     for (Index i = 0; i < n_rows; ++i) {
-      if (left_in_period == 0 && i == n_rows - 1) advantage = advantage_->ratio();
+      if (left_in_period == 0 && i == n_rows - 1) advantage = advantage_.ratio();
       combine(call, first + i, rows[i]);
     }
     stopwatch_.lap("combiner");
@@ -333,7 +346,7 @@ class KalmanBELS final : public Kernel {
     call.drift[index] = alarm ? 1 : 0;
     if (!task.labelled()) return;
     combiner_.learn(task, late ? late_ : base, late);
-    advantage_->learn(combiner_.last_vote(), combiner_.row_losses(), task.weight);
+    advantage_.learn(combiner_.last_vote(), combiner_.row_losses(), task.weight);
   }
 
   // If the row was predicted earlier, sets `late_` and `late_in_units_` to what was issued then.
@@ -363,9 +376,11 @@ class KalmanBELS final : public Kernel {
                        float* issued) {
     const Task& task = row.task;
     const Index n_targets = shape_.n_outputs;
+    const float floor = was_negative_[target] != 0 ? -kInfinity : 0;
+    const float y = call.y[index * n_targets + target];
+    if (task.has_label && y < 0) was_negative_[target] = 1;
     const float unit = task.deviation[target];
-    const float prediction =
-        std::max(task.to_output(target, prediction_[target]), task.floor[target]);
+    const float prediction = std::max(task.to_output(target, prediction_[target]), floor);
     const float deviation = (unit > 0 ? unit * combiner_.expected_error()[target] : 1) *
                             std::sqrt(1 + finite_or_zero(row.novelty));
     // After the base predictions come the prediction, and its deviation before and after the row's
@@ -387,7 +402,7 @@ class KalmanBELS final : public Kernel {
       issued[entry(2)] = for_row;
     }
     if (!task.labelled()) return;
-    const float error = call.y[index * n_targets + target] - as_issued(0, prediction);
+    const float error = y - as_issued(0, prediction);
     intervals_.learn_row_factor(target, z_score, total, error, as_issued(1, deviation));
     intervals_.track_levels(target, error, as_issued(2, for_row));
   }
@@ -411,7 +426,8 @@ class KalmanBELS final : public Kernel {
   MemoryMonitor monitor_;
   DriftTests drift_tests_;
   Intervals intervals_;
-  std::optional<Advantage> advantage_;
+  std::uint8_t* was_negative_;
+  Advantage advantage_;
 
   bool has_learned_ = false;
   Index n_issued_;

@@ -22,8 +22,7 @@ struct Task {
         eligible{.flags = state.zeros(shape.n_outputs), .count = 0},
         including{.flags = state.zeros(shape.n_outputs), .count = 0},
         mean(state.zeros(shape.n_outputs)),
-        deviation(state.zeros(shape.n_outputs)),
-        floor(state.zeros(shape.n_outputs)) {}
+        deviation(state.zeros(shape.n_outputs)) {}
 
   [[nodiscard]] bool labelled() const { return weight > 0; }
 
@@ -42,8 +41,9 @@ struct Task {
   }
 
   bool regression;
-  float weight = 0;
-  float* targets;  // The one-hot class, or the quantities less their mean.
+  bool has_label = false;
+  float weight = 0;  // It is 0 for a spike too.
+  float* targets;    // The one-hot class, or the quantities less their mean.
   // For classes:
   Index label = 0;
   Eligible eligible;
@@ -51,7 +51,6 @@ struct Task {
   // For quantities:
   float* mean;
   float* deviation;
-  float* floor;  // 0 for a target that has never been negative.
 };
 
 // Takes in each row's label, and describes it as a `Task`.
@@ -63,12 +62,9 @@ class Labels {
         seen_(state.array<std::uint8_t>("the classes seen", {n_classes_})),
         scaler_(state, n_targets_) {}
 
-  void read_signs(State& state) {
-    was_negative_ = state.array<std::uint8_t>("the targets' signs", {n_targets_});
-  }
-
   void observe(const float* y, float weight, Task& task) {
     task.weight = weight;
+    task.has_label = weight > 0;
     std::fill_n(task.targets, n_classes_ + n_targets_, 0.F);
     if (task.regression) {
       observe_quantities(y, task);
@@ -95,11 +91,7 @@ class Labels {
   }
 
   void observe_quantities(const float* y, Task& task) {
-    const bool labelled = task.labelled();
-    for (Index i = 0; i < n_targets_; ++i) {
-      task.floor[i] = was_negative_[i] != 0 ? -kInfinity : 0;
-      if (labelled && y[i] < 0) was_negative_[i] = 1;
-    }
+    const bool labelled = task.has_label;
     if (labelled) std::copy_n(y, n_targets_, task.targets);
     for (Index i = 0; i < n_targets_; i += kLanes) {
       const Floats mean = scaler_.mean(i);
@@ -120,7 +112,6 @@ class Labels {
   Index n_targets_;
   std::uint8_t* seen_;
   Scaler scaler_;
-  std::uint8_t* was_negative_ = nullptr;
 };
 
 }  // namespace jbels

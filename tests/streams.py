@@ -1,7 +1,9 @@
 """Small streams and helpers that the tests share."""
 
 import contextlib
+import os
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -22,6 +24,15 @@ def drifting(n_rows, n_features=4, n_classes=3, period=150, noise=0.05, seed=0):
 
 def steady(n_rows, **options):
     return drifting(n_rows, period=n_rows, **options)
+
+
+@contextlib.contextmanager
+def on_jax_path():
+    """Turn the kernel off. Programs that were traced on the other path must not be used again."""
+    jax.clear_caches()
+    with mock.patch.dict(os.environ, JBELS_KERNEL="0"):
+        yield
+    jax.clear_caches()
 
 
 @contextlib.contextmanager

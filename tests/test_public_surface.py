@@ -26,6 +26,7 @@ MODULES = [
 # From the bottom up. A folder may import those before it.
 ORDER = [
     "core",
+    "native",
     "layers",
     "learners",
     "data",

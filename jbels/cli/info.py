@@ -2,6 +2,10 @@
 
 import json
 
+import jax
+
+import jbels
+from jbels import native
 from jbels.cli import options
 from jbels.cli.terminal import print_lines, printable
 from jbels.data.encoding.roles import listed
@@ -13,6 +17,8 @@ FIGURES = ("accuracy", "Accuracy"), ("mae", "MAE")
 
 
 def info_command(given: options.Info) -> None:
+    if given.checkpoint is None:
+        return _print_installation(given.as_json)
     facts = _facts(checkpoint.read(given.checkpoint))
     if given.as_json:
         print(json.dumps(facts))
@@ -47,6 +53,15 @@ def info_command(given: options.Info) -> None:
             if facts.get(key) is not None
         ]
     print_lines([(label, printable(text)) for label, text in lines])
+
+
+def _print_installation(as_json: bool) -> None:
+    facts = {"jbels": jbels.__version__, "JAX": f"{jax.__version__}, on {jax.default_backend()}"}
+    facts |= {"Kernel": native.describe(), "Threads": str(native.n_threads())}
+    if as_json:
+        print(json.dumps({name.lower(): value for name, value in facts.items()}))
+    else:
+        print_lines([*facts.items()])
 
 
 def _facts(saved: checkpoint.Checkpoint) -> Json:

@@ -305,7 +305,7 @@ class Compare(Studying, Backtest):
 
 @options
 class Info:
-    """Say what a checkpoint holds."""
+    """Say what a checkpoint holds or, without one, how jbels is installed."""
 
-    checkpoint: Saved
+    checkpoint: Annotated[Path | None, argument("CHECKPOINT", "A file from --checkpoint.")] = None
     as_json: Json = False

@@ -43,6 +43,12 @@ def writable_copy(values: AnyArray) -> NDArray:
     return np.array(values, order="C")
 
 
+def writable(values: AnyArray) -> NDArray:
+    """Return the array itself if native code can write to it, and else a copy."""
+    in_place = isinstance(values, np.ndarray) and values.flags.carray
+    return values if in_place else writable_copy(values)
+
+
 def with_corner(large: AnyArray, small: AnyArray) -> AnyArray:
     """Return a copy of `large` with `small` written over its leading corner."""
     corner = tuple(map(slice, small.shape))

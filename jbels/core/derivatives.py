@@ -9,7 +9,7 @@ from jbels.core.pytree import Tree
 
 
 def with_derivatives_of(definition: Callable, fast: Callable) -> Callable:
-    """Return a function that runs `fast`, except where it is differentiated: there `definition` runs.
+    """Return a function that runs `fast`, or `definition` where it is differentiated.
 
     Tangents that are known to be zero stay symbolic, as they would with `definition` alone. Zeros
     that were multiplied out would turn an infinite slope, such as that of a root at 0, into NaN.
@@ -22,16 +22,18 @@ def with_derivatives_of(definition: Callable, fast: Callable) -> Callable:
 
         def of_varied(*values: jax.Array) -> Tree:
             given = dict(enumerate(leaves)) | dict(zip(varied, values, strict=True))
-            return _noting_zeros(definition(*structure.unflatten(given.values())), result_zeros)
+            return _noting_zeros(
+                definition(*jax.tree.unflatten(structure, given.values())), result_zeros
+            )
 
         result, slopes = jax.jvp(
-            of_varied, *([each[i] for i in varied] for each in (leaves, changes))
+            of_varied, [leaves[i] for i in varied], [changes[i] for i in varied]
         )
         dense, result_structure = jax.tree.flatten(slopes)
         kept = [
             slope if zero is None else zero for slope, zero in zip(dense, result_zeros, strict=True)
         ]
-        return result, result_structure.unflatten(kept)
+        return result, jax.tree.unflatten(result_structure, kept)
 
     function = jax.custom_jvp(lambda *arguments: fast(*arguments))
     function.defjvp(differentiate, symbolic_zeros=True)

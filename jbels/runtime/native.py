@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels import native
-from jbels.core.arrays import writable_copy
+from jbels.core.arrays import writable, writable_copy
 from jbels.learners.kalman import kernel
 from jbels.learners.protocol import State
 from jbels.runtime.columns import Columns
@@ -98,7 +98,7 @@ class Native:
         return [outputs["prediction"][-1].item(), *rest[-1].tolist()]
 
     def seconds_by_part(self) -> list[tuple[str, float]]:
-        """Return the time that each part of a lone state has taken since the state was last read."""
+        """Return the time that each part of a lone state has taken since it was last read."""
         return self._members[0].kernel.seconds_by_part()
 
     def __reduce__(self) -> tuple:
@@ -120,7 +120,7 @@ class Native:
     def _step_rows(
         self, index: int, x: NDArray, y: NDArray, weight: NDArray, **late: NDArray
     ) -> Columns:
-        outputs = {
+        outputs: Columns = {
             name: np.empty((len(x), *shape), dtype)
             for name, (shape, dtype) in self._outputs.items()
             if name != "issued"
@@ -140,7 +140,7 @@ class _Member:
     """A state that the kernel changes in place, unless it `is_shared` with others who read it."""
 
     def __init__(
-        self, state: State, is_shared: bool = True, changes: Sequence[Callable] = ()
+        self, state: Any, is_shared: bool = True, changes: Sequence[Callable] = ()
     ) -> None:
         self._state, self.is_shared, self._changes = state, is_shared, changes
         self._kernel: Any = None
@@ -151,10 +151,8 @@ class _Member:
         """The state's `BoundState`."""
         with self._lock:
             if self._kernel is None:
-                state: Any = jax.tree.map(_writable, self.state())
-                library: Any = native.library()
-                self._state = state
-                self._kernel = library.BoundState(kernel.settings(state), kernel.leaves(state))
+                self._state = jax.tree.map(writable, self.state())
+                self._kernel = kernel.bound(self._state)
             return self._kernel
 
     def shared(self) -> "_Member":
@@ -188,12 +186,6 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return [*map(function, items)]
     with ThreadPoolExecutor(min(n_threads, len(items)), "jbels-kernel") as threads:
         return [*threads.map(function, items)]
-
-
-def _writable(values: NDArray) -> NDArray:
-    return (
-        values if isinstance(values, np.ndarray) and values.flags.carray else writable_copy(values)
-    )
 
 
 def _read_only(values: NDArray) -> NDArray:

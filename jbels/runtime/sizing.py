@@ -98,8 +98,8 @@ def larger_sizes(
 ) -> dict[str, int]:
     """Return what to `grow` to, if anything, or raise if that would pass the limit.
 
-    Under JAX each shape is a new compile, so there is a margin. It reaches to the next of a few usual sizes
-    if it changes no result, and costs little memory.
+    Under JAX each shape is a new compile, so there is a margin. It reaches to the next of a few
+    usual sizes if it changes no result, and costs little memory.
     """
     has, sizes = like.data_shape, {}
     if runs_on_host(like.config, like.spec) and is_outgrown(has, n_features, n_outputs):

@@ -166,7 +166,7 @@ def _unpack(header: archive.Json, arrays: archive.Arrays, share: Share) -> Check
     if not header.get("model"):
         return Checkpoint(header, state)
     owner = owners.for_one(state) if state.key.ndim == 1 else owners.for_fleet(state)
-    config = plain_config(owner.member(0).config)
+    config = plain_config(jax.tree.map(lambda leaf: leaf[(0,) * leaf.ndim], state.config))
     if share != WHOLE:
         fleets.drop_other_queues(share, header)
     runner = records.unpack(header["model"], arrays, states=owner, config=config, share=share)

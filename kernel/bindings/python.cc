@@ -61,6 +61,11 @@ class BoundState {
                         .issued = buffer_of(issued)});
   }
 
+  void check() {
+    const std::scoped_lock lock(in_use_);
+    opened();
+  }
+
   void close() {
     const nb::gil_scoped_release released;
     const std::scoped_lock lock(in_use_);
@@ -120,6 +125,7 @@ JBELS_DEFINE_MODULE(JBELS_MODULE, module) {  // NOLINT
            optional("deviation"), optional("margins"), optional("memory"), optional("drift"),
            "Predict each row and learn it, into the given outputs. With `issued_at`, labels are "
            "late, and `issued` also brings what was issued before this call.")
+      .def("check", &BoundState::check, "Raise `ValueError` unless the state is safe to run.")
       .def("close", &BoundState::close, "Bring the leaves up to date, and free the working memory.")
       .def("seconds_by_part", &BoundState::seconds_by_part, "The time taken since it was closed.");
   module.def("has_avx2", &jbels::has_avx2);

@@ -29,13 +29,14 @@ def stopped_run(command, monkeypatch, when):
     """Send a signal in the first block that `when` picks. Count the rows learned from then on."""
     run, learned = Single.run, []
 
-    def signalling(self, arguments, final):
-        chunks = arguments[0][0].chunks
+    def signalling(self, work, final):
+        plan, span = work[0]
+        chunks = plan.steps(span)[0].chunks
         if is_first := not learned and when(chunks):
             signal.raise_signal(signal.SIGTERM)
         if learned or is_first:
             learned.append(int(chunks.mask.sum()))
-        return run(self, arguments, final)
+        return run(self, work, final)
 
     with monkeypatch.context() as patch:
         patch.setattr(Single, "run", signalling)

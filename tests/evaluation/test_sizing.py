@@ -1,4 +1,4 @@
-"""A state starts at one of a few shapes and grows in few steps, which streams share."""
+"""Under JAX a state starts at one of a few shapes and grows in few steps, which streams share."""
 
 import jax
 import numpy as np
@@ -9,6 +9,7 @@ from jbels.data.limits import Limits
 from jbels.runtime import sizing
 from tests.streams import counting_compiles, drifting
 
+pytestmark = pytest.mark.usefixtures("jax_path")
 DEFAULT = Limits()
 SMALL = jbels.KalmanBELS(trees=False, n_enhancement=6, window=20, max_linear=6)
 

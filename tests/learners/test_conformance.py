@@ -1,5 +1,6 @@
 """What every learner must do. A new learner joins with one line in `CONFIGS`."""
 
+import contextlib
 import copy
 import dataclasses
 import pickle
@@ -15,7 +16,7 @@ import jbels
 from jbels.layers import least_squares
 from jbels.learners.registry import LEARNERS, WRAPPERS
 from tests.shapes import check_fields
-from tests.streams import counting_compiles, steady
+from tests.streams import counting_compiles, on_jax_path, steady
 
 CONFIGS = {
     "kalman": jbels.KalmanBELS(n_enhancement=6, window=50),
@@ -33,11 +34,12 @@ XS, YS = steady(400)
 
 
 @pytest.fixture(
-    params=[pytest.param(name, marks=[pytest.mark.slow] * (name == "kalman")) for name in CONFIGS],
-    scope="module",
+    params=[*CONFIGS, pytest.param("kalman in jax", marks=pytest.mark.slow)], scope="module"
 )
 def config(request):
-    return CONFIGS[request.param]
+    name, _, in_jax = request.param.partition(" in ")
+    with on_jax_path() if in_jax else contextlib.nullcontext():
+        yield CONFIGS[name]
 
 
 def fresh(config, seed=0):

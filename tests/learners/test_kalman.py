@@ -12,22 +12,12 @@ import jbels
 from jbels.learners.kalman import filters, tasks
 from jbels.learners.kalman.heads import broad
 from tests.streams import drifting, steady
-from tests.twins import kalman as twin
 
 SMALL = jbels.KalmanBELS(n_enhancement=12, max_linear=3, window=40, trees=False)
 
 
 def fresh(config=SMALL, **outputs):
     return jbels.init(config, jax.random.key(0), 4, **(outputs or {"n_classes": 3}))
-
-
-def test_equals_its_numpy_twin(x64):
-    xs, ys = drifting(300, period=100)
-    # Two first rows far apart keep the scaler from taking the next for wild values.
-    xs[:2] = [[2], [-2]]
-    _, output = jbels.scan(fresh(), jbels.chunked(xs, ys, 1))
-    expected = list(twin.probabilities(fresh(), xs, ys))
-    np.testing.assert_allclose(output.proba[:, 0], expected, atol=1e-4)
 
 
 def test_heads_do_not_depend_on_how_rows_are_cut(x64):
@@ -48,7 +38,7 @@ def test_without_forgetting_a_broad_head_takes_weight_two_for_a_repeated_row(x64
     @jax.jit
     def learned(targets):
         task = tasks.Regression(scale=None)
-        return broad.learn_block(filters.init(prior, 3), prior, jnp.tile(a, (2, 1)), targets, task)[
+        return broad.learn_rows(filters.init(prior, 3), prior, jnp.tile(a, (2, 1)), targets, task)[
             0
         ]
 

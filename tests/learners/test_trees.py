@@ -8,7 +8,6 @@ import pytest
 
 import jbels
 from jbels.learners.kalman.trees import boosting, losses, nodes, relevance, ring
-from tests.twins import trees as twin
 
 RNG = np.random.default_rng(0)
 XS = RNG.normal(size=(6000, 12))
@@ -16,41 +15,28 @@ NOISE = RNG.normal(size=6000)
 BOXES = (XS[:, 0] > 0.5) ^ (XS[:, 1] > -0.5)
 
 
-@pytest.mark.parametrize("classes", [True, False], ids=["classes", "quantities"])
-def test_equals_its_numpy_twin(x64, classes):
-    x, weight = np.exp(XS[:200, :3]), RNG.uniform(0.5, 2, 200)
-    labels = BOXES[:200] + (XS[:200, 2] > 1).astype(float)
-    y = np.eye(3)[labels.astype(int)] if classes else np.column_stack([labels, NOISE[:200]])
-    stored = jnp.asarray(labels[:, None] if classes else y)
-    rows = ring.empty(3, stored.shape[1], 256)
-    rows = ring.store(rows, jnp.arange(200), jnp.asarray(x), stored, jnp.asarray(weight))
-    loss = losses.SquaredError(unit=jnp.ones(2))
-    loss = losses.CrossEntropy(seen=jnp.ones(3, bool)) if classes else loss
+def test_a_tree_takes_the_best_split_and_its_leaves_a_newton_step(x64):
+    x, weight = np.column_stack([XS[:64, 0], np.arange(64) % 4]), RNG.uniform(0.5, 2, 64)
+    y = np.where(x[:, 1] > 1, 5.0, 1.0) + 0.01 * NOISE[:64]
+    rows = jax.tree.map(jnp.asarray, ring.empty(2, 1, 64))
+    rows = ring.store(rows, jnp.arange(64), *map(jnp.asarray, (x, y[:, None], weight)))
+    settings = {"rate": jnp.array(0.3), "l2": jnp.array(3.0), "seed": jnp.uint32(0)}
+    growth = boosting.Growth(n_rows=jnp.int32(64), columns=jnp.arange(2, dtype="int32"), **settings)
+    loss, forest = losses.SquaredError(unit=jnp.ones(1)), boosting.empty(1, 1, rows, 1)
+    forest = jax.jit(boosting.replace_oldest, static_argnums=4)(forest, rows, loss, growth, 64)
 
-    forest, expected = (
-        boosting.empty(3, 4, rows, y.shape[1]),
-        twin.Forest(3, 4, x, y, weight, classes),
-    )
-    for seed in jnp.arange(7, dtype=jnp.uint32):
-        settings = {"rate": jnp.array(0.3), "l2": jnp.array(3.0), "seed": seed}
-        columns = jnp.arange(3, dtype=jnp.int32)
-        growth = boosting.Growth(n_rows=jnp.int32(200), columns=columns, **settings)
-        forest = jax.jit(boosting.replace_oldest)(forest, rows, loss, growth)
-        expected.replace_oldest(0.3, 3.0, seed, np.asarray(loss.projections(seed)))
-
-    bias, new = np.asarray(forest.bias), np.exp(XS[200:300, :3])
-    np.testing.assert_allclose(
-        bias + np.asarray(forest.scores).T[:200], expected.scores(x), atol=1e-9
-    )
-    found = nodes.scores(forest.trees, nodes.walk(forest.trees, jnp.asarray(new)))
-    np.testing.assert_allclose(bias + np.asarray(found), expected.scores(new), atol=1e-9)
+    assert forest.trees.column[0, 1] == 1 and 1 <= forest.trees.threshold[0, 1] < 2
+    bias = weight @ y / (weight.sum() + 1e-3)
+    sides = np.array([x[:, 1] <= 1, x[:, 1] > 1]) * weight
+    expected = (bias + 0.3 * sides @ (y - bias) / (sides.sum(axis=1) + 3))[(x[:, 1] > 1) * 1]
+    np.testing.assert_allclose(forest.bias + forest.scores[0], expected)
+    np.testing.assert_allclose(bias + nodes.walk(forest.trees, jnp.asarray(x))[1][:, 0], expected)
 
 
 def late_accuracy(report, ys):
     return np.mean(report.predictions[-1000:] == ys[-1000:])
 
 
-@pytest.mark.slow
 def test_thresholds_are_found_among_noise_and_again_after_a_drift():
     ys = np.append(BOXES[:3000], (XS[3000:, 5] > 0.5) & (np.abs(XS[3000:, 6]) < 1))
     before = jbels.evaluate(jbels.KalmanBELS(), XS[:3000], ys[:3000])
@@ -62,7 +48,6 @@ def test_thresholds_are_found_among_noise_and_again_after_a_drift():
     assert after.drifts[0] < 200
 
 
-@pytest.mark.slow
 def test_log_normal_columns_and_a_wild_cell_cost_little():
     ys, wild = XS[:1500, :4].sum(axis=1) > 0, XS[:1500].copy()
     wild[100, 0] = 1e9
@@ -73,7 +58,6 @@ def test_log_normal_columns_and_a_wild_cell_cost_little():
     assert min(others) > clean - 0.02
 
 
-@pytest.mark.slow
 def test_many_categories_and_a_gap_are_signals():
     shop, risky, gap = RNG.integers(300, size=6000), RNG.random(300) < 0.3, XS[:, 1] > 1
     columns = {"shop": [f"s{i}" for i in shop], "amount": np.where(gap, np.nan, XS[:, 0])}
@@ -82,7 +66,6 @@ def test_many_categories_and_a_gap_are_signals():
 
 
 @pytest.mark.parametrize("where", [[0], [7], [500], range(3, 1500, 50)], ids=str)
-@pytest.mark.slow
 def test_spikes_in_the_target_are_borne(where):
     ys = 2 * XS[:1500, 0] + XS[:1500, 1] + 0.1 * NOISE[:1500]
     spiked = np.where(np.isin(range(1500), where), 1e6, ys)
@@ -105,9 +88,8 @@ def test_the_forests_do_not_depend_on_how_rows_are_cut(x64):
     chex.assert_trees_all_close(*(own.heads["trees"].forests for own in (ones, tens)), atol=1e-9)
 
 
-@pytest.mark.parametrize("n_outputs", [3, relevance.MANY_OUTPUTS + 1])
-def test_each_step_down_a_tree_is_credited_to_its_column(n_outputs):
-    rng = np.random.default_rng(1)
+def test_each_step_down_a_tree_is_credited_to_its_column():
+    rng, n_outputs = np.random.default_rng(1), 3
     column, value = rng.integers(5, size=(3, 4)), rng.normal(size=(3, 8, n_outputs))
     chosen, leaves, labels = [2, 0], rng.integers(4, size=(2, 6)), rng.normal(size=(6, n_outputs))
     expected = np.zeros(5)

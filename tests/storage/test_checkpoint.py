@@ -40,7 +40,7 @@ def test_numpy_alone_reads_it(saved):
     with np.load(saved, allow_pickle=False) as arrays:
         header = json.loads(arrays["header"].tobytes())
         assert all(array.dtype != object for array in arrays.values())
-    assert (header["format"], header["version"]) == ("jbels", 2)
+    assert (header["format"], header["version"]) == ("jbels", 3)
     assert header["state"]["config"].keys() == vars(CONFIG).keys()
 
 

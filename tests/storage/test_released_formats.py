@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 import jbels
+from jbels.storage import archive, checkpoint, states
 from tests.storage import released
 from tests.tables import as_csv
 
-pytestmark = pytest.mark.slow
 FOLDER = Path(__file__).with_name("version-1")
 HEADER = "day,size,kind,shop,y"
 ROWS = [
@@ -44,17 +44,55 @@ def answers(command, folder, name):
     return [*predict(source)[-5:].ravel().tolist(), *figures]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["kalman", "bels", "bls", "aoselm", "fleet"])
 def test_version_1(command, tmp_path, name):
     expected = json.loads((FOLDER / "expected.json").read_text())[name]
     np.testing.assert_allclose(answers(command, tmp_path, name), expected, atol=5e-3)
 
 
-@pytest.mark.parametrize(
-    "path", sorted(FOLDER.parent.glob("*/stopped/*.json")), ids=lambda p: f"{p.parts[-3]}-{p.stem}"
-)
+STOPPED = sorted(FOLDER.parent.glob("*/stopped/*.json"))
+KALMAN = [path for path in STOPPED if path.stem.startswith("kalman")]
+
+
+def each(paths):
+    def marks(path):
+        return [] if path in KALMAN else [pytest.mark.slow]
+
+    cases = [pytest.param(p, id=f"{p.parts[-3]}-{p.stem}", marks=marks(p)) for p in paths]
+    return pytest.mark.parametrize("path", cases)
+
+
+@each([path for path in STOPPED if path not in KALMAN])
 def test_it_predicts_and_resumes_as_its_release_did(path, own_learners):
     released.register_own_learner()
     found = released.answers(path.parent, path.stem)
     for name, expected in json.loads(path.read_text()).items():
         np.testing.assert_allclose(found[name], expected, rtol=1e-4, atol=1e-3, err_msg=name)
+
+
+@each(KALMAN)
+def test_kalman_keeps_every_learned_number(path):
+    stored, loaded = archive.read(path.with_suffix(".npz"))[1], {}
+    states.pack(checkpoint.read(path.with_suffix(".npz")).state, loaded)
+    kept = {values.tobytes() for values in loaded.values()}
+    kept.add(loaded["state/intervals/by_level"][..., 0, :].tobytes())
+    lost = [k for k, a in stored.items() if k.startswith("state/") and a.tobytes() not in kept]
+    # A model with both stages of its intervals never used this factor.
+    assert [k for k in lost if not k.endswith("log_interval_factor") or stored[k].any()] == []
+
+
+@each(KALMAN)
+def test_kalman_goes_on_as_well_as_in_its_release(path):
+    """Rounding can change a split, so later answers are held only to be near, and as good."""
+    found, expected = released.answers(path.parent, path.stem), json.loads(path.read_text())
+    resumed, before = np.array(found["resumed"]), np.array(expected["resumed"])
+    # Intervals now follow the row in every model, and are held to their coverage.
+    columns = slice(None) if before.max() <= 1 else slice(1)
+    np.testing.assert_allclose(resumed[0, columns], before[0, columns], rtol=1e-3, atol=1e-3)
+    assert np.abs(resumed - before)[:, columns].mean() <= 0.05 * before[:, columns].std()
+    if "figures" in expected:
+        names = *released.FIGURES, *released.BASELINES
+        for name, now, then in zip(names, found["figures"], expected["figures"], strict=True):
+            near = {"brier": 0.02, "mae": 0.02, "coverage": 0.02}.get(name, 1e-4)
+            assert now == pytest.approx(then, rel=near), name

@@ -1,4 +1,4 @@
-"""Runs on the same rows work out once what their settings do not touch."""
+"""Under JAX, runs on the same rows work out once what their settings do not touch."""
 
 import dataclasses
 from unittest import mock
@@ -14,6 +14,7 @@ from jbels.runtime.programs import Layout, run_steps
 from jbels.runtime.sizing import shapes_of
 from tests.streams import drifting
 
+pytestmark = pytest.mark.usefixtures("jax_path")
 XS, YS = drifting(505)
 KALMAN = jbels.KalmanBELS(n_enhancement=6, window=50)
 

@@ -27,7 +27,7 @@ def predict(state: KalmanState, x: Array, missing: Array) -> Output:
 
 
 def step(state: KalmanState, rows: Rows) -> tuple[KalmanState, Output]:
-    """Each row is given twice: first all without weight, to be predicted, and then to be learned."""
+    """All rows are given twice: without weight to be predicted, and then to be learned."""
     if rows.issued is None and len(rows.x) == 1:
         return step_rows(state, rows)
     n_rows, none = len(rows.x), jnp.zeros_like(rows.weight)

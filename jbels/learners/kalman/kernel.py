@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import warnings
+from typing import Any
 
 import jax
 import numpy as np
@@ -35,6 +36,12 @@ def serves(config: object, spec: object) -> bool:
     return native.library() is not None
 
 
+def bound(state: KalmanState) -> Any:
+    """Return the kernel's `BoundState`, which changes a state of NumPy's arrays in place."""
+    library: Any = native.library()
+    return library.BoundState(settings(state), leaves(state))
+
+
 def settings(state: KalmanState) -> list[float]:
     """Return all that is static in a state, in the order in which the kernel reads it."""
     sizes = state.config.n_enhancement, state.config.max_linear, state.config.window
@@ -54,7 +61,7 @@ def _numbers_of_spec(spec: Spec) -> list[float]:
 
 
 def leaves(state: KalmanState) -> list[AnyArray]:
-    """Return the arrays that the kernel reads: all but the key, with the heads in the spec's order."""
+    """Return the arrays that the kernel reads: all but the key, with the heads in order."""
     return jax.tree.leaves(_in_order(state))
 
 
@@ -65,7 +72,7 @@ def with_leaves(state: KalmanState, new: list[AnyArray]) -> KalmanState:
 
 
 def output_shapes(state: KalmanState) -> dict[str, tuple[tuple[int, ...], type]]:
-    """Return the shape for one row, and the type, of each field of `Output` that the state gives."""
+    """Return one row's shape and the type of each field of `Output` that the state gives."""
     (_, n_outputs, regression), combiner = state.data_shape, state.spec.combiner
     n_base = state.spec.n_heads + len(combiner.votes) + len(combiner.stackers)
     shapes: dict[str, tuple[tuple[int, ...], type]]

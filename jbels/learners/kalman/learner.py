@@ -3,6 +3,9 @@
 import functools
 from collections.abc import Callable
 
+import jax
+
+from jbels.core.arrays import writable
 from jbels.core.chunk import Output, Rows
 from jbels.core.derivatives import with_derivatives_of
 from jbels.core.pytree import Tree
@@ -17,6 +20,14 @@ from jbels.learners.protocol import Learner
 def check(config: KalmanBELS) -> None:
     check_settings(config)
     check_families(config.families)
+
+
+def check_state(state: KalmanState) -> None:
+    check_indices(state)
+    if kernel.serves(state.config, state.spec):
+        # The kernel checks the spec's numbers as it opens a state. A batch's members share them.
+        first = jax.tree.map(lambda leaf: leaf[(0,) * (state.key.ndim - 1)], state)
+        kernel.bound(jax.tree.map(writable, first)).check()
 
 
 def step(state: KalmanState, rows: Rows) -> tuple[KalmanState, Output]:
@@ -43,7 +54,7 @@ LEARNER = Learner(
     predict=_on_either_path(custom_call.predict, definition.predict),
     step=step,
     grow=grow,
-    check_state=check_indices,
+    check_state=check_state,
     reads_hashes=lambda config: config.trees,
     specialise=specialise,
     with_spec=with_spec,

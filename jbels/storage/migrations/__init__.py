@@ -1,4 +1,4 @@
-"""Bring a checkpoint of an earlier format up to date. Each step knows names on disk, and no code."""
+"""Bring a checkpoint of an earlier format up to date. Each step knows only names on disk."""
 
 from jbels.storage.archive import Arrays, Json
 from jbels.storage.migrations.version_1 import from_version_1

@@ -22,11 +22,14 @@ def from_version_2(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
 
 
 def _complete_kalman(spec: Json, arrays: Arrays, prefix: str) -> None:
-    last = "/log_interval_factor"
+    last = "/memory_level"
     [name] = [key for key in arrays if key.startswith(f"{prefix}state/") and key.endswith(last)]
-    path, log_factor = name.removesuffix(last), arrays.pop(name)
-    (*batch, n_targets), count = log_factor.shape, arrays[f"{path}/scaler/count"]
-    n_features, n_classes = count.shape[-1], arrays[f"{path}/seen"].shape[-1]
+    path = name.removesuffix(last)
+    count = arrays[f"{path}/scaler/count"]
+    # Format 1 left out the empty arrays of the other task.
+    log_factor = arrays.pop(f"{path}/log_interval_factor", count[..., :0])
+    (*batch, n_features), n_targets = count.shape, log_factor.shape[-1]
+    n_classes = arrays.get(f"{path}/seen", count[..., :0]).shape[-1]
 
     def zeros(*shape: int) -> np.ndarray:
         return np.zeros((*batch, *shape), count.dtype)

@@ -37,7 +37,8 @@ STATES = (
     Entry(combiner.CombinerState, "losses stackers final_losses"),
     Entry(
         periods.Forests,
-        "ring forests schedules statistics hashes relevance activity standing=advantage n_periods seed",
+        "ring forests schedules statistics hashes relevance activity standing=advantage "
+        "n_periods seed",
     ),
     Entry(ring.Ring, "x y weight next filled"),
     Entry(nodes.Trees, "column threshold value"),

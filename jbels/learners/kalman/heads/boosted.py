@@ -84,7 +84,7 @@ class TreeHeads(HeadFamily[Forests]):
     def specialised(self, hash_columns: tuple[int, ...], max_rows: int | None) -> "TreeHeads":
         room = None
         if max_rows is not None:
-            # It grows in few steps, since each copies the fleet, and shrinks only at a fleet's start.
+            # It grows in few steps, since each is a copy, and shrinks only at a fleet's start.
             room = (max_rows and self.room) or MIN_CAPACITY
             while room < min(max_rows, self.max_rows):
                 room = min(8 * room, self.max_rows)

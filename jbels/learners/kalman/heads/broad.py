@@ -112,7 +112,7 @@ def learn_rows(
         low, high = jnp.where(eligible & (goal == 0), low, 0), jnp.where(goal > 0, high, 0)
         goal = goal - _uniform(eligible)
 
-    def advance(state: Filters, row: tuple) -> tuple[Filters, tuple[Array, Array]]:
+    def advance(state: Filters, row: tuple) -> tuple[Filters, tuple]:
         a, goal, low, high, weight, labelled = row
         scores, variance, u = filters.predict(state, a)
         precision = filters.noise_precision(prior, a, weight)

@@ -68,7 +68,8 @@ def empty(n_trees: int, depth: int, ring: Ring, n_outputs: int) -> Forest:
 
 def replace_oldest(forest: Forest, ring: Ring, loss: Loss, growth: Growth, length: int) -> Forest:
     """Arrays of rows have the static `length`, which must be at least `growth.n_rows`."""
-    slots, inside = ring.latest(growth.n_rows, length), jnp.arange(length) < growth.n_rows
+    slots = ring.latest(growth.n_rows, length)
+    inside = jnp.arange(length, dtype=jnp.int32) < growth.n_rows
     n_trees, max_depth = len(forest.leaves), forest.trees.depth
     oldest = forest.n_grown % n_trees
     old = jax.tree.map(lambda values: values[oldest], forest.trees)
@@ -100,8 +101,9 @@ def replace_oldest(forest: Forest, ring: Ring, loss: Loss, growth: Growth, lengt
 
     new = Trees(column=column, threshold=threshold, value=old.value)
     leaves = nodes.leaves_of(new, ring.x.T, slots)
-    sums = (_sum_by_node(values, leaves, max_depth) for values in (gradient, hessian))
-    new = dataclasses.replace(new, value=growth.rate * _newton_step(loss, *sums, growth.l2))
+    gradient, hessian = (_sum_by_node(values, leaves, max_depth) for values in (gradient, hessian))
+    value = growth.rate * _newton_step(loss, gradient, hessian, growth.l2)
+    new = dataclasses.replace(new, value=value)
 
     written = jnp.where(inside, slots, ring.capacity)
     shares = divide(jnp.zeros_like(forest.gain).at[column].add(gain), gain.sum())
@@ -144,7 +146,7 @@ def _sample(
     channels = jnp.vstack([channels[:, rows], jnp.ones(room)])
     return Sample(
         x=ring.x[columns[None], slots[rows, None]],
-        channels=jnp.where(jnp.arange(room)[None] < size, channels, 0).T,
+        channels=jnp.where(jnp.arange(room, dtype=jnp.int32)[None] < size, channels, 0).T,
         size=size,
     )
 

@@ -47,7 +47,7 @@ def empty(n_trees: int, depth: int, n_outputs: int) -> Trees:
 def leaves_of(
     tree: Trees, x: Float[Array, "all_rows columns"], rows: Int[Array, " rows"]
 ) -> Int[Array, " rows"]:
-    """Return the leaf at which each of the `rows` of `x` ends in one tree, counted from the left."""
+    """Return the leaf of each of the `rows` of `x` in one tree, counted from the left."""
 
     def descend(_: Array, node: Array) -> Array:
         goes_right = x[rows, tree.column[node]] > tree.threshold[node]

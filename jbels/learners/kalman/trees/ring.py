@@ -77,7 +77,7 @@ def moved(ring: Ring, per_slot: AnyArray, capacity: int) -> AnyArray:
 
 
 def resized(ring: Ring, capacity: int) -> Ring:
-    """Return the latest rows that fit another capacity, from slot 0. A larger ring is to pad them."""
+    """Return the latest rows that fit another capacity, from slot 0 on and without padding."""
     if capacity == ring.capacity:
         return ring
     x, y, weight = (moved(ring, values, capacity) for values in (ring.x, ring.y, ring.weight))

@@ -3,8 +3,9 @@
 Each tree draws its own bin edges from the sample's values. They follow any skew and any drift,
 and between them the trees try many more thresholds than one set of bins would offer.
 
-A split's gain is `G_left^2 / (H_left + l2) + G_right^2 / (H_right + l2) - G^2 / (H + l2)`, where `G`
-and `H` are sums of gradients and of Hessians.
+With `G` and `H` the sums of gradients and of Hessians, a split's gain is
+
+    G_left^2 / (H_left + l2) + G_right^2 / (H_right + l2) - G^2 / (H + l2)
 """
 
 import jax
@@ -77,7 +78,7 @@ def _draw_edges(sample: Sample, columns: Array, seed: Array) -> Float[Array, "dr
 def _best_splits(
     histograms: Float[Array, "nodes drawn bins channels"], l2: Array
 ) -> tuple[Int[Array, " nodes"], Int[Array, " nodes"], Float[Array, " nodes"]]:
-    """Return each node's drawn column, its last bin on the left, and the gain, or 0 for no split."""
+    """Return each node's drawn column, its last bin on the left, and its gain: 0 for no split."""
     left = jnp.cumsum(histograms, axis=2)
     total = left[:, :, -1:]
     right = total - left
