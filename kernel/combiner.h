@@ -222,8 +222,8 @@ class Combiner {
       store(coefficients_ + k, a / length);
     }
     const float k = weight / (1 + weight * std::abs(stackers_[j].variance(coefficients_)));
-    const float e = k * std::min(length, 3.F);
-    stackers_[j].update(&e, k);
+    direction_[0] = k * std::min(length, 3.F);
+    stackers_[j].update(direction_, k);
   }
 
   Shape shape_;

@@ -23,7 +23,7 @@ constexpr float kRounder = 0x1.8p23F;
 // It is 0 below -87, where a float would be subnormal, and stops growing at 88.
 inline Floats exp(Floats x) {
   // The first part of ln 2 has so few bits that its multiples are exact.
-  constexpr float kLn2High = 0.693359375F;
+  constexpr float kLn2High = 355.F / 512;
   constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
   const Floats bounded = clip(x, -87, 88);
   const Floats rounded = fma(bounded, splat(std::numbers::log2e_v<float>), splat(kRounder));

@@ -13,9 +13,10 @@
 #include <cstring>
 #include <limits>
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 #include <immintrin.h>
-#elif defined(__aarch64__)
+#endif
+#ifdef __aarch64__
 #include <arm_neon.h>
 #endif
 
@@ -95,7 +96,7 @@ inline float divide(float a, float b) { return b > 0 ? a / b : 0; }
 
 // Returns `a * b + c`, rounded once where the processor can.
 inline Floats fma(Floats a, Floats b, Floats c) {
-#if defined(__AVX2__)
+#ifdef __AVX2__
   return _mm256_fmadd_ps(a, b, c);
 #elif defined(__aarch64__)
   return vfmaq_f32(c, a, b);

@@ -6,7 +6,6 @@
 #include <initializer_list>
 #include <stdexcept>
 #include <string>
-#include <type_traits>
 #include <vector>
 
 #include "kernel.h"
@@ -18,20 +17,19 @@ inline void require(bool condition, const char* subject, const char* fault) {
   if (!condition) throw std::invalid_argument(std::string(subject) + " " + fault);
 }
 
-template <typename T>
-constexpr Type kTypeOf = std::is_same_v<T, float>           ? Type::kFloat32
-                         : std::is_same_v<T, std::int32_t>  ? Type::kInt32
-                         : std::is_same_v<T, std::uint32_t> ? Type::kUint32
-                                                            : Type::kUint8;
+constexpr Type type_of(const float* /*unused*/) { return Type::kFloat32; }
+constexpr Type type_of(const std::int32_t* /*unused*/) { return Type::kInt32; }
+constexpr Type type_of(const std::uint32_t* /*unused*/) { return Type::kUint32; }
+constexpr Type type_of(const std::uint8_t* /*unused*/) { return Type::kUint8; }
 
 // Booleans are read as bytes, since a damaged one may be neither 0 nor 1.
 template <typename T>
 T* checked(const Buffer& buffer, const char* name, std::initializer_list<Index> shape) {
   const Type type = buffer.type == Type::kBool ? Type::kUint8 : buffer.type;
-  require(type == kTypeOf<T>, name, "has the wrong type");
-  require(std::equal(shape.begin(), shape.end(), buffer.shape.begin(), buffer.shape.end()), name,
-          "has the wrong shape");
-  return static_cast<T*>(buffer.data);
+  auto* data = static_cast<T*>(buffer.data);
+  require(type == type_of(data), name, "has the wrong type");
+  require(std::ranges::equal(shape, buffer.shape), name, "has the wrong shape");
+  return data;
 }
 
 // A view of rows that are aligned, and padded with zeros to whole vectors.
@@ -118,7 +116,7 @@ class State {
   Matrix zeros(Index n_rows, Index length) {
     const Index stride = round_up(length);
     memory_.emplace_back(std::max<Index>(n_rows * stride / kLanes, 1));
-    return {.data = &memory_.back().front().lanes[0], .stride = stride};
+    return {.data = memory_.back().front().lanes.data(), .stride = stride};
   }
 
   float* zeros(Index length) { return zeros(1, length).data; }

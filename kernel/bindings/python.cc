@@ -20,19 +20,20 @@ namespace {
 using Array = nb::ndarray<nb::c_contig, nb::device::cpu>;
 using ReadOnlyArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
+Type type_of(nb::dlpack::dtype dtype) {
+  if (dtype == nb::dtype<float>()) return Type::kFloat32;
+  if (dtype == nb::dtype<std::int32_t>()) return Type::kInt32;
+  if (dtype == nb::dtype<std::uint32_t>()) return Type::kUint32;
+  if (dtype == nb::dtype<std::uint8_t>()) return Type::kUint8;
+  return dtype == nb::dtype<bool>() ? Type::kBool : Type::kOther;
+}
+
 template <typename AnyArray>
 Buffer buffer_of(const AnyArray& array) {
   if (!array.is_valid()) return {};
-  const auto dtype = array.dtype();
-  const Type type = dtype == nb::dtype<float>()           ? Type::kFloat32
-                    : dtype == nb::dtype<std::int32_t>()  ? Type::kInt32
-                    : dtype == nb::dtype<std::uint32_t>() ? Type::kUint32
-                    : dtype == nb::dtype<std::uint8_t>()  ? Type::kUint8
-                    : dtype == nb::dtype<bool>()          ? Type::kBool
-                                                          : Type::kOther;
   // The kernel writes to none of the rows.
   void* data = const_cast<void*>(static_cast<const void*>(array.data()));  // NOLINT
-  return {.data = data, .type = type, .shape = {array.shape_ptr(), array.ndim()}};
+  return {.data = data, .type = type_of(array.dtype()), .shape = {array.shape_ptr(), array.ndim()}};
 }
 
 // Keeps a state's arrays alive for the kernel, whose working memory it holds only while open.
@@ -97,8 +98,7 @@ class BoundState {
 
 bool has_avx2() {
 #ifdef __x86_64__
-  return static_cast<bool>(__builtin_cpu_supports("avx2")) &&
-         static_cast<bool>(__builtin_cpu_supports("fma"));
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 #else
   return false;
 #endif

@@ -81,8 +81,10 @@ Buffer unless_absent(const Buffer& buffer) {
 
 void run_member(const XLA_FFI_CallFrame& frame, std::span<const double> settings,
                 std::span<const std::int64_t> batch, std::int64_t member) {
-  const auto given = parts_of({frame.args.args, std::size_t(frame.args.size)}, batch, member);
-  const auto results = parts_of({frame.rets.rets, std::size_t(frame.rets.size)}, batch, member);
+  const auto given =
+      parts_of({frame.args.args, static_cast<std::size_t>(frame.args.size)}, batch, member);
+  const auto results =
+      parts_of({frame.rets.rets, static_cast<std::size_t>(frame.rets.size)}, batch, member);
   const auto old_leaves = std::span(given).subspan(kRowFields);
   const auto new_leaves = std::span(results).subspan(kOutputFields);
   for (std::size_t i = 0; i < new_leaves.size(); ++i) {

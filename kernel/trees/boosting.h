@@ -100,7 +100,8 @@ class Booster {
                              &channels_[i * stride]);
       channels_[i * stride + 1] = 1;
     }
-    const auto by_rows = static_cast<Index>(std::bit_width(std::size_t(growth.n_rows))) - 4;
+    const auto by_rows =
+        static_cast<Index>(std::bit_width(static_cast<std::size_t>(growth.n_rows))) - 4;
     const Index depth = std::min(std::max<Index>(by_rows, 2), fit.tree.depth);
     choose_splits(fit, growth, depth);
 

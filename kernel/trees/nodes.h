@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "ring.h"
@@ -89,7 +90,7 @@ class Trees {
     for (Index i = 0; i < n_trees << depth; ++i) {
       highest = std::max(highest, static_cast<std::uint32_t>(first_.column[i]));
     }
-    require(highest < n_columns, "a tree's column", "is out of range");
+    require(std::cmp_less(highest, n_columns), "a tree's column", "is out of range");
   }
 
   [[nodiscard]] Index size() const { return n_trees_; }

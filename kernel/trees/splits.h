@@ -182,7 +182,7 @@ class Splitter {
     gains_[node] = std::bit_cast<float>(best & ~kIgnoredBits);
     if (level + 1 == depth_) return;
 
-    const Index n_left = partition(rows, column.bins, number % kBins);
+    const Index n_left = partition(rows, column.bins, static_cast<std::uint8_t>(number % kBins));
     const std::array sides{rows.first(n_left), rows.subspan(n_left)};
     const Index smaller = sides[0].size() <= sides[1].size() ? 0 : 1;
     if (std::ssize(sides[1 - smaller]) < 2 * kMinLeafRows) return;
@@ -197,7 +197,7 @@ class Splitter {
 
   // Moves the rows of the left child first, in their order, and returns their number. Each row is
   // written to both sides, since a branch would be mispredicted half of the time.
-  Index partition(Rows rows, const std::uint8_t* bins, Index last_left) {
+  Index partition(Rows rows, const std::uint8_t* bins, std::uint8_t last_left) {
     const Index count = std::ssize(rows);
     std::int32_t* left = spare_rows_.data();
     std::int32_t* right = left + count;

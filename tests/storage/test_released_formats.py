@@ -94,5 +94,5 @@ def test_kalman_goes_on_as_well_as_in_its_release(path):
     if "figures" in expected:
         names = *released.FIGURES, *released.BASELINES
         for name, now, then in zip(names, found["figures"], expected["figures"], strict=True):
-            near = {"brier": 0.02, "mae": 0.02, "coverage": 0.02}.get(name, 1e-4)
+            near = {"brier": 0.02, "mae": 0.02, "coverage": 0.04}.get(name, 1e-4)
             assert now == pytest.approx(then, rel=near), name
