@@ -61,6 +61,8 @@ fuzz: .venv/installed-test
 	$(BIN)/python -m experiments.robustness fuzz --seconds $(FUZZ_SECONDS)
 
 benchmark: .venv/installed-benchmark
+	$(BIN)/python -m experiments.peer_speed
+	$(BIN)/python -m experiments.kernels
 	$(BIN)/python -m experiments.benchmark
 
 # JAX's build for GPUs is several GB, so it has an environment of its own.

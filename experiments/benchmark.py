@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 import jbels
@@ -85,6 +86,25 @@ def time_jbels(data: Path, limit: int | None, stream: str, config: Any, delay: i
     return report.rows_per_second, report.accuracy, report.compile_seconds
 
 
+def without_kernel(workload: Callable[[], Figures]) -> Figures:
+    os.environ["JBELS_KERNEL"] = "0"
+    return workload()
+
+
+def time_scan(data: Path, limit: int | None, size: int) -> Figures:
+    xs, ys = (values[:limit] for values in load(data, "electricity"))
+    state, chunks = (
+        jbels.init(jbels.KalmanBELS(), jax.random.key(0), 6, 2),
+        jbels.chunked(xs, ys, size),
+    )
+    times = [time.perf_counter()]
+    program = jax.jit(partial(jax.lax.scan, jbels.step)).lower(state, chunks).compile()
+    times.append(time.perf_counter())
+    predictions = np.ravel(program(state, chunks)[1].prediction)[: len(ys)]
+    compiling, seconds = np.diff([*times, time.perf_counter()])
+    return len(ys) / seconds, float(np.mean(predictions == ys)), compiling
+
+
 def time_sweep(data: Path, limit: int | None) -> Figures:
     """Count the rows of every run. The time includes encoding and scoring."""
     xs, ys = (values[:limit] for values in load(data, "electricity"))
@@ -114,27 +134,25 @@ def suites(data: Path, limit: int | None) -> dict[str, dict[str, Callable[[], Fi
     }
     forest = {"River ARFClassifier": partial(time_river, data, limit)}
     kalman = {"KalmanBELS": partial(time_jbels, data, limit, "electricity", jbels.KalmanBELS())}
-    without_trees = {
-        "KalmanBELS without trees": partial(
-            time_jbels, data, limit, "electricity", jbels.KalmanBELS(trees=False)
-        )
-    }
     return {
         "yardstick": {
             **forest,
             **kalman,
-            **without_trees,
+            "KalmanBELS in JAX alone": partial(without_kernel, kalman["KalmanBELS"]),
             "KalmanBELS, labels 50 rows late": partial(kalman["KalmanBELS"], delay=50),
             "KalmanBELS through `jbels.river`": partial(
                 time_river, data, limit, jbels.KalmanBELS()
             ),
-            "The same without trees": partial(
-                time_river, data, limit, jbels.KalmanBELS(trees=False)
-            ),
+            **{
+                f"KalmanBELS in a `lax.scan` of `step`, chunks of {size}": partial(
+                    time_scan, data, limit, size
+                )
+                for size in (1, 32)
+            },
             "KalmanBELS, a sweep over 16 ridges": partial(time_sweep, data, limit),
             **bels,
         },
-        "moa": {"MOA's forest of 100 trees": partial(time_moa, data, limit), **without_trees},
+        "moa": {"MOA's forest of 100 trees": partial(time_moa, data, limit), **kalman},
         "width": {f"{n:,} features": partial(time_width, n, limit) for n in (10, 100, 1000, 10**4)},
         **elms,
     }

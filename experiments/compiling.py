@@ -1,4 +1,4 @@
-"""Time whole commands by the clock, compiling included, with and without cached programs."""
+"""Time whole commands by the clock, from their start, with the native kernel and without it."""
 
 import os
 import subprocess
@@ -11,10 +11,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from experiments.common import locate, parser, print_table, stored_as
+from experiments.common import locate, megabytes, parser, print_table, stored_as
 
 N_CATEGORIES, N_CLASSES = 500, 100
-LEARNERS = {"KalmanBELS": [], "Without trees": ["--set", "trees=false"]}
 
 
 def arrivals(n_rows: int) -> pd.DataFrame:
@@ -27,38 +26,23 @@ def arrivals(n_rows: int) -> pd.DataFrame:
     return frame.assign(shop=frame.shop.map("shop {}".format), label=frame.label.map("c{}".format))
 
 
-def plain(n_rows: int, n_columns: int) -> pd.DataFrame:
-    x = np.random.default_rng(n_columns).normal(size=(n_rows, n_columns))
-    return pd.DataFrame(x).add_prefix("x").assign(label=x[:, 0] > 0)
-
-
-def seconds(path: Path, options: list[str], cache: str) -> float:
-    command = [sys.executable, "-m", "jbels", "run", str(path), "--json", *options]
-    environment, started = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}, time.perf_counter()
-    subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - started
+def cost(path: Path, kernel: str, folder: Path) -> list[str]:
+    """Return the seconds and the peak megabytes of a process that finds no compiled programs."""
+    settings = {"JAX_COMPILATION_CACHE_DIR": tempfile.mkdtemp(dir=folder), "JBELS_KERNEL": kernel}
+    command, started = [sys.executable, "-m", "jbels", "run", str(path)], time.perf_counter()
+    with subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"jbels run {path} failed")
+    return [f"{time.perf_counter() - started:.1f}", f"{megabytes(usage):,.0f}"]
 
 
 def lines(usenet: Path, n_rows: int, folder: Path) -> Iterator[list[str]]:
-    def saved(name: str, frame: pd.DataFrame) -> Path:
-        frame.to_csv(folder / f"{name}.csv", index=False)
-        return folder / f"{name}.csv"
-
-    # The files of a group share a cache, which is empty for the first.
-    groups = [
-        {"usenet": usenet, "usenet again, cached": usenet},
-        {
-            "1,000 rows of 10 columns": saved("ten", plain(1000, 10)),
-            "Then 1,500 rows of 13 columns, with that cache": saved("more", plain(1500, 13)),
-        },
-        {f"{n_rows:,} rows with arrivals": saved("arrivals", arrivals(n_rows))},
-        {"The same rows in reverse": saved("reversed", arrivals(n_rows)[::-1])},
-    ]
-    for group in groups:
-        caches = [tempfile.mkdtemp(dir=folder) for _ in LEARNERS]
-        for name, path in group.items():
-            times = (seconds(path, *own) for own in zip(LEARNERS.values(), caches, strict=True))
-            yield [name, *map("{:.1f}".format, times)]
+    arrivals(n_rows).to_csv(folder / "arrivals.csv", index=False)
+    arrivals(n_rows)[::-1].to_csv(folder / "reversed.csv", index=False)
+    files = {"usenet": usenet, f"{n_rows:,} rows with arrivals": folder / "arrivals.csv"}
+    for name, path in (files | {"The same rows in reverse": folder / "reversed.csv"}).items():
+        yield [name, *cost(path, "1", folder), *cost(path, "0", folder)]
 
 
 if __name__ == "__main__":
@@ -68,4 +52,8 @@ if __name__ == "__main__":
     given = options.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         rows = lines(locate(given.data, "usenet"), given.rows, Path(folder))
-        print_table(["Seconds", *LEARNERS], rows, stored_as("compiling", given.store))
+        print_table(
+            ["File", "Seconds", "Peak MB", "In JAX alone: seconds", "Peak MB"],
+            rows,
+            stored_as("compiling", given.store),
+        )

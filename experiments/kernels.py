@@ -4,6 +4,8 @@ The limit is the longer of two times: the kernel's arithmetic at the rate of a l
 product, and one read and write of its state at the speed of a plain pass over as many bytes.
 """
 
+import collections
+import itertools
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -18,9 +20,8 @@ from jbels.core.numerics import Sum, matmul
 from jbels.layers import broad, least_squares
 from jbels.learners.aoselm import gram
 from jbels.learners.bels import heads
-from jbels.learners.kalman import scaler
-from jbels.learners.kalman.heads import BLOCK_ROWS, Inputs
-from jbels.learners.kalman.tasks import Classification, Targets
+from jbels.learners.kalman import kernel
+from jbels.learners.kalman.spec import TREES
 
 ROUNDS, N_HEADS = 7, 75
 RNG = np.random.default_rng(0)
@@ -41,11 +42,11 @@ class Kernel(NamedTuple):
     touched: int | None = None
 
 
-def timer(kernel: Kernel, n_calls: int) -> Callable[[], float]:
+def timer(timed: Kernel, n_calls: int) -> Callable[[], float]:
     """Return a function that gives the seconds of one call, inside a scan over fresh rows."""
-    rows = jnp.asarray(RNG.random((n_calls, *kernel.shape), np.float32))
-    program = jax.jit(lambda state, rows: jax.lax.scan(kernel.step, state, rows), donate_argnums=0)
-    states = [program(jax.tree.map(jnp.copy, kernel.state), rows)[0]]
+    rows = jnp.asarray(RNG.random((n_calls, *timed.shape), np.float32))
+    program = jax.jit(lambda state, rows: jax.lax.scan(timed.step, state, rows), donate_argnums=0)
+    states = [program(jax.tree.map(jnp.copy, timed.state), rows)[0]]
 
     def seconds() -> float:
         jax.block_until_ready(states)
@@ -83,42 +84,43 @@ def bels_kernels() -> Iterator[tuple[str, Kernel]]:
     yield "BELS, W2: the feature layer learns", Kernel(refit, layer, (20, 2), 2 * 20 * 25 * 66)
 
 
-def kalman_kernels(n: int = 6) -> Iterator[tuple[str, Kernel]]:
-    """A block of rows, with electricity's `n` features and two classes."""
-    config, k = jbels.KalmanBELS(trees=False), BLOCK_ROWS
-    state, d = jbels.init(config, jax.random.key(0), n, 2), 1 + n + config.n_enhancement
-    task, families = Classification(seen=jnp.ones((k, 2), bool)), dict(state.spec.families)
-    targets = Targets(values=jnp.eye(2)[np.arange(k) % 2], weight=jnp.ones(k))
+def kalman_parts(n: int = 10, n_rows: int = 20_000) -> Iterator[tuple[str, Callable, float, int]]:
+    """Yield each part of the native kernel: its timer, and for one row its flops and values read.
 
-    def of_family(name: str, flops: float) -> Kernel:
-        def learn(own: Any, a: jax.Array) -> tuple:
-            x, features = a[:, :n] / n, a[:, n:] / d
-            inputs = Inputs(
-                raw=x, missing=x < 0, standardised=x, projected=x, fourier=features, task=task
-            )
-            return families[name].learn(config, own, inputs, targets)
+    The rows have `n` columns and two classes, which the trees predict best, so they spend all of
+    their budget.
+    """
+    x = RNG.normal(size=(n_rows, n)).astype(np.float32)
+    y = ((x[:, :1] > 0) ^ (x[:, 1:2] > 0.5) ^ (RNG.random((n_rows, 1)) < 0.1)).astype(np.float32)
+    fresh = jbels.init(config := jbels.KalmanBELS(), jax.random.key(0), n, 2)
+    shapes = kernel.output_shapes(fresh).items()
+    outputs = {name: np.empty((n_rows, *shape), dtype) for name, (shape, dtype) in shapes}
+    rounds: list[dict[str, float]] = []
+    for _ in range(ROUNDS):
+        bound = kernel.bound(jax.tree.map(np.array, fresh))
+        bound.step_rows(x, y, np.ones(n_rows, np.float32), **outputs)
+        rounds.append(collections.defaultdict(float))
+        for part, seconds in bound.seconds_by_part():
+            rounds[-1][part] += seconds / n_rows
 
-        return Kernel(learn, state.heads[name], (k, d - 1), flops)
-
-    def of_combiner(own: Any, heads: jax.Array) -> tuple:
-        return state.spec.combiner.learn(own, heads, task, 1.0, targets, lambda issued, _: issued)
-
-    def of_scaler(own: Any, x: jax.Array) -> tuple:
-        own, *outputs = scaler.learn(own, x, task.seen[:, 0], robust=True)
-        return own, outputs
-
-    n_heads = state.spec.n_heads
-    kernels = {
-        "broad heads": of_family("broad", 4 * 4 * k * d * (d + k)),
-        "long window": of_family("long_window", k * (config.window + k) * (2 * n + 20)),
-        "logistic heads": of_family("logistic", k * 2000),
-        "combiner": Kernel(
-            of_combiner, state.combiner, (k, n_heads, 2), 16 * k * (n_heads + 2) ** 2
-        ),
-        "scaler": Kernel(of_scaler, state.scaler, (k, n), k * n * 30),
+    d, slots, base = 1 + n + config.n_enhancement, config.window + 288, fresh.spec.n_heads + 3
+    steps = sum(head.n_trees * head.depth for head in TREES.heads)
+    # A fitted row has two gradients. Four in ten are sampled, and binned for each column, and half
+    # of those are added to a histogram of three channels at each level.
+    fitting = sum(h.budget * (60 + h.depth + 0.4 * n * (5 + 1.5 * h.depth)) for h in TREES.heads)
+    work = {
+        "scaler": (100 * n, 10 * n),
+        "trees predict": (steps + 200, steps),
+        "trees grow": (fitting, sum(head.budget for head in TREES.heads) * (n + 4)),
+        "Fourier features": (config.n_enhancement * (2 * n + 15), config.n_enhancement * n // 2),
+        "broad heads": (4 * 3.5 * d * d, 2 * d * d),
+        "linear heads": (3 * 3.5 * (n + 1) ** 2 + 9 * 16 * (n + 1), 2 * n * n + 30 * n),
+        "neighbours": (slots * (2 * n + 16), slots * (n + 4) // 8),
+        "combiner": (3 * 3.5 * base**2 + 200 * base, 2 * base**2),
     }
-    for name, kernel in kernels.items():
-        yield f"KalmanBELS, 32 rows: {name}", kernel
+    for part, (flops, size) in work.items():
+        best = min(times[part] for times in rounds)
+        yield f"KalmanBELS, a row: {part}", lambda best=best: best, flops, int(size)
 
 
 def aoselm_kernels(k: int = 1000, d: int = 2000) -> Iterator[tuple[str, Kernel]]:
@@ -132,19 +134,27 @@ def aoselm_kernels(k: int = 1000, d: int = 2000) -> Iterator[tuple[str, Kernel]]
     yield "AOS-ELM, 2,000 nodes: solve", Kernel(solve, jnp.eye(d), (d, 10), d**3 / 3 + 20 * d * d)
 
 
+def jax_kernels() -> Iterator[tuple[str, Callable, float, int]]:
+    for name, each in (*bels_kernels(), *aoselm_kernels()):
+        size = each.touched or sum(leaf.size for leaf in jax.tree.leaves(each.state))
+        yield name, timer(each, n_calls_for(each.flops, size)), each.flops, size
+
+
+def n_calls_for(flops: float, size: int) -> int:
+    return int(np.clip(2e9 // (flops + 20 * size), 2, 300))
+
+
 def rows() -> Iterator[list[Any]]:
     """The kernel and its two yardsticks take turns, and the fastest round of each counts."""
     n = 2048
     product = timer(Kernel(lambda a, b: (matmul(a, b) / n, None), jnp.eye(n), (n, n), 0), 1)
-    for name, kernel in (*bels_kernels(), *kalman_kernels(), *aoselm_kernels()):
-        size = kernel.touched or sum(leaf.size for leaf in jax.tree.leaves(kernel.state))
-        n_calls = int(np.clip(2e9 // (kernel.flops + 20 * size), 2, 300))
+    for name, seconds, flops, size in itertools.chain(kalman_parts(), jax_kernels()):
         plain = Kernel(lambda a, b: (a + b, None), jnp.zeros(size), (), 0)
-        timers = timer(kernel, n_calls), timer(plain, n_calls), product
+        timers = seconds, timer(plain, n_calls_for(flops, size)), product
         own, traffic, large = np.min([[t() for t in timers] for _ in range(ROUNDS)], axis=0)
         rate = 2 * n**3 / large
-        limit, bound = max((kernel.flops / rate, "arithmetic"), (traffic, "traffic"))
-        figures = f"{1e6 * own:,.0f}", f"{1e6 * limit:,.1f}", bound, f"{limit / own:.0%}"
+        limit, bound = max((flops / rate, "arithmetic"), (traffic, "traffic"))
+        figures = f"{1e6 * own:,.2f}", f"{1e6 * limit:,.2f}", bound, f"{limit / own:.0%}"
         yield [name, *figures, f"{rate / 1e9:.0f}", f"{8 * size / traffic / 1e9:.0f}"]
 
 

@@ -33,18 +33,28 @@ class Filter {
         renewal_(-std::expm1(-2 / prior.memory)),
         weights_(weights),
         stored_covariance_(covariance),
-        covariance_(state.zeros(diagonal ? n_inputs : tile_offset(n_tiles_, 0))),
+        covariance_(diagonal ? state.zeros(n_inputs)
+                             : state.scratch(1, tile_offset(n_tiles_, 0)).data),
         u_(state.zeros(n_inputs)),
         pending_(state.zeros(n_inputs)) {
     if (diagonal_) {
       std::copy_n(covariance, n_inputs, covariance_);
       return;
     }
-    for_each_tile([&](float* tile, Index top, Index left, Index height, Index width) {
-      for (Index i = 0; i < height; ++i) {
-        copy_lanes(covariance + (top + i) * n_inputs + left, width, tile + i * kLanes);
+    float* tile = covariance_;
+    for (Index top = 0; top < n_inputs; top += kLanes) {
+      for (Index left = 0; left <= top; left += kLanes) {
+        const float* from = covariance + top * n_inputs + left;
+        for (Index i = 0; i < kLanes; ++i, tile += kLanes) {
+          if (top + kLanes <= n_inputs) {
+            store(tile, load(from + i * n_inputs));
+          } else {
+            store(tile,
+                  top + i < n_inputs ? load_first(from + i * n_inputs, n_inputs - left) : Floats{});
+          }
+        }
       }
-    });
+    }
   }
 
   [[nodiscard]] const float* weights(Index output) const { return weights_[output]; }
@@ -120,15 +130,25 @@ class Filter {
       return;
     }
     if (is_pending_) sweep<true>(pending_);
-    for_each_tile([&](const float* tile, Index top, Index left, Index height, Index width) {
-      const Square mirrored = load_transposed(tile);
+    const Index count = n_inputs_;
+    const Index whole = count / kLanes * kLanes;
+    const float* tiles = covariance_;
+    float* matrix = stored_covariance_;
+    for (Index top = 0; top < count; top += kLanes) {
+      if (whole < count) write_last_columns(top, whole);
+      const Index height = std::min(kLanes, count - top);
+      const float* tile = tiles + tile_offset(top / kLanes, 0);
       for (Index i = 0; i < height; ++i) {
-        copy_lanes(tile + i * kLanes, width, stored_covariance_ + (top + i) * n_inputs_ + left);
+        for (Index left = 0; left < std::min(top + kLanes, whole); left += kLanes) {
+          store(matrix + (top + i) * count + left, load(tile + (left + i) * kLanes));
+        }
       }
-      for (Index i = 0; left < top && i < width; ++i) {
-        copy_lanes(&mirrored[i], height, stored_covariance_ + (left + i) * n_inputs_ + top);
+      for (Index left = top + kLanes; left < whole; left += kLanes) {
+        const Square rows = load_transposed(tiles + tile_offset(left / kLanes, top / kLanes));
+#pragma GCC unroll 8
+        for (Index i = 0; i < kLanes; ++i) store(matrix + (top + i) * count + left, rows[i]);
       }
-    });
+    }
   }
 
  private:
@@ -139,20 +159,16 @@ class Filter {
     return (row * (row + 1) / 2 + column) * kLanes * kLanes;
   }
 
-  static void copy_lanes(const void* from, Index count, float* to) {
-    if (count == kLanes) {
-      store(to, load(from));
-    } else {
-      std::memcpy(to, from, count * sizeof(float));
-    }
-  }
-
-  template <typename Visit>
-  void for_each_tile(Visit visit) {
-    for (Index top = 0; top < n_inputs_; top += kLanes) {
-      for (Index left = 0; left <= top; left += kLanes) {
-        visit(covariance_ + tile_offset(top / kLanes, left / kLanes), top, left,
-              std::min(kLanes, n_inputs_ - top), std::min(kLanes, n_inputs_ - left));
+  // Writes the columns from `left` on, which are fewer than a vector, for a tile's rows. A whole
+  // vector may reach into the start of the next row, which is written afterwards.
+  void write_last_columns(Index top, Index left) const {
+    const Square rows = load_transposed(covariance_ + tile_offset(left / kLanes, top / kLanes));
+    for (Index i = 0; i < std::min(kLanes, n_inputs_ - top); ++i) {
+      float* to = stored_covariance_ + (top + i) * n_inputs_ + left;
+      if (left > 0 && top + i + 1 < n_inputs_) {
+        store(to, rows[i]);
+      } else {
+        std::memcpy(to, &rows[i], (n_inputs_ - left) * sizeof(float));
       }
     }
   }

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "arena.h"
 #include "kernel.h"
 #include "simd.h"
 
@@ -58,7 +59,9 @@ class State {
   static constexpr Index kMaxCount = Index{1} << 30;
 
   State(std::span<const double> settings, std::span<const Buffer> leaves)
-      : settings_(settings), leaves_(leaves) {}
+      : settings_(settings), leaves_(leaves) {
+    copies_.reserve(leaves.size());
+  }
 
   float number(const char* name, double least, double most) {
     return static_cast<float>(next_setting(name, least, most));
@@ -113,10 +116,15 @@ class State {
     return padded;
   }
 
+  // Its values are not set.
+  Matrix scratch(Index n_rows, Index length) {
+    return {.data = arena_.allocate(n_rows * round_up(length)), .stride = round_up(length)};
+  }
+
   Matrix zeros(Index n_rows, Index length) {
-    const Index stride = round_up(length);
-    memory_.emplace_back(std::max<Index>(n_rows * stride / kLanes, 1));
-    return {.data = memory_.back().front().lanes.data(), .stride = stride};
+    const Matrix matrix = scratch(n_rows, length);
+    std::fill_n(matrix.data, std::max(n_rows * matrix.stride, kLanes), 0.F);
+    return matrix;
   }
 
   float* zeros(Index length) { return zeros(1, length).data; }
@@ -132,10 +140,6 @@ class State {
   }
 
  private:
-  struct alignas(Floats) Aligned {
-    std::array<float, kLanes> lanes;
-  };
-
   struct Copy {
     float* source;
     Matrix padded;
@@ -153,7 +157,7 @@ class State {
 
   std::span<const double> settings_;
   std::span<const Buffer> leaves_;
-  std::vector<std::vector<Aligned>> memory_;
+  Arena arena_;
   std::vector<Copy> copies_;
 };
 

@@ -137,7 +137,7 @@ def _drifts(report: Report) -> list[tuple[str, str]]:
     if len(report.window_memory):
         memory = f"{report.window_memory[-1]:,.0f} rows at the end"
         drifts = _listed([f"row {row}" for row in report.drifts])
-        return [("Favoured memory", memory), ("Drifts", drifts), ("", "")]
+        return [("Effective memory", memory), ("Drifts", drifts), ("", "")]
     if not vars(report.config).get("detect_drift"):
         return []
     changes = zip(report.drifts, report.concepts, strict=True)

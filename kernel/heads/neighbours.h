@@ -25,13 +25,13 @@ class NeighbourHeads final : public HeadFamily {
     next_ = state.index("a window's next slot", 0, n_slots_ - 1);
 
     const Index n_padded = round_up(n_slots_, kTile);
-    tiles_ = state.zeros(n_padded / kTile, n_inputs_ * kTile);
+    tiles_ = state.scratch(n_padded / kTile, n_inputs_ * kTile);
     // The extra vectors keep the rows from falling into the same sets of the cache.
-    targets_by_output_ = state.zeros(n_outputs_, n_padded + 2 * kLanes);
-    distances_ = state.zeros(kQueries, n_padded + 2 * kLanes);
-    closeness_ = heads_.size() > 1 ? state.zeros(kQueries, n_padded + 2 * kLanes) : distances_;
-    bounded_weight_ = state.zeros(n_padded);
-    padded_norm_ = state.zeros(n_padded);
+    targets_by_output_ = state.scratch(n_outputs_, n_padded + 2 * kLanes);
+    distances_ = state.scratch(kQueries, n_padded + 2 * kLanes);
+    closeness_ = heads_.size() > 1 ? state.scratch(kQueries, n_padded + 2 * kLanes) : distances_;
+    bounded_weight_ = state.scratch(1, n_padded).data;
+    padded_norm_ = state.scratch(1, n_padded).data;
     copy_window();
   }
 
@@ -81,7 +81,19 @@ class NeighbourHeads final : public HeadFamily {
     *next_ = static_cast<std::int32_t>((query.slot + 1) % n_slots_);
   }
 
+  // Empties the tiles from `n_used_` on, until one holds `slot`.
+  void reach(Index slot) {
+    for (; n_used_ <= slot; n_used_ += kTile) {
+      std::fill_n(tiles_[n_used_ / kTile], tiles_.stride, 0.F);
+      for (Index i = 0; i < n_outputs_; ++i)
+        std::fill_n(targets_by_output_[i] + n_used_, kTile, 0.F);
+      std::fill_n(bounded_weight_ + n_used_, kTile, 0.F);
+      std::fill_n(padded_norm_ + n_used_, kTile, 0.F);
+    }
+  }
+
   void copy_slot(Index slot) {
+    reach(slot);
     for (Index i = 0; i < n_inputs_; ++i) {
       tiles_[slot / kTile][i * kTile + slot % kTile] = points_[slot * n_inputs_ + i];
     }
@@ -90,7 +102,6 @@ class NeighbourHeads final : public HeadFamily {
     }
     bounded_weight_[slot] = std::min(weight_[slot], kMaxWeight);
     padded_norm_[slot] = squared_norm_[slot];
-    n_used_ = std::max(n_used_, round_up(slot + 1, kTile));
   }
 
   // Does `copy_slot` for all that hold a row, a vector of slots at a time but for the last few,
@@ -98,14 +109,17 @@ class NeighbourHeads final : public HeadFamily {
   void copy_window() {
     Index end = n_slots_;
     while (end > 0 && weight_[end - 1] == 0) --end;
-    n_used_ = round_up(end, kTile);
+    n_used_ = end / kTile * kTile;
+    reach(end - 1);
     Index slot = 0;
     const auto transpose = [&](const float* rows, Index n_columns, float* to, Index stride) {
-      for (Index first = 0; first < n_columns; first += 4) {
-        const auto columns = load_four_columns(rows + slot * n_columns + first, n_columns);
-        for (Index i = 0; i < 4; ++i) {
-          if (first + i < n_columns) store(to + (first + i) * stride, columns[i]);
-        }
+      const float* from = rows + slot * n_columns;
+      for (Index first = 0; first < n_columns; first += 4, to += 4 * stride) {
+        const auto columns = load_four_columns(from + first, n_columns);
+        store(to, columns[0]);
+        if (first + 1 < n_columns) store(to + stride, columns[1]);
+        if (first + 2 < n_columns) store(to + 2 * stride, columns[2]);
+        if (first + 3 < n_columns) store(to + 3 * stride, columns[3]);
       }
     };
     for (; slot + kLanes + 3 <= end; slot += kLanes) {
