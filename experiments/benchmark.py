@@ -61,19 +61,6 @@ def time_river(data: Path, limit: int | None, ours: Any = None) -> Figures:
     return 1 / seconds.mean(), hits / len(rows), first.sum()
 
 
-def time_moa(data: Path, limit: int | None) -> Figures:
-    """Time MOA's forest of 100 trees in CapyMOA's own loop."""
-    from capymoa.classifier import AdaptiveRandomForestClassifier
-    from capymoa.evaluation import prequential_evaluation
-    from capymoa.stream import NumpyStream
-
-    xs, ys = (values[:limit] for values in load(data, "electricity"))
-    stream = NumpyStream(xs, np.unique(ys, return_inverse=True)[1], target_type="categorical")
-    forest, started = AdaptiveRandomForestClassifier(stream.get_schema()), time.perf_counter()
-    accuracy = prequential_evaluation(stream, forest).cumulative.accuracy()
-    return len(xs) / (time.perf_counter() - started), accuracy / 100, 0.0
-
-
 def time_width(n_features: int, limit: int | None) -> Figures:
     xs = np.random.default_rng(0).normal(size=(limit or 4096, n_features))
     report = jbels.evaluate(jbels.KalmanBELS(), xs, xs[:, 0] > 0)
@@ -152,7 +139,6 @@ def suites(data: Path, limit: int | None) -> dict[str, dict[str, Callable[[], Fi
             "KalmanBELS, a sweep over 16 ridges": partial(time_sweep, data, limit),
             **bels,
         },
-        "moa": {"MOA's forest of 100 trees": partial(time_moa, data, limit), **kalman},
         "width": {f"{n:,} features": partial(time_width, n, limit) for n in (10, 100, 1000, 10**4)},
         **elms,
     }

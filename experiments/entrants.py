@@ -19,7 +19,6 @@ NAMED |= {"LightGBM": "lightgbm"}
 # It is too slow for the drifting streams, and runs on the tables only.
 BOOSTED = {"SGBT": "StreamingGradientBoostedTrees"}
 OURS, PEERS = ["KalmanBELS", "BELS"], [*MOA, "River ARF"]
-NO_TREES = "KalmanBELS without trees"
 ABLATIONS: dict[str, dict[str, Any]] = {
     "BELS-FPs": {"max_heads": 1, "max_pool": 0},
     "BELS-Ens": {"max_pool": 0},
@@ -40,8 +39,6 @@ def variant(name: str, searched: jbels.BELS) -> Any:
 
 def entrant(name: str) -> Any:
     """Return what `jbels.compare` takes for a learner."""
-    if name == NO_TREES:
-        return jbels.KalmanBELS(trees=False)
     if name in NAMED:
         return NAMED[name]
     import capymoa.classifier

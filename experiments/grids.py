@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from experiments import held_out
-from experiments.entrants import ABLATIONS, NO_TREES, OURS, PAPERS_SEARCH, PEERS
+from experiments.entrants import ABLATIONS, OURS, PAPERS_SEARCH, PEERS
 from experiments.runs import DRAWN, Bench
 from experiments.streams import LENGTHS, PAPER
 
@@ -69,7 +69,7 @@ class Grid:
 
 ABLATION = Grid(["BLS", *ABLATIONS, PAPERS_SEARCH], STUDIED, seeded=True)
 ABLATION_SPEED = Grid(["BLS", *ABLATIONS, "BELS"], STUDIED, TIMED_ROWS, ledger="speed")
-WHOLE = Grid([NO_TREES, "BELS"], seeded=True)
+WHOLE = Grid(["KalmanBELS", "BELS"], seeded=True)
 SPEED = Grid([*WHOLE.learners, *PEERS], limits=TIMED_ROWS, ledger="speed")
 BESIDE_SPEED = Grid(SPEED.learners, limits=FIRST_ROWS)
 FIRST = Grid([*OURS, *PEERS, "No-change"], limits=FIRST_ROWS)

@@ -94,7 +94,7 @@ def kalman_parts(n: int = 10, n_rows: int = 20_000) -> Iterator[tuple[str, Calla
     y = ((x[:, :1] > 0) ^ (x[:, 1:2] > 0.5) ^ (RNG.random((n_rows, 1)) < 0.1)).astype(np.float32)
     fresh = jbels.init(config := jbels.KalmanBELS(), jax.random.key(0), n, 2)
     shapes = kernel.output_shapes(fresh).items()
-    outputs = {name: np.empty((n_rows, *shape), dtype) for name, (shape, dtype) in shapes}
+    outputs: dict = {name: np.empty((n_rows, *shape), dtype) for name, (shape, dtype) in shapes}
     rounds: list[dict[str, float]] = []
     for _ in range(ROUNDS):
         bound = kernel.bound(jax.tree.map(np.array, fresh))

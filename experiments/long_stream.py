@@ -18,7 +18,6 @@ PERIOD = 100_000
 CONFIGS = {
     "bels": jbels.BELS(n_enhancement=1, chunk_size=50),
     "kalman": jbels.KalmanBELS(),
-    "kalman-without-trees": jbels.KalmanBELS(trees=False),
 }
 
 

@@ -1,7 +1,7 @@
 """KalmanBELS on ordinary tables, beside refitted LightGBM and MOA's ensembles.
 
 Runs are kept in `experiments/results/ordinary.csv`, so a command that was stopped goes on where it
-was. Seconds are those of the processor, over all threads, and leave out compiling.
+was. Seconds are those of the processor, over all threads.
 """
 
 import time
@@ -28,7 +28,7 @@ from jbels.studies.replay import replayed
 CLASSES = ["adult", "agrawal", "bank", "churn", "hypothyroid", "letter", "phoneme", "random_tree"]
 CLASSES += ["splice", "telescope"]
 QUANTITIES = ["california", "diamonds", "friedman", "pol", "puma32"]
-OURS = {"KalmanBELS": jbels.KalmanBELS(), "Without trees": jbels.KalmanBELS(trees=False)}
+OURS = {"KalmanBELS": jbels.KalmanBELS()}
 LEARNERS = [*OURS, "LightGBM", "SRP", "SGBT"]
 SMALL_TREES = {"num_leaves": 8, "learning_rate": 0.05, "lambda_l2": 5}
 LEDGER = Ledger(STORED, "ordinary")
@@ -37,8 +37,6 @@ LEDGER = Ledger(STORED, "ordinary")
 def measure(learner: str, path: Path, regression: bool) -> dict[str, Any]:
     task, coverage = "regression" if regression else "classification", ""
     if learner in OURS:
-        # The first run compiles.
-        jbels.evaluate(OURS[learner], path, task=task)
         started, report = time.process_time(), jbels.evaluate(OURS[learner], path, task=task)
         figures, coverage = vars(report), f"{100 * report.coverage:.1f}" if regression else ""
     else:
@@ -88,12 +86,12 @@ def summarise(store: bool) -> None:
         rows = table.fillna("").reset_index().to_numpy()
         print_table(["Table", *table.columns], rows, stored_as(f"ordinary-{name}", store))
 
-    for name, learners in ("classes", LEARNERS[:3]), ("moa", ["KalmanBELS", *LEARNERS[2:]]):
+    for name, learners in ("classes", LEARNERS[:2]), ("moa", LEARNERS):
         classes = score.reindex(CLASSES)[learners].dropna()
         total = seconds.loc[classes.index, learners].sum()
         classes.loc["Mean"], classes.loc["Processor seconds, in all"] = classes.mean(), total
         show(name, classes)
-    errors = score.reindex(QUANTITIES)[LEARNERS[:3]]
+    errors = score.reindex(QUANTITIES)[LEARNERS[:2]]
     ratios = np.exp(np.log(errors.div(errors.LightGBM, axis=0)).mean())
     quantities = (
         errors.map("{:.5g}".format)
@@ -120,7 +118,7 @@ if __name__ == "__main__":
     else:
         for learner in given.learner or LEARNERS:
             # MOA's two ensembles only classify.
-            for table in CLASSES + QUANTITIES * (learner in LEARNERS[:3]):
+            for table in CLASSES + QUANTITIES * (learner in LEARNERS[:2]):
                 regression = table in QUANTITIES
                 path = locate(given.tables / ("quantities" if regression else "classes"), table)
                 if table in (given.table or [table]):

@@ -70,9 +70,9 @@ def vowpal_wabbit(x: NDArray, y: NDArray) -> Result:
     return time.perf_counter() - started, score(np.array(predictions) - (not quantity), y)
 
 
-def timed(run: Callable[[], dict[str, Any]]) -> Result:
+def timed(task: str | None, run: Callable[[], dict[str, Any]]) -> Result:
     started, figures = time.perf_counter(), run()
-    return time.perf_counter() - started, figures.get("mae") or 100 * figures["accuracy"]
+    return time.perf_counter() - started, figures["mae"] if task else 100 * figures["accuracy"]
 
 
 def lines(name: str, path: Path, limit: int | None, rounds: int) -> Iterator[list[Any]]:
@@ -83,12 +83,12 @@ def lines(name: str, path: Path, limit: int | None, rounds: int) -> Iterator[lis
     learners: dict[str, Callable[[], Result]] = {
         "River's forest": lambda: river_forest(x, y),
         "KalmanBELS": lambda: timed(
-            lambda: vars(jbels.evaluate(jbels.KalmanBELS(), frame, task=task))
+            task, lambda: vars(jbels.evaluate(jbels.KalmanBELS(), frame, task=task))
         ),
         "samlb's forest": lambda: samlb_forest(x, y),
         "Vowpal Wabbit": lambda: vowpal_wabbit(x, y),
         "Refitted LightGBM": lambda: timed(
-            lambda: jbels.compare("lightgbm", frame, task=task).runs[0]
+            task, lambda: jbels.compare("lightgbm", frame, task=task).runs[0]
         ),
     }
     turns = [[run() for run in learners.values()] for _ in range(rounds)]

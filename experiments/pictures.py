@@ -10,12 +10,12 @@ from matplotlib.ticker import StrMethodFormatter
 
 import jbels
 from experiments import grids
-from experiments.entrants import MOA, NO_TREES
+from experiments.entrants import MOA
 from experiments.ordinary import CLASSES
 from experiments.runs import Bench
 from experiments.tables import geometric_mean, ranking
 
-COLOURS = {NO_TREES: "C0", "BELS": "C1", "SRP": "C2", "DWM": "C4"}
+COLOURS = {"KalmanBELS": "C0", "BELS": "C1", "SRP": "C2", "DWM": "C4"}
 AHEAD, BEHIND = "#1f6fb2", "#d1491f"
 
 

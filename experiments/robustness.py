@@ -71,7 +71,7 @@ def pipe(folder: Path, given: Any) -> Iterator[list[Any]]:
     # The first run fills the compilation cache.
     for repeats in 1, 10, 100:
         outputs = ["--predictions", str(folder / "p.csv"), "--json"]
-        command = [*RUN, "-", "--set", "trees=false", *outputs]
+        command = [*RUN, "-", *outputs]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
             assert process.stdin is not None
             process.stdin.writelines(itertools.repeat(rows, repeats))

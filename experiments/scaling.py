@@ -20,19 +20,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import jbels
-from experiments.benchmark import time_river
 from experiments.common import in_new_process, load, parser, peak_megabytes, print_table, stored_as
 from jbels.cli.settings import keep_compiled_programs
 from jbels.runtime.model import runner_of
 from jbels.runtime.sizing import size_in_bytes
 
-GRID = {"ridge": np.geomspace(1e-3, 10, 8)}
-CONFIGS: dict[str, Any] = {
-    "BELS": jbels.BELS(n_enhancement=1, chunk_size=10),
-    "KalmanBELS without trees": jbels.KalmanBELS(trees=False),
-}
 SMALL = jbels.KalmanBELS(n_enhancement=24, window=100, trees=False)
-ROWS_A_MEMBER = 500
 # The learner, the members and the rows of each, for the fleets that are spread over processes.
 SPREAD = [("Default", 256, 20), ("Small", 10_000, 10)]
 
@@ -49,29 +42,24 @@ def timed(function: Callable, *arguments: Any, **options: Any) -> float:
     return time.perf_counter() - started
 
 
-def sweep_seconds(data: Path, name: str, n_cores: int, limit: int | None) -> list[float]:
-    """Return the seconds of a single run, and those of a sweep for each of its 64 runs."""
+def seconds_on(n_cores: int, workload: str, data: Path, limit: int | None) -> float:
+    """Return the least of three times, the first of which may include compiling."""
     use_cores(n_cores)
-    xs, ys = (values[:limit] for values in load(data, "electricity"))
-    jbels.sweep(CONFIGS[name], xs[:100], ys[:100], grid=GRID, seeds=8)
-    single = np.median([timed(jbels.evaluate, CONFIGS[name], xs, ys) for _ in range(6)][1:])
-    return [single, timed(jbels.sweep, CONFIGS[name], xs, ys, grid=GRID, seeds=8) / 64]
+    stream = [values[:limit] for values in load(data, "electricity")]
+    xs, ys, keys = fleet_rows(16, limit or 5000)
+    bels = jbels.BELS(n_enhancement=1, chunk_size=10)
+    calls: dict[str, Callable] = {
+        "A sweep of KalmanBELS": lambda: jbels.sweep(jbels.KalmanBELS(), *stream, seeds=8),
+        "A fleet of KalmanBELS": lambda: jbels.evaluate(jbels.KalmanBELS(), xs, ys, group=keys),
+        "A sweep of BELS": lambda: jbels.sweep(bels, *stream, seeds=8),
+    }
+    return min(timed(calls[workload]) for _ in range(3))
 
 
-def forest_seconds(data: Path, limit: int | None) -> float:
-    """Return the seconds for each of four runs, two at a time."""
-    with ProcessPoolExecutor(2, mp_context=get_context("spawn")) as pool:
-        speeds = [figures[0] for figures in pool.map(time_river, [data] * 4, [limit] * 4)]
-    return len(load(data, "electricity")[1][:limit]) * np.mean(1 / np.array(speeds)) / 2
-
-
-def sweeps(given: Any) -> Iterator[list[Any]]:
-    forest = forest_seconds(given.data, given.limit)
-    for name in CONFIGS:
-        single, one = in_new_process(sweep_seconds, given.data, name, 1, given.limit)
-        two = in_new_process(sweep_seconds, given.data, name, 2, given.limit)[1]
-        seconds = (f"{value:.3f}" for value in (single, one, two, forest))
-        yield [name, *seconds, one / two, forest / two]
+def cores(data: Path, limit: int | None) -> Iterator[list[Any]]:
+    for workload in "A sweep of KalmanBELS", "A fleet of KalmanBELS", "A sweep of BELS":
+        one, two = (in_new_process(seconds_on, n, workload, data, limit) for n in (1, 2))
+        yield [workload, one, two, one / two]
 
 
 def fleet_rows(n_members: int, rows_each: int) -> tuple[NDArray, NDArray, NDArray]:
@@ -79,20 +67,6 @@ def fleet_rows(n_members: int, rows_each: int) -> tuple[NDArray, NDArray, NDArra
     xs, keys = rng.normal(size=(n_rows, 8)), rng.permutation(n_rows) % n_members
     ys = np.sum(xs * rng.normal(size=(n_members, 8))[keys], axis=1) > 0
     return xs, ys, keys
-
-
-def fleet(n_members: int) -> list[Any]:
-    use_cores(len(os.sched_getaffinity(0)))
-    xs, ys, keys = fleet_rows(n_members, ROWS_A_MEMBER)
-    jbels.evaluate(SMALL, xs[:100], ys[:100], group=keys[:100])
-    started = time.perf_counter()
-    report = jbels.evaluate(SMALL, xs, ys, group=keys)
-    seconds, peak = time.perf_counter() - started, peak_megabytes()
-    alone = [jbels.evaluate(SMALL, xs[keys == k], ys[keys == k]) for k in range(n_members)]
-    same = [
-        np.mean(own.predictions == report.predictions[keys == k]) for k, own in enumerate(alone)
-    ]
-    return [f"{n_members:,}", seconds, f"{peak:.0f}", 100 * report.accuracy, f"{np.mean(same):.4%}"]
 
 
 def resident_megabytes() -> float:
@@ -141,17 +115,14 @@ def hosts() -> Iterator[list[Any]]:
 
 if __name__ == "__main__":
     options = parser(__doc__)
-    options.add_argument("table", choices=["sweeps", "fleets", "hosts"])
-    options.add_argument("--store", action="store_true", help="keep the hosts table for the manual")
-    options.add_argument("--limit", type=int, help="use only the first rows of electricity")
+    options.add_argument("table", choices=["cores", "hosts"])
+    options.add_argument("--store", action="store_true", help="keep the table for the manual")
+    options.add_argument("--limit", type=int, help="use only so many rows of each stream")
     given = options.parse_args()
-    if given.table == "sweeps":
-        costs = ["Single run", "Sweep, 1 core", "Sweep, 2 cores", "River's forest, 2 cores"]
-        print_table(["Seconds a run", *costs, "Gain of 2 cores", "Over River"], sweeps(given))
-    elif given.table == "hosts":
+    if given.table == "cores":
+        header = ["Workload", "Seconds on 1 core", "On 2 cores", "Gain"]
+        print_table(header, cores(given.data, given.limit), stored_as("cores", given.store))
+    else:
         header = ["Learner", "Members", "Rows each", "Processes", "States, MB", "Growth, MB"]
         header += ["Peak MB", "CPU seconds", "Same probabilities"]
         print_table(header, hosts(), stored_as("hosts", given.store))
-    else:
-        header = ["Members", "Seconds", "Peak MB", "Accuracy", "Predictions as in separate runs"]
-        print_table(header, (in_new_process(fleet, n) for n in (100, 1000)))

@@ -81,12 +81,10 @@ def rates(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
     with (
         running("experiments.servers") as (_, river),
         jbels_serve(folder / "default") as (_, default),
-        jbels_serve(folder / "no-trees", "--set", "trees=false") as (_, no_trees),
     ):
-        ports = {"River's forest": river, "jbels": default, "jbels without trees": no_trees}
+        ports = {"River's forest": river, "jbels": default}
         play(river, rows, range(FIRST_ROWS), 100)
-        for port in default, no_trees:
-            warm_up(port, rows)
+        warm_up(default, rows)
         start = FIRST_ROWS
         for size, n_rows in (1, 1500), (100, 10_000):
             rounds = [range(start + i * n_rows, start + (i + 1) * n_rows) for i in range(3)]

@@ -9,7 +9,7 @@ import pandas as pd
 import jbels
 from experiments import grids, sensitivity
 from experiments.common import markdown
-from experiments.entrants import NO_TREES, PAPERS_SEARCH
+from experiments.entrants import PAPERS_SEARCH
 from experiments.ledger import quoted
 from experiments.runs import Bench
 from experiments.streams import PAPER
@@ -54,11 +54,11 @@ def searches_held_out(bench: Bench) -> str:
 
 
 def against_paper(bench: Bench) -> str:
-    ours = grids.WHOLE.table(bench)[NO_TREES]
+    ours = grids.WHOLE.table(bench)["KalmanBELS"]
     paper = quoted("table-5").loc[ours.index]
     columns = {
-        NO_TREES: ours,
-        "Range": grids.WHOLE.table(bench, over_seeds=np.ptp)[NO_TREES],
+        "KalmanBELS": ours,
+        "Range": grids.WHOLE.table(bench, over_seeds=np.ptp)["KalmanBELS"],
         "Paper's BELS": paper.BELS,
         "Paper's KUE": paper.KUE,
         "Paper's best other": paper.drop(columns="BELS").max(axis=1),

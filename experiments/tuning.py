@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import jbels
-from experiments.common import load, parser, print_table
+from experiments.common import load, parser, print_table, stored_as
 from jbels.learners.registry import learner_of
 
 FIRST, DEFAULT = 5000, jbels.KalmanBELS(trees=False)
@@ -56,4 +56,7 @@ def rows(given: Any) -> Iterator[list[Any]]:
 
 if __name__ == "__main__":
     header = ["Stream", "Defaults", "Tuned", "Random search", "Seconds", "Configs tried"]
-    print_table(header, rows(parser(__doc__).parse_args()))
+    options = parser(__doc__)
+    options.add_argument("--store", action="store_true", help="keep the table for the manual")
+    given = options.parse_args()
+    print_table(header, rows(given), stored_as("tuning", given.store))

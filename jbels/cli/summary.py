@@ -177,9 +177,9 @@ def _run(report: Report, search_seconds: float) -> list[tuple[str, str]]:
         for name, value in vars(config).items()
         if name in shown or _differs(value, getattr(default, name))
     ]
-    waits = f"{report.compile_seconds:.1f} s compiling"
-    if report.warmup_rows:
-        waits = f"{search_seconds:.1f} s searching and {waits}"
+    waits = [f"{search_seconds:.1f} s searching"] * bool(report.warmup_rows)
+    waits += [f"{report.compile_seconds:.1f} s compiling"] * bool(report.compile_seconds)
+    after = f", after {' and '.join(waits)}" if waits else ""
     lines = [
         ("Settings", " ".join(settings)),
         (
@@ -188,7 +188,7 @@ def _run(report: Report, search_seconds: float) -> list[tuple[str, str]]:
             if report.label_delay <= 1
             else f"up to {report.label_delay:,} rows",
         ),
-        ("Speed", f"{report.rows_per_second:,.0f} rows/s, after {waits}"),
+        ("Speed", f"{report.rows_per_second:,.0f} rows/s{after}"),
     ]
     if report.labelled_rows < report.rows:
         lines.append(

@@ -68,7 +68,7 @@ class Output:
         n_pooled: How many heads waited in the pool (BELS only).
         concept: The concept that predicted (AOS-ELM only).
         deviation: The standard deviation of each prediction (KalmanBELS in regression).
-        memory: The length of memory, in rows, that the vote favours (KalmanBELS only).
+        memory: The effective memory, in rows: that of the leading heads (KalmanBELS only).
         issued: What KalmanBELS needs to judge these predictions later: see `Chunk`.
         warning: True at the row after which the loss looked too high (AOS-ELM only).
         drift: True at the row after which another concept took over (AOS-ELM), or KalmanBELS's

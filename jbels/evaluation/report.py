@@ -102,7 +102,7 @@ class Report:
         score_drifts: The same for the mean of the model's own scores.
         importances: `Model.importances`, if they were asked for, with their course in
             `window_importances`, at `importance_rows`.
-        window_memory: The memory that KalmanBELS favoured in the 100 rows up to each of
+        window_memory: KalmanBELS's effective memory in the 100 rows up to each of
             `insight_rows`.
         window_heads: With `window_pooled`, how many of BELS's heads voted and waited there.
         members: For a fleet, columns with each member's key, rows, main figures and baselines.

@@ -76,12 +76,12 @@ def memory(report: Report, ax: "Axes | None" = None, *, true_drifts: ArrayLike =
     >>> ax = memory(jbels.evaluate(jbels.KalmanBELS(trees=False), "stagger"))
     """
     if not len(report.window_memory):
-        raise ValueError("only KalmanBELS reports a favoured memory")
+        raise ValueError("only KalmanBELS reports an effective memory")
     ax = new_axes(ax)
     ax.semilogy(report.insight_rows, report.window_memory, linewidth=1.1, label="KalmanBELS")
     mark_drifts(ax, report.drifts)
     mark_true_drifts(ax, true_drifts)
-    return over_rows(ax, "Favoured memory (rows)")
+    return over_rows(ax, "Effective memory (rows)")
 
 
 def occupancy(

@@ -73,7 +73,7 @@ def test_the_commands_compile_nothing_while_classes_categories_and_members_arriv
         f"predict {model} {path} --predictions {tmp_path}/q.csv",
         f"info {model}",
         f"run {path} --group town --time t --delay 20 --checkpoint {tmp_path}/f.npz",
-        f"run {path} --target a --task regression --ignore label --lags 2 --limit 300 {written} --intervals",
+        f"run {path} --target a --task regression --lags 2 --limit 300 {written} --intervals",
         f"sweep {path} --seeds 2 --limit 300",
     ]
     assert compiled_by(*commands) == "[]"

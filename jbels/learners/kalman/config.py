@@ -31,8 +31,7 @@ class KalmanBELS:
         feature_scale: Multiplies the frequencies of the Fourier features.
         vote_rate: Multiplies the rates at which the combiner's votes leave a head that errs.
         trees: Whether it has boosted trees, and the other heads read columns by their relevance.
-            Without them it is quicker and smaller, and much less accurate on ordinary tables. It
-            then also handles no spikes or skew, and has a simpler combiner and drift signal.
+            Without them it is quicker and smaller, and much less accurate on ordinary tables.
         families: Further families of heads, of your own; see `jbels.extend.HeadFamily`.
     """
 
