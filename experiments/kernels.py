@@ -24,6 +24,8 @@ from jbels.learners.kalman import kernel
 from jbels.learners.kalman.spec import TREES
 
 ROUNDS, N_HEADS = 7, 75
+# A pass over fewer values than this would time the loop around it, and not the memory.
+SHORTEST_PASS = 8192
 RNG = np.random.default_rng(0)
 
 
@@ -149,12 +151,13 @@ def rows() -> Iterator[list[Any]]:
     n = 2048
     product = timer(Kernel(lambda a, b: (matmul(a, b) / n, None), jnp.eye(n), (n, n), 0), 1)
     for name, seconds, flops, size in itertools.chain(kalman_parts(), jax_kernels()):
-        plain = Kernel(lambda a, b: (a + b, None), jnp.zeros(size), (), 0)
-        timers = seconds, timer(plain, n_calls_for(flops, size)), product
-        own, traffic, large = np.min([[t() for t in timers] for _ in range(ROUNDS)], axis=0)
-        rate = 2 * n**3 / large
+        passed = max(size, SHORTEST_PASS)
+        plain = Kernel(lambda a, b: (a + b, None), jnp.zeros(passed), (), 0)
+        timers = seconds, timer(plain, n_calls_for(0, passed)), product
+        taken, one_pass, large = np.min([[t() for t in timers] for _ in range(ROUNDS)], axis=0)
+        rate, traffic = 2 * n**3 / large, one_pass * size / passed
         limit, bound = max((flops / rate, "arithmetic"), (traffic, "traffic"))
-        figures = f"{1e6 * own:,.2f}", f"{1e6 * limit:,.2f}", bound, f"{limit / own:.0%}"
+        figures = f"{1e6 * taken:,.3f}", f"{1e6 * limit:,.3f}", bound, f"{limit / taken:.0%}"
         yield [name, *figures, f"{rate / 1e9:.0f}", f"{8 * size / traffic / 1e9:.0f}"]
 
 

@@ -19,8 +19,8 @@ from experiments.common import STORED, keep_to_one_core, locate, parser, print_t
 from experiments.entrants import entrant
 from experiments.ledger import Ledger
 from jbels.data.arguments import roles_for
-from jbels.runtime.delays import label_delay
-from jbels.runtime.forecasting import Outlook
+from jbels.engine.delays import label_delay
+from jbels.engine.forecasting import ForecastOptions
 from jbels.studies import refitting
 from jbels.studies.recording import record
 from jbels.studies.replay import replayed
@@ -64,7 +64,7 @@ def payments(folder: Path) -> Iterator[list[Any]]:
     def nightly(**parameters: float) -> np.ndarray:
         roles = roles_for(frame, None, "fraud", time="ts", label_time="label_ts")
         recording = record(frame, *roles, regresses=False)
-        replay = replayed(recording, label_delay(recording.encoder, 0, 1, 0), Outlook())
+        replay = replayed(recording, label_delay(recording.encoder, 0, 1, 0), ForecastOptions())
         return refitting.run(replay, int, refitting.nights(replay), **parameters)[:, 1 - usual]
 
     runs: dict[str, Callable] = {name: partial(ours, config) for name, config in OURS.items()}

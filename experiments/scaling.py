@@ -22,8 +22,8 @@ from numpy.typing import NDArray
 import jbels
 from experiments.common import in_new_process, load, parser, peak_megabytes, print_table, stored_as
 from jbels.cli.settings import keep_compiled_programs
-from jbels.runtime.model import runner_of
-from jbels.runtime.sizing import size_in_bytes
+from jbels.engine.model import runner_of
+from jbels.engine.sizing import size_in_bytes
 
 SMALL = jbels.KalmanBELS(n_enhancement=24, window=100, trees=False)
 # The learner, the members and the rows of each, for the fleets that are spread over processes.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jbels import aoselm, bels, data, drift
     from jbels.core.chunk import Chunk, Output, chunked
+    from jbels.engine.model import Model
     from jbels.evaluation.prequential import evaluate
     from jbels.evaluation.report import Report
     from jbels.learners.aoselm.learner import AOSELM
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from jbels.learners.functional import grow, init, predict, scan, step, update
     from jbels.learners.kalman.config import KalmanBELS
     from jbels.live.online import Online
-    from jbels.runtime.model import Model
     from jbels.storage.checkpoint import load, load_model, save
     from jbels.studies.comparing import compare
     from jbels.studies.ranking import Ranking, rank
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "core.chunk": ("Chunk", "Output", "chunked"),
     "live.online": ("Online",),
-    "runtime.model": ("Model",),
+    "engine.model": ("Model",),
     "evaluation.prequential": ("evaluate",),
     "evaluation.report": ("Report",),
     "studies.search": ("select",),

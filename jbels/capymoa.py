@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from jbels.core.extras import require
 from jbels.data.encoding.categories import as_written, label_order
 from jbels.data.table import Data
+from jbels.engine.incremental import Incremental
+from jbels.engine.model import Model
 from jbels.learners.protocol import Config
-from jbels.runtime.incremental import Incremental
-from jbels.runtime.model import Model
 
 if TYPE_CHECKING:
     from capymoa import base

@@ -9,9 +9,9 @@ import numpy as np
 from jbels.core.extras import require
 from jbels.data.arguments import Values
 from jbels.data.table import Data
+from jbels.engine.incremental import Incremental
+from jbels.engine.model import Model
 from jbels.learners.protocol import Config
-from jbels.runtime.incremental import Incremental
-from jbels.runtime.model import Model
 
 if TYPE_CHECKING:
     from river import base

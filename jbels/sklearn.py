@@ -13,10 +13,10 @@ from jbels.core.masks import unmasked
 from jbels.data.arguments import Values
 from jbels.data.formats.memory import as_column, is_frame, is_sparse
 from jbels.data.table import Data
+from jbels.engine.incremental import Incremental
+from jbels.engine.model import Model
 from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.protocol import Config
-from jbels.runtime.incremental import Incremental
-from jbels.runtime.model import Model
 
 require("sklearn", "sklearn")
 

@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from jbels.core.columns import widened
 from jbels.data.encoding import doubts
 from jbels.data.encoding.inference import infer_encoder
 from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
-from jbels.runtime.columns import widened
 
 
 def encoded(source, *, size=4096, skip=False, limits=None, extended=False, **roles):

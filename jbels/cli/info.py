@@ -9,7 +9,7 @@ from jbels import native
 from jbels.cli import options
 from jbels.cli.terminal import print_lines, printable
 from jbels.data.encoding.roles import listed
-from jbels.runtime.series import Series
+from jbels.features.series import Series
 from jbels.storage import checkpoint
 from jbels.storage.archive import Json
 

@@ -12,7 +12,7 @@ import jax
 from jbels.cli import options
 from jbels.cli.settings import use_every_core
 from jbels.cli.terminal import say
-from jbels.runtime.hosts import ProcessLost, Share
+from jbels.parallel.hosts import ProcessLost, Share
 
 NO_PIPE = "several processes cannot share a pipe: give each of them the same file"
 

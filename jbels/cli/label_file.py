@@ -12,7 +12,7 @@ from jbels.data.encoding.roles import find, listed
 from jbels.data.label_index import LabelIndex
 from jbels.data.reading import read
 from jbels.data.table import Table
-from jbels.runtime.runner import Runner
+from jbels.engine.runner import Runner
 
 Given = TypeVar("Given", bound=options.Backtest)
 

@@ -15,16 +15,16 @@ from numpy.typing import NDArray
 
 from jbels.cli import options
 from jbels.cli.paths import STANDARD_OUTPUT, check_outputs
-from jbels.cli.settings import goals_of, keep_compiled_programs, open_source
+from jbels.cli.settings import answer_options_of, keep_compiled_programs, open_source
 from jbels.cli.terminal import say
+from jbels.core.columns import Columns, over_known_classes
 from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoded
 from jbels.data.encoding.numbers import is_number
 from jbels.data.encoding.roles import find
 from jbels.data.table import Block, Table, as_text, distinct
-from jbels.runtime.columns import Columns, over_known_classes
-from jbels.runtime.plan import Log
-from jbels.runtime.predicting import Predictor
-from jbels.runtime.runner import Runner
+from jbels.engine.plan import Log
+from jbels.engine.predicting import Predictor
+from jbels.engine.runner import Runner
 from jbels.storage.archive import replacing
 from jbels.storage.checkpoint import load_runner
 
@@ -34,7 +34,11 @@ MAX_SHIFTS_LISTED = 10
 def predict_command(given: options.Predict) -> None:
     check_outputs(given.source, {"--predictions": given.predictions}, given.checkpoint)
     keep_compiled_programs()
-    runner, skipped, missing = goals_of(given).applied_to(load_runner(given.checkpoint)), 0, 0
+    runner, skipped, missing = (
+        answer_options_of(given).applied_to(load_runner(given.checkpoint)),
+        0,
+        0,
+    )
     predictor = Predictor(runner if runner.forecasts else runner.drained(Log()), given.explain or 0)
     with (
         open_source(given, given.source) as table,

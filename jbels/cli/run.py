@@ -7,11 +7,11 @@ import sys
 from jbels.cli import job, label_file, options, pictures, starting, true_drifts
 from jbels.cli.paths import STANDARD_OUTPUT, check_outputs
 from jbels.cli.session import Session
-from jbels.cli.settings import config_of, goals_of, keep_compiled_programs, use_every_core
+from jbels.cli.settings import answer_options_of, config_of, keep_compiled_programs, use_every_core
 from jbels.cli.stopping import Abandoned
 from jbels.cli.summary import print_summary
 from jbels.cli.terminal import say
-from jbels.runtime.hosts import Share
+from jbels.parallel.hosts import Share
 from jbels.storage import archive, checkpoint
 from jbels.studies.progress import new_bar
 
@@ -37,7 +37,7 @@ def _run(given: options.Run, resuming: checkpoint.Checkpoint | None, share: Shar
         given = starting.inherit(given, resuming.runner, resuming.run)
     elif not given.start_from:
         config_of(given)
-    goals_of(given)
+    answer_options_of(given)
     _check_writing(given, bool(resuming))
     keep_compiled_programs()
     to_stdout = given.predictions == STANDARD_OUTPUT

@@ -6,17 +6,17 @@ import logging
 import os
 
 from jbels.cli.serve_options import Serve
-from jbels.cli.settings import config_of, goals_of, keep_compiled_programs, roles_of
+from jbels.cli.settings import answer_options_of, config_of, keep_compiled_programs, roles_of
 from jbels.cli.starting import check_config
 from jbels.cli.terminal import say
 from jbels.core.extras import require
 from jbels.data.encoding.categories import as_written, key_of
+from jbels.engine.model import Model
 from jbels.live import starting
 from jbels.live.ledger import Rules
 from jbels.live.service import Service
-from jbels.runtime.model import Model
+from jbels.serve.checkpointer import Checkpointer
 from jbels.serve.folder import Folder, open_folder
-from jbels.serve.keeper import Keeper
 from jbels.storage.checkpoint import load_model
 
 
@@ -30,17 +30,17 @@ def serve_command(given: Serve) -> None:
     keep_compiled_programs()
     with open_folder(given.folder) as folder, server.listen(given.host, given.port) as listener:
         service = _begin(given, folder) if folder.is_new else _go_on(given, folder)
-        # Bad goals are refused here, and good ones taken once the journal has been replayed.
-        (goals := goals_of(given)).applied_to(service.engine.runner)
-        keeper = Keeper(folder, service, goals)
+        # Bad options are refused here, and good ones taken once the journal has been replayed.
+        (answer_options := answer_options_of(given)).applied_to(service.engine.runner)
+        checkpointer = Checkpointer(folder, service, answer_options)
         url = server.url_of(listener)
 
         def announce() -> None:
-            engine = keeper.service.engine
+            engine = checkpointer.service.engine
             state = f"{engine.rows:,} rows, {len(engine.ids.waiting):,} waiting"
             say("note", f"serving {given.folder} at {url} ({state})")
 
-        server.serve(keeper, _rules(given, keeper.service), listener, token, announce)
+        server.serve(checkpointer, _rules(given, checkpointer.service), listener, token, announce)
     say("note", f"stopped, and saved in {given.folder}")
 
 
@@ -51,7 +51,7 @@ def _begin(given: Serve, folder: Folder) -> Service:
         classes=map(as_written, given.classes or []),
         seed=given.seed or 0,
         lags=given.lags,
-        goals=goals_of(given),
+        answer_options=answer_options_of(given),
     )
     check_config(given, service.engine.runner)
     service.set_rules(_rules(given, service))
@@ -73,7 +73,7 @@ def _go_on(given: Serve, folder: Folder) -> Service:
     differs = {
         "seed": given.seed not in (None, runner.delay.seed) and not given.start_from,
         "positive": key_of(given.positive) not in (None, getattr(metrics, "positive", None))
-        and not goals_of(given).policy,
+        and not answer_options_of(given).policy,
         "class": not {*map(key_of, given.classes or [])} <= runner.encoder.labels.index.keys(),
     }
     for name in filter(differs.get, differs):

@@ -4,18 +4,18 @@ import copy
 import time
 from collections.abc import Iterator
 
+from jbels.answers.shifts import about_shift
 from jbels.cli import options, starting
 from jbels.cli.predictions import Writer
 from jbels.cli.settings import limits_of
 from jbels.cli.stopping import MIN_BATCH_ROWS, Stopper, patient_batch_rows
 from jbels.cli.terminal import say
+from jbels.core.columns import Columns
 from jbels.data.encoding.encoder import Encoded
 from jbels.data.table import Block, Table
+from jbels.engine.runner import Runner
 from jbels.evaluation.run import Run, SavedRun
-from jbels.runtime.columns import Columns
-from jbels.runtime.hosts import Share
-from jbels.runtime.runner import Runner
-from jbels.runtime.shifts import about_shift
+from jbels.parallel.hosts import Share
 from jbels.storage import checkpoint
 
 # However large the model, saving takes at most this share of the time.

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jax
 
+from jbels.answers.decisions import Policy
 from jbels.cli import options
 from jbels.cli.serve_options import Serve
 from jbels.data.encoding.roles import Roles
@@ -16,11 +17,10 @@ from jbels.data.limits import Limits
 from jbels.data.named import cache_folder
 from jbels.data.reading import Stream, read
 from jbels.data.table import Table
+from jbels.engine.forecasting import ForecastOptions
+from jbels.engine.options import AnswerOptions
 from jbels.learners.protocol import Config
 from jbels.learners.registry import NAMES, default_config, learner_of
-from jbels.runtime.decisions import Policy
-from jbels.runtime.forecasting import Outlook
-from jbels.runtime.goals import Goals
 
 # What `--model auto` chooses.
 BEST = "kalman"
@@ -81,11 +81,11 @@ def roles_of(given: options.Learning | Serve) -> Roles:
     return Roles(**_same_fields(given, Roles))
 
 
-def outlook_of(given: options.Backtest | Serve) -> Outlook:
-    return Outlook(**_same_fields(given, Outlook))
+def forecast_options_of(given: options.Backtest | Serve) -> ForecastOptions:
+    return ForecastOptions(**_same_fields(given, ForecastOptions))
 
 
-def goals_of(given: options.Deciding) -> Goals:
+def answer_options_of(given: options.Deciding) -> AnswerOptions:
     budget = None
     if given.budget is not None:
         try:
@@ -93,7 +93,7 @@ def goals_of(given: options.Deciding) -> Goals:
         except ValueError:
             raise ValueError(f"--budget takes a share such as 1%, not {given.budget!r}") from None
     policy = Policy(given.threshold, budget, given.false_alarm_cost, given.miss_cost)
-    return Goals(given.positive, policy, given.level)
+    return AnswerOptions(given.positive, policy, given.level)
 
 
 def _same_fields(given: options.Reading | Serve, kind: type) -> dict:

@@ -6,19 +6,26 @@ from collections.abc import Callable
 
 from jbels.cli import options
 from jbels.cli.serve_options import Serve
-from jbels.cli.settings import config_of, goals_of, limits_of, outlook_of, parse_fields, roles_of
+from jbels.cli.settings import (
+    answer_options_of,
+    config_of,
+    forecast_options_of,
+    limits_of,
+    parse_fields,
+    roles_of,
+)
 from jbels.cli.terminal import say
 from jbels.data.encoding.encoder import Encoder, first_rows
 from jbels.data.encoding.inference import infer_encoder
 from jbels.data.fingerprint import Fingerprint, digest
 from jbels.data.table import Table
+from jbels.engine.delays import LabelDelay, label_delay
+from jbels.engine.forecasting import check_same_forecast, read_lags
+from jbels.engine.runner import Runner
 from jbels.evaluation.histories import ImportanceHistory
 from jbels.evaluation.metrics import new_metrics
 from jbels.evaluation.run import Run, SavedRun, new_runner
 from jbels.learners.registry import learner_of, name_of, reads_hashes
-from jbels.runtime.delays import LabelDelay, label_delay
-from jbels.runtime.forecasting import check_same_outlook, read_lags
-from jbels.runtime.runner import Runner
 from jbels.storage.checkpoint import Checkpoint
 from jbels.studies import search
 
@@ -49,7 +56,7 @@ def afresh(given: options.Run, table: Table, announce: Callable[[str], None]) ->
             table, encoder, warmup, "accuracy", delay.seed, fields, limits, given.skip_bad_rows
         )
     seconds = time.perf_counter() - started if warmup else 0.0
-    runner = new_runner(config, encoder, table, delay, outlook_of(given), limits)
+    runner = new_runner(config, encoder, table, delay, forecast_options_of(given), limits)
     return _begin(given, table, runner, {}, warmup), seconds
 
 
@@ -68,7 +75,7 @@ def from_model(given: options.Run, table: Table, runner: Runner) -> Run:
 def _begin(
     given: options.Run, table: Table, runner: Runner, names: dict[str, str], warmup: int
 ) -> Run:
-    runner = goals_of(given).applied_to(runner)
+    runner = answer_options_of(given).applied_to(runner)
     metrics = new_metrics(runner.encoder, warmup=warmup, positive=runner.positive)
     run = Run.begin(runner, table, names, _delay(given, runner.encoder), metrics)
     run.progress.importances = ImportanceHistory() if given.importances else None
@@ -135,7 +142,7 @@ def _delay(given: options.Run, encoder: Encoder) -> LabelDelay:
 
 def check_config(given: options.Run | Serve, runner: Runner) -> None:
     config = runner.config
-    check_same_outlook(outlook_of(given), runner.lags, runner.encoder)
+    check_same_forecast(forecast_options_of(given), runner.lags, runner.encoder)
     if given.model not in ("auto", name_of(config)):
         raise ValueError(f"--model {given.model} differs from the checkpoint's, {name_of(config)}")
     for name, value in parse_fields(type(config), given.settings or []).items():

@@ -10,9 +10,9 @@ from jbels.cli.paths import check_outputs
 from jbels.cli.predictions import as_csv, safe_cells
 from jbels.cli.settings import (
     config_of,
+    forecast_options_of,
     keep_compiled_programs,
     limits_of,
-    outlook_of,
     parse_fields,
     roles_of,
     stream_of,
@@ -75,7 +75,9 @@ def compare_command(given: options.Compare) -> None:
         with label_file.open_joined(given, given.sources[0]) as (table, labels):
             return _record(table, label_file.with_roles(given, labels, None), regresses=True)
 
-    terms = comparing.Terms(given.delay or 0, outlook_of(given), given.positive)
+    terms = comparing.ComparisonOptions(
+        given.delay or 0, forecast_options_of(given), given.positive
+    )
     settings = given.seeds, terms, given.metric, None
     comparison = comparing.compare_with(open_stream, names or None, streams, *settings)
     if given.as_json:

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from jbels.answers.shifts import FIRST_TESTED_ROW
 from jbels.cli.terminal import print_lines, printable
 from jbels.evaluation.report import Report, leads_with_ranking
-from jbels.runtime.shifts import FIRST_TESTED_ROW
 
 MAX_CLASSES_LISTED = 10
 MAX_ROWS_LISTED = 12

@@ -15,7 +15,7 @@ from jbels.data.encoding.categories import as_written, key_of
 from jbels.data.encoding.numbers import MARKERS
 from jbels.data.table import Block, Column, Table, as_text, is_numeric
 
-BLOCK_ROWS = 4096
+READ_ROWS = 4096
 TABLES = """
 CREATE TABLE labels (id TEXT PRIMARY KEY, line INTEGER, label TEXT, cells TEXT) WITHOUT ROWID;
 CREATE TABLE events (id TEXT PRIMARY KEY, line INTEGER, place INTEGER) WITHOUT ROWID;
@@ -35,7 +35,7 @@ class LabelIndex:
     def read(self, skip_bad_rows: bool) -> int:
         """Return how many rows were skipped. Of the repeats of a label, the first counts."""
         skipped = 0
-        while (block := self.labels.take(BLOCK_ROWS)) is not None:
+        while (block := self.labels.take(READ_ROWS)) is not None:
             columns = [_cells(self._column(block, name, self.labels)) for name in self.names]
             ids = _ids(self._column(block, self.id, self.labels))
             for line, id, *cells in zip(block.lines.tolist(), ids, *columns, strict=True):
@@ -49,7 +49,7 @@ class LabelIndex:
     def attach(self, events: Table, id: str) -> Table:
         """Return the events with the labels' columns. The given table must not be used again."""
         self.events_id = id
-        blocks = iter(lambda: events.take(BLOCK_ROWS), None)
+        blocks = iter(lambda: events.take(READ_ROWS), None)
         joined = events.replayed([])
         joined.blocks = (self._joined(block, events) if len(block) else block for block in blocks)
         joined.notices, joined.live, joined.targets = events.notices, events.live, self.targets

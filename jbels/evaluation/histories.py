@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.core.columns import Columns, count, group_rows, join, take
 from jbels.evaluation.accumulators import N_RANKS, areas
-from jbels.runtime.columns import Columns, count, group_rows, join, take
 
 
 @dataclasses.dataclass

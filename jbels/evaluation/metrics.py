@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.answers.decisions import default_positive
 from jbels.core.checks import check_count
+from jbels.core.columns import Columns, over_known_classes, take
 from jbels.data.encoding.categories import Labels, key_of
 from jbels.data.encoding.encoder import Encoder
 from jbels.evaluation.accumulators import (
@@ -19,9 +21,7 @@ from jbels.evaluation.accumulators import (
     ratio,
 )
 from jbels.evaluation.histories import LastRows, RankHistory
-from jbels.runtime.columns import Columns, over_known_classes, take
-from jbels.runtime.decisions import default_positive
-from jbels.runtime.history import has_label
+from jbels.features.lags import has_label
 
 # Fields of a `Report`, which are of many types.
 Figures = dict[str, Any]

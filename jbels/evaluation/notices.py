@@ -9,8 +9,8 @@ from jbels.data.encoding import doubts
 from jbels.data.encoding.dates import EPOCH
 from jbels.data.encoding.encoder import Encoder
 from jbels.data.encoding.roles import listed
+from jbels.engine.clock import Disorder
 from jbels.evaluation.metrics import ClassificationMetrics, Metrics
-from jbels.runtime.clock import Disorder
 
 # A clock that stands still for so many rows, and this share of all, is worth a notice.
 STALL_ROWS, STALL_SHARE = 50, 0.1

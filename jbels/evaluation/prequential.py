@@ -3,23 +3,23 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.answers.decisions import Policy
+from jbels.core.columns import over_known_classes
 from jbels.data.arguments import Names, Values, first_encoder, has_columns, roles_for
 from jbels.data.encoding.encoder import Encoder, by_target
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
 from jbels.data.table import Data
+from jbels.engine.delays import Delay, label_delay
+from jbels.engine.forecasting import ForecastOptions, LagsGiven, check_same_forecast
+from jbels.engine.model import Model, runner_of
+from jbels.engine.options import AnswerOptions
 from jbels.evaluation.histories import ImportanceHistory
 from jbels.evaluation.metrics import new_metrics
 from jbels.evaluation.report import Report
 from jbels.evaluation.run import Run, new_runner
 from jbels.learners.protocol import Config
 from jbels.learners.registry import learner_of, reads_hashes
-from jbels.runtime.columns import over_known_classes
-from jbels.runtime.decisions import Policy
-from jbels.runtime.delays import Delay, label_delay
-from jbels.runtime.forecasting import LagsGiven, Outlook, check_same_outlook
-from jbels.runtime.goals import Goals
-from jbels.runtime.model import Model, runner_of
 
 
 def evaluate(
@@ -109,8 +109,10 @@ def evaluate(
         skip_bad_rows: Pass over rows that cannot be read, rather than raise.
         limits: Other bounds than those of `jbels.data.Limits()`.
     """
-    limits, outlook = limits or Limits(), Outlook(lags, horizon, season)
-    goals = Goals(positive, Policy(threshold, budget, false_alarm_cost, miss_cost), level)
+    limits, forecast_options = limits or Limits(), ForecastOptions(lags, horizon, season)
+    answer_options = AnswerOptions(
+        positive, Policy(threshold, budget, false_alarm_cost, miss_cost), level
+    )
     known = runner_of(config).encoder.roles.target if isinstance(config, Model) else []
     columns = {"weight": weight, "time": time, "label_time": label_time, "group": group}
     roles, side_columns = roles_for(
@@ -131,7 +133,7 @@ def evaluate(
             runner = runner_of(config)
             names = runner.encoder.match(table, learning=True, roles=roles)
             timing = label_delay(runner.encoder, delay, labelled, seed)
-            check_same_outlook(outlook, runner.lags, runner.encoder)
+            check_same_forecast(forecast_options, runner.lags, runner.encoder)
         else:
             learner_of(config).check(config)
             regresses, names = learner_of(config).regresses, {}
@@ -139,8 +141,8 @@ def evaluate(
                 table, roles, side_columns, limits, regresses, extended=reads_hashes(config)
             )
             timing = label_delay(encoder, delay, labelled, seed)
-            runner = new_runner(config, encoder, table, timing, outlook, limits)
-        runner = goals.applied_to(runner)
+            runner = new_runner(config, encoder, table, timing, forecast_options, limits)
+        runner = answer_options.applied_to(runner)
         metrics = new_metrics(runner.encoder, window, warmup, runner.positive)
         run = Run.begin(runner, table, names, timing, metrics)
         run.progress.importances = ImportanceHistory() if importances else None

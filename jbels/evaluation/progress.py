@@ -6,15 +6,15 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.answers.shifts import Shift
+from jbels.core.columns import Columns
 from jbels.data.encoding import doubts
+from jbels.engine.plan import Log
+from jbels.engine.runner import Runner
 from jbels.evaluation.accumulators import SlidingMean, ratio
 from jbels.evaluation.histories import ImportanceHistory, LastRows
 from jbels.evaluation.metrics import Figures, MemberMetrics, Metrics, RegressionMetrics
-from jbels.runtime.columns import Columns
-from jbels.runtime.plan import Log
-from jbels.runtime.runner import Runner
-from jbels.runtime.series import Series
-from jbels.runtime.shifts import Shift
+from jbels.features.series import Series
 
 # What a learner says of itself, under its name in a report, as a mean over so many rows.
 DIAGNOSTICS = {"memory": "window_memory", "n_heads": "window_heads", "n_pooled": "window_pooled"}

@@ -8,11 +8,11 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.answers.decisions import RARE_SHARE
 from jbels.core.pytree import Tree
 from jbels.core.tables import html_table
+from jbels.engine.model import Model, runner_of
 from jbels.learners.registry import name_of
-from jbels.runtime.decisions import RARE_SHARE
-from jbels.runtime.model import Model, runner_of
 
 # The beginnings of the names of the fields that are too large for `to_dict`, or are no figures.
 NOT_IN_JSON = (

@@ -7,25 +7,25 @@ from collections.abc import Iterator
 import numpy as np
 
 from jbels.core.chunk import Shape
+from jbels.core.columns import Columns
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding import doubts
 from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoded, Encoder, first_rows
 from jbels.data.fingerprint import Fingerprint
 from jbels.data.limits import Limits
 from jbels.data.table import Block, Table
+from jbels.engine import reasons
+from jbels.engine.delays import LabelDelay
+from jbels.engine.forecasting import ForecastOptions, new_lags, with_horizon
+from jbels.engine.model import Model
+from jbels.engine.runner import Runner
+from jbels.engine.sizing import with_room
+from jbels.engine.spreading import spread
 from jbels.evaluation.metrics import Figures, Metrics
 from jbels.evaluation.notices import about_disorder, about_metrics
 from jbels.evaluation.progress import Progress
 from jbels.evaluation.report import Report
 from jbels.learners.protocol import Config
-from jbels.runtime import reasons
-from jbels.runtime.columns import Columns
-from jbels.runtime.delays import LabelDelay
-from jbels.runtime.forecasting import Outlook, new_lags, with_horizon
-from jbels.runtime.model import Model
-from jbels.runtime.runner import Runner
-from jbels.runtime.sizing import with_room
-from jbels.runtime.spreading import spread
 
 # The first rows of a slow pipe show little, and growing later would hold its answers up.
 SPARE_CLASSES, SPARE_CATEGORIES = 8, 16
@@ -54,7 +54,7 @@ def new_runner(
     encoder: Encoder,
     table: Table,
     delay: LabelDelay,
-    outlook: Outlook,
+    forecast_options: ForecastOptions,
     limits: Limits,
 ) -> Runner:
     n_features, n_outputs = encoder.features.width, encoder.n_outputs
@@ -63,7 +63,7 @@ def new_runner(
         n_features += SPARE_CATEGORIES * kinds.count("category") + kinds.count("empty")
         n_outputs = n_outputs if encoder.regression else max(n_outputs, SPARE_CLASSES)
     width = n_outputs if encoder.regression else max(n_outputs, 2)
-    lags = new_lags(outlook, encoder, table, delay.delay, width)
+    lags = new_lags(forecast_options, encoder, table, delay.delay, width)
     limits.enforce("max_columns", lags.n_features, "the lags make over {} features")
     if n_features + lags.count == 0 and not table.ragged and not encoder.features.fields:
         raise ValueError(f"{table.name} has no column left to learn from (see --lags)")

@@ -14,21 +14,21 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.core.columns import Columns, count, group_rows, join, take, widened
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding.categories import Coded, key_of
 from jbels.data.encoding.encoder import Encoded
 from jbels.data.encoding.offsets import offset_of
 from jbels.data.limits import UNLIMITED, Limits
+from jbels.engine import sizing
+from jbels.engine.backends.programs import for_device
+from jbels.engine.runner import Runner
 from jbels.live import scoring
 from jbels.live.ids import Closed, Ids, Waiting
 from jbels.live.items import BadItem
 from jbels.live.ledger import Ledger
 from jbels.live.packing import Packed, fill, unpacked
 from jbels.live.reading import Event, Label, Reader
-from jbels.runtime import sizing
-from jbels.runtime.columns import Columns, count, group_rows, join, take, widened
-from jbels.runtime.programs import for_device
-from jbels.runtime.runner import Runner
 
 # Labels are learned with their member's next event, or else when so many have gathered.
 MAX_BACKLOG = 256

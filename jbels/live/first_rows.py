@@ -9,6 +9,7 @@ import dataclasses
 
 import numpy as np
 
+from jbels.answers.decisions import Policy
 from jbels.core.chunk import Shape
 from jbels.data.encoding.categories import Labels
 from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoder
@@ -19,6 +20,11 @@ from jbels.data.encoding.rows import Row
 from jbels.data.formats.memory import open_data
 from jbels.data.limits import Limits
 from jbels.data.table import Table
+from jbels.engine.delays import LabelDelay
+from jbels.engine.forecasting import ForecastOptions, new_lags
+from jbels.engine.options import AnswerOptions
+from jbels.engine.runner import Runner
+from jbels.engine.sizing import with_room
 from jbels.evaluation.metrics import ClassificationMetrics, new_metrics
 from jbels.evaluation.progress import Progress
 from jbels.learners.protocol import Config
@@ -28,12 +34,6 @@ from jbels.live.engine import Engine
 from jbels.live.ids import Ids
 from jbels.live.ledger import Ledger, Sample
 from jbels.live.packing import unpacked
-from jbels.runtime.decisions import Policy
-from jbels.runtime.delays import LabelDelay
-from jbels.runtime.forecasting import Outlook, new_lags
-from jbels.runtime.goals import Goals
-from jbels.runtime.runner import Runner
-from jbels.runtime.sizing import with_room
 
 # The kinds are told before the first row, and again after each of these.
 STAGES = 10, 100, SAMPLE_ROWS
@@ -49,8 +49,8 @@ def blank_runner(config: Config, sample: Sample, seed: int, n_lags: int, limits:
     encoder.enforce_classes(encoder.n_outputs, limits)
     encoder.target_offsets = [None] * len(roles.target) if encoder.regression else []
     delay = LabelDelay(seed=seed, gates_time=roles.time is not None, by_id=True)
-    outlook = Outlook(sample.lags or n_lags)
-    return _new_runner(config, encoder, None, delay, outlook, limits, room=0)
+    forecast_options = ForecastOptions(sample.lags or n_lags)
+    return _new_runner(config, encoder, None, delay, forecast_options, limits, room=0)
 
 
 def learned_again(engine: Engine, coming: list[Row]) -> Engine:
@@ -66,12 +66,23 @@ def learned_again(engine: Engine, coming: list[Row]) -> Engine:
     ledger.rules.lifetime(encoder)
     room = old.states.layout.n_features if old.rows else 0
     last = len(rows) >= SAMPLE_ROWS
-    outlook, known = Outlook(sample.lags or old.lags.count), table if len(rows) > 1 else None
+    forecast_options, known = (
+        ForecastOptions(sample.lags or old.lags.count),
+        table if len(rows) > 1 else None,
+    )
     runner = _new_runner(
-        old.config, encoder, known, old.delay, outlook, engine.limits, None if last else room
+        old.config,
+        encoder,
+        known,
+        old.delay,
+        forecast_options,
+        engine.limits,
+        None if last else room,
     )
     policy = old.alerts.policy if old.alerts else Policy()
-    runner = dataclasses.replace(Goals(old.positive, policy).applied_to(runner), level=old.level)
+    runner = dataclasses.replace(
+        AnswerOptions(old.positive, policy).applied_to(runner), level=old.level
+    )
     metrics = ledger.progress.metrics
     positive = metrics.positive if isinstance(metrics, ClassificationMetrics) else None
     progress = Progress(new_metrics(encoder, metrics.window.size, positive=positive), 0)
@@ -112,13 +123,13 @@ def _new_runner(
     encoder: Encoder,
     table: Table | None,
     delay: LabelDelay,
-    outlook: Outlook,
+    forecast_options: ForecastOptions,
     limits: Limits,
     room: int | None,
 ) -> Runner:
     """`room` is the features of the state before, or `None` at the last stage."""
     n_outputs = encoder.n_outputs if encoder.regression else max(encoder.n_outputs, 2)
-    lags = new_lags(outlook, encoder, table, 0, n_outputs)
+    lags = new_lags(forecast_options, encoder, table, 0, n_outputs)
     n_features = encoder.features.width + lags.n_features
     shape = with_room(config, Shape(n_features, n_outputs, encoder.regression), encoder)
     if room is not None and learner_of(config).ignores_padding:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.chunk import INTERVAL_SIGMAS
+from jbels.core.columns import Columns, count
 from jbels.live.packing import Packed, packed, unpacked
-from jbels.runtime.columns import Columns, count
 
 # A label in the form that is compared: the key of a class, or the targets.
 LabelKey = str | tuple[float, ...]

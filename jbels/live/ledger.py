@@ -8,10 +8,10 @@ from jbels.core.checks import check_count, check_number
 from jbels.data.encoding.encoder import Encoder
 from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
+from jbels.engine.delays import Delay, read_delay
 from jbels.evaluation.accumulators import SlidingMean
 from jbels.evaluation.progress import Progress
 from jbels.live.ids import SavedIds
-from jbels.runtime.delays import Delay, read_delay
 
 # However few rows may wait, so many ids are remembered after their label.
 MIN_REMEMBERED = 10_000

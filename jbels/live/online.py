@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from jbels.answers.decisions import Policy
 from jbels.core.masks import unmasked
 from jbels.data.arguments import Names, Values, roles_for
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
 from jbels.data.table import Data
+from jbels.engine.delays import Delay
+from jbels.engine.forecasting import LagsGiven
+from jbels.engine.model import Model
+from jbels.engine.options import AnswerOptions
 from jbels.evaluation.report import Report
 from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.protocol import Config
 from jbels.live import starting
 from jbels.live.items import BadItem, Item
 from jbels.live.service import Result
-from jbels.runtime.decisions import Policy
-from jbels.runtime.delays import Delay
-from jbels.runtime.forecasting import LagsGiven
-from jbels.runtime.goals import Goals
-from jbels.runtime.model import Model
 
 
 class Online:
@@ -98,9 +98,17 @@ class Online:
         if apart:
             raise ValueError(f"{min(apart)} must be the name of a column")
         config = KalmanBELS() if config is None else config
-        goals = Goals(positive, Policy(threshold, budget, false_alarm_cost, miss_cost), level)
+        answer_options = AnswerOptions(
+            positive, Policy(threshold, budget, false_alarm_cost, miss_cost), level
+        )
         self._service = service = starting.start(
-            config, roles, classes=classes, seed=seed, lags=lags, window=window, goals=goals
+            config,
+            roles,
+            classes=classes,
+            seed=seed,
+            lags=lags,
+            window=window,
+            answer_options=answer_options,
         )
         sizes = ("max_columns", "max_classes", "max_model_mb") if limits else ()
         bounds = {name: getattr(limits, name) for name in sizes}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from jbels.runtime.columns import Columns, count, widened
+from jbels.core.columns import Columns, count, widened
 
 
 class Packed:

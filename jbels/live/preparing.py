@@ -7,13 +7,13 @@ from copy import deepcopy
 
 import numpy as np
 
+from jbels.core.columns import Columns
 from jbels.data.limits import Limits
+from jbels.engine.backends.native import NativeStates
+from jbels.engine.plan import Log
+from jbels.engine.queue import Queue
+from jbels.engine.runner import Runner
 from jbels.live.engine import Engine
-from jbels.runtime.columns import Columns
-from jbels.runtime.native import Native
-from jbels.runtime.plan import Log
-from jbels.runtime.queue import Queue
-from jbels.runtime.runner import Runner
 
 
 class Preparer:
@@ -32,7 +32,7 @@ class Preparer:
         """Call this between items. It returns at once unless the model has a new shape."""
         runner = engine.runner
         shape = runner.states.layout, runner.states.like.spec
-        if isinstance(runner.states, Native):
+        if isinstance(runner.states, NativeStates):
             return
         if engine.ledger.sample or shape == self._prepared_for or self.busy:
             return
@@ -65,13 +65,13 @@ class Preparer:
 
 def compile_for(engine: Engine) -> None:
     """Compile what the model needs at its present shape, if it has seen a row."""
-    if engine.rows and not isinstance(engine.runner.states, Native):
+    if engine.rows and not isinstance(engine.runner.states, NativeStates):
         _run_a_row(_stand_in(engine.runner))
 
 
 def _stand_in(runner: Runner) -> Runner:
     """Return a runner with a copy of the first state, which another thread may use."""
-    assert not isinstance(runner.states, Native)
+    assert not isinstance(runner.states, NativeStates)
     delay = dataclasses.replace(runner.delay, gates_time=False)
     encoder, states = deepcopy(runner.encoder), runner.states.copy_of_first()
     return Runner(encoder, states, runner.config, delay, runner.lags, [Queue()])

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.core.columns import Columns, count, over_known_classes, widened
 from jbels.data.encoding.encoder import Encoder, by_target
+from jbels.engine.runner import Runner
 from jbels.evaluation.accumulators import SlidingMean
 from jbels.live.ids import UNDECIDED
 from jbels.live.items import Answer
 from jbels.live.ledger import Ledger
-from jbels.runtime.columns import Columns, count, over_known_classes, widened
-from jbels.runtime.runner import Runner
 
 # Of the warnings and the drifts, so many of the latest are kept.
 MAX_DRIFTS = 1000

@@ -7,10 +7,16 @@ from typing import NamedTuple
 
 from jbels.data.encoding.dates import DAY
 from jbels.data.encoding.rows import Row
+from jbels.engine.delays import LabelDelay
+from jbels.engine.model import Model, live_part_of, runner_of
+from jbels.engine.options import AnswerOptions
+from jbels.engine.runner import Runner
+from jbels.engine.spreading import whole
 from jbels.evaluation.metrics import ClassificationMetrics, new_metrics
 from jbels.evaluation.notices import about_metrics
 from jbels.evaluation.progress import Progress
 from jbels.evaluation.report import Report
+from jbels.features.series import Series
 from jbels.live import first_rows, scoring
 from jbels.live.engine import Engine
 from jbels.live.ids import Closed, FrozenIds, Ids
@@ -27,12 +33,6 @@ from jbels.live.items import (
 from jbels.live.ledger import Ledger, Rules
 from jbels.live.packing import Packed, unpacked
 from jbels.live.reading import Event, Label
-from jbels.runtime.delays import LabelDelay
-from jbels.runtime.goals import Goals
-from jbels.runtime.model import Model, live_part_of, runner_of
-from jbels.runtime.runner import Runner
-from jbels.runtime.series import Series
-from jbels.runtime.spreading import whole
 
 # What an item comes to: an answer to "predict", a refusal, or else nothing.
 Result = Answer | BadItem | None
@@ -74,11 +74,11 @@ class Service:
             )
         return Service(runner, ledger, Ids())
 
-    def set_goals(self, goals: Goals) -> None:
+    def set_answer_options(self, answer_options: AnswerOptions) -> None:
         """They hold for the rows that come from now on."""
         old, metrics = self.engine, self.ledger.progress.metrics
         old.settle()
-        runner = goals.applied_to(old.runner)
+        runner = answer_options.applied_to(old.runner)
         if runner.positive and isinstance(metrics, ClassificationMetrics):
             metrics.rank_by(runner.positive, runner.encoder.labels)
         self.engine = Engine(runner, old.ledger, old.ids)

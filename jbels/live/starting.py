@@ -6,6 +6,11 @@ from collections.abc import Iterable
 from jbels.core.checks import check_choice, check_seed
 from jbels.data.encoding.categories import key_of
 from jbels.data.encoding.roles import TASKS, Roles
+from jbels.engine.delays import Delay, read_delay
+from jbels.engine.forecasting import ForecastOptions, LagsGiven, check_same_forecast, read_lags
+from jbels.engine.handover import TARGET
+from jbels.engine.model import Model, runner_of
+from jbels.engine.options import AnswerOptions
 from jbels.evaluation.metrics import new_metrics
 from jbels.evaluation.progress import Progress
 from jbels.learners.protocol import Config
@@ -15,11 +20,6 @@ from jbels.live.ids import Ids
 from jbels.live.items import MAX_NAME, BadItem, read_cell
 from jbels.live.ledger import Ledger, Rules, Sample
 from jbels.live.service import Service
-from jbels.runtime.delays import Delay, read_delay
-from jbels.runtime.forecasting import LagsGiven, Outlook, check_same_outlook, read_lags
-from jbels.runtime.goals import Goals
-from jbels.runtime.handover import TARGET
-from jbels.runtime.model import Model, runner_of
 
 
 def start(
@@ -30,7 +30,7 @@ def start(
     seed: int = 0,
     lags: LagsGiven | None = None,
     window: int = 1000,
-    goals: Goals,
+    answer_options: AnswerOptions,
 ) -> Service:
     """For a model, any `roles` and `lags` must be those that it has."""
     if isinstance(classes, str):
@@ -41,7 +41,7 @@ def start(
     if isinstance(config, Model):
         check_fits(config, roles, lags)
         service = Service.of(config, window)
-        service.set_goals(goals)
+        service.set_answer_options(answer_options)
         _check_classifies(named, service.engine.runner.encoder.roles.task)
         for label in named:
             service.engine.make_room_for(service.engine.check_label(label))
@@ -59,7 +59,9 @@ def start(
     sample, rules, n_lags = Sample(roles, [*named]), Rules(), read_lags(lags)
     if isinstance(n_lags, list):
         sample.lags, n_lags = [*map(_as_stored, n_lags)], 0
-    runner = goals.applied_to(first_rows.blank_runner(config, sample, seed, n_lags, rules.limits))
+    runner = answer_options.applied_to(
+        first_rows.blank_runner(config, sample, seed, n_lags, rules.limits)
+    )
     progress = Progress(new_metrics(runner.encoder, window, positive=runner.positive), 0)
     return Service(runner, Ledger(rules, progress, sample), Ids())
 
@@ -69,7 +71,7 @@ def check_fits(model: Model, roles: Roles, lags: LagsGiven | None) -> None:
     own = runner.encoder.roles
     named = [*own.target, *own.categorical, *own.ignore, own.weight, own.time, own.group]
     own.check_repeated_by(roles, [*runner.encoder.columns, *filter(None, named)])
-    check_same_outlook(Outlook(lags), runner.lags, runner.encoder)
+    check_same_forecast(ForecastOptions(lags), runner.lags, runner.encoder)
 
 
 def _as_stored(lag: Delay) -> float | str:

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jbels.core.columns import take
 from jbels.core.extras import require
 from jbels.core.parts import title
 from jbels.data.encoding.categories import key_of
+from jbels.engine.model import runner_of
 from jbels.evaluation.report import Report
 from jbels.plot.parts import (
     PERCENT,
@@ -18,8 +20,6 @@ from jbels.plot.parts import (
     over_rows,
     safe_text,
 )
-from jbels.runtime.columns import take
-from jbels.runtime.model import runner_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

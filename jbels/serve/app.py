@@ -15,7 +15,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from jbels.runtime.model import Model
+from jbels.engine.model import Model
 from jbels.serve import openapi
 from jbels.serve.calls import MAX_BODY_BYTES, Call, Kind, Refusal, answer_to
 from jbels.serve.guard import Guard
@@ -26,7 +26,7 @@ from jbels.storage import archive, checkpoint
 
 
 def new_app(worker: Worker, token: str | None) -> ASGIApp:
-    keeper, metrics = worker.keeper, Metrics(worker)
+    checkpointer, metrics = worker.checkpointer, Metrics(worker)
     page = Page(worker, metrics.traffic)
 
     async def post(kind: Kind, request: Request) -> Response:
@@ -43,10 +43,12 @@ def new_app(worker: Worker, token: str | None) -> ASGIApp:
         return as_response(answers) if call.is_list else as_response(answers[0], statuses[0])
 
     async def report(request: Request) -> Response:
-        return as_response(await worker.between_requests(lambda: keeper.service.report().to_dict()))
+        return as_response(
+            await worker.between_requests(lambda: checkpointer.service.report().to_dict())
+        )
 
     async def model(request: Request) -> Response:
-        snapshot = await worker.between_requests(lambda: keeper.service.model())
+        snapshot = await worker.between_requests(lambda: checkpointer.service.model())
         headers = {"content-disposition": 'attachment; filename="model.npz"'}
         content = await run_in_threadpool(_as_bytes, snapshot)
         return Response(content, 200, headers, "application/octet-stream")
@@ -55,7 +57,7 @@ def new_app(worker: Worker, token: str | None) -> ASGIApp:
         return Response(await worker.between_requests(metrics.text), media_type=CONTENT_TYPE)
 
     async def health(request: Request) -> Response:
-        ready = worker.ready and not keeper.fault
+        ready = worker.ready and not checkpointer.fault
         return as_response({"ready": ready}, 200 if ready else 503)
 
     async def schema(request: Request) -> Response:

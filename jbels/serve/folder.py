@@ -7,9 +7,9 @@ from pathlib import Path
 
 import filelock
 
+from jbels.engine.model import Model
 from jbels.live.items import BadItem, Item
 from jbels.live.service import Result, Service
-from jbels.runtime.model import Model
 from jbels.serve.calls import Call
 from jbels.serve.journal import Journal
 from jbels.storage import archive, checkpoint

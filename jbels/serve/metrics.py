@@ -69,8 +69,8 @@ class Metrics:
         return prometheus.generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        worker, keeper = self.worker, self.worker.keeper
-        report = keeper.service.report()
+        worker, checkpointer = self.worker, self.worker.checkpointer
+        report = checkpointer.service.report()
         moved = max((d["row"] for d in report.column_drifts + report.score_drifts), default=-1)
         for name, about, count in (
             ("rows", "Events predicted.", report.rows),
@@ -84,9 +84,13 @@ class Metrics:
             ("queued_items", "Items that wait for the model.", worker.queued_items),
             ("last_drift_row", "The row of the last drift, or -1.", report.drifts.max(initial=-1)),
             ("last_shift_row", "The row by which a column or the scores last moved, or -1.", moved),
-            ("checkpoint_timestamp_seconds", "When the model was last saved.", keeper.saved_at),
-            ("write_failing", "1 while the folder cannot be written.", bool(keeper.trouble)),
-            ("preparing", "1 while the model's next size is compiled.", keeper.preparer.busy),
+            (
+                "checkpoint_timestamp_seconds",
+                "When the model was last saved.",
+                checkpointer.saved_at,
+            ),
+            ("write_failing", "1 while the folder cannot be written.", bool(checkpointer.trouble)),
+            ("preparing", "1 while the model's next size is compiled.", checkpointer.preparer.busy),
         ):
             yield GaugeMetricFamily(f"jbels_{name}", about, float(value))
         scores = GaugeMetricFamily("jbels_score", "A figure of /report.", labels=["name"])

@@ -8,10 +8,10 @@ import jinja2
 import numpy as np
 from starlette.concurrency import run_in_threadpool
 
+from jbels.engine import reasons
+from jbels.engine.runner import Runner
 from jbels.evaluation.report import Report, leads_with_ranking
 from jbels.live.service import Service
-from jbels.runtime import reasons
-from jbels.runtime.runner import Runner
 from jbels.serve.calls import name_of
 from jbels.serve.charts import Chart, chart, round_ticks
 from jbels.serve.metrics import MINUTES, Traffic
@@ -45,18 +45,18 @@ class Page:
         self._weighed_at = -math.inf
 
     async def html(self) -> str:
-        keeper, series = self.worker.keeper, self.traffic.series()
+        checkpointer, series = self.worker.checkpointer, self.traffic.series()
         stale = time.monotonic() - self._weighed_at > WEIGH_EVERY_SECONDS or not self._shares
         if stale and (self._weighing is None or self._weighing.done()):
             self._weighing = asyncio.create_task(self._weigh())
             await asyncio.wait([self._weighing], timeout=WAIT_SECONDS)
-        facts = await self.worker.between_requests(lambda: _facts(keeper.service))
+        facts = await self.worker.between_requests(lambda: _facts(checkpointer.service))
         minutes, ticks = np.arange(1 - MINUTES, 1), {1.0 - MINUTES: "an hour ago", 0.0: "now"}
         curves = {name: (minutes, np.array(counts)) for name, counts in series.items()}
         return self._template.render(
-            folder=keeper.folder.path.resolve().name,
-            trouble=keeper.trouble,
-            saved_ago=time.time() - keeper.saved_at,
+            folder=checkpointer.folder.path.resolve().name,
+            trouble=checkpointer.trouble,
+            saved_ago=time.time() - checkpointer.saved_at,
             totals={name: sum(counts) for name, counts in series.items()},
             traffic=chart(curves, ticks, ",.0f", least_step=1),
             shares=[*self._shares.items()][:MAX_LISTED],
@@ -65,7 +65,7 @@ class Page:
 
     async def _weigh(self) -> None:
         def snapshot() -> Runner:
-            return self.worker.keeper.service.engine.runner.snapshot()
+            return self.worker.checkpointer.service.engine.runner.snapshot()
 
         runner = await self.worker.between_requests(snapshot)
         if runner.recent.count >= LEAST_ROWS and reasons.importances_are_quick(runner):

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 
 from jbels.live.ledger import Rules
 from jbels.serve.app import new_app
-from jbels.serve.keeper import Keeper
+from jbels.serve.checkpointer import Checkpointer
 from jbels.serve.worker import Worker
 
 # After a signal, requests that are still being sent or answered get so long.
@@ -55,19 +55,19 @@ def new_server(app: ASGIApp) -> uvicorn.Server:
 
 
 def serve(
-    keeper: Keeper,
+    checkpointer: Checkpointer,
     rules: Rules,
     listener: socket.socket,
     token: str | None,
     announce: Callable[[], None],
 ) -> None:
     """Requests that come while the journal is replayed wait for that."""
-    worker = Worker(keeper)
+    worker = Worker(checkpointer)
     server = new_server(new_app(worker, token))
 
     async def work() -> None:
         try:
-            await worker.between_requests(lambda: keeper.start(rules))
+            await worker.between_requests(lambda: checkpointer.start(rules))
             # What has been imported and compiled lasts, and each search for cycles would cross it.
             gc.freeze()
             announce()

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from jbels.live.service import Result
 from jbels.serve.calls import Call, Refusal
-from jbels.serve.keeper import Keeper
+from jbels.serve.checkpointer import Checkpointer
 
 # What may wait for the model. A request beyond either gets 429.
 MAX_QUEUED_ITEMS, MAX_QUEUED_BYTES = 20_000, 64_000_000
@@ -26,8 +26,8 @@ class Worker:
         batches: How often the model has been given requests.
     """
 
-    def __init__(self, keeper: Keeper) -> None:
-        self.keeper, self.ready, self.stopping = keeper, False, False
+    def __init__(self, checkpointer: Checkpointer) -> None:
+        self.checkpointer, self.ready, self.stopping = checkpointer, False, False
         self.queued_items = self.queued_bytes = self.batches = 0
         self._queue: list[tuple[Call, asyncio.Future]] = []
         self._wake = asyncio.Event()
@@ -62,8 +62,8 @@ class Worker:
                         await self._wake.wait()
                 except TimeoutError:
                     with contextlib.suppress(Refusal):
-                        await self.between_requests(self.keeper.tick)
-            await self.between_requests(self.keeper.close)
+                        await self.between_requests(self.checkpointer.tick)
+            await self.between_requests(self.checkpointer.close)
         finally:
             self.give_up()
 
@@ -91,7 +91,7 @@ class Worker:
         calls = [call for call, _ in self._queue]
         outcomes: list
         try:
-            outcomes = await self.between_requests(lambda: self.keeper.take(calls))
+            outcomes = await self.between_requests(lambda: self.checkpointer.take(calls))
         except Refusal as refusal:
             outcomes = [Refusal(refusal.status, str(refusal)) for _ in calls]
         for (call, future), outcome in zip(self._queue, outcomes, strict=False):

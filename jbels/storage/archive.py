@@ -16,7 +16,7 @@ from typing import IO, Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.runtime.hosts import JobFailed
+from jbels.parallel.hosts import JobFailed
 
 FORMAT = "jbels"
 VERSION = 3

@@ -13,16 +13,16 @@ import jax
 import jax.numpy as jnp
 
 from jbels.core.pytree import Tree
+from jbels.engine.backends import owners
+from jbels.engine.model import Model, live_part_of, runner_of
+from jbels.engine.runner import Runner
+from jbels.engine.spreading import whole
 from jbels.evaluation.run import SavedRun
 from jbels.learners.protocol import State
 from jbels.learners.registry import plain_config
 from jbels.live.ledger import SavedLive
 from jbels.live.service import LivePart
-from jbels.runtime import owners
-from jbels.runtime.hosts import Share
-from jbels.runtime.model import Model, live_part_of, runner_of
-from jbels.runtime.runner import Runner
-from jbels.runtime.spreading import whole
+from jbels.parallel.hosts import Share
 from jbels.storage import archive, fleets, migrations, records, states
 
 REWOUND = "rewound/"

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import jax
 from numpy.typing import NDArray
 
+from jbels.engine.runner import Runner
+from jbels.engine.spreading import held_states
 from jbels.learners.protocol import Config
-from jbels.runtime.hosts import Share
-from jbels.runtime.runner import Runner
-from jbels.runtime.spreading import held_states
+from jbels.parallel.hosts import Share
 from jbels.storage import configs, records
 from jbels.storage.archive import EVERY_ROW, VERSION, Arrays, InPieces, Json
 

@@ -12,6 +12,7 @@ from time import perf_counter
 import jax
 import numpy as np
 
+from jbels.answers.decisions import RARE_SHARE
 from jbels.core.checks import check_choice
 from jbels.core.parts import title
 from jbels.data import named
@@ -19,15 +20,14 @@ from jbels.data.arguments import Names, roles_for
 from jbels.data.encoding.roles import listed
 from jbels.data.reading import Stream, read
 from jbels.data.table import Data
+from jbels.engine.delays import Delay, label_delay
+from jbels.engine.forecasting import ForecastOptions, LagsGiven
+from jbels.engine.runner import Runner
+from jbels.engine.sizing import with_room
+from jbels.engine.spreading import spread
 from jbels.evaluation.accumulators import ratio
 from jbels.evaluation.metrics import Figures, new_metrics
 from jbels.learners.registry import BUILT_IN, NAMES, default_config, is_config, learner_of
-from jbels.runtime.decisions import RARE_SHARE
-from jbels.runtime.delays import Delay, label_delay
-from jbels.runtime.forecasting import LagsGiven, Outlook
-from jbels.runtime.runner import Runner
-from jbels.runtime.sizing import with_room
-from jbels.runtime.spreading import spread
 from jbels.studies import peers, refitting, search
 from jbels.studies.peers import Estimator
 from jbels.studies.progress import progress_bar
@@ -44,11 +44,11 @@ KNOWN = (*BUILT_IN, *BASELINES, *peers.FORESTS, *REFITTED)
 
 
 @dataclasses.dataclass(frozen=True)
-class Terms:
+class ComparisonOptions:
     """What holds for every learner of a comparison. See the arguments of `compare`."""
 
     delay: Delay = 0
-    outlook: Outlook = Outlook()  # noqa: RUF009
+    forecast_options: ForecastOptions = ForecastOptions()  # noqa: RUF009
     positive: object = None
     window: int = 1000
 
@@ -111,7 +111,7 @@ def compare(
         roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore, **columns)
         return record(xs, roles, side_columns, regresses=True, limit=limit)
 
-    terms = Terms(delay, Outlook(lags, horizon, season), positive, window)
+    terms = ComparisonOptions(delay, ForecastOptions(lags, horizon, season), positive, window)
     return compare_with(open_stream, learners, streams, seeds, terms, metric, progress)
 
 
@@ -120,7 +120,7 @@ def compare_with(
     learners: Estimator,
     streams: Data,
     seeds: int | Iterable[int],
-    terms: Terms,
+    terms: ComparisonOptions,
     metric: str | None,
     progress: bool | None,
 ) -> Comparison:
@@ -138,7 +138,7 @@ def compare_with(
             if (generated := _generated(source, seed)) is not None or seed == chosen[0]:
                 recording = open_stream(source if generated is None else generated)
             timing = label_delay(recording.encoder, terms.delay, 1, seed)
-            replay = replayed(recording, timing, terms.outlook)
+            replay = replayed(recording, timing, terms.forecast_options)
             rare = _has_rare_class(replay, terms) and len(sources) == 1
             metric = checked_metric(metric or ("average_precision" if rare else None), recording)
             for name, learner in entrants.items():
@@ -160,7 +160,9 @@ def compare_with(
     return Comparison(metric or "", runs, curves)
 
 
-def _figures(learner: Estimator, replay: Replay, terms: Terms, advance: Advance) -> Figures:
+def _figures(
+    learner: Estimator, replay: Replay, terms: ComparisonOptions, advance: Advance
+) -> Figures:
     own = is_config(learner) or (isinstance(learner, str) and learner in NAMES)
     try:
         if replay.recording.encoder.regression and not _regresses(learner):
@@ -178,7 +180,9 @@ def _figures(learner: Estimator, replay: Replay, terms: Terms, advance: Advance)
     return outcome.figures[0] | speed_and_delay | {"error": None}
 
 
-def _run_own(config: Estimator, replay: Replay, terms: Terms, advance: Advance) -> Outcome:
+def _run_own(
+    config: Estimator, replay: Replay, terms: ComparisonOptions, advance: Advance
+) -> Outcome:
     recording, timing, lags = replay.recording, replay.delay, replay.lags
     if config == "bels" and not (lags.count or recording.encoder.roles.group):
         x, y = (a[: search.warmup_rows(recording.rows)] for a in recording.arrays())
@@ -193,7 +197,9 @@ def _run_own(config: Estimator, replay: Replay, terms: Terms, advance: Advance) 
     return run_members(spread(runner), recording, advance, None, terms.window, terms.positive)[0]
 
 
-def _run_other(learner: Estimator, replay: Replay, terms: Terms, advance: Advance) -> Outcome:
+def _run_other(
+    learner: Estimator, replay: Replay, terms: ComparisonOptions, advance: Advance
+) -> Outcome:
     encoder, answers, seconds = replay.recording.encoder, dict(replay.baselines), 0.0
     if isinstance(learner, str) and learner in BASELINES:
         if BASELINES[learner] not in answers:
@@ -217,7 +223,7 @@ def _run_other(learner: Estimator, replay: Replay, terms: Terms, advance: Advanc
     return Outcome([metrics.figures(encoder.labels)], True, replay.longest_wait, speed)
 
 
-def _has_rare_class(replay: Replay, terms: Terms) -> bool:
+def _has_rare_class(replay: Replay, terms: ComparisonOptions) -> bool:
     """This also checks the window and the positive class."""
     encoder = replay.recording.encoder
     metrics = new_metrics(encoder, terms.window, positive=terms.positive)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from jbels.core.columns import Columns
 from jbels.core.extras import require
-from jbels.runtime.columns import Columns
 from jbels.studies.recording import Advance
 from jbels.studies.replay import Replay
 

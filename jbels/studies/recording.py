@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from jbels.core.checks import check_count
 from jbels.core.chunk import Shape
+from jbels.core.columns import widened
 from jbels.data.arguments import first_encoder
 from jbels.data.encoding import doubts
 from jbels.data.encoding.categories import Labels
@@ -20,13 +21,12 @@ from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
 from jbels.data.table import Block, Data, Table
+from jbels.engine.backends.programs import BLOCK_ROWS
+from jbels.engine.clock import Clock, Disorder
 from jbels.evaluation.notices import about_disorder
+from jbels.features.lags import has_label
 from jbels.learners.protocol import Config
 from jbels.learners.registry import reads_hashes
-from jbels.runtime.clock import Clock, Disorder
-from jbels.runtime.columns import widened
-from jbels.runtime.history import has_label
-from jbels.runtime.programs import BLOCK_ROWS
 
 # Is told how many rows have just been run.
 Advance = Callable[[int], object]

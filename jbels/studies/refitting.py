@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from jbels.core.extras import require
 from jbels.data.encoding.dates import DAY
-from jbels.runtime.history import has_label
+from jbels.features.lags import has_label
 from jbels.studies.recording import Advance
 from jbels.studies.replay import Replay
 

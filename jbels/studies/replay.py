@@ -5,13 +5,13 @@ import dataclasses
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.core.columns import Columns, group_rows, join, take, ungroup
 from jbels.data.encoding.categories import Labels
-from jbels.runtime.columns import Columns, group_rows, join, take, ungroup
-from jbels.runtime.delays import LabelDelay
-from jbels.runtime.forecasting import Outlook, new_lags, with_horizon
-from jbels.runtime.history import Lags, has_label
-from jbels.runtime.plan import Log
-from jbels.runtime.queue import Queue
+from jbels.engine.delays import LabelDelay
+from jbels.engine.forecasting import ForecastOptions, new_lags, with_horizon
+from jbels.engine.plan import Log
+from jbels.engine.queue import Queue
+from jbels.features.lags import Lags, has_label
 from jbels.studies.recording import Recording
 
 
@@ -62,11 +62,11 @@ class Replay:
         return np.hstack(parts)
 
 
-def replayed(recording: Recording, delay: LabelDelay, outlook: Outlook) -> Replay:
+def replayed(recording: Recording, delay: LabelDelay, forecast_options: ForecastOptions) -> Replay:
     """Pass the rows through the queues of a runner, without a learner."""
     encoder, y, shape = recording.encoder, recording.targets(), recording.start
     width = shape.n_outputs if shape.regression else max(shape.n_outputs, 2)
-    lags = new_lags(outlook, encoder, recording.table, delay.delay, width)
+    lags = new_lags(forecast_options, encoder, recording.table, delay.delay, width)
     delay, places, keys = with_horizon(delay, lags), np.arange(len(y)), Labels()
     rows = {"x": np.zeros((len(y), 0)), "y": y, "weight": np.ones(len(y)), "place": places}
     timed = [{k: vars(b)[k] for k in ("time", "label_time")} for b in recording.batches]

@@ -7,11 +7,11 @@ import jax
 import numpy as np
 
 from jbels.core.checks import check_choice
+from jbels.core.columns import take
+from jbels.engine.plan import Log
+from jbels.engine.runner import Runner
 from jbels.evaluation.accumulators import METRICS, ratio
 from jbels.evaluation.metrics import Figures, Metrics, new_metrics
-from jbels.runtime.columns import take
-from jbels.runtime.plan import Log
-from jbels.runtime.runner import Runner
 from jbels.studies.recording import Advance, Recording
 
 CLASS_FIGURES = (*METRICS, "log_loss", "brier", "calibration_error", "roc_auc", "average_precision")

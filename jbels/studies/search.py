@@ -23,13 +23,13 @@ from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
 from jbels.data.table import Data, Table
+from jbels.engine.backends.programs import for_device
 from jbels.evaluation.accumulators import METRICS
 from jbels.layers.scaling import SCALINGS
 from jbels.learners.bels import learner as bels
 from jbels.learners.bels.config import BELS
 from jbels.learners.functional import init
 from jbels.learners.registry import plain_config
-from jbels.runtime.programs import for_device
 from jbels.studies import choosing
 from jbels.studies.choosing import Predictions
 

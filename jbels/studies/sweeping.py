@@ -15,17 +15,17 @@ import numpy as np
 from jbels.core.checks import check_choice, check_count, check_number, check_seed
 from jbels.data.arguments import Names, Values, roles_for
 from jbels.data.table import Data
+from jbels.engine.backends import owners
+from jbels.engine.backends.batch import on_cpu
+from jbels.engine.backends.programs import Layout
+from jbels.engine.delays import Delay, LabelDelay, label_delay
+from jbels.engine.queue import Queue
+from jbels.engine.runner import Runner
+from jbels.engine.sizing import fresh_state, size_in_bytes, with_room
 from jbels.evaluation.metrics import Figures
 from jbels.learners.protocol import Config, State
 from jbels.learners.registry import learner_of
-from jbels.runtime import owners
-from jbels.runtime.batch import on_cpu
-from jbels.runtime.delays import Delay, LabelDelay, label_delay
-from jbels.runtime.hosts import Share
-from jbels.runtime.programs import Layout
-from jbels.runtime.queue import Queue
-from jbels.runtime.runner import Runner
-from jbels.runtime.sizing import fresh_state, size_in_bytes, with_room
+from jbels.parallel.hosts import Share
 from jbels.studies.cache import ResultCache
 from jbels.studies.progress import progress_bar
 from jbels.studies.recording import Advance, Recording, record

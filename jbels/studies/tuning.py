@@ -16,12 +16,12 @@ from jbels.core.loops import split
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.arguments import Names, roles_for
 from jbels.data.table import Data
+from jbels.engine.backends.programs import for_device
+from jbels.engine.sizing import fresh_state
+from jbels.features.lags import has_label
 from jbels.learners.functional import scan
 from jbels.learners.protocol import Config, State
 from jbels.learners.registry import learner_of
-from jbels.runtime.history import has_label
-from jbels.runtime.programs import for_device
-from jbels.runtime.sizing import fresh_state
 from jbels.studies.progress import progress_bar
 from jbels.studies.recording import record
 

@@ -8,7 +8,7 @@ from sklearn import datasets, model_selection, pipeline, preprocessing
 from sklearn.utils.estimator_checks import check_estimator
 
 import jbels
-from jbels.runtime import single
+from jbels.engine.backends import single
 from tests.streams import drifting, steady
 
 pytestmark = pytest.mark.slow

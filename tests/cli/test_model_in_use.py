@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import jbels
-from jbels.runtime.runner import Runner
+from jbels.engine.runner import Runner
 from tests.streams import steady
 from tests.tables import as_csv
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from jbels.cli import stopping
-from jbels.runtime.single import Single
+from jbels.engine.backends.single import SingleState
 from tests.streams import steady
 from tests.tables import as_csv
 
@@ -27,7 +27,7 @@ def flood_of_labels(tmp_path, monkeypatch, file):
 
 def stopped_run(command, monkeypatch, when):
     """Send a signal in the first block that `when` picks. Count the rows learned from then on."""
-    run, learned = Single.run, []
+    run, learned = SingleState.run, []
 
     def signalling(self, work, final):
         plan, span = work[0]
@@ -39,7 +39,7 @@ def stopped_run(command, monkeypatch, when):
         return run(self, work, final)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Single, "run", signalling)
+        patch.setattr(SingleState, "run", signalling)
         status, output, errors = command(*RUN, *SAVING)
     assert status == 128 + signal.SIGTERM and "--resume" in errors
     assert command(*RUN, *SAVING, "--resume")[0] == command(*RUN, "--predictions=q.csv")[0] == 0

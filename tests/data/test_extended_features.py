@@ -5,6 +5,7 @@ import datetime
 import numpy as np
 import pytest
 
+from jbels.core.columns import widened
 from jbels.data import Limits
 from jbels.data.encoding.encoder import SAMPLE_ROWS
 from jbels.data.encoding.features import MAX_CATEGORIES, hash_of
@@ -12,7 +13,6 @@ from jbels.data.encoding.inference import infer_features
 from jbels.data.encoding.roles import Roles
 from jbels.data.encoding.rows import RowEncoder, plain_row
 from jbels.data.formats.memory import open_data
-from jbels.runtime.columns import widened
 from tests.tables import encoded
 
 N_ROWS, LATE = 1500, SAMPLE_ROWS + 50

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from jbels.core.columns import widened
 from jbels.data import Limits
 from jbels.data.encoding.inference import infer_features
 from jbels.data.encoding.roles import Roles
 from jbels.data.encoding.rows import RowEncoder, plain_row
 from jbels.data.formats.memory import open_data
-from jbels.runtime.columns import widened
 from tests.tables import as_csv, encoded
 
 ROWS = [[1, "NA", "NA"], [2, "EU", "EU"], ["NA", None, None], [3, "NA", "NA"]]

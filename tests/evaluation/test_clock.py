@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import jbels
-from jbels.runtime.clock import Clock, Disorder, arrivals
+from jbels.engine.clock import Clock, Disorder, arrivals
 from tests.streams import steady
 
 QUICK = jbels.AOSELM(n_hidden=30, chunk_size=20)

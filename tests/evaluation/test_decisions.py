@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, precision_score, recall_score, roc_auc_score
 
 import jbels
+from jbels.answers.decisions import Alerts, Policy
 from jbels.data.arguments import roles_for
 from jbels.data.encoding.categories import Labels
-from jbels.runtime.decisions import Alerts, Policy
-from jbels.runtime.delays import label_delay
-from jbels.runtime.forecasting import Outlook
+from jbels.engine.delays import label_delay
+from jbels.engine.forecasting import ForecastOptions
 from jbels.studies.recording import record
 from jbels.studies.replay import replayed
 from tests.serve.local import serving
@@ -155,7 +155,7 @@ def test_peers_get_each_label_when_it_arrives(command, file):
     frame["known"] = frame["at"] + RNG.integers(1, 50, 600) * 3600
     roles = {"time": "at", "label_time": "known", "ignore": "id"}
     recording = record(frame, *roles_for(frame, "kind", **roles), regresses=False)
-    replay = replayed(recording, label_delay(recording.encoder, 0, 1, 0), Outlook())
+    replay = replayed(recording, label_delay(recording.encoder, 0, 1, 0), ForecastOptions())
     np.testing.assert_array_equal(replay.arrives, np.searchsorted(frame["at"], frame.known))
     events = file(frame.drop(columns=["kind", "known"]).to_csv(index=False))
     labels = file(frame[["id", "known", "kind"]].to_csv(index=False), "labels.csv")

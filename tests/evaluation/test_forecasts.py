@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import jbels
-from jbels.runtime.series import Series, Timeline
+from jbels.features.series import Series, Timeline
 
 ELM = jbels.AOSELM(n_hidden=10, chunk_size=4)
 QUICK = "--model=aoselm", "--set=n_hidden=10", "--set=chunk_size=4", "--task=regression"

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from jbels.evaluation.accumulators import ConfusionMatrix, SlidingMean
-from jbels.runtime.history import History
+from jbels.features.lags import History
 
 
 def in_blocks(y, prediction, n_blocks):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import jbels
-from jbels.runtime.recent import RecentRows
+from jbels.answers.recent import RecentRows
 
 ELM = jbels.AOSELM(n_hidden=40, chunk_size=4)
 RNG = np.random.default_rng(0)

@@ -6,7 +6,7 @@ import pytest
 
 import jbels
 from jbels.data.limits import Limits
-from jbels.runtime import sizing
+from jbels.engine import sizing
 from tests.streams import counting_compiles, drifting
 
 pytestmark = pytest.mark.usefixtures("jax_path")

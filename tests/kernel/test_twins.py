@@ -11,7 +11,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from jbels.learners.kalman import definition, kernel
-from jbels.learners.kalman.heads import BLOCK_ROWS
+from jbels.learners.kalman.heads import ROWS_AT_ONCE
 from jbels.learners.kalman.trees import periods
 from tests.kernel import cases
 from tests.kernel.cases import Case, by_name, fresh, on_jax, on_kernel, stream
@@ -30,11 +30,11 @@ each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
 def trained(case, n_rows, seed, faults):
     """Return a state and the next block, which goes no further than the end of a period."""
-    rows = stream(case, n_rows + BLOCK_ROWS, seed, faults)
+    rows = stream(case, n_rows + ROWS_AT_ONCE, seed, faults)
     state, block = on_kernel(fresh(case, seed), rows[:n_rows])[0], rows[n_rows:]
     if case.trees:
         # A split that is tied but for rounding may go either way, and so would all later rows.
-        left = BLOCK_ROWS - int(state.heads["trees"].ring.next) % BLOCK_ROWS
+        left = ROWS_AT_ONCE - int(state.heads["trees"].ring.next) % ROWS_AT_ONCE
         usable = (block.weight > 0) & ~np.isnan(block.x).any(axis=1) & (block.y[:, 0] < 1e5)
         block.weight[np.cumsum(usable) - usable >= left] = 0
     return state, block
@@ -65,10 +65,10 @@ def test_a_block_leaves_every_part_alike(case, n_rows, seed, faults, late):
     # Until a quantity has had an error, the stackers' unit is as small as a rounding error.
     n_rows = max(n_rows, 20) if case.regression else n_rows
     state, block = trained(case, n_rows, seed, faults)
-    rng, indices = np.random.default_rng(seed), np.arange(BLOCK_ROWS, dtype=np.int32)
+    rng, indices = np.random.default_rng(seed), np.arange(ROWS_AT_ONCE, dtype=np.int32)
     # What an untrained state issued stands for predictions from long ago.
     issued = on_kernel(fresh(case), block)[1]["issued"]
-    earlier = (rng.integers(BLOCK_ROWS, size=BLOCK_ROWS) % (indices + 1) - 1).astype(np.int32)
+    earlier = (rng.integers(ROWS_AT_ONCE, size=ROWS_AT_ONCE) % (indices + 1) - 1).astype(np.int32)
     # In one block, a row is only ever predicted where it is not learned.
     earlier = np.where((block.weight[earlier] == 0) & (block.weight > 0), earlier, np.int32(-1))
     # The definition has no late labels if each row was issued at its own index.
@@ -84,7 +84,7 @@ def test_splits_seldom_differ(case):
         state, block = trained(case, 96 + 160 * seed, seed, cases.Faults(weighted=True))
         issued, indices = (
             on_kernel(state, block)[1]["issued"],
-            np.arange(BLOCK_ROWS, dtype=np.int32),
+            np.arange(ROWS_AT_ONCE, dtype=np.int32),
         )
         results = on_kernel(state, block), on_jax(state, block, issued, indices)
         return have_same_splits(*map(by_name, results))
@@ -95,7 +95,7 @@ def test_splits_seldom_differ(case):
 @each_case
 def test_the_first_predictions_are_alike(case):
     state, block = trained(case, 0, 0, cases.Faults())
-    found, indices = on_kernel(state, block)[1], np.arange(BLOCK_ROWS, dtype=np.int32)
+    found, indices = on_kernel(state, block)[1], np.arange(ROWS_AT_ONCE, dtype=np.int32)
     expected = on_jax(state, block, found["issued"], indices)[1]
     name = "prediction" if case.regression else "proba"
     np.testing.assert_allclose(found[name], expected[name], atol=0.01)
@@ -104,14 +104,14 @@ def test_the_first_predictions_are_alike(case):
 def test_rare_events_are_alike():
     """Drift alarms, a column's restart, a filter's overflow and the fading of the categories."""
     case = CASES["two classes"]
-    rows, indices = stream(case, 2048, 0), np.arange(BLOCK_ROWS, dtype=np.int32)
+    rows, indices = stream(case, 2048, 0), np.arange(ROWS_AT_ONCE, dtype=np.int32)
     rows.y[1500:], rows.x[1600:, 3] = 1 - rows.y[1500:], 1e4 + rows.x[1600:, 3]
     state, n_alarms, windows = on_kernel(fresh(case), rows[:1472])[0], 0, []
     state.heads["trees"].n_periods[...] = periods.HALF_LIFE - 3
-    for start in range(1472, 2048, BLOCK_ROWS):
+    for start in range(1472, 2048, ROWS_AT_ONCE):
         if start == 1984:
             state.heads["broad"].weights[0] = 1e30
-        block = rows[start : start + BLOCK_ROWS]
+        block = rows[start : start + ROWS_AT_ONCE]
         learned, output = on_kernel(state, block)
         found = by_name((learned, output))
         expected = by_name(on_jax(state, block, output["issued"], indices))

@@ -9,8 +9,8 @@ import jax
 import numpy as np
 
 import jbels
+from jbels.engine.backends.batch import BatchedStates, stacked
 from jbels.learners.registry import LEARNERS, WRAPPERS
-from jbels.runtime.batch import Batch, stacked
 from jbels.studies import search
 from tests.streams import drifting
 
@@ -77,4 +77,4 @@ def test_the_search_and_fleets_leave_out_what_suits_only_a_cpu():
     state = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), shapes)
     with mock.patch("jax.default_backend", return_value="tpu"):
         assert search._compiler_options.__wrapped__() is None
-        assert Batch.for_fleet(stacked([state])).page_size == 1024 * jax.device_count()
+        assert BatchedStates.for_fleet(stacked([state])).page_size == 1024 * jax.device_count()

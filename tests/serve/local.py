@@ -8,15 +8,15 @@ from anyio.from_thread import start_blocking_portal
 
 import jbels
 from jbels.serve.app import new_app
+from jbels.serve.checkpointer import Checkpointer
 from jbels.serve.folder import open_folder
-from jbels.serve.keeper import Keeper
 from jbels.serve.worker import Worker
 from tests.live.feeds import SMALL
 
 
 class Local:
     def __init__(self, portal, worker, token):
-        self.portal, self.worker, self.keeper = portal, worker, worker.keeper
+        self.portal, self.worker, self.checkpointer = portal, worker, worker.checkpointer
         transport = httpx.ASGITransport(new_app(worker, token))
         self.client = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1:8000")
 
@@ -42,14 +42,14 @@ def serving(path, config=SMALL, token=None, crash=False, **options):
     with open_folder(path) as folder, start_blocking_portal() as portal:
         if folder.is_new:
             folder.begin(jbels.Online(config, **options)._service, "")
-        worker = Worker(keeper := Keeper(folder, folder.load()))
-        keeper.preparer.close()
-        keeper.start(keeper.service.ledger.rules)
+        worker = Worker(checkpointer := Checkpointer(folder, folder.load()))
+        checkpointer.preparer.close()
+        checkpointer.start(checkpointer.service.ledger.rules)
         running = portal.start_task_soon(worker.run)
         try:
             yield Local(portal, worker, token)
         finally:
             if crash:
-                keeper.close = keeper._saver.shutdown
+                checkpointer.close = checkpointer._saver.shutdown
             portal.call(worker.stop)
             running.result()

@@ -9,7 +9,7 @@ import pytest
 
 import jbels
 from jbels.live.engine import Engine
-from jbels.serve import journal, keeper
+from jbels.serve import checkpointer, journal
 from jbels.serve.folder import open_folder
 from jbels.storage import checkpoint
 from tests.live.feeds import same_states
@@ -47,17 +47,17 @@ def test_a_folder_of_each_version_goes_on(tmp_path, version):
 
 
 def test_a_crash_loses_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(keeper, "SAVE_AFTER_BYTES", 300)
+    monkeypatch.setattr(checkpointer, "SAVE_AFTER_BYTES", 300)
     with serving(tmp_path, crash=True) as server:
         answers = [
             server.post("/predict", {"features": event(i)["features"]}).json() for i in range(15)
         ]
         server.post("/label", {"id": answers[0]["id"], "label": "ok"})
-        model = server.keeper.service.model()
+        model = server.checkpointer.service.model()
     with serving(tmp_path) as server:
         assert counts(server) == (15, 1, 14)
         assert server.post("/predict", event(0) | {"id": answers[-1]["id"]}).json() == answers[-1]
-        assert same_states(server.keeper.service.model(), model)
+        assert same_states(server.checkpointer.service.model(), model)
     with contextlib.closing(sqlite3.connect(tmp_path / "journal.sqlite")) as db:
         assert db.execute("SELECT count(*) FROM calls").fetchone() == (0,)
 
@@ -65,7 +65,7 @@ def test_a_crash_loses_nothing(tmp_path, monkeypatch):
 def test_a_full_disk_gets_503_and_keeps_nothing(tmp_path):
     with serving(tmp_path, crash=True) as server:
         server.post("/predict", event(0))
-        db = server.keeper.folder.journal._db
+        db = server.checkpointer.folder.journal._db
         db.execute("PRAGMA max_page_count = 1")
         response = server.post("/predict", [*map(event, range(1, 500))])
         assert (response.status_code, response.headers["retry-after"]) == (503, "1")
@@ -83,7 +83,7 @@ def test_a_checkpoint_that_fails_leaves_the_journal_whole(tmp_path, monkeypatch)
         raise OSError("no room")
 
     with monkeypatch.context() as patch, serving(tmp_path, crash=True) as server:
-        patch.setattr(keeper, "SAVE_AFTER_BYTES", 1)
+        patch.setattr(checkpointer, "SAVE_AFTER_BYTES", 1)
         patch.setattr(checkpoint, "save", fail)
         assert all(server.post("/predict", event(i)).is_success for i in range(5))
         assert "no room" in server.get("/").text

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 import jbels
-from jbels.runtime.model import runner_of
+from jbels.engine.model import runner_of
 from jbels.storage import fleets
 from tests.streams import drifting
 

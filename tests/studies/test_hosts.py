@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import jbels
-from jbels.runtime import hosts
-from jbels.runtime.hosts import Share
-from jbels.runtime.queue import Queue
+from jbels.engine.queue import Queue
+from jbels.parallel import hosts
+from jbels.parallel.hosts import Share
 from jbels.storage import archive, checkpoint
 from tests.processes import finished, free_port
 from tests.studies import on_hosts

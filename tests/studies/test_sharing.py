@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 import jbels
-from jbels.runtime import batch, sharing
-from jbels.runtime.plan import Plan
-from jbels.runtime.programs import Layout, run_steps
-from jbels.runtime.sizing import shapes_of
+from jbels.engine.backends import batch
+from jbels.engine.backends.programs import Layout, run_steps
+from jbels.engine.plan import Plan
+from jbels.engine.sizing import shapes_of
+from jbels.parallel import sharing
 from tests.streams import drifting
 
 pytestmark = pytest.mark.usefixtures("jax_path")

@@ -9,10 +9,10 @@ from jbels.data.limits import Limits
 from jbels.data.table import IDLE, Block, Table, block_of_texts, miscount
 
 # Rows by their numbers. One that is a string says why it could not be read.
-Batch = dict[int, Row | str]
+RowsByLine = dict[int, Row | str]
 
 
-def read(batches: Iterator[Batch], named: bool | None, limits: Limits, padded: bool) -> Table:
+def read(batches: Iterator[RowsByLine], named: bool | None, limits: Limits, padded: bool) -> Table:
     """The first batch holds the header, if any. If `padded`, a short row ends in empty cells."""
     first = next(batches, {})
     head = {n: row for n, row in [*first.items()][:HEAD_LINES] if not isinstance(row, str)}
@@ -23,7 +23,7 @@ def read(batches: Iterator[Batch], named: bool | None, limits: Limits, padded: b
     return Table(noticing_totals(blocks, header.notices), notices=header.notices)
 
 
-def _blocks(batches: Iterator[Batch], header: Header, padded: bool) -> Iterator[Block]:
+def _blocks(batches: Iterator[RowsByLine], header: Header, padded: bool) -> Iterator[Block]:
     width = len(header.names)
 
     def fitted(row: Row | str) -> Row | str:

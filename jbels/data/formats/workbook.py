@@ -61,7 +61,7 @@ def _choose(sheet: str | None, sheets: dict[str, Any]) -> str:
     return found[0]
 
 
-def _batches(sheet: Any) -> Iterator[grid.Batch]:
+def _batches(sheet: Any) -> Iterator[grid.RowsByLine]:
     # Some programs write a wrong size for the sheet, by which rows would be cut off.
     sheet.reset_dimensions()
     rows = enumerate(sheet.iter_rows(values_only=True), start=1)
@@ -69,8 +69,8 @@ def _batches(sheet: Any) -> Iterator[grid.Batch]:
         yield batch
 
 
-def _next_batch(rows: Iterator[tuple[int, tuple]]) -> grid.Batch:
-    batch: grid.Batch = {}
+def _next_batch(rows: Iterator[tuple[int, tuple]]) -> grid.RowsByLine:
+    batch: grid.RowsByLine = {}
     with _naming_damage():
         for number, values in rows:
             if length := filled(row := [*map(_text, values)]):

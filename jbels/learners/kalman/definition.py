@@ -13,7 +13,7 @@ from jbels.core.loops import in_blocks
 from jbels.layers import fourier
 from jbels.learners.kalman import advantage, drift, intervals, monitors, scaler, skew, tasks
 from jbels.learners.kalman.combiner import Combined
-from jbels.learners.kalman.heads import BLOCK_ROWS, HeadPredictions, Inputs
+from jbels.learners.kalman.heads import ROWS_AT_ONCE, HeadPredictions, Inputs
 from jbels.learners.kalman.heads.boosted import with_advantage
 from jbels.learners.kalman.intervals import Intervals
 from jbels.learners.kalman.scaler import Scale
@@ -45,7 +45,7 @@ def predict(state: KalmanState, x: Array, missing: Array) -> Output:
             output = _with_intervals(state.intervals, task, z_scores, output)
         return None, output
 
-    return in_blocks(predict_block, None, (x, missing), 8 * BLOCK_ROWS)[1]
+    return in_blocks(predict_block, None, (x, missing), 8 * ROWS_AT_ONCE)[1]
 
 
 def step(state: KalmanState, rows: Rows) -> tuple[KalmanState, Output]:
@@ -68,14 +68,14 @@ def step_rows(
 ) -> tuple[KalmanState, Output]:
     """Learn rows in turn, and predict each from those before it; see `Learner.step_rows`."""
     if issued_at is None:
-        return in_blocks(_step_block, state, rows, BLOCK_ROWS)
+        return in_blocks(_step_block, state, rows, ROWS_AT_ONCE)
     return _step_block(state, rows, issued_at)
 
 
 def _step_block(
     state: KalmanState, rows: Rows, issued_at: Int[Array, " rows"] | None = None
 ) -> tuple[KalmanState, Output]:
-    """Take at most `BLOCK_ROWS` rows through each part in turn."""
+    """Take at most `ROWS_AT_ONCE` rows through each part in turn."""
     config, spec, task = state.config, state.spec, _current_task(state)
     numbers, present = _numbers(spec, rows.x), rows.weight > 0
     moments, scale, spikes = scaler.learn(state.scaler, numbers, present)

@@ -11,7 +11,7 @@ from jbels.core.derivatives import with_derivatives_of
 from jbels.core.pytree import Tree
 from jbels.learners.kalman import custom_call, definition, kernel
 from jbels.learners.kalman.config import KalmanBELS, check_settings
-from jbels.learners.kalman.heads import BLOCK_ROWS
+from jbels.learners.kalman.heads import ROWS_AT_ONCE
 from jbels.learners.kalman.spec import check_families, default_spec, specialise
 from jbels.learners.kalman.state import KalmanState, check_indices, grow, init, with_spec
 from jbels.learners.protocol import Learner
@@ -63,5 +63,5 @@ LEARNER = Learner(
     can_be_cropped=lambda config: not config.families,
     tunable=tuple(name for name, value in vars(KalmanBELS()).items() if type(value) is float),
     step_rows=_on_either_path(custom_call.step_rows, definition.step_rows),
-    rows_at_once=BLOCK_ROWS,
+    rows_at_once=ROWS_AT_ONCE,
 )

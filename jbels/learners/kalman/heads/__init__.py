@@ -13,7 +13,7 @@ from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.kalman.tasks import Targets, Task
 
 # `learn` is given at most this many rows at a time.
-BLOCK_ROWS = 32
+ROWS_AT_ONCE = 32
 HeadState = TypeVar("HeadState")
 
 

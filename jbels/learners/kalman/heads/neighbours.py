@@ -13,7 +13,7 @@ from jbels.core.chunk import Shape
 from jbels.core.numerics import divide, matmul
 from jbels.core.pytree import record
 from jbels.learners.kalman.config import KalmanBELS
-from jbels.learners.kalman.heads import BLOCK_ROWS, HeadFamily, HeadPredictions, Inputs
+from jbels.learners.kalman.heads import ROWS_AT_ONCE, HeadFamily, HeadPredictions, Inputs
 from jbels.learners.kalman.tasks import Targets
 
 # This is added to squared distances, and is well above their rounding error.
@@ -34,7 +34,7 @@ class NeighbourHead:
 class Window:
     """A ring buffer of the latest labelled rows, whose oldest slot is `next`.
 
-    It has `BLOCK_ROWS` spare slots, so that a block can be stored before it is predicted.
+    It has `ROWS_AT_ONCE` spare slots, so that a block can be stored before it is predicted.
     """
 
     points: Float[Array, "slots inputs"]
@@ -56,7 +56,7 @@ class NeighbourHeads(HeadFamily[Window]):
         return len(self.heads)
 
     def init(self, config: KalmanBELS, key: Array, shape: Shape) -> Window:
-        n_slots = min(config.window, self.max_rows or config.window) + BLOCK_ROWS
+        n_slots = min(config.window, self.max_rows or config.window) + ROWS_AT_ONCE
         return Window(
             points=zeros((n_slots, min(shape.n_features, config.max_linear))),
             targets=zeros((n_slots, shape.n_outputs)),
@@ -100,6 +100,6 @@ class NeighbourHeads(HeadFamily[Window]):
         for head in self.heads:
             closeness = (DISTANCE_UNIT / (distance + (head.ageing * age) ** 2)) ** head.power
             # By age, the row itself and later rows of its block fall among the spare slots.
-            sums = matmul(weighted, jnp.where(age <= n_slots - BLOCK_ROWS, closeness, 0))
+            sums = matmul(weighted, jnp.where(age <= n_slots - ROWS_AT_ONCE, closeness, 0))
             averages.append(divide(sums[:-1], sums[-1:]).T)
         return HeadPredictions(values=jnp.stack(averages, axis=1))

@@ -1,0 +1,1 @@
+"""What is made of a learner's output: decisions, bounds and warnings."""

@@ -1,0 +1,1 @@
+"""The one way from rows and labels to a learner, and back to answers."""

@@ -1,0 +1,1 @@
+"""What holds states and runs a plan: the native kernel, or a compiled JAX program."""

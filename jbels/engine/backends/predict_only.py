@@ -1,0 +1,25 @@
+"""Predictions of a state that learns nothing from the rows."""
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from jbels.core.columns import Columns, join, widened
+from jbels.engine.backends.programs import for_device
+from jbels.learners.functional import predict
+from jbels.learners.protocol import State
+
+# Rows that are only predicted are cut and padded to this many, so that one program serves.
+PREDICTED_ROWS = 256
+
+
+def predict_in_blocks(state: State, x: NDArray) -> Columns:
+    """All blocks have one length, so that no bit of a row's answer depends on its company."""
+    parts = []
+    for rows in np.split(x, range(PREDICTED_ROWS, len(x), PREDICTED_ROWS)):
+        padded = np.pad(widened(rows, state.n_features), ((0, PREDICTED_ROWS - len(rows)), (0, 0)))
+        output = vars(jax.device_get(predict(state, for_device(padded))))
+        names = ["prediction", "proba", "deviation", "margins"]
+        names = [name for name in names if output[name] is not None]
+        parts.append({name: output[name][: len(rows)] for name in names})
+    return join(*parts)

@@ -1,0 +1,103 @@
+"""When labels arrive, and whether."""
+
+import dataclasses
+import datetime
+from numbers import Real
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jbels.core.checks import check_number, check_seed
+from jbels.core.columns import Columns
+from jbels.data.encoding.dates import read_duration
+from jbels.data.encoding.encoder import Encoder
+from jbels.features.lags import has_label
+
+# A number of rows or of the time column's units, or a duration such as "3d".
+Delay = float | str | datetime.timedelta | np.timedelta64
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelDelay:
+    """When labels come, and whether.
+
+    Attributes:
+        delay: In rows or, `by_clock`, in seconds or the units of the time column.
+        labelled: The share of the labels that the learner is shown.
+        gates_time: Whether the clock's own features wait behind a `TimeGate`.
+        by_id: Whether labels come by id, to a live model. Its clock counts events and labels.
+        horizon: How much longer each label is held back, in the units of `delay`.
+    """
+
+    delay: float = 0.0
+    by_clock: bool = False
+    labelled: float = 1.0
+    seed: int = 0
+    gates_time: bool = False
+    by_id: bool = False
+    horizon: float = 0.0
+
+    @property
+    def late(self) -> bool:
+        return self.by_clock or self.by_id or self.delay + self.horizon > 1
+
+    def shares_clock_with(self, other: "LabelDelay") -> bool:
+        """Tell whether rows that wait under one delay can go on waiting under the other."""
+        return (self.late, self.by_clock, self.by_id) == (other.late, other.by_clock, other.by_id)
+
+    def shown(self, y: NDArray, first_row: int) -> NDArray:
+        """Hide labels at random, by the seed and each row's number alone."""
+        if self.labelled == 1:
+            return y
+        bits = np.random.PCG64(self.seed)
+        bits.advance(first_row)
+        hidden = np.random.Generator(bits).random(len(y)) >= self.labelled
+        return np.where(hidden[:, None], np.nan, y) if y.ndim == 2 else np.where(hidden, -1, y)
+
+    def due(self, rows: Columns, now: NDArray) -> NDArray:
+        """Return the time from which each row's label is known, which is never its own `now`.
+
+        Where labels have times of their own, one that is missing is never due, as in a live model.
+        """
+        due = np.fmax(rows.get("label_time", now + self.delay), now) + self.horizon
+        due = np.maximum(due, np.nextafter(now, np.inf))
+        return np.where(has_label(rows["y"]), due, np.inf) if "label_time" in rows else due
+
+
+def label_delay(encoder: Encoder, delay: Delay, labelled: float, seed: int) -> LabelDelay:
+    """Check the user's options against the columns, and return their `LabelDelay`."""
+    check_seed(seed)
+    check_number("labelled", labelled, 0, 1)
+    roles = encoder.roles
+    amount, has_unit = read_delay(delay)
+    check_number("delay", amount, 0)
+    if roles.time is None and (has_unit or roles.label_time):
+        raise ValueError("labels that are late by the clock need a time column (--time)")
+    if roles.time is None and amount != int(amount):
+        raise ValueError(f"delay must be a whole number of rows, not {delay!r}")
+    if roles.label_time and amount:
+        raise ValueError("give either a delay or a column of label times, not both")
+    if roles.time and encoder.role_fields[roles.time].kind == "date" and amount and not has_unit:
+        raise ValueError(f"with a column of dates, delay needs a unit, such as {amount:g}h")
+    if roles.time and roles.label_time:
+        kinds = [encoder.role_fields[name].kind for name in (roles.time, roles.label_time)]
+        if kinds[0] != kinds[1]:
+            raise ValueError("the time and the label time must both be dates, or both numbers")
+    if roles.time and has_unit:
+        amount *= encoder.role_fields[roles.time].per_second
+    by_clock = roles.time is not None
+    gates_time = by_clock and bool(amount or roles.label_time)
+    return LabelDelay(float(amount), by_clock, float(labelled), int(seed), gates_time)
+
+
+def read_delay(delay: Delay, name: str = "delay") -> tuple[float, bool]:
+    """Return the amount, and whether it is a duration in seconds."""
+    if isinstance(delay, np.timedelta64):
+        return float(delay / np.timedelta64(1, "s")), True
+    if isinstance(delay, datetime.timedelta):
+        return delay.total_seconds(), True
+    if isinstance(delay, str) and (seconds := read_duration(delay)) is not None:
+        return seconds, True
+    if isinstance(delay, Real) or str(delay).replace(".", "", 1).isdecimal():
+        return float(delay), False
+    raise ValueError(f"{name} must be a number or a duration such as 90s, 12h or 3d, not {delay!r}")

@@ -1,0 +1,192 @@
+"""A learner together with what it needs to work in the user's own columns and labels."""
+
+import copy
+import dataclasses
+import functools
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from jbels.answers.bounds import check_level
+from jbels.answers.recent import MIN_ROWS, RecentRows
+from jbels.core.checks import check_count
+from jbels.core.columns import join, over_known_classes
+from jbels.core.pytree import Tree
+from jbels.data.encoding.categories import Labels, key_of
+from jbels.data.encoding.encoder import by_target
+from jbels.data.encoding.fields import Field
+from jbels.data.encoding.roles import listed
+from jbels.data.limits import Limits
+from jbels.data.reading import open_table
+from jbels.data.table import Data
+from jbels.engine import reasons, sizing, spreading
+from jbels.engine.backends import owners
+from jbels.engine.plan import Log
+from jbels.engine.predicting import AnsweredBlock, Predictor
+from jbels.engine.runner import Runner
+
+
+class Model:
+    """A state with its encoder and labels, from `Report.model` or `jbels.load_model`.
+
+    It never changes: `jbels.evaluate(model, ...)` goes on learning in a copy.
+
+    >>> import jbels
+    >>> table = {"sky": ["sun", "rain"] * 50, "wet": ["no", "yes"] * 50}
+    >>> jbels.evaluate(jbels.AOSELM(), table).model.predict({"sky": ["rain"]}).tolist()
+    ['yes']
+    """
+
+    def __init__(self, runner: Runner, drained: Runner | None = None, live: Any = None) -> None:
+        """Take over a runner, its `drained` if that is at hand, and a live model's `LivePart`."""
+        self._runner, self._drained, self._live = runner, drained, live
+
+    @functools.cached_property
+    def state(self) -> Tree:
+        """The learner after every row, those of an unfinished chunk and late labels included.
+
+        It may have spare features and classes, which come last. A fleet's is one batched state,
+        with its `members` along the first axis.
+        """
+        runner = self._predictor()
+        state = spreading.whole_state(runner)
+        if runner.members is None:
+            n_features = runner.lags.n_features + runner.encoder.features.width
+            state = sizing.cropped(state, runner.config, max(n_features, 1))
+        return jax.tree.map(jnp.asarray, state)
+
+    @property
+    def config(self) -> Tree:
+        return self._runner.config
+
+    @property
+    def labels(self) -> NDArray:
+        """The classes, in the order of the state's indices. Empty in regression."""
+        return self._runner.encoder.labels.array()
+
+    @property
+    def members(self) -> NDArray:
+        """The keys of a fleet's members, in order of appearance. Empty for a lone learner."""
+        return (self._runner.members or Labels()).array()
+
+    def member(self, key: object) -> "Model":
+        """Take one member out of a fleet, as a model that needs no column of groups."""
+        fleet = self._runner
+        if fleet.members is None:
+            raise ValueError("this model is no fleet: it was made without a column to group by")
+        if (index := fleet.members.index.get(key_of(key) or "")) is None:
+            known = listed([*map(str, fleet.members.values)])
+            raise ValueError(f"there is no member {key!r}; the members are {known}")
+        state, queue = spreading.member_of(fleet, index)
+        encoder, queue = copy.deepcopy((fleet.encoder, queue))
+        encoder.features.fields[encoder.roles.group or ""] = Field("ignored")
+        encoder.roles = dataclasses.replace(encoder.roles, group=None)
+        parts = encoder, owners.for_one(state), fleet.config, fleet.delay, fleet.lags, [queue]
+        x, members = fleet.recent.rows()
+        recent = RecentRows()
+        # A member of a large fleet has few of the recent rows, and makes do with the others'.
+        if len(own := x[members == index] if np.sum(members == index) >= MIN_ROWS else x):
+            recent.add(own, None)
+        kept = copy.deepcopy({k: vars(fleet)[k] for k in ("rows", "positive", "level", "alerts")})
+        return Model(Runner(*parts, recent=recent, **kept))
+
+    def predict(self, data: Data) -> NDArray:
+        """Predict a frame, an array or a file. Columns are matched by name, or else by place.
+
+        A model with lags or a horizon takes the rows for the next of its stream, in order, and
+        gives what its backtest would give for them if they had no labels.
+        """
+        return self._runner.encoder.decode(self._answer(data, "prediction"))
+
+    def predict_proba(self, data: Data) -> NDArray:
+        """Return each row's probabilities, with a column for each of `labels`."""
+        if self._runner.encoder.regression:
+            raise ValueError("this model is for regression, and has no probabilities")
+        return over_known_classes(self._answer(data, "proba"), self._runner.encoder.n_outputs)
+
+    def predict_deviation(self, data: Data) -> NDArray:
+        """Return the standard deviation of each prediction (`KalmanBELS` in regression)."""
+        return by_target(self._answer(data, "deviation"))
+
+    def predict_interval(self, data: Data, level: float | None = None) -> tuple[NDArray, NDArray]:
+        """Return each prediction's lower and upper bound (`KalmanBELS` in regression).
+
+        `level` is the share of the targets to cover, from 0.5 to 0.99; by default the model's own.
+        """
+        self._check_gives("deviation")
+        level = self._runner.level if level is None else level
+        check_level(level, self._runner.states.layout.outputs)
+        answers = join(*(own for *_, own in self._batches(data, level)))
+        return self._runner.encoder.decode(answers["lower"]), self._runner.encoder.decode(
+            answers["upper"]
+        )
+
+    def decide(self, data: Data) -> NDArray:
+        """Return whether each row is flagged, by the model's threshold, costs or budget."""
+        if self._runner.alerts is None:
+            raise ValueError("this model was given no threshold, costs or budget to decide by")
+        return self._answer(data, "decision")
+
+    @functools.cached_property
+    def importances(self) -> dict[str, float]:
+        """Each column's share in the model's answers to its recent rows, the largest first."""
+        return reasons.importances(self._predictor())
+
+    def explain(self, data: Data, n: int = 5) -> list[dict[str, float]]:
+        """Return each row's `n` leading columns, with their signed contributions.
+
+        A contribution is how much higher the answer is than it would be with that column's usual
+        values. The answer is the quantity, or else the probability of the positive class. Among
+        more than two classes, of which none was named positive, it is that of the predicted one.
+        """
+        check_count("n", n)
+        return [row for *_, own in self._batches(data, n_reasons=n) for row in own["reasons"]]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds every member, so that it opens in any number of processes."""
+        if self._runner.share.count == 1:
+            return vars(self)
+        return vars(Model(spreading.whole(self._runner)))
+
+    def __repr__(self) -> str:
+        name, target = type(self.config).__name__, ", ".join(self._runner.encoder.roles.target)
+        members = f", members={len(self.members)}" if self._runner.members else ""
+        return f"Model({name}, target={target}, rows={self._runner.rows}{members})"
+
+    def _predictor(self) -> Runner:
+        self._drained = self._drained or self._runner.drained(Log())
+        return self._drained
+
+    def _check_gives(self, name: str) -> None:
+        if name not in (*self._runner.states.layout.outputs, "decision"):
+            raise ValueError(f"only KalmanBELS in regression gives a {name}")
+
+    def _answer(self, data: Data, name: str) -> NDArray:
+        self._check_gives(name)
+        return join(*({name: own[name]} for *_, own in self._batches(data)))[name]
+
+    def _batches(
+        self, data: Data, level: float | None = None, n_reasons: int = 0
+    ) -> Iterator[AnsweredBlock]:
+        runner = self._runner if self._runner.forecasts else self._predictor()
+        predictor = Predictor(dataclasses.replace(runner, level=level or runner.level), n_reasons)
+        with open_table(data, {}, Limits()) as table:
+            yield from predictor.batches(table)
+        series = runner.lags.series
+        for notice in predictor.notices() if series and (series.lags or series.horizon) else ():
+            warnings.warn(notice, stacklevel=4)
+
+
+def runner_of(model: Model) -> Runner:
+    """Return a model's runner, to read. Take its `snapshot` before changing it."""
+    return model._runner
+
+
+def live_part_of(model: Model) -> Any:
+    """Return what a model from `Online` holds beside its runner, to read; or else `None`."""
+    return model._live

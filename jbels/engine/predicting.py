@@ -1,0 +1,146 @@
+"""Predict a table with a model, which stays as it is."""
+
+import copy
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jbels.answers.shifts import about_shift
+from jbels.core.columns import Columns
+from jbels.data.encoding.encoder import Encoded, first_rows
+from jbels.data.limits import UNLIMITED
+from jbels.data.table import Block, Table
+from jbels.engine import reasons
+from jbels.engine.plan import Log
+from jbels.engine.runner import Runner
+from jbels.features.lags import Lags
+
+AnsweredBlock = tuple[Block, Encoded, Columns]
+
+
+class Predictor:
+    """A model that `forecasts` goes on with its stream in a copy, on rows that have no labels.
+
+    The labels that were waiting then arrive just when they would have in the backtest. Any other
+    model must be `drained`, and answers each row on its own.
+    """
+
+    def __init__(self, runner: Runner, n_reasons: int = 0) -> None:
+        if runner.forecasts:
+            self.runner = runner.snapshot()
+        else:
+            alerts, monitor = copy.deepcopy((runner.alerts, runner.monitor))
+            self.runner = dataclasses.replace(runner, alerts=alerts, monitor=monitor)
+        self.n_reasons, self.log, self.first_row = n_reasons, Log(), runner.rows
+        self._last_seen = runner.of_each_queue(lambda queue: (queue.rows, queue.clock.now))
+        self._n_past = self._n_beyond = 0
+
+    def batches(self, table: Table, skip_bad_rows: bool = False) -> Iterator[AnsweredBlock]:
+        """Yield each block with its answers."""
+        names = self.runner.encoder.match(table, learning=False)
+        if self.runner.forecasts:
+            self._check_clock(table, names)
+        runner, explains = self.runner, self.n_reasons and self.runner.forecasts
+        answer = self._forecast if runner.forecasts else self._predict
+        size = reasons.explained_rows(runner) if explains else runner.batch_rows
+        while (block := table.take(size)) is not None:
+            rows, answers = answer(block.renamed(names), table, skip_bad_rows)
+            if len(rows.kept):
+                yield block, rows, answers
+            if rows.failure:
+                raise ValueError(rows.failure)
+
+    def notices(self) -> list[str]:
+        """Say which rows were not forecast as the backtest's rows were."""
+        past = (
+            f"{self._n_past:,} rows are no later than the model's last, but a model with lags or a "
+            "horizon takes its rows for the next of its stream"
+        )
+        beyond = (
+            f"{self._n_beyond:,} rows lie further ahead than the model was tested, so their lags "
+            "are older than it knows them, and any intervals too narrow (see --horizon)"
+        )
+        return [past] * bool(self._n_past) + [beyond] * bool(self._n_beyond)
+
+    def shifts(self) -> list[str]:
+        """Say which columns have moved away from the rows that the model has learned."""
+        return [about_shift(row - self.first_row, name, how) for row, name, how in self.log.shifts]
+
+    def _predict(self, block: Block, table: Table, skip_bad_rows: bool) -> tuple[Encoded, Columns]:
+        runner = self.runner
+        rows = runner.encoder.transform(block, table, skip_bad_rows)
+        if not len(rows.x):
+            return rows, {}
+        runner.rows += len(rows.x)
+        answers = runner.judged(rows, runner.predict(rows.x, rows.group), self.log)
+        if self.n_reasons:
+            answers["reasons"] = reasons.explain(runner, answers, self.n_reasons)
+        return rows, answers
+
+    def _forecast(self, block: Block, table: Table, skip_bad_rows: bool) -> tuple[Encoded, Columns]:
+        runner, roles = self.runner, self.runner.encoder.roles
+        unread = *roles.target, roles.label_time
+        columns = {name: own for name, own in block.columns.items() if name not in unread}
+        columns |= {name: np.full(len(block), np.nan) for name in roles.target}
+        if roles.weight and roles.weight not in columns:
+            columns[roles.weight] = np.ones(len(block))
+        block = dataclasses.replace(block, columns=columns)
+        rows = runner.encoder.encode(block, table, UNLIMITED, skip_bad_rows)
+        if not len(rows.x):
+            return rows, {}
+        if runner.delay.by_id:
+            rows = _on_live_clock(rows, runner)
+        if self.n_reasons:
+            answers = reasons.run_explained(runner, rows, self.log, UNLIMITED, self.n_reasons)
+        else:
+            answers = runner.run(rows, self.log, UNLIMITED)
+        self._count_untested(rows, answers)
+        return rows, answers
+
+    def _check_clock(self, table: Table, names: dict[str, str]) -> None:
+        """Times that were given apart from the table cannot come again, and are done without."""
+        runner, name = self.runner, self.runner.encoder.roles.time
+        if name is None or name in first_rows(table).renamed(names).columns:
+            runner.encoder.check_order(table, names)
+        elif runner.lags.series and (runner.lags.series.lags or runner.lags.series.horizon):
+            raise ValueError(f"{table.name} lacks the column {name!r}, by which lags are counted")
+        else:
+            self.runner = runner.drained(Log())
+            self.runner.lags = Lags(runner.lags.count, runner.lags.width)
+            self.runner.delay = dataclasses.replace(runner.delay, delay=0, by_clock=False)
+
+    def _count_untested(self, rows: Encoded, answers: Columns) -> None:
+        series = self.runner.lags.series
+        if series is None or self.runner.delay.by_id:
+            return
+        members = answers.get("member", np.zeros(len(rows.x), int))
+        # A new member has no last row.
+        last = np.array([*self._last_seen, (np.inf, np.nan)])[
+            members.clip(max=len(self._last_seen))
+        ]
+        if rows.time is None:
+            so_far = np.array(self.runner.of_each_queue(lambda queue: queue.rows))[members]
+            ahead = so_far - last[:, 0] - _later_rows(members)
+        else:
+            self._n_past += int(np.sum(rows.time <= last[:, 1]))
+            ahead = (rows.time - last[:, 1]) / (series.step or np.inf)
+        reach = max(series.lead, min(series.lags, default=0))
+        self._n_beyond += int(np.sum(ahead > reach + 0.5))
+
+
+def _later_rows(members: NDArray) -> NDArray:
+    """Return how many rows of the same member follow each."""
+    order, later = np.argsort(members, kind="stable"), np.empty(len(members), int)
+    later[order] = (
+        np.searchsorted(members[order], members[order], "right") - 1 - np.arange(len(order))
+    )
+    return later
+
+
+def _on_live_clock(rows: Encoded, runner: Runner) -> Encoded:
+    """A live model's rows come after all labels that it has been given."""
+    now = max(runner.of_each_queue(lambda q: np.max([*q.waiting.get("due", ()), q.clock.now, 0])))
+    ticks, never = now + 1 + np.arange(len(rows.x)), np.full(len(rows.x), np.inf)
+    return dataclasses.replace(rows, time=ticks, label_time=never, event_time=rows.time)

@@ -1,0 +1,415 @@
+"""The one mutable object behind `evaluate`, the command line, sweeps, fleets and the adapters."""
+
+import copy
+import dataclasses
+import functools
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jbels import native
+from jbels.answers.bounds import hiding_offset, with_bounds
+from jbels.answers.decisions import Alerts, default_positive
+from jbels.answers.recent import RecentRows
+from jbels.answers.shifts import ShiftMonitor
+from jbels.core.chunk import USUAL_LEVEL, Shape
+from jbels.core.columns import Columns, join, take, widened
+from jbels.data.encoding.categories import Coded, Labels
+from jbels.data.encoding.encoder import Encoded, Encoder
+from jbels.data.fingerprint import Fingerprint
+from jbels.data.limits import Limits
+from jbels.data.table import BLOCK_VALUES
+from jbels.engine import sizing
+from jbels.engine.backends import owners
+from jbels.engine.backends.batch import repeated
+from jbels.engine.backends.native import NativeStates, in_parallel
+from jbels.engine.backends.programs import BLOCK_ROWS, LIVE_BLOCK_ROWS
+from jbels.engine.backends.single import LabelledRow, SingleState
+from jbels.engine.clock import Clock
+from jbels.engine.delays import LabelDelay
+from jbels.engine.plan import Log, Plan, Span
+from jbels.engine.queue import Queue
+from jbels.engine.routing import add_logs, routed
+from jbels.features.lags import Lags
+from jbels.features.time_gate import time_features
+from jbels.learners.functional import shapes_for
+from jbels.learners.protocol import Config, State
+from jbels.learners.registry import learner_of, plain_config
+from jbels.parallel.hosts import Share
+
+T = TypeVar("T")
+# A fleet's batch has about so many rows for each member, which hides the cost of serving it.
+MEMBER_ROWS = 512
+
+
+@dataclasses.dataclass
+class Runner:
+    """A learner's state, or one for each member of a fleet or run of a sweep, each with a queue.
+
+    Attributes:
+        members: The keys of a fleet's members; else `None`.
+        sources: What it has learned from. The last is the one being read.
+        rows: How many rows it has been given.
+        positive: The key of the class that the user has named as the one of interest.
+        level: The share of the targets that its intervals are to cover.
+        share: Which of a fleet's members `states` and `queues` are those of. If other processes
+            hold the rest, all of them must make the same calls.
+        after_block: Is told how many blocks of a batch are left, and the seconds that the last one
+            took. If it raises, the runner is of no further use.
+    """
+
+    encoder: Encoder
+    states: owners.Owner
+    config: Config
+    delay: LabelDelay
+    lags: Lags = dataclasses.field(default_factory=Lags)
+    queues: list[Queue] = dataclasses.field(default_factory=lambda: [Queue()])
+    members: Labels | None = None
+    sources: list[Fingerprint] = dataclasses.field(default_factory=list)
+    rows: int = 0
+    positive: str | None = None
+    level: float = USUAL_LEVEL
+    alerts: Alerts | None = None
+    recent: RecentRows = dataclasses.field(default_factory=RecentRows)
+    monitor: ShiftMonitor = dataclasses.field(default_factory=ShiftMonitor)
+    share: Share = Share()  # noqa: RUF009
+    after_block: Callable[[int, float], None] | None = dataclasses.field(default=None, init=False)
+    _compiled_for: object = dataclasses.field(default=None, init=False, repr=False)
+
+    @staticmethod
+    def start(
+        config: Config, encoder: Encoder, shape: Shape, delay: LabelDelay, limits: Limits
+    ) -> "Runner":
+        """Return a runner that has learned nothing. It is a fleet if the encoder has a group."""
+        state = sizing.fresh_state(config, delay.seed, shape, limits)
+        config = plain_config(state.config)
+        if encoder.roles.group:
+            learner = learner_of(config)
+            state = learner.with_spec(state, learner.specialise(state.spec, (), 0))
+            return Runner(
+                encoder,
+                owners.for_fleet(repeated(state, 1)),
+                config,
+                delay,
+                members=Labels(from_text=encoder.labels.from_text),
+            )
+        return Runner(encoder, owners.for_one(state), config, delay)
+
+    @property
+    def forecasts(self) -> bool:
+        """Whether the rows that it predicts are the next of its stream, and not each on its own."""
+        late_lags = self.lags.count > 0 and self.delay.late and not self.delay.by_id
+        return late_lags or self.lags.series is not None
+
+    @property
+    def n_members(self) -> int:
+        """The states in all processes. A fleet starts with one member that has no key yet."""
+        return max(len(self.members.values), 1) if self.members else len(self.queues)
+
+    def of_each_queue(self, read: Callable[[Queue], T]) -> list[T]:
+        """Return something small of every member, whichever process holds it."""
+        return self.share.collect("the queues", [*map(read, self.queues)])
+
+    @property
+    def positive_class(self) -> int | None:
+        """The index of `positive`, or else of the one of two classes that is of interest."""
+        labels = self.encoder.labels
+        if self.positive:
+            return labels.index.get(self.positive)
+        if len(labels.values) != 2:
+            return None
+        return default_positive(sum(self.of_each_queue(lambda q: widened(q.history.counts, 2))))
+
+    @property
+    def batch_rows(self) -> int:
+        """The batch size that wastes no work."""
+        layout = self.states.layout
+        if self.members is None:
+            return layout.block_rows
+        wanted = max(MEMBER_ROWS * self.n_members, BLOCK_ROWS)
+        return min(wanted, 4 * BLOCK_VALUES // max(layout.n_features, layout.n_outputs))
+
+    def run(self, batch: Encoded, log: Log, limits: Limits) -> Columns:
+        """Predict at least one row, each after learning the labels that have arrived by then.
+
+        The answers have those of `Queue.add` too, any "time", "lower", "upper" and "decision", and
+        in a fleet each row's "member".
+        """
+        answers = self._finished(self._answer_batch(batch, log, limits))
+        if any(self.encoder.target_offsets):
+            answers = hiding_offset(answers, self.encoder.target_offset)
+        if (times := batch.time if batch.event_time is None else batch.event_time) is not None:
+            answers["time"] = times
+        self.recent.add(answers["x"], answers.get("member"))
+        return self.judged(batch, answers, log)
+
+    def judged(self, batch: Encoded, answers: Columns, log: Log) -> Columns:
+        """Add any decisions to the answers to the next rows, and watch those for a shift."""
+        if self.alerts:
+            answers["decision"] = self.alerts.decide(answers, self.encoder)
+        first_row = self.rows - len(batch.x)
+        shifts = self.monitor.add(batch.x, batch.filled_in, answers, first_row, self.encoder)
+        log.shifts += shifts
+        return answers
+
+    def run_each(self, batch: Encoded, log: Log, limits: Limits) -> list[Columns]:
+        """Give every state the same rows, as `run` does, and return the answers of each.
+
+        They lack what only a report or a later prediction needs. A fleet gives one set of answers.
+        """
+        if self.members is not None:
+            answers = [self._answer_batch(batch, log, limits)]
+        else:
+            everyone, pieces = range(len(self.queues)), self._fitting_pieces(batch, limits)
+            parts = [self.answer(dict.fromkeys(everyone, rows), log) for rows in pieces]
+            answers = [join(*(part[i] for part in parts)) for i in everyone]
+        unneeded = "x", "least", "margins"
+        return [
+            self.lags.from_learner({name: a for name, a in own.items() if name not in unneeded})
+            for own in answers
+        ]
+
+    def learn(self, rows: Sequence[LabelledRow]) -> None:
+        """Learn rows whose labels are at hand, at once and outside the queue."""
+        (x, y, weight), layout = zip(*rows, strict=True), self.states.layout
+        columns = {"x": np.stack([widened(row, layout.n_features) for row in x])}
+        targets = np.vstack(y) if self.states.like.data_shape.regression else np.array(y)
+        columns |= {"y": targets, "weight": np.array(weight, float)}
+        self._execute({0: Plan.to_learn(layout, columns)}, Log())
+
+    def catch_up(self, member: int, log: Log) -> None:
+        """Learn a member's waiting rows, whose labels have all come, without predicting any."""
+        plan = self.queues[member].catch_up(self.states.layout, self.lags, self.gated)
+        self._execute({member: plan}, log)
+
+    def predict(self, x: NDArray, group: Coded | None = None) -> Columns:
+        """Predict at least one row, and learn nothing. Lags are the latest labels to have come."""
+        members = self.members.indices(group) if self.members and group else np.zeros(len(x), int)
+
+        def answer(i: int, own: NDArray) -> Columns:
+            queue = Queue() if i < 0 else self.queues[i]
+            known, recent = queue.history.peek(
+                len(own), self.lags.count, self.states.like.data_shape
+            )
+            rows = self.lags.before(queue.shut(x[own], self.gated), recent)
+            answers = known | self._predict_member(i, rows) | {"x": rows}
+            return answers | {"member": members[own], "cold": np.full(len(own), not queue.warm)}
+
+        return self._finished(self._by_member(members, answer))
+
+    def predict_features(self, x: NDArray, members: NDArray) -> Columns:
+        """Predict rows that have their lags already, and are past the time gate."""
+        answers = self._by_member(members, lambda i, own: self._predict_member(i, x[own]))
+        return self.lags.from_learner(answers)
+
+    def predict_by_steps(self, x: NDArray, members: NDArray) -> Columns:
+        """Do the same with the program that learns, which is slower but needs no other compile."""
+        if isinstance(self.states, NativeStates):
+            return self.predict_features(x, members)
+
+        def work(groups: dict[int, NDArray], log: Log) -> dict[int, Columns]:
+            layout, plans = self.states.layout, {}
+            for i, own in groups.items():
+                rows = {"x": widened(x[own], layout.n_features), "row": np.arange(len(own))}
+                plans[i] = Plan.to_predict(layout, rows, self.encoder.regression, self.delay.late)
+            self._execute(plans, log)
+            return {i: plan.answers for i, plan in plans.items()}
+
+        return self.lags.from_learner(routed(self.share, members, work, Log()))
+
+    def _by_member(self, members: NDArray, answer: Callable[[int, NDArray], Columns]) -> Columns:
+        def work(groups: dict[int, NDArray], log: Log) -> dict[int, Columns]:
+            return {i: answer(i, own) for i, own in groups.items()}
+
+        return routed(self.share, members, work, Log())
+
+    def _predict_member(self, index: int, x: NDArray) -> Columns:
+        """A key that the fleet has not met gets a new member's answer."""
+        if 0 <= index < len(self.queues):
+            return self.states.predict(index, x)
+        return owners.for_one(self.new_member()).predict(0, x)
+
+    def larger_sizes(self, n_features: int, n_outputs: int, limits: Limits) -> dict[str, int]:
+        """Return what `make_room` would grow to, or raise as it would."""
+        like, fleet = self.states.like, self.members is not None
+        return sizing.larger_sizes(like, n_features, n_outputs, limits, self.n_members, fleet)
+
+    def make_room(self, n_features: int, n_outputs: int, limits: Limits) -> None:
+        """Grow the states, if they are too small for so many features and classes."""
+        if sizes := self.larger_sizes(n_features, n_outputs, limits):
+            self.states = self.states.mapped(lambda state: sizing.grown(state, sizes))
+            for queue in self.queues:
+                queue.widen(self.states.layout)
+
+    def specialise(self, limits: Limits, n_rows: int | None = None) -> None:
+        """Tell the learner where the hashes of categories are, and how many rows to have room for.
+
+        Only a fleet's members have room for fewer than they could use, and they get no more than
+        fits the limit.
+        """
+        learner, like = learner_of(self.config), self.states.like
+        hash_columns = tuple(self.lags.n_features + i for i in self.encoder.features.hash_slots)
+        while (spec := learner.specialise(like.spec, hash_columns, n_rows)) != like.spec:
+            larger = shapes_for(self.config, like.data_shape, spec)
+            if n_rows and self.n_members * sizing.size_in_bytes(larger) > 1e6 * limits.max_model_mb:
+                n_rows //= 4
+                continue
+            sizing.check_size(larger, limits, self.n_members)
+            self.states = self.states.mapped(functools.partial(learner.with_spec, spec=spec))
+            return
+
+    def snapshot(self) -> "Runner":
+        """Return a copy that shares nothing that changes."""
+        names = "encoder", "queues", "members", "sources", "alerts", "recent", "monitor"
+        host = {name: vars(self)[name] for name in names}
+        return dataclasses.replace(self, states=self.states.copy(), **copy.deepcopy(host))
+
+    def drained(self, log: Log) -> "Runner":
+        """Return a snapshot that has learned every row, as if the stream ended here."""
+        runner, layout, own = self.snapshot(), self.states.layout, Log()
+
+        def drain(members: Iterable[int], log: Log) -> Columns:
+            runner._execute({i: runner.queues[i].drain(layout, self.lags) for i in members}, log)
+            return {}
+
+        runner._in_groups(drain, range(len(runner.queues)), own)
+        add_logs(log, self.share.exchange("the last rows", own))
+        return runner
+
+    def retimed(self, delay: LabelDelay) -> "Runner":
+        """Return a snapshot whose labels come by another delay. Its time gate stays as it is."""
+        if self.delay.shares_clock_with(delay):
+            runner = self.snapshot()
+        else:
+            runner = self.drained(Log())
+            for queue in runner.queues:
+                queue.clock = Clock()
+        runner.delay = dataclasses.replace(delay, gates_time=self.delay.gates_time)
+        if isinstance(runner.states, SingleState):
+            max_rows = LIVE_BLOCK_ROWS if delay.by_id else BLOCK_ROWS
+            runner.states = SingleState(runner.states.state, max_rows)
+        return runner
+
+    @property
+    def gated(self) -> dict[int, int]:
+        """The features that wait behind a `TimeGate`, each with its group."""
+        return time_features(self.encoder) if self.delay.gates_time else {}
+
+    def _answer_batch(self, batch: Encoded, log: Log, limits: Limits) -> Columns:
+        parts = []
+        for rows in self._fitting_pieces(batch, limits):
+            if self.members is None:
+                parts.append(self.answer({0: rows}, log)[0])
+            else:
+                members, work = rows["member"], functools.partial(self._answer_groups, rows)
+                answers = routed(self.share, members, work, log, rows["place"], rows["y"])
+                parts.append(answers | {"member": members})
+        return join(*parts)
+
+    def _answer_groups(
+        self, rows: Columns, groups: dict[int, NDArray], log: Log
+    ) -> dict[int, Columns]:
+        return self.answer({i: take(rows, own) for i, own in groups.items()}, log)
+
+    def _finished(self, answers: Columns) -> Columns:
+        return self.lags.from_learner(with_bounds(answers, self.level, self.encoder.target_offset))
+
+    def answer(self, rows: dict[int, Columns], log: Log) -> dict[int, Columns]:
+        """Run rows that fit the states as they are, for each of some members."""
+
+        def answer_group(members: Iterable[int], log: Log) -> dict[int, Columns]:
+            settings = self.states.layout, self.delay, self.lags, self.gated, log
+            work = {i: self.queues[i].add(rows[i], *settings) for i in members}
+            self._execute({i: plan for i, (plan, _) in work.items()}, log)
+            return {i: plan.answers | baselines for i, (plan, baselines) in work.items()}
+
+        return self._in_groups(answer_group, [*rows], log)
+
+    def _in_groups(
+        self, work: Callable[[Iterable[int], Log], dict], members: Sequence[int], log: Log
+    ) -> dict:
+        """Do some work for all members together or, on the kernel, for each alone on a thread."""
+        if not isinstance(self.states, NativeStates) or len(members) < 2:
+            return work(members, log)
+        logs = {i: Log() for i in members}
+        results = in_parallel(lambda i: work([i], logs[i]), members)
+        add_logs(log, [*logs.values()], min(native.n_threads(), len(members)))
+        return {i: value for result in results for i, value in result.items()}
+
+    def _execute(self, plans: dict[int, Plan], log: Log) -> None:
+        """Run the plans block by block, with the members of a page side by side."""
+        blocks = [
+            ({i: span for i, span in zip(page, spans, strict=True) if span}, final)
+            for page, final in itertools.product(self.states.pages(plans), (True, False))
+            for spans in itertools.zip_longest(*(plans[i].spans(final) for i in page))
+        ]
+        for n_done, (busy, final) in enumerate(blocks, 1):
+            work = {i: (plans[i], span) for i, span in busy.items()}
+            self._compile(work, log)
+            started = time.perf_counter()
+            outputs = self.states.run(work, final)
+            log.seconds += (seconds := time.perf_counter() - started)
+            for i, span in busy.items():
+                plans[i].receive(span, outputs[i], log)
+            if self.after_block:
+                self.after_block(len(blocks) - n_done, seconds)
+
+    def _compile(self, work: dict[int, tuple[Plan, Span]], log: Log) -> None:
+        """Run no steps of a program that may be new, so that compiling is timed apart."""
+        program = self.states.layout, self.states.like.spec, self.delay.late
+        if not isinstance(self.states, NativeStates) and self._compiled_for != program:
+            (member, (plan, _)), started = next(iter(work.items())), time.perf_counter()
+            self.states.run({member: (plan, (0, 0))}, final=False)
+            log.compile_seconds += time.perf_counter() - started
+            self._compiled_for = program
+
+    def _fitting_pieces(self, batch: Encoded, limits: Limits) -> Iterator[Columns]:
+        """Cut a batch where a row needs more room, and grow the states in between."""
+        n_rows, start = len(batch.x), 0
+        names = "x", "weight", "time", "label_time", "event_time"
+        given = {name: vars(batch)[name] for name in names} | {"y": self.lags.to_learner(batch.y)}
+        rows = {"weight": np.ones(n_rows)} | {k: a for k, a in given.items() if a is not None}
+        rows["place"] = self.rows + np.arange(n_rows)
+        if self.members is not None and batch.group is not None:
+            rows["member"] = self.admit(self.members, batch.group, limits)
+            so_far = self.of_each_queue(lambda queue: queue.rows)
+            self.specialise(
+                limits, int(np.max(so_far + np.bincount(rows["member"], minlength=len(so_far))))
+            )
+        else:
+            self.specialise(limits)
+        n_outputs = 0
+        for row, width, n_labels in batch.sizes:
+            n_features, n_outputs = self.lags.n_features + width, max(n_outputs, n_labels)
+            if sizing.is_outgrown(self.states.like.data_shape, n_features, n_outputs):
+                if row > start:
+                    yield take(rows, slice(start, row))
+                self.make_room(n_features, n_outputs, limits)
+                start = row
+        yield take(rows, slice(start, None))
+        self.rows += n_rows
+
+    def admit(self, members: Labels, group: Coded, limits: Limits) -> NDArray:
+        """Add a member for each new key, and return each row's member."""
+        if keys := group.unknown(members.index):
+            assert not isinstance(self.states, SingleState)
+            sizing.check_size(self.states.like, limits, len(members.values) + len(keys))
+            for _, value in keys.values():
+                members.add(value)
+            if n_new := self.share.size(len(members.values)) - len(self.queues):
+                new = repeated(self.new_member(), n_new)
+                if self.queues:
+                    self.states.extend(new)
+                else:
+                    self.states = owners.for_fleet(new)
+                self.queues += [Queue() for _ in range(n_new)]
+        return members.indices(group)
+
+    def new_member(self) -> State:
+        """All members start from the same random weights, and have the first one's spec."""
+        like = self.states.like
+        return sizing.state_with_spec(self.config, self.delay.seed, like.data_shape, like.spec)

@@ -1,0 +1,1 @@
+"""What a row gets from earlier rows and labels."""

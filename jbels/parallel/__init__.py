@@ -1,0 +1,1 @@
+"""Devices and hosts, behind fleets and sweeps."""

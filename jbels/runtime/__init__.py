@@ -1,1 +1,0 @@
-"""The stateful side of a learner: one `Runner`, which every entry point uses."""

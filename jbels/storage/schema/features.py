@@ -1,0 +1,14 @@
+"""The names on disk of what rows get from earlier rows."""
+
+import math
+
+from jbels.features import lags, series, time_gate
+from jbels.storage.schema.entry import Entry
+
+RECORDS = {
+    "series": Entry(series.Series, "origin step lags horizon lead season by_root"),
+    "timeline": Entry(series.Timeline, "slots labels"),
+    "time_gate": Entry(time_gate.TimeGate, "is_open sums"),
+    "lags": Entry(lags.Lags, "count width", {"series": None}),
+    "history": Entry(lags.History, "latest counts", {"least": math.nan}),
+}
