@@ -1,5 +1,6 @@
 """jbels's learners for CapyMOA's evaluation loops. CapyMOA needs Java."""
 
+import dataclasses
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from jbels.core.extras import require
 from jbels.data.encoding.categories import as_written, label_order
 from jbels.data.table import Data
-from jbels.engine.incremental import Incremental
+from jbels.engine.estimator import Estimator
 from jbels.engine.model import Model
 from jbels.learners.protocol import Config
 
@@ -26,8 +27,8 @@ class _Adapter:
     schema: Data
 
     def _start(self, config: Config | Model | None, seed: int, regression: bool) -> None:
-        self.config, self._online = config, Incremental(config, seed, regression)
-        if self._online.n_targets > 1:
+        self.config, self._estimator = config, Estimator(config, seed, regression)
+        if self._estimator.n_targets > 1:
             raise ValueError("the model has several targets, and a CapyMOA regressor takes one")
         # Each attribute's name, with its values if it is nominal.
         self._attributes: dict[str, list[str]] = {}
@@ -36,10 +37,10 @@ class _Adapter:
     @property
     def model(self) -> Model:
         """A snapshot, for `jbels.save`, `evaluate`, `Online` or another adapter."""
-        return self._online.model()
+        return self._estimator.model()
 
     def __str__(self) -> str:
-        return type(self._online.config).__name__
+        return type(self._estimator.config).__name__
 
     def _row(self, instance: Data) -> dict[Data, Data]:
         """MOA gives a nominal value as its index."""
@@ -61,11 +62,11 @@ class _Adapter:
                 name = str(attribute.name())
                 name += f" {i}" * (name in self._attributes)
                 self._attributes[name] = [*map(str, values)]
-        self._online.declare_categorical([k for k, values in self._attributes.items() if values])
-        if not self._online.regression:
+        estimator, nominal = self._estimator, [k for k, v in self._attributes.items() if v]
+        estimator.roles = dataclasses.replace(estimator.roles, categorical=nominal)
+        if estimator.roles.task == "classification":
             self._classes = [as_written(str(label)) for label in self.schema.get_label_values()]
-            for label in sorted(self._classes, key=label_order):
-                self._online.index(label)
+            estimator.declare_classes(sorted(self._classes, key=label_order))
 
 
 class Classifier(_Adapter, base.Classifier):
@@ -89,15 +90,15 @@ class Classifier(_Adapter, base.Classifier):
 
     def train(self, instance: Data) -> None:
         row, index = self._row(instance), instance.y_index
-        self._online.learn_one(row, self._classes[index] if index >= 0 else None)
+        self._estimator.learn_one(row, self._classes[index] if index >= 0 else None)
 
     def predict(self, instance: Data) -> int:
         return int(self.predict_proba(instance).argmax())
 
     def predict_proba(self, instance: Data) -> NDArray:
-        with self._online.lock:
-            proba = np.array(self._online.predict_one(self._row(instance))[1])
-            return proba[[*map(self._online.index, self._classes)]]
+        with self._estimator.lock:
+            shares = self._estimator.predict_one(self._row(instance)).probabilities or {}
+            return np.array([*shares.values()])[self._estimator.declare_classes(self._classes)]
 
 
 class Regressor(_Adapter, base.Regressor):
@@ -115,7 +116,7 @@ class Regressor(_Adapter, base.Regressor):
         self._start(config, random_seed, regression=True)
 
     def train(self, instance: Data) -> None:
-        self._online.learn_one(self._row(instance), instance.y_value)
+        self._estimator.learn_one(self._row(instance), instance.y_value)
 
     def predict(self, instance: Data) -> Data:
-        return np.float64(self._online.predict_one(self._row(instance))[0])
+        return np.float64(self._estimator.predict_one(self._row(instance)).prediction)

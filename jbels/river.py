@@ -9,7 +9,7 @@ import numpy as np
 from jbels.core.extras import require
 from jbels.data.arguments import Values
 from jbels.data.table import Data
-from jbels.engine.incremental import Incremental
+from jbels.engine.estimator import Estimator
 from jbels.engine.model import Model
 from jbels.learners.protocol import Config
 
@@ -30,17 +30,17 @@ class _Adapter:
         self.config, self.seed = config, seed
         # River's `clone` takes a tuple for a class and its arguments.
         self.missing = [*missing] if isinstance(missing, tuple) else missing
-        self._online = Incremental(config, seed, self._regression, missing)
-        if self._online.n_targets > 1:
+        self._estimator = Estimator(config, seed, self._regression, missing)
+        if self._estimator.n_targets > 1:
             raise ValueError("the model has several targets, and a River regressor takes one")
 
     @property
     def model(self) -> Model:
         """A snapshot, for `jbels.save`, `evaluate`, `Online` or another adapter."""
-        return self._online.model()
+        return self._estimator.model()
 
     def learn_one(self, x: dict[Hashable, Data], y: Data, w: float = 1.0) -> None:
-        self._online.learn_one(x, y, w)
+        self._estimator.learn_one(x, y, w)
 
     def learn_many(self, X: Data, y: Data, w: Data = 1.0) -> None:
         rows, labels = _rows(X), narwhals.from_native(y, series_only=True, pass_through=True)
@@ -48,7 +48,11 @@ class _Adapter:
         if len(labels) != len(rows):
             raise ValueError(f"X has {len(rows)} rows, but y has {len(labels)}")
         for row, label, weight in zip(rows, labels, np.broadcast_to(w, len(rows)), strict=True):
-            self._online.learn_one(row, label, weight)
+            self._estimator.learn_one(row, label, weight)
+
+    def predict_many(self, X: Data) -> Data:
+        values = [self._estimator.predict_one(row).prediction for row in _rows(X)]
+        return _frame_like(X, {"prediction": values})["prediction"]
 
 
 class Classifier(_Adapter, base.MiniBatchClassifier):
@@ -74,27 +78,15 @@ class Classifier(_Adapter, base.MiniBatchClassifier):
         return True
 
     def predict_proba_one(self, x: dict[Hashable, Data], **_: Data) -> dict[Data, float]:
-        with self._online.lock:
-            proba = self._online.predict_one(x)[1]
-            return dict(zip(self._online.labels, proba, strict=True))
+        return self._estimator.predict_one(x).probabilities or {}
 
     def predict_one(self, x: dict[Hashable, Data], **_: Data) -> Data:
-        with self._online.lock:
-            return self._label(int(self._online.predict_one(x)[0]))
+        return self._estimator.predict_one(x).prediction
 
     def predict_proba_many(self, X: Data) -> Data:
-        with self._online.lock:
-            proba = self._online.predict_many(_rows(X))["proba"]
-            return _frame_like(X, dict(zip(self._online.labels, proba.T, strict=True)))
-
-    def predict_many(self, X: Data) -> Data:
-        with self._online.lock:
-            indices = self._online.predict_many(_rows(X))["prediction"]
-            return _frame_like(X, {"prediction": [*map(self._label, indices)]})["prediction"]
-
-    def _label(self, index: int) -> Data:
-        labels = list(self._online.labels)
-        return labels[index] if labels else None
+        with self._estimator.lock:
+            rows, classes = [*map(self.predict_proba_one, _rows(X))], self._estimator.classes
+            return _frame_like(X, {y: [row.get(y, np.nan) for row in rows] for y in classes})
 
 
 class Regressor(_Adapter, base.MiniBatchRegressor):
@@ -108,11 +100,7 @@ class Regressor(_Adapter, base.MiniBatchRegressor):
     _regression = True
 
     def predict_one(self, x: dict[Hashable, Data]) -> float:
-        return float(self._online.predict_one(x)[0])
-
-    def predict_many(self, X: Data) -> Data:
-        values = self._online.predict_many(_rows(X))["prediction"][:, 0].astype(float)
-        return _frame_like(X, {"prediction": values})["prediction"]
+        return self._estimator.predict_one(x).prediction
 
 
 def _rows(frame: Data) -> list[dict[Data, Data]]:

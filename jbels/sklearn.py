@@ -13,7 +13,7 @@ from jbels.core.masks import unmasked
 from jbels.data.arguments import Values
 from jbels.data.formats.memory import as_column, is_frame, is_sparse
 from jbels.data.table import Data
-from jbels.engine.incremental import Incremental
+from jbels.engine.estimator import Estimator
 from jbels.engine.model import Model
 from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.protocol import Config
@@ -60,9 +60,7 @@ class _Adapter(BaseEstimator):
         """Start again, and learn the rows once, in order unless they are shuffled."""
         if hasattr(self, "online_"):
             del self.online_
-        self._learn(X, y, sample_weight, None, whole=True)
-        self.online_.catch_up(unfinished=True)
-        return self
+        return self._learn(X, y, sample_weight, None, whole=True)
 
     @property
     def model_(self) -> Model:
@@ -72,15 +70,15 @@ class _Adapter(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "online_") or isinstance(self.config, Model)
 
-    def _fitted(self) -> Incremental:
+    def _fitted(self) -> Estimator:
         validation.check_is_fitted(self)
         if not hasattr(self, "online_"):
-            online = Incremental(self.config, 0, isinstance(self, RegressorMixin), self.missing)
+            online = Estimator(self.config, 0, isinstance(self, RegressorMixin), self.missing)
             self._take_up(online)
-            self.online_: Incremental = online
+            self.online_: Estimator = online
         return self.online_
 
-    def _take_up(self, online: Incremental) -> None:
+    def _take_up(self, online: Estimator) -> None:
         raise NotImplementedError
 
     def __sklearn_tags__(self) -> Data:
@@ -93,31 +91,30 @@ class _Adapter(BaseEstimator):
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None")
-        y = validation._check_y(unmasked(y), multi_output=regression, estimator=self)
+        y = unmasked(y) if regression else validation.column_or_1d(unmasked(y), warn=True)
+        y = validation.check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
         columns = self._columns(X, reset=first)
         validation.check_consistent_length(
             columns if is_sparse(columns) else next(iter(columns.values())), y
         )
-        weight = validation._check_sample_weight(
-            unmasked(sample_weight), y, ensure_non_negative=True
-        )
+        weight = _weights(unmasked(sample_weight), len(y))
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         online = (
-            Incremental(self.config, int(seed), regression, self.missing) if first else self.online_
+            Estimator(self.config, int(seed), regression, self.missing) if first else self.online_
         )
         with online.lock:
             y = self._targets(online, y, classes, first)
-            by_class = not regression and np.count_nonzero(y[1:] != y[:-1]) < len(online.labels)
+            by_class = not regression and np.count_nonzero(y[1:] != y[:-1]) < len(online.classes)
             if whole and (by_class if self.shuffle is None else self.shuffle):
                 order = np.random.default_rng(seed).permutation(len(y))
                 columns, y, weight = _rows_at(columns, order), y[order], weight[order]
-            online.learn_table(columns, list(y) if regression else y.tolist(), weight.tolist())
+            online.learn_table(columns, y.tolist(), weight.tolist(), last=whole)
         self.online_ = online
         return self
 
-    def _targets(self, online: Incremental, y: NDArray, classes: Data, first: bool) -> NDArray:
+    def _targets(self, online: Estimator, y: NDArray, classes: Data, first: bool) -> NDArray:
         raise NotImplementedError
 
     def _columns(self, X: Data, reset: bool) -> Data:
@@ -140,6 +137,19 @@ class _Adapter(BaseEstimator):
 
     def _answers(self, X: Data) -> dict[str, NDArray]:
         return self._fitted().predict_table(self._columns(X, reset=False))
+
+
+def _weights(given: Data, n_rows: int) -> NDArray:
+    if given is None or isinstance(given, int | float):
+        given = np.full(n_rows, 1.0 if given is None else given)
+    weights = validation.check_array(
+        given, ensure_2d=False, dtype=float, ensure_non_negative=True, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight must have shape {(n_rows,)}, not {weights.shape}")
+    if not weights.any():
+        raise ValueError("sample_weight must have at least one weight that is not zero")
+    return weights
 
 
 def _rows_at(columns: Data, order: NDArray) -> Data:
@@ -177,23 +187,22 @@ class Classifier(ClassifierMixin, _Adapter):
 
     def _probabilities(self, X: Data) -> tuple[NDArray, NDArray]:
         with self._fitted().lock:
-            places = [self.online_.index(label) for label in self.classes_.tolist()]
+            places = self.online_.declare_classes(self.classes_.tolist())
             return self._answers(X)["proba"][:, places], self.classes_
 
-    def _take_up(self, online: Incremental) -> None:
-        self.classes_: NDArray = np.sort(online.encoder.labels.array())
+    def _take_up(self, online: Estimator) -> None:
+        self.classes_: NDArray = np.sort(online.classes)
 
-    def _targets(self, online: Incremental, y: NDArray, classes: Data, first: bool) -> NDArray:
+    def _targets(self, online: Estimator, y: NDArray, classes: Data, first: bool) -> NDArray:
         declared = [] if classes is None else [classes]
         # These checks cost more than learning a row, and labels that are known have passed them.
-        if first or any(label not in online.labels for label in itertools.chain(y, *declared)):
+        if first or any(label not in online.classes for label in itertools.chain(y, *declared)):
             multiclass.check_classification_targets(y)
-            earlier = [np.array([*online.labels])] if first and online.labels else []
+            earlier = [np.array([*online.classes])] if first and online.classes else []
             earlier = earlier if first else [self.classes_]
             labels = multiclass.unique_labels(y, *declared, *earlier)
             self.classes_ = labels[[not online.is_missing(label) for label in labels]]
-        for label in self.classes_.tolist():
-            online.index(label)
+        online.declare_classes(self.classes_.tolist())
         return y
 
 
@@ -224,10 +233,10 @@ class Regressor(RegressorMixin, _Adapter):
         tags.target_tags.multi_output = True
         return tags
 
-    def _take_up(self, online: Incremental) -> None:
+    def _take_up(self, online: Estimator) -> None:
         self._target_shape: tuple[int, ...] = (online.n_targets,) if online.n_targets > 1 else ()
 
-    def _targets(self, online: Incremental, y: NDArray, classes: Data, first: bool) -> NDArray:
+    def _targets(self, online: Estimator, y: NDArray, classes: Data, first: bool) -> NDArray:
         targets = validation.check_array(y, ensure_2d=False, dtype=float).reshape(len(y), -1)
         if first:
             self._target_shape = y.shape[1:]

@@ -1,5 +1,6 @@
 """Prediction intervals at any level, from those that the learner calibrates."""
 
+import functools
 from collections.abc import Container
 
 import numpy as np
@@ -25,17 +26,22 @@ def with_bounds(answers: Columns, level: float, offset: NDArray) -> Columns:
     """
     if "deviation" not in answers:
         return answers
-    answers, [sigmas] = dict(answers), sigmas_at((level,))
-    margin = float(sigmas) * answers["deviation"]
-    if "margins" in answers:
-        knots = sigmas_at(INTERVAL_LEVELS)
-        weights = np.array([np.interp(sigmas, knots, one_hot) for one_hot in np.eye(len(knots))])
-        margins = answers.pop("margins")
-        margin = np.sum(margins * weights[:, None].astype(margins.dtype), axis=1)
+    answers, (sigmas, weights) = dict(answers), _interpolation(level)
+    if (margins := answers.pop("margins", None)) is None:
+        margin = sigmas * answers["deviation"]
+    else:
+        margin = (margins * weights[:, None].astype(margins.dtype)).sum(axis=1)
     floor = np.where(answers["least"] + offset >= 0, 0 - offset, -np.inf).astype(margin.dtype)
     answers["lower"] = np.maximum(answers["prediction"] - margin, floor)
     answers["upper"] = np.maximum(answers["prediction"] + margin, floor)
     return answers
+
+
+@functools.lru_cache(16)
+def _interpolation(level: float) -> tuple[float, NDArray]:
+    """Return a level in normal deviations, and its weight on each of `INTERVAL_LEVELS`."""
+    [sigmas], knots = sigmas_at((level,)), sigmas_at(INTERVAL_LEVELS)
+    return float(sigmas), np.array([np.interp(sigmas, knots, row) for row in np.eye(len(knots))])
 
 
 def hiding_offset(answers: Columns, offset: NDArray) -> Columns:

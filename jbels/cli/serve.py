@@ -13,10 +13,10 @@ from jbels.core.extras import require
 from jbels.data.encoding.categories import as_written, key_of
 from jbels.engine.model import Model
 from jbels.live import starting
-from jbels.live.ledger import Rules
+from jbels.live.rules import Rules
 from jbels.live.service import Service
 from jbels.serve.checkpointer import Checkpointer
-from jbels.serve.folder import Folder, open_folder
+from jbels.serve.folder import WAITING, Folder, open_folder
 from jbels.storage.checkpoint import load_model
 
 
@@ -37,7 +37,7 @@ def serve_command(given: Serve) -> None:
 
         def announce() -> None:
             engine = checkpointer.service.engine
-            state = f"{engine.rows:,} rows, {len(engine.ids.waiting):,} waiting"
+            state = f"{engine.rows:,} rows, {len(engine.waiting):,} waiting"
             say("note", f"serving {given.folder} at {url} ({state})")
 
         server.serve(checkpointer, _rules(given, checkpointer.service), listener, token, announce)
@@ -52,6 +52,7 @@ def _begin(given: Serve, folder: Folder) -> Service:
         seed=given.seed or 0,
         lags=given.lags,
         answer_options=answer_options_of(given),
+        spill_path=folder.path / WAITING,
     )
     check_config(given, service.engine.runner)
     service.set_rules(_rules(given, service))
@@ -67,7 +68,7 @@ def _go_on(given: Serve, folder: Folder) -> Service:
             "leave --from out to go on with it, or name a new folder"
         )
     service = folder.load()
-    runner, metrics = service.engine.runner, service.ledger.progress.metrics
+    runner, metrics = service.engine.runner, service.state.metrics.progress.metrics
     check_config(given, runner)
     starting.check_fits(Model(runner), roles_of(given), given.lags)
     differs = {
@@ -82,8 +83,9 @@ def _go_on(given: Serve, folder: Folder) -> Service:
 
 
 def _rules(given: Serve, service: Service) -> Rules:
-    names = "max_waiting", "max_columns", "max_classes", "max_model_mb"
-    return service.ledger.rules.changed(
+    names: tuple[str, ...] = "max_waiting", "max_columns", "max_classes", "max_model_mb"
+    names += "new_classes", "new_columns"
+    return service.state.rules.changed(
         given.expire,
         default_label=as_written(given.default_label),
         **{name: vars(given)[name] for name in names},

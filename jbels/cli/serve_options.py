@@ -21,13 +21,22 @@ class Serve(Deciding):
     host: Annotated[str, option("ADDRESS", "Where to listen.  [default: 127.0.0.1]")] = "127.0.0.1"
     port: Annotated[int, option("N", "0 takes a free one.  [default: 8000]", least=0)] = 8000
     max_waiting: Annotated[
-        int | None, option("N", "The most rows that wait for a label.  [default: 100000]", least=1)
+        int | None,
+        option("N", "Without --expire, the most rows that wait.  [default: 100000]", least=1),
     ] = None
     expire: Annotated[
         str | None, option("TIME|ROWS", "How long a row waits for its label, such as 30d.")
     ] = None
     default_label: Annotated[
         str | None, option("LABEL", "Learn an expired row with this label, rather than drop it.")
+    ] = None
+    new_classes: Annotated[
+        bool | None,
+        option(None, "Let a trained model take new classes.", "--new-classes/--no-new-classes"),
+    ] = None
+    new_columns: Annotated[
+        bool | None,
+        option(None, "Let a trained model take new columns.", "--new-columns/--no-new-columns"),
     ] = None
     model: Annotated[
         Literal["auto", "kalman", "bels", "aoselm", "bls"],

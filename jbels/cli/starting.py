@@ -22,9 +22,10 @@ from jbels.data.table import Table
 from jbels.engine.delays import LabelDelay, label_delay
 from jbels.engine.forecasting import check_same_forecast, read_lags
 from jbels.engine.runner import Runner
+from jbels.engine.starting import new_runner
 from jbels.evaluation.histories import ImportanceHistory
 from jbels.evaluation.metrics import new_metrics
-from jbels.evaluation.run import Run, SavedRun, new_runner
+from jbels.evaluation.run import Run, SavedRun
 from jbels.learners.registry import learner_of, name_of, reads_hashes
 from jbels.storage.checkpoint import Checkpoint
 from jbels.studies import search

@@ -110,6 +110,10 @@ def distinct(column: Column) -> tuple[list[Any], NDArray[np.integer]]:
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
+def _unknown() -> None:
+    """Unlike a lambda, this can be pickled."""
+
+
 @dataclasses.dataclass
 class Table:
     """An open source.
@@ -144,8 +148,8 @@ class Table:
     kinds: dict[str, str] = dataclasses.field(default_factory=dict)
     categories: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
     notices: list[str] = dataclasses.field(default_factory=list)
-    progress: Callable[[], float | None] = lambda: None
-    unfinished_line: Callable[[], int | None] = lambda: None
+    progress: Callable[[], float | None] = _unknown
+    unfinished_line: Callable[[], int | None] = _unknown
     holds_back: bool = False
     ended: bool = False
     _ahead: collections.deque[Block] = dataclasses.field(default_factory=collections.deque)

@@ -57,11 +57,13 @@ class LabelDelay:
     def due(self, rows: Columns, now: NDArray) -> NDArray:
         """Return the time from which each row's label is known, which is never its own `now`.
 
-        Where labels have times of their own, one that is missing is never due, as in a live model.
+        Where labels have times of their own, one that is missing is never due.
         """
         due = np.fmax(rows.get("label_time", now + self.delay), now) + self.horizon
         due = np.maximum(due, np.nextafter(now, np.inf))
-        return np.where(has_label(rows["y"]), due, np.inf) if "label_time" in rows else due
+        if "label_time" in rows and not self.by_id:
+            return np.where(has_label(rows["y"]), due, np.inf)
+        return due
 
 
 def label_delay(encoder: Encoder, delay: Delay, labelled: float, seed: int) -> LabelDelay:

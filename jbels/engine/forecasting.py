@@ -73,7 +73,7 @@ def new_lags(
         )
     if table and isinstance(given, list):
         table.notices += _about_short_lags(series)
-    # A number of late lags is a forecast too, but learners without trees keep their results there.
+    # A number of late lags is a forecast too, but the papers' learners keep their results there.
     looks_ahead = horizon or series.lags or (lead > 1 and encoder.features.extended)
     by_root = bool(table and looks_ahead and _holds_amounts(encoder, table))
     return Lags(count, width, dataclasses.replace(series, season=season, by_root=by_root))

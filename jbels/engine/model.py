@@ -26,6 +26,7 @@ from jbels.data.reading import open_table
 from jbels.data.table import Data
 from jbels.engine import reasons, sizing, spreading
 from jbels.engine.backends import owners
+from jbels.engine.pending import Pending
 from jbels.engine.plan import Log
 from jbels.engine.predicting import AnsweredBlock, Predictor
 from jbels.engine.runner import Runner
@@ -42,9 +43,15 @@ class Model:
     ['yes']
     """
 
-    def __init__(self, runner: Runner, drained: Runner | None = None, live: Any = None) -> None:
-        """Take over a runner, its `drained` if that is at hand, and a live model's `LivePart`."""
-        self._runner, self._drained, self._live = runner, drained, live
+    def __init__(
+        self,
+        runner: Runner,
+        drained: Runner | None = None,
+        pending: Pending | None = None,
+        live: Any = None,
+    ) -> None:
+        """Take over a runner, and perhaps its `drained`, an engine's rows and a `LivePart`."""
+        self._runner, self._drained, self._pending, self._live = runner, drained, pending, live
 
     @functools.cached_property
     def state(self) -> Tree:
@@ -185,6 +192,11 @@ class Model:
 def runner_of(model: Model) -> Runner:
     """Return a model's runner, to read. Take its `snapshot` before changing it."""
     return model._runner
+
+
+def pending_of(model: Model) -> Pending | None:
+    """Return the waiting rows and the first rows of a model that an engine has given."""
+    return model._pending
 
 
 def live_part_of(model: Model) -> Any:

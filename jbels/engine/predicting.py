@@ -74,7 +74,7 @@ class Predictor:
         if not len(rows.x):
             return rows, {}
         runner.rows += len(rows.x)
-        answers = runner.judged(rows, runner.predict(rows.x, rows.group), self.log)
+        answers = runner.decide_and_monitor(rows, runner.predict(rows.x, rows.group), self.log)
         if self.n_reasons:
             answers["reasons"] = reasons.explain(runner, answers, self.n_reasons)
         return rows, answers
@@ -141,6 +141,5 @@ def _later_rows(members: NDArray) -> NDArray:
 
 def _on_live_clock(rows: Encoded, runner: Runner) -> Encoded:
     """A live model's rows come after all labels that it has been given."""
-    now = max(runner.of_each_queue(lambda q: np.max([*q.waiting.get("due", ()), q.clock.now, 0])))
-    ticks, never = now + 1 + np.arange(len(rows.x)), np.full(len(rows.x), np.inf)
+    ticks, never = runner.last_tick + 1 + np.arange(len(rows.x)), np.full(len(rows.x), np.inf)
     return dataclasses.replace(rows, time=ticks, label_time=never, event_time=rows.time)

@@ -120,11 +120,13 @@ class Queue:
 
         They take the places that they would take before the next prediction.
         """
-        arrived = take(self.waiting, np.argsort(self.waiting["due"], kind="stable"))
+        arrived = take(self.waiting, np.argsort(self.waiting.get("due", []), kind="stable"))
         no_rows, size = np.zeros(0, int), layout.step_rows
-        if self.gate:
-            self.gate.advance(arrived["gated"], arrived["y"], no_rows, np.array([*gated.values()]))
-        self._remember(arrived, no_rows, no_rows, lags)
+        if count(arrived):
+            if self.gate:
+                groups = np.array([*gated.values()])
+                self.gate.advance(arrived["gated"], arrived["y"], no_rows, groups)
+            self._remember(arrived, no_rows, no_rows, lags)
         rows, apart = join(self.ready, arrived), not layout.in_turn
         is_label = np.ones(count(rows if apart else arrived), bool)
         is_label = is_label if apart else np.append(self.open_step, is_label)
@@ -144,6 +146,24 @@ class Queue:
         self.warm |= bool(plan.learned and has_label(plan.learned["y"]).any())
         self.waiting, self.ready, self.open_step = {}, {}, self.open_step[:0]
         return plan
+
+    def restart(self, layout: Layout, lags: Lags, delay: LabelDelay, n_gated: int) -> Plan:
+        """Return the work of learning the rows before labels come by another clock.
+
+        An unfinished chunk stays so, unless its learner needs what was issued for its rows.
+        """
+        was_warm, plan, self.clock = self.warm, self.drain(layout, lags), Clock()
+        rows, n_rows = plan.learned, count(plan.learned)
+        if "issued" in layout.outputs or not (n_left := n_rows % layout.chunk_size):
+            return plan
+        left = take(rows, slice(-n_left, None))
+        self.ready = {name: left[name] for name in left if name not in ("due", "gated")}
+        if delay.late:
+            self.ready |= {"due": np.zeros(n_left)}
+            self.ready |= {"gated": np.zeros((n_left, n_gated))} if n_gated else {}
+        rows = take(rows, slice(n_rows - n_left))
+        self.warm = was_warm or bool(has_label(rows["y"]).any())
+        return Plan.to_learn(layout, rows)
 
     def shut(self, x: NDArray, gated: dict[int, int], is_open: NDArray | None = None) -> NDArray:
         """Return rows with 0 for the features whose gate is shut: for each row, or else now."""

@@ -1,4 +1,4 @@
-"""The one mutable object behind `evaluate`, the command line, sweeps, fleets and the adapters."""
+"""The engine's core, which runs batches of rows whose labels come at known times."""
 
 import copy
 import dataclasses
@@ -17,7 +17,7 @@ from jbels.answers.decisions import Alerts, default_positive
 from jbels.answers.recent import RecentRows
 from jbels.answers.shifts import ShiftMonitor
 from jbels.core.chunk import USUAL_LEVEL, Shape
-from jbels.core.columns import Columns, join, take, widened
+from jbels.core.columns import Columns, count, join, take, widened
 from jbels.data.encoding.categories import Coded, Labels
 from jbels.data.encoding.encoder import Encoded, Encoder
 from jbels.data.fingerprint import Fingerprint
@@ -28,8 +28,7 @@ from jbels.engine.backends import owners
 from jbels.engine.backends.batch import repeated
 from jbels.engine.backends.native import NativeStates, in_parallel
 from jbels.engine.backends.programs import BLOCK_ROWS, LIVE_BLOCK_ROWS
-from jbels.engine.backends.single import LabelledRow, SingleState
-from jbels.engine.clock import Clock
+from jbels.engine.backends.single import SingleState
 from jbels.engine.delays import LabelDelay
 from jbels.engine.plan import Log, Plan, Span
 from jbels.engine.queue import Queue
@@ -125,6 +124,12 @@ class Runner:
         return default_positive(sum(self.of_each_queue(lambda q: widened(q.history.counts, 2))))
 
     @property
+    def last_tick(self) -> float:
+        """Where labels come by id, the time of the last event or label."""
+        ticks = self.of_each_queue(lambda q: np.max([*q.waiting.get("due", ()), q.clock.now, 0]))
+        return float(max(ticks))
+
+    @property
     def batch_rows(self) -> int:
         """The batch size that wastes no work."""
         layout = self.states.layout
@@ -139,15 +144,20 @@ class Runner:
         The answers have those of `Queue.add` too, any "time", "lower", "upper" and "decision", and
         in a fleet each row's "member".
         """
-        answers = self._finished(self._answer_batch(batch, log, limits))
-        if any(self.encoder.target_offsets):
-            answers = hiding_offset(answers, self.encoder.target_offset)
+        answers = self.finished(self._answer_batch(batch, log, limits))
         if (times := batch.time if batch.event_time is None else batch.event_time) is not None:
             answers["time"] = times
         self.recent.add(answers["x"], answers.get("member"))
-        return self.judged(batch, answers, log)
+        return self.decide_and_monitor(batch, answers, log)
 
-    def judged(self, batch: Encoded, answers: Columns, log: Log) -> Columns:
+    def finished(self, answers: Columns) -> Columns:
+        """Turn the learner's outputs for rows of the stream into answers, with their bounds."""
+        answers = self._with_bounds(answers)
+        if any(self.encoder.target_offsets):
+            return hiding_offset(answers, self.encoder.target_offset)
+        return answers
+
+    def decide_and_monitor(self, batch: Encoded, answers: Columns, log: Log) -> Columns:
         """Add any decisions to the answers to the next rows, and watch those for a shift."""
         if self.alerts:
             answers["decision"] = self.alerts.decide(answers, self.encoder)
@@ -173,18 +183,22 @@ class Runner:
             for own in answers
         ]
 
-    def learn(self, rows: Sequence[LabelledRow]) -> None:
-        """Learn rows whose labels are at hand, at once and outside the queue."""
-        (x, y, weight), layout = zip(*rows, strict=True), self.states.layout
-        columns = {"x": np.stack([widened(row, layout.n_features) for row in x])}
-        targets = np.vstack(y) if self.states.like.data_shape.regression else np.array(y)
-        columns |= {"y": targets, "weight": np.array(weight, float)}
-        self._execute({0: Plan.to_learn(layout, columns)}, Log())
+    def catch_up(self, members: Sequence[int], log: Log) -> None:
+        """Learn some members' waiting rows, whose labels have all come, and predict none."""
+        settings = self.states.layout, self.lags, self.gated
+        behind = [
+            i for i in members if count(self.queues[i].waiting) or count(self.queues[i].ready)
+        ]
+        self._execute({i: self.queues[i].catch_up(*settings) for i in behind}, log)
 
-    def catch_up(self, member: int, log: Log) -> None:
-        """Learn a member's waiting rows, whose labels have all come, without predicting any."""
-        plan = self.queues[member].catch_up(self.states.layout, self.lags, self.gated)
-        self._execute({member: plan}, log)
+    def predict_row(self, x: NDArray) -> Columns:
+        """Predict one row for a lone compiled learner without lags, with the least work."""
+        assert isinstance(self.states, SingleState)
+        queue, shape = self.queues[0], self.states.like.data_shape
+        answers = self.states.predict_row(queue.shut(x[None], self.gated))
+        answers["cold"] = np.array([not queue.warm])
+        answers["least"] = np.broadcast_to(queue.history.least, (1, shape.n_outputs))
+        return self.finished(answers)
 
     def predict(self, x: NDArray, group: Coded | None = None) -> Columns:
         """Predict at least one row, and learn nothing. Lags are the latest labels to have come."""
@@ -199,7 +213,7 @@ class Runner:
             answers = known | self._predict_member(i, rows) | {"x": rows}
             return answers | {"member": members[own], "cold": np.full(len(own), not queue.warm)}
 
-        return self._finished(self._by_member(members, answer))
+        return self._with_bounds(self._by_member(members, answer))
 
     def predict_features(self, x: NDArray, members: NDArray) -> Columns:
         """Predict rows that have their lags already, and are past the time gate."""
@@ -282,12 +296,12 @@ class Runner:
 
     def retimed(self, delay: LabelDelay) -> "Runner":
         """Return a snapshot whose labels come by another delay. Its time gate stays as it is."""
-        if self.delay.shares_clock_with(delay):
-            runner = self.snapshot()
-        else:
-            runner = self.drained(Log())
-            for queue in runner.queues:
-                queue.clock = Clock()
+        runner, layout = self.snapshot(), self.states.layout
+        if not self.delay.shares_clock_with(delay):
+            queues, n_gated = enumerate(runner.queues), len(self.gated)
+            runner._execute(
+                {i: q.restart(layout, self.lags, delay, n_gated) for i, q in queues}, Log()
+            )
         runner.delay = dataclasses.replace(delay, gates_time=self.delay.gates_time)
         if isinstance(runner.states, SingleState):
             max_rows = LIVE_BLOCK_ROWS if delay.by_id else BLOCK_ROWS
@@ -315,7 +329,7 @@ class Runner:
     ) -> dict[int, Columns]:
         return self.answer({i: take(rows, own) for i, own in groups.items()}, log)
 
-    def _finished(self, answers: Columns) -> Columns:
+    def _with_bounds(self, answers: Columns) -> Columns:
         return self.lags.from_learner(with_bounds(answers, self.level, self.encoder.target_offset))
 
     def answer(self, rows: dict[int, Columns], log: Log) -> dict[int, Columns]:

@@ -14,10 +14,11 @@ from jbels.engine.delays import Delay, label_delay
 from jbels.engine.forecasting import ForecastOptions, LagsGiven, check_same_forecast
 from jbels.engine.model import Model, runner_of
 from jbels.engine.options import AnswerOptions
+from jbels.engine.starting import new_runner
 from jbels.evaluation.histories import ImportanceHistory
 from jbels.evaluation.metrics import new_metrics
 from jbels.evaluation.report import Report
-from jbels.evaluation.run import Run, new_runner
+from jbels.evaluation.run import Run
 from jbels.learners.protocol import Config
 from jbels.learners.registry import learner_of, reads_hashes
 

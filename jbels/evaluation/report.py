@@ -56,6 +56,12 @@ class Report:
         labels_without_event: From `jbels run --labels`, the ids that only the labels have.
         waiting: From `Online`, the rows that wait for a label.
         expired: From `Online`, the rows that stopped waiting before a label came.
+        held_labels: From `Online`, the labels that have come, and are not learned or scored until
+            the rows before theirs have labels too.
+        unanswered_rows: From `Online`, the labelled rows that got no answer, and are not scored.
+        unknown_keys: From `Online`, the events whose key had no member in the fleet.
+        unknown_values: From `Online`, the values that were left out, since the model has no such
+            column. `unknown_columns` counts them for the first 20 names.
         skipped: Rows that were predicted but held values too large to learn.
         accuracy_after_warmup: The accuracy without the first `warmup_rows` rows.
         kappa: Cohen's kappa.
@@ -136,6 +142,11 @@ class Report:
     labels_without_event: int = 0
     waiting: int = 0
     expired: int = 0
+    held_labels: int = 0
+    unanswered_rows: int = 0
+    unknown_keys: int = 0
+    unknown_values: int = 0
+    unknown_columns: dict[str, int] = dataclasses.field(default_factory=dict)
 
     labels: NDArray = dataclasses.field(default_factory=_nothing)
     accuracy: float = math.nan

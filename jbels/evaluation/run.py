@@ -6,29 +6,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jbels.core.chunk import Shape
 from jbels.core.columns import Columns
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding import doubts
-from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoded, Encoder, first_rows
+from jbels.data.encoding.encoder import Encoded, first_rows
 from jbels.data.fingerprint import Fingerprint
 from jbels.data.limits import Limits
 from jbels.data.table import Block, Table
 from jbels.engine import reasons
 from jbels.engine.delays import LabelDelay
-from jbels.engine.forecasting import ForecastOptions, new_lags, with_horizon
+from jbels.engine.forecasting import with_horizon
 from jbels.engine.model import Model
 from jbels.engine.runner import Runner
-from jbels.engine.sizing import with_room
 from jbels.engine.spreading import spread
 from jbels.evaluation.metrics import Figures, Metrics
 from jbels.evaluation.notices import about_disorder, about_metrics
 from jbels.evaluation.progress import Progress
 from jbels.evaluation.report import Report
-from jbels.learners.protocol import Config
-
-# The first rows of a slow pipe show little, and growing later would hold its answers up.
-SPARE_CLASSES, SPARE_CATEGORIES = 8, 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,30 +41,6 @@ class SavedRun:
     live: bool
     writes: bool
     lines: int
-
-
-def new_runner(
-    config: Config,
-    encoder: Encoder,
-    table: Table,
-    delay: LabelDelay,
-    forecast_options: ForecastOptions,
-    limits: Limits,
-) -> Runner:
-    n_features, n_outputs = encoder.features.width, encoder.n_outputs
-    if table.live and len(first_rows(table)) < SAMPLE_ROWS and not table.ended:
-        kinds = [field.kind for field in encoder.features.fields.values()]
-        n_features += SPARE_CATEGORIES * kinds.count("category") + kinds.count("empty")
-        n_outputs = n_outputs if encoder.regression else max(n_outputs, SPARE_CLASSES)
-    width = n_outputs if encoder.regression else max(n_outputs, 2)
-    lags = new_lags(forecast_options, encoder, table, delay.delay, width)
-    limits.enforce("max_columns", lags.n_features, "the lags make over {} features")
-    if n_features + lags.count == 0 and not table.ragged and not encoder.features.fields:
-        raise ValueError(f"{table.name} has no column left to learn from (see --lags)")
-    shape = Shape(n_features + lags.n_features, n_outputs, encoder.regression)
-    shape = with_room(config, shape, encoder)
-    runner = Runner.start(config, encoder, shape, with_horizon(delay, lags), limits)
-    return dataclasses.replace(runner, lags=lags)
 
 
 @dataclasses.dataclass

@@ -14,8 +14,10 @@ from jbels.data.encoding.dates import CLOCK_WIDTH, WEEK_WIDTH
 from jbels.data.encoding.encoder import Encoder
 from jbels.features.lags import has_label
 
-# The test is made after every label, so it asks for many standard errors.
+# The test is made again and again, so it asks for many standard errors.
 MIN_LABELS, MIN_Z_SCORE = 30, 4.5
+# It is made 2^4 times while the number of labels doubles.
+TEST_BITS = 4
 # Classes are folded into this many, which bounds the cost.
 N_CLASSES = 8
 
@@ -66,6 +68,8 @@ class TimeGate:
         self.sums[0], self.sums[1], self.sums[3] = n[..., -1], sx[..., -1], sxx[..., -1]
         for i in 2, 4, 5:
             self.sums[i, :, : y.shape[1]] = terms[i][..., -1]
+        tested = np.flatnonzero(n[0, 0] % _test_interval(n[0, 0]) == 0)
+        n, sx, sy, sxx, syy, sxy = (term[..., tested] for term in terms)
         spreads = [n * squares - total**2 for total, squares in ((sx, sxx), (sy, syy))]
         # What is constant gets a spread from rounding.
         varied = (spreads[0] > 1e-9 * n * sxx) & (spreads[1] > 1e-9 * n * syy) & (n >= MIN_LABELS)
@@ -75,4 +79,15 @@ class TimeGate:
         by_group = proven.any(axis=1).T @ (groups[:, None] == groups)
         is_open = np.logical_or.accumulate(np.vstack([is_open, by_group]))
         self.is_open = is_open[-1].copy()
-        return is_open[n_known]
+        return is_open[np.searchsorted(tested, n_known)]
+
+
+def labels_until_test(gate: TimeGate | None) -> int:
+    """Return after how many more labels a gate may first open."""
+    n_labels = 0 if gate is None or gate.sums is None else int(gate.sums[0, 0, 0])
+    interval = int(_test_interval(np.array(n_labels)))
+    return max(interval - n_labels % interval, MIN_LABELS - n_labels)
+
+
+def _test_interval(n_labels: NDArray) -> NDArray:
+    return 2.0 ** np.maximum(np.frexp(n_labels)[1] - 1 - TEST_BITS, 0)

@@ -3,7 +3,6 @@
 import dataclasses
 import datetime
 import decimal
-import math
 import reprlib
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -38,8 +37,8 @@ class Answer:
 
     Attributes:
         id: The row's id, which is made up if none was given.
-        prediction: A label, or `None` while no class is known. In regression it is a number, or a
-            list of them for several targets.
+        prediction: A label, or in regression a number, or a list of them for several targets. It
+            is `None` while no class is known, and for a key of a fleet that has had no label.
         probabilities: That of each class known so far. `None` in regression.
         deviation: The prediction's standard deviation, from KalmanBELS in regression.
         lower: With `upper`, the bounds of its interval.
@@ -81,6 +80,8 @@ def shown(value: object) -> str:
 
 def read_id(value: object) -> str:
     """Return what identifies a row. 7 and "7" are one id."""
+    if type(value) is str and 0 < len(value) <= MAX_NAME and value.isascii():
+        return value
     if (
         isinstance(value, int | np.integer)
         and not isinstance(value, bool)
@@ -98,16 +99,28 @@ def read_cells(features: object) -> Row:
     """Return a copy of a row that holds only Python's numbers, texts and `None`."""
     if features is None:
         raise BadItem("features", "they are missing")
-    if not isinstance(features, Mapping):
+    if type(features) is not dict and not isinstance(features, Mapping):
         raise BadItem("features", f"they must map column names to values, not be {shown(features)}")
     cells: Row = {}
     for key, value in features.items():
-        name = _checked_text("features", str(key), MAX_NAME)
-        if type(value) is float and -math.inf < value < math.inf:
+        is_plain = type(key) is str and len(key) <= MAX_NAME and key.isascii()
+        name = key if is_plain else _checked_text("features", str(key), MAX_NAME)
+        if type(value) is float and -1e300 <= value <= 1e300:
             cells[name] = value
         else:
             cells[name] = read_cell(f"features.{name}", value, MAX_TEXT)
     return cells
+
+
+def read_label(given: object) -> object:
+    """Return a label that holds only Python's numbers and texts. Targets may be several."""
+    if type(given) is int and abs(given) < 1e100:
+        return given
+    if isinstance(given, Mapping):
+        return {name: read_cell("label", value, MAX_NAME) for name, value in given.items()}
+    if isinstance(given, list | tuple) or getattr(given, "ndim", 0) > 0:
+        return [read_cell("label", value, MAX_NAME) for value in given]  # type: ignore[attr-defined]
+    return read_cell("label", given, MAX_NAME)
 
 
 def read_cell(field: str, value: object, max_length: int) -> str | float | None:

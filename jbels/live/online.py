@@ -46,19 +46,25 @@ class Online:
     Args:
         config: A learner's config, by default `KalmanBELS()`; or a `Model` to go on with, in a
             copy. A model keeps its columns' roles. One from `Online.model` also keeps its waiting
-            rows, its metrics, and those of the last four arguments that are not given again.
+            rows, its metrics, and those from `max_waiting` on that are not given again.
         target: What to call the label. A feature of that name is left out. Several names ask for
             regression with as many targets.
         task: `"classification"`, the default, or `"regression"`.
-        classes: Labels that are known in advance. Others may still come.
+        classes: Labels that are known in advance.
         time: The column with each row's time, by which rows expire.
         group: The column whose keys each get a learner of their own.
         weight: The column with the weight with which each row is learned.
-        max_waiting: The most rows that wait for a label, by default 100,000. One more makes the
-            oldest expire. As many ids, or at least 10,000, are remembered after their label.
+        max_waiting: Without `expire`, the most rows that wait for a label, by default 100,000. One
+            more makes the oldest expire. As many ids, or at least 10,000, are remembered after
+            their label.
         expire: How long a row waits. A duration such as `"30d"` goes by `time`, or else by the wall
             clock. A number is in the units of `time`, or else in rows.
         default_label: What an expired row is learned and scored with. By default it is dropped.
+            Other labels are then held until all earlier rows have one, or have expired.
+        new_classes: Go on taking new classes. By default a label that is none of the classes is
+            refused, once the model has two and has been trained: elsewhere, or on 1,000 labels.
+        new_columns: Go on taking new columns. By default they are left out and counted, from the
+            same point on.
         limits: Other bounds than those of `jbels.data.Limits()`.
 
     The other arguments are those of `evaluate`.
@@ -89,6 +95,8 @@ class Online:
         max_waiting: int | None = None,
         expire: Delay | None = None,
         default_label: object = None,
+        new_classes: bool | None = None,
+        new_columns: bool | None = None,
         limits: Limits | None = None,
     ) -> None:
         columns: dict[str, Data] = {"time": time, "group": group, "weight": weight}
@@ -112,11 +120,9 @@ class Online:
         )
         sizes = ("max_columns", "max_classes", "max_model_mb") if limits else ()
         bounds = {name: getattr(limits, name) for name in sizes}
-        service.set_rules(
-            service.ledger.rules.changed(
-                expire, max_waiting=max_waiting, default_label=default_label, **bounds
-            )
-        )
+        rules = {"max_waiting": max_waiting, "default_label": default_label}
+        rules |= {"new_classes": new_classes, "new_columns": new_columns}
+        service.set_rules(service.state.rules.changed(expire, **rules, **bounds))
         self._lock = threading.Lock()
 
     def predict(self, features: Data, id: Any = None) -> Any:
@@ -126,29 +132,30 @@ class Online:
         `probabilities` and `decision`, or `deviation`, `lower` and `upper`. A row without an id
         gets a random one.
         """
-        rows, many = self._rows(features)
-        ids = _one_each("id", id, rows) if many else [id]
-        ids = [uuid.uuid4().hex if own is None else own for own in ids]
-        now = wall_clock()
-        items = [Item("predict", now, own, row) for own, row in zip(ids, rows, strict=True)]
-        answers = self._apply(items, many)
-        return answers if many else answers[0]
+        if _is_row(features):
+            id = uuid.uuid4().hex if id is None else id
+            return self._apply_one(Item("predict", wall_clock(), id, features))
+        rows, now = self._rows(features), wall_clock()
+        ids = [uuid.uuid4().hex if each is None else each for each in _one_each("id", id, rows)]
+        return self._apply([Item("predict", now, *pair) for pair in zip(ids, rows, strict=True)])
 
     def label(self, id: Any, label: Any) -> None:
         """Learn the row with this id, and score what was said of it. A repeat does nothing."""
-        many = _is_column(id)
-        ids = _as_list(id) if many else [id]
-        labels, now = _one_each("label", label, ids) if many else [label], wall_clock()
-        pairs = zip(ids, labels, strict=True)
-        self._apply([Item("label", now, own, label=y) for own, y in pairs], many)
+        if not _is_column(id):
+            self._apply_one(Item("label", wall_clock(), id, None, label))
+            return
+        ids, now = _as_list(id), wall_clock()
+        pairs = zip(ids, _one_each("label", label, ids), strict=True)
+        self._apply([Item("label", now, each, label=y) for each, y in pairs])
 
     def learn(self, features: Data, label: Any, id: Any = None) -> None:
         """Predict a row whose label is at hand, score that, and learn it."""
-        rows, many = self._rows(features)
-        ids = _one_each("id", id, rows) if many else [id]
-        labels, now = _one_each("label", label, rows) if many else [label], wall_clock()
-        triples = zip(ids, rows, labels, strict=True)
-        self._apply([Item("learn", now, *triple) for triple in triples], many)
+        if _is_row(features):
+            self._apply_one(Item("learn", wall_clock(), id, features, label))
+            return
+        rows, now = self._rows(features), wall_clock()
+        triples = zip(_one_each("id", id, rows), rows, _one_each("label", label, rows), strict=True)
+        self._apply([Item("learn", now, *triple) for triple in triples])
 
     def report(self) -> Report:
         """Return the figures so far, with `waiting` and `expired`, and with the `model`."""
@@ -167,31 +174,29 @@ class Online:
 
     def __repr__(self) -> str:
         engine = self._service.engine
-        name, waiting = type(engine.runner.config).__name__, len(engine.ids.waiting)
+        name, waiting = type(engine.runner.config).__name__, len(engine.waiting)
         return f"Online({name}, rows={engine.rows}, waiting={waiting})"
 
-    def _apply(self, items: list[Item], many: bool) -> list[Result]:
+    def _apply_one(self, item: Item) -> Result:
+        with self._lock:
+            result = self._service.apply_one(item)
+        if isinstance(result, BadItem):
+            raise ValueError(str(result))
+        return result
+
+    def _apply(self, items: list[Item]) -> list[Result]:
         with self._lock:
             results = self._service.apply(items)
-        refused = [(i, error) for i, error in enumerate(results) if isinstance(error, BadItem)]
-        if refused and many:
-            (place, error), n_items = refused[0], len(items)
+        if refused := [i for i, result in enumerate(results) if isinstance(result, BadItem)]:
             raise ValueError(
-                f"item {place}: {error} ({len(refused):,} of the {n_items:,} items were refused, "
-                "and the others taken)"
+                f"item {refused[0]}: {results[refused[0]]} ({len(refused):,} of the "
+                f"{len(items):,} items were refused, and the others taken)"
             )
-        if refused:
-            raise ValueError(str(refused[0][1]))
         return results
 
-    def _rows(self, features: Data) -> tuple[list, bool]:
-        """Return the rows, and whether they were given as many."""
-        if isinstance(features, Mapping) and not (
-            features and all(map(_is_column, features.values()))
-        ):
-            return [features], False
+    def _rows(self, features: Data) -> list:
         if isinstance(features, list | tuple) and not any(map(_is_column, features)):
-            return [*features], True
+            return [*features]
         rows: list = []
         with open_table(features, {}, Limits()) as table:
             with self._lock:
@@ -206,12 +211,20 @@ class Online:
                     dict(zip(columns, row, strict=True))
                     for row in zip(*columns.values(), strict=True)
                 ]
-        return rows, True
+        return rows
+
+
+def _is_row(features: Data) -> bool:
+    """Any dict is one row, unless all of its values are columns."""
+    if type(features) is not dict and not isinstance(features, Mapping):
+        return False
+    return not (features and all(map(_is_column, features.values())))
 
 
 def _is_column(value: object) -> bool:
-    sized = hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
-    return sized and not isinstance(value, str | bytes | Mapping)
+    if type(value) in (str, float) or not hasattr(value, "__len__"):
+        return False
+    return getattr(value, "ndim", 1) > 0 and not isinstance(value, str | bytes | Mapping)
 
 
 def _as_list(values: Data) -> list:

@@ -1,25 +1,33 @@
 """The rules of a live model: repeats, contradictions and expiry. It takes one thread at a time."""
 
-import contextlib
+import collections
+import copy
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from pathlib import Path
 
-from jbels.data.encoding.dates import DAY
-from jbels.data.encoding.rows import Row
-from jbels.engine.delays import LabelDelay
+from numpy.typing import NDArray
+
+from jbels.core.columns import Columns
+from jbels.core.screening import MAX_MAGNITUDE
+from jbels.data.encoding.encoder import Encoded
+from jbels.data.encoding.events import Event, Label
+from jbels.data.encoding.rows import BadValue, Row
+from jbels.engine import results
+from jbels.engine.batching import Request
+from jbels.engine.engine import Engine
 from jbels.engine.model import Model, live_part_of, runner_of
 from jbels.engine.options import AnswerOptions
+from jbels.engine.packing import packed, unpacked
+from jbels.engine.plan import Log
 from jbels.engine.runner import Runner
-from jbels.engine.spreading import whole
-from jbels.evaluation.metrics import ClassificationMetrics, new_metrics
+from jbels.engine.tickets import NO_MEMBER, Ticket
+from jbels.evaluation.metrics import ClassificationMetrics
 from jbels.evaluation.notices import about_metrics
-from jbels.evaluation.progress import Progress
 from jbels.evaluation.report import Report
 from jbels.features.series import Series
-from jbels.live import first_rows, scoring
-from jbels.live.engine import Engine
-from jbels.live.ids import Closed, FrozenIds, Ids
+from jbels.live import expiry
+from jbels.live.closed import Closed
 from jbels.live.items import (
     Answer,
     BadItem,
@@ -28,11 +36,12 @@ from jbels.live.items import (
     UnknownId,
     read_cells,
     read_id,
+    read_label,
     shown,
 )
-from jbels.live.ledger import Ledger, Rules
-from jbels.live.packing import Packed, unpacked
-from jbels.live.reading import Event, Label
+from jbels.live.metrics import LiveMetrics
+from jbels.live.rules import Rules
+from jbels.live.state import LivePart, LiveState
 
 # What an item comes to: an answer to "predict", a refusal, or else nothing.
 Result = Answer | BadItem | None
@@ -40,211 +49,325 @@ Result = Answer | BadItem | None
 PART_ITEMS = 2048
 
 
-class LivePart(NamedTuple):
-    """What the `Model` of a live model holds beside its runner."""
-
-    ledger: Ledger
-    ids: FrozenIds
-
-
 class Service:
-    """The same items in the same order have the same results, however they are cut into calls."""
+    """The same items in the same order have the same results, however they are cut into calls.
 
-    def __init__(self, runner: Runner, ledger: Ledger, ids: Ids) -> None:
-        self.engine = Engine(runner, ledger, ids)
-        self._results: list[Result] = []
-        self._unanswered: list[tuple[int, object, Packed]] = []
+    It is its engine's `Listener`.
+    """
+
+    def __init__(self, engine: Engine, state: LiveState, closed: Sequence[Closed] = ()) -> None:
+        self.engine, self.state = engine, state
+        self._closed = collections.OrderedDict((row.id, row) for row in closed)
+        engine.listen(self)
+        self._tell_engine()
 
     @staticmethod
-    def of(model: Model, window: int = 1000) -> "Service":
+    def of(model: Model, window: int = 1000, spill_path: Path | None = None) -> "Service":
         """Go on with a copy of a model. One that was not live starts its metrics here.
 
-        A live fleet is held whole, since each event must be answered as it comes.
+        Args:
+            spill_path: The file for the waiting rows that do not fit in memory.
         """
-        own = whole(runner_of(model))
-        runner = own.retimed(LabelDelay(seed=own.delay.seed, by_id=True))
+        engine, before = Engine.of(model, spill_path), runner_of(model)
         if live := live_part_of(model):
-            return Service(runner, live.ledger.copy(), live.ids.thawed())
-        metrics = new_metrics(runner.encoder, window, positive=runner.positive)
-        ledger = Ledger(Rules(), Progress(metrics, runner.rows))
-        if own.lags.count and own.delay.delay > 1 and not (own.lags.series or Series()).lags:
-            ledger.notices.append(
+            return Service(engine, copy.deepcopy(live.state), live.closed)
+        state = LiveState(Rules(), LiveMetrics.start(engine.runner, window), open_labels=0)
+        lags = before.lags
+        if lags.count and before.delay.delay > 1 and not (lags.series or Series()).lags:
+            state.notices.append(
                 "the model's lags were learned under a delay, but here they are the latest labels "
                 "to have come; for forecasts, make it with a horizon in place of the delay"
             )
-        return Service(runner, ledger, Ids())
+        return Service(engine, state)
 
-    def set_answer_options(self, answer_options: AnswerOptions) -> None:
+    def set_answer_options(self, options: AnswerOptions) -> None:
         """They hold for the rows that come from now on."""
-        old, metrics = self.engine, self.ledger.progress.metrics
-        old.settle()
-        runner = answer_options.applied_to(old.runner)
+        self.engine.set_answer_options(options)
+        runner, metrics = self.engine.runner, self.state.metrics.progress.metrics
         if runner.positive and isinstance(metrics, ClassificationMetrics):
             metrics.rank_by(runner.positive, runner.encoder.labels)
-        self.engine = Engine(runner, old.ledger, old.ids)
-
-    @property
-    def ledger(self) -> Ledger:
-        return self.engine.ledger
 
     def set_rules(self, rules: Rules) -> None:
         """They hold for the rows that wait already, too."""
-        old = self.engine
-        rules.lifetime(old.runner.encoder)
-        old.settle()
-        engine = Engine(old.runner, dataclasses.replace(old.ledger, rules=rules), old.ids)
+        rules.lifetime(self.engine.runner.encoder)
+        self.engine.limits = rules.limits
         if rules.default_label is not None:
             try:
-                label = engine.check_label(rules.default_label)
+                # A model that knows its classes must not take a mistyped default for a new one.
+                label = self.read_label(rules.default_label, rules.new_classes)
             except BadItem as error:
+                self._tell_engine()
                 raise ValueError(f"default_label: {error.cause}") from None
-            engine.make_room_for(label)
-            engine.ledger.rules = dataclasses.replace(rules, default_label=label.value)
-        self.engine = engine
+            self.engine.make_room_for(label)
+            rules = dataclasses.replace(rules, default_label=label.value)
+        self.state.rules = rules
+        self._tell_engine()
+
+    def read_label(self, given: object, new_classes: bool) -> Label:
+        """Read a label, and see that the model has or can have room for it."""
+        engine, encoder = self.engine, self.engine.runner.encoder
+        try:
+            label = engine.reader.label(read_label(given))
+            if label is None:
+                raise BadValue(None, "it is missing")
+            if engine.is_new_class(label):
+                self._check_new_class(label, new_classes)
+                engine.check_room_for(label)
+        except BadValue as error:
+            raise BadItem("label", error.cause) from None
+        except ValueError as error:
+            raise error if isinstance(error, BadItem) else BadItem("label", str(error)) from None
+        if isinstance(label.key, tuple):
+            for target, offset in zip(label.key, encoder.target_offsets, strict=True):
+                if abs(target - (offset or 0)) > MAX_MAGNITUDE:
+                    raise BadItem("label", f"{shown(target)} is too large to learn")
+        return label
 
     def apply(self, items: Sequence[Item]) -> list[Result]:
-        self._results = []
+        if len(items) == 1:
+            return [self.apply_one(items[0])]
+        found: list[Result] = []
         for start in range(0, len(items), PART_ITEMS):
-            part = items[start : start + PART_ITEMS]
-            rows = [_cells_or_refusal(item) for item in part]
+            part, asked = items[start : start + PART_ITEMS], []
+            rows = [*map(_cells_or_refusal, part)]
             self.engine.reader.read_dates(row for row in rows if isinstance(row, dict))
             for item, cells in zip(part, rows, strict=True):
                 try:
-                    self._apply(item, cells)
+                    result = self._apply(item, cells)
                 except BadItem as refusal:
-                    self._results.append(refusal.with_traceback(None))
-                else:
-                    self._results.append(None)
-                    self._look_again()
-            self._answer()
-        return self._results
+                    result = refusal.with_traceback(None)
+                if isinstance(result, Request):
+                    asked.append((len(found), item.id, result))
+                    result = None
+                found.append(result)
+            if asked:
+                self.engine.flush()
+            for index, id, request in asked:
+                assert request.prediction is not None
+                found[index] = Answer(id, *request.prediction)
+        return found
+
+    def apply_one(self, item: Item) -> Result:
+        """Do the same for a single item, with less work."""
+        try:
+            result = self._apply(item, None if item.features is None else _cells_or_refusal(item))
+        except BadItem as refusal:
+            return refusal.with_traceback(None)
+        if not isinstance(result, Request):
+            return result
+        self.engine.flush()
+        assert result.prediction is not None
+        return Answer(item.id, *result.prediction)
 
     def expires_by(self, now: float) -> bool:
         """Tell whether a "tick" at this time of the wall clock would expire a row."""
-        rules, oldest = self.ledger.rules, self.engine.ids.oldest
-        by_wall = rules.expire_in_seconds and self.engine.runner.encoder.roles.time is None
-        return bool(by_wall and oldest and rules.expire and oldest.time + rules.expire <= now)
+        return expiry.expired_by_wall_clock(self.engine, self.state, now) is not None
 
     def model(self) -> Model:
         """Return a snapshot, with the rows that wait."""
-        engine = self.engine
-        engine.settle()
-        live = LivePart(engine.ledger.copy(), engine.ids.frozen())
-        return Model(engine.runner.snapshot(), live=live)
+        self.engine.settle()
+        return self.engine.snapshot(LivePart(copy.deepcopy(self.state), [*self._closed.values()]))
 
     def report(self, model: Model | None = None) -> Report:
         """Without a `model` from this moment, the report is good only until the next item."""
-        engine = self.engine
+        engine, n_held = self.engine, self.engine.waiting.n_held
         engine.settle()
-        ledger = live_part_of(model).ledger.copy() if model else engine.ledger
-        progress = ledger.progress
+        state = copy.deepcopy(self.state) if model else self.state
+        metrics, notices = state.metrics, [*state.notices, *state.metrics.notices()]
         # One class alone is what a rare one looks like at first, and is worth no notice.
-        final = (
-            about_metrics(progress.metrics, engine.runner.encoder) if ledger.rows_read > 1e4 else []
-        )
+        if metrics.rows_read > 1e4:
+            notices += about_metrics(metrics.progress.metrics, engine.runner.encoder)
+        if n_held and state.rules.default_label is None:
+            notices.append(
+                f"{n_held:,} labels are held until the rows before them have theirs, since one "
+                "class comes sooner than the others (see --expire and --default-label)"
+            )
         return Report(
             model=model or Model(engine.runner),
-            **progress.figures(engine.runner, progress.log),
-            waiting=len(engine.ids.waiting),
-            expired=ledger.expired,
-            notices=[*ledger.notices, *final],
+            **metrics.figures(engine.runner, n_held),
+            waiting=len(engine.waiting) - n_held,
+            held_labels=n_held,
+            notices=notices,
         )
 
-    def _apply(self, item: Item, cells: Row | BadItem | None) -> None:
-        while self.expires_by(item.received):
-            self._expire_oldest()
+    @property
+    def log(self) -> Log:
+        return self.state.metrics.progress.log
+
+    def answered(self, runner: Runner, batch: Encoded, answers: Columns) -> None:
+        self.state.metrics.add_events(runner, batch, answers)
+
+    def labelled(self, runner: Runner, given: Columns, y: NDArray) -> None:
+        self.state.metrics.add_labels(runner, given, y)
+
+    def restart(self, runner: Runner, old_index: list[int], notices: list[str]) -> None:
+        self.state.metrics.restart(runner)
+        self.state.notices = [*notices]
+        rows = [row for row in self._closed.values() if row.answer]
+        given = results.reordered(unpacked([row.answer for row in rows if row.answer]), old_index)
+        for row, answer in zip(rows, packed(given), strict=True):
+            self._closed[row.id] = row._replace(answer=answer)
+
+    def _tell_engine(self) -> None:
+        engine, rules, is_open = self.engine, self.state.rules, self.state.open_labels > 0
+        engine.limits, engine.new_members = rules.limits, is_open
+        engine.new_columns = is_open or rules.new_columns
+
+    def _check_new_class(self, label: Label, new_classes: bool) -> None:
+        classes = self.engine.classes
+        if isinstance(label.value, list | dict):
+            raise BadItem("label", f"it must be a number or a text, not {shown(label.value)}")
+        if isinstance(label.value, float) and label.value % 1:
+            raise BadItem(
+                "label",
+                f"{label.value} has a fraction, and is no known class; a quantity needs a model "
+                "whose task is regression, and a new class can be given as a text",
+            )
+        # A rare class may first come long after the other.
+        if not (new_classes or self.state.open_labels > 0 or len(classes) < 2):
+            raise BadItem(
+                "label",
+                f"{shown(label.value)} is none of the model's classes, {shown(classes)}; to let it "
+                "learn new ones, use --new-classes (in Python, new_classes=True)",
+            )
+
+    def _apply(self, item: Item, cells: Row | BadItem | None) -> Result | Request:
+        engine, rules = self.engine, self.state.rules
+        while rules.expire and (
+            old := expiry.expired_by_wall_clock(engine, self.state, item.received)
+        ):
+            self._expire(old)
         if item.kind == "tick":
-            return
+            return None
         id = None if item.kind == "learn" and item.id is None else read_id(item.id)
-        ids = self.engine.ids
-        known = None if id is None else ids.waiting.get(id) or ids.closed.get(id)
+        known = None if id is None else self._closed.get(id) or engine.waiting.find(id)
         if item.kind == "label" and known is None:
             raise UnknownId("id", f"no row with the id {shown(id)} waits for a label")
-        label = None if item.kind == "predict" else self.engine.check_label(item.label)
+        is_open = rules.new_classes or isinstance(known, Closed)
+        label = None if item.kind == "predict" else self.read_label(item.label, is_open)
         if known is None:
             if not isinstance(cells, dict):
                 raise cells or BadItem("features", "they are missing")
-            self._add_event(id, cells, item.received)
-            known = self.engine.ids.waiting[id]
+            request = self._add_event(id, cells, item.received, wanted=label is None)
+            if label:
+                self._close(request.ticket, label)
+            while rules.expire is None and len(engine.waiting) > rules.max_waiting:
+                self._expire(engine.waiting.oldest)
+            return None if label else request
         if label is None:
-            self._unanswered.append((len(self._results), item.id, known.said))
-        elif isinstance(known, Closed):
+            return Answer(item.id, *engine.repeat(known.answer))
+        if isinstance(known, Closed):
             _check_repeat(known, label)
+        elif known.held_label is not None:
+            _check_repeat(Closed(id or "", None, self._held_label(known).key, False), label)
         else:
-            self._close(id, label, expired=False)
-        while len(self.engine.ids.waiting) > self.ledger.rules.max_waiting:
-            self._expire_oldest()
+            self._take_late_label(known, label)
+        return None
 
-    def _add_event(self, id: str | None, cells: Row, received: float) -> None:
-        before = self.engine
-        if before.ledger.sample and before.rows == 0:
-            self.engine = _for_first_row(before, cells)
+    def _add_event(self, id: str | None, cells: Row, received: float, wanted: bool) -> Request:
+        engine, state = self.engine, self.state
         try:
-            event = self.engine.reader.event(cells, needs_known_column=not self.ledger.sample)
-            self._expire_before(event, received)
-            self.engine.add_event(id, event, received)
-        except BadItem:
-            self.engine = before
-            raise
-        if sample := self.ledger.sample:
-            sample.steps.append(("event", id, cells, received))
+            event = self._read_event(cells)
+            if state.rules.expire is not None:
+                self._expire_before(event, received)
+            request = engine.predict(id, event, received, wanted)
+        except BadValue as error:
+            field = "features" if error.column is None else f"features.{error.column}"
+            raise BadItem(field, error.cause) from None
+        if event.time is not None and (state.latest_time is None or event.time > state.latest_time):
+            state.latest_time = event.time if state.rules.expire else None
+        if event.unknown:
+            state.metrics.add_unknown_columns(event.unknown)
+        state.metrics.unknown_keys += request.ticket.member == NO_MEMBER
+        return request
+
+    def _read_event(self, cells: Row) -> Event:
+        engine, roles = self.engine, self.engine.runner.encoder.roles
+        if engine.sample and not cells.keys() - roles.apart:
+            raise BadValue(None, "they have no column to learn from")
+        if roles.time and engine.rows == 0 and cells.get(roles.time) is None:
+            raise BadValue(roles.time, "the time is missing")
+        try:
+            event = engine.read(cells)
+            if engine.sample:
+                self.state.rules.lifetime(engine.runner.encoder)
+        except ValueError as error:
+            raise error if isinstance(error, BadValue) else BadValue(None, str(error)) from None
+        if not engine.sample:
+            engine.reader.check_has_known_column(event)
+        if roles.time and event.time is None:
+            raise BadValue(roles.time, "the time is missing")
+        return event
 
     def _expire_before(self, event: Event, received: float) -> None:
-        """Expire the rows that are too old by a coming row's time or place, unless it is bad."""
-        engine, rules = self.engine, self.ledger.rules
-        encoder = engine.runner.encoder
-        lifetime = rules.lifetime(encoder)
-        if lifetime is None or (event.time is None and rules.expire_in_seconds):
+        """Expire the rows that are too old by a coming event, unless that is bad."""
+        engine, state = self.engine, self.state
+        if event.time is not None:
+            expiry.check_time(engine, state, event.time, received)
+        if expiry.expired_before(engine, state, event.time):
+            engine.check(event)
+        while old := expiry.expired_before(engine, state, event.time):
+            self._expire(old)
+
+    def _take_late_label(self, ticket: Ticket, label: Label) -> None:
+        """Where one class comes sooner, labels are learned in the order of their rows.
+
+        The model then learns from a stretch of the stream that is complete, and so has the classes
+        in their true shares. A default label is a class that comes last.
+        """
+        engine, state, waiting = self.engine, self.state, self.engine.waiting
+        if isinstance(label.key, str):
+            state.label_waits.add(label.key, engine.n_events - ticket.number)
+        if not waiting.n_held and (oldest := waiting.oldest) and oldest.number == ticket.number:
+            self._close(ticket, label)
             return
-        name = encoder.roles.time
-        if name and encoder.role_fields[name].kind == "date" and (event.time or 0) > received + DAY:
-            raise BadItem(
-                f"features.{name}", "it lies over a day ahead, and would expire every row"
-            )
+        in_order = state.rules.default_label is not None
+        if in_order or state.label_waits.one_class_comes_sooner(len(waiting)):
+            engine.hold(ticket, label)
+            self._learn_mature_labels()
+            return
+        while waiting.n_held:
+            for held in waiting.held():
+                self._close(held, self._held_label(held))
+        self._close(ticket, label)
 
-        def is_due() -> bool:
-            if (oldest := engine.ids.oldest) is None:
-                return False
-            if event.time is None:
-                return oldest.place + lifetime <= engine.rows
-            return oldest.time + lifetime <= event.time
+    def _learn_mature_labels(self) -> None:
+        waiting = self.engine.waiting
+        while waiting.n_held and (oldest := waiting.oldest) and oldest.held_label is not None:
+            self._close(oldest, self._held_label(oldest))
 
-        if is_due():
-            engine.check_event(event)
-        while is_due():
-            self._expire_oldest()
+    def _held_label(self, ticket: Ticket) -> Label:
+        label = self.engine.reader.label(ticket.held_label)
+        assert label is not None
+        return label
 
-    def _expire_oldest(self) -> None:
-        oldest, default = self.engine.ids.oldest, self.ledger.rules.default_label
+    def _expire(self, oldest: Ticket | None) -> None:
         assert oldest is not None
-        self._close(oldest.id, None if default is None else self.engine.check_label(default), True)
+        default = self.state.rules.default_label
+        self.state.metrics.expired += 1
+        self._close(oldest, None if default is None else self.engine.reader.label(default), True)
+        self._learn_mature_labels()
 
-    def _close(self, id: str | None, label: Label | None, expired: bool) -> None:
-        self.engine.close(id, label, expired)
-        if sample := self.ledger.sample:
-            sample.steps.append(("close", id, label and label.value, expired))
-
-    def _look_again(self) -> None:
-        """If the last item brought the sample to a stage, tell the kinds of its columns again."""
-        sample, rows = self.ledger.sample, self.engine.rows
-        if sample is None or rows not in first_rows.STAGES or rows == sample.told_at:
-            return
-        self._answer()
-        sample.told_at = rows
-        # If a row that was taken does not fit the new kinds, the old ones stay.
-        with contextlib.suppress(ValueError):
-            self.engine = first_rows.learned_again(self.engine, [])
-        if rows == first_rows.STAGES[-1]:
-            self.ledger.sample, self.engine.ids.first_answers = None, []
-
-    def _answer(self) -> None:
-        self.engine.flush()
-        if self._unanswered:
-            places, ids, said = zip(*self._unanswered, strict=True)
-            answers = scoring.as_answers([*ids], unpacked(said), self.engine.labels)
-            for place, answer in zip(places, answers, strict=True):
-                self._results[place] = answer
-            self._unanswered = []
+    def _close(self, ticket: Ticket, label: Label | None, expired: bool = False) -> None:
+        """Learn a waiting row, or else drop it."""
+        state = self.state
+        try:
+            if label:
+                self.engine.label(ticket, label)
+        except BadValue:
+            # A fleet that is as large as it may be has no room for the row's key.
+            label = None
+        if label is None:
+            self.engine.drop(ticket)
+        else:
+            state.metrics.unknown_key_labels += ticket.member == NO_MEMBER
+            if state.open_labels > 0:
+                state.open_labels -= 1
+                self._tell_engine()
+        if (id := ticket.key) is not None:
+            self._closed[id] = Closed(id, ticket.answer, label.key if label else None, expired)
+            while len(self._closed) > state.rules.max_closed:
+                self._closed.popitem(last=False)
 
 
 def _cells_or_refusal(item: Item) -> Row | BadItem | None:
@@ -254,21 +377,10 @@ def _cells_or_refusal(item: Item) -> Row | BadItem | None:
         return refusal
 
 
-def _for_first_row(engine: Engine, cells: Row) -> Engine:
-    roles = engine.runner.encoder.roles
-    if not cells.keys() - roles.apart:
-        raise BadItem("features", "they have no column to learn from")
-    if roles.time and cells.get(roles.time) is None:
-        raise BadItem(f"features.{roles.time}", "the time is missing")
-    try:
-        return first_rows.learned_again(engine, [cells])
-    except ValueError as error:
-        raise BadItem("features", str(error)) from None
-
-
 def _check_repeat(closed: Closed, label: Label) -> None:
     if closed.label is None:
-        raise UnknownId("id", f"the row {shown(closed.id)} has expired, and was dropped")
+        why = "has expired" if closed.expired else "has a key that the fleet had no room for"
+        raise UnknownId("id", f"the row {shown(closed.id)} {why}, and was dropped")
     if closed.label != label.key:
         how = (
             "expired, and was learned with the default label" if closed.expired else "has the label"

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from jbels.engine.options import AnswerOptions
-from jbels.live.ledger import Rules
-from jbels.live.preparing import Preparer, compile_for
+from jbels.engine.preparing import Preparer, compile_for
+from jbels.live.rules import Rules
 from jbels.live.service import Result, Service
 from jbels.serve.calls import Call, Refusal
 from jbels.serve.folder import Folder, apply
@@ -36,7 +36,7 @@ class Checkpointer:
         self.fault: str | None = None
         self.save_fault: str | None = None
         self.saved_at = self._tried_at = time.time()
-        self._saved_position, self._work_seconds, self._bytes = service.ledger.position, 0.0, 0
+        self._saved_position, self._work_seconds, self._bytes = service.state.position, 0.0, 0
         self._saver = ThreadPoolExecutor(1, "jbels-saver")
         self._saving: tuple[int, Future] | None = None
 
@@ -48,7 +48,7 @@ class Checkpointer:
         """Replay the journal under the rules that it was written with, and then take new ones."""
         service = self.service
         self.folder.replay(service)
-        if rules != service.ledger.rules or self.answer_options != AnswerOptions():
+        if rules != service.state.rules or self.answer_options != AnswerOptions():
             service.set_rules(rules)
             service.set_answer_options(self.answer_options)
             self.folder.save(service.model())
@@ -58,7 +58,7 @@ class Checkpointer:
 
     def take(self, calls: Sequence[Call]) -> list[list[Result]]:
         """Return the results of calls that are on disk, or raise and keep nothing of them."""
-        position, journal = self.service.ledger.position, self.folder.journal
+        position, journal = self.service.state.position, self.folder.journal
         try:
             journal.append(position, calls)
         except OSError as error:
@@ -95,14 +95,14 @@ class Checkpointer:
         self.preparer.close()
         self._finish_saving(wait=True)
         self._saver.shutdown()
-        if (position := self.service.ledger.position) != self._saved_position:
+        if (position := self.service.state.position) != self._saved_position:
             self.folder.save(self.service.model())
         self.folder.journal.trim(position)
 
     def _maintain(self) -> None:
         self.preparer.look_ahead(self.service.engine)
         self._finish_saving(wait=False)
-        position = self.service.ledger.position
+        position = self.service.state.position
         due = (
             self._work_seconds >= SAVE_AFTER_WORK_SECONDS
             or self._bytes >= SAVE_AFTER_BYTES

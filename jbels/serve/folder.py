@@ -7,7 +7,7 @@ from pathlib import Path
 
 import filelock
 
-from jbels.engine.model import Model
+from jbels.engine.model import Model, pending_of
 from jbels.live.items import BadItem, Item
 from jbels.live.service import Result, Service
 from jbels.serve.calls import Call
@@ -15,11 +15,15 @@ from jbels.serve.journal import Journal
 from jbels.storage import archive, checkpoint
 
 CHECKPOINT, JOURNAL, LOCK = "checkpoint.npz", "journal.sqlite", "lock"
+# The oldest waiting rows, if there are too many for memory.
+WAITING = "waiting.sqlite"
 
 
 class Folder:
     def __init__(self, path: Path, journal: Journal) -> None:
         self.path, self.journal = path, journal
+        # While this lives, the rows that the checkpoint has in `WAITING` stay there.
+        self._saved: object = None
 
     @property
     def is_new(self) -> bool:
@@ -27,21 +31,23 @@ class Folder:
 
     def begin(self, service: Service, origin: str) -> None:
         """Make a new folder hold a model."""
-        service.ledger.position = 0
+        service.state.position = 0
         self.save(service.model())
         self.journal.origin = origin
 
     def load(self) -> Service:
         """Return the model of the checkpoint, which has yet to `replay` the journal."""
-        return Service.of(checkpoint.load_model(self.path / CHECKPOINT))
+        model = checkpoint.load_model(self.path / CHECKPOINT)
+        self._saved = (pending := pending_of(model)) and pending.waiting.spilled
+        return Service.of(model, spill_path=self.path / WAITING)
 
     def replay(self, service: Service) -> None:
-        for calls in self.journal.read(after=service.ledger.position):
+        for calls in self.journal.read(after=service.state.position):
             apply(service, calls)
 
     def save(self, model: Model) -> None:
         """Once this returns, the journal may be trimmed. Any thread may call it."""
-        checkpoint.save(self.path / CHECKPOINT, model)
+        archive.write(self.path / CHECKPOINT, *checkpoint.pack_model(model, beside=self.path))
         if os.name == "posix":
             # The new name must reach the disk before the journal's rows leave it.
             descriptor = os.open(self.path, os.O_RDONLY)
@@ -49,6 +55,7 @@ class Folder:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
+        self._saved = (pending := pending_of(model)) and pending.waiting.spilled
 
 
 @contextlib.contextmanager
@@ -80,5 +87,5 @@ def open_folder(path: Path) -> Iterator[Folder]:
 def apply(service: Service, calls: Sequence[Call]) -> list[list[Result]]:
     """Give the model the next calls of the journal together, and return the results of each."""
     results = iter(service.apply([i for call in calls for i in call.items if isinstance(i, Item)]))
-    service.ledger.position += len(calls)
+    service.state.position += len(calls)
     return [[i if isinstance(i, BadItem) else next(results) for i in call.items] for call in calls]

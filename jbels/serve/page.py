@@ -65,7 +65,8 @@ class Page:
 
     async def _weigh(self) -> None:
         def snapshot() -> Runner:
-            return self.worker.checkpointer.service.engine.runner.snapshot()
+            (engine := self.worker.checkpointer.service.engine).settle()
+            return engine.runner.snapshot()
 
         runner = await self.worker.between_requests(snapshot)
         if runner.recent.count >= LEAST_ROWS and reasons.importances_are_quick(runner):
@@ -90,14 +91,14 @@ def _facts(service: Service) -> dict[str, object]:
         "report": {
             k: vars(report)[k] for k in ("task", "rows", "labelled_rows", "waiting", "expired")
         },
-        "max_waiting": service.ledger.rules.max_waiting,
+        "max_waiting": service.state.rules.max_waiting,
         "figures": [
             (title, format(value, style), other_title, _shown(vars(report)[other], style))
             for name, (title, style, other, other_title) in _figures_for(report).items()
             if math.isfinite(value := vars(report)[name])
         ],
         "figure": FIGURES[figure],
-        "window": service.ledger.progress.metrics.window.size,
+        "window": service.state.metrics.progress.metrics.window.size,
         "score": _score_chart(service, report),
         "drifts": report.drifts[::-1][:MAX_LISTED].tolist(),
         "classes": sorted(classes, key=lambda row: -row[1])[:MAX_LISTED],
@@ -124,7 +125,7 @@ def _score_chart(service: Service, report: Report) -> Chart | None:
     curves = {
         "model": (report.window_rows, report.window_mae if regression else report.window_accuracy)
     }
-    curves |= {name: window.curve() for name, window in service.ledger.baselines.items()}
+    curves |= {name: window.curve() for name, window in service.state.metrics.baselines.items()}
     # A mean of the first few rows swings too widely to draw beside the rest.
     first = min(len(report.window_rows) // 50, 40)
     curves = {name: (x[first:], y[first:]) for name, (x, y) in curves.items()}

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 import uvicorn
 from starlette.types import ASGIApp
 
-from jbels.live.ledger import Rules
+from jbels.live.rules import Rules
 from jbels.serve.app import new_app
 from jbels.serve.checkpointer import Checkpointer
 from jbels.serve.worker import Worker

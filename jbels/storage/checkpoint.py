@@ -14,14 +14,14 @@ import jax.numpy as jnp
 
 from jbels.core.pytree import Tree
 from jbels.engine.backends import owners
-from jbels.engine.model import Model, live_part_of, runner_of
+from jbels.engine.model import Model, live_part_of, pending_of, runner_of
+from jbels.engine.pending import SavedPending
 from jbels.engine.runner import Runner
 from jbels.engine.spreading import whole
 from jbels.evaluation.run import SavedRun
 from jbels.learners.protocol import State
 from jbels.learners.registry import plain_config
-from jbels.live.ledger import SavedLive
-from jbels.live.service import LivePart
+from jbels.live.state import SavedLive
 from jbels.parallel.hosts import Share
 from jbels.storage import archive, fleets, migrations, records, states
 
@@ -43,6 +43,7 @@ class Checkpoint:
     run: SavedRun | None = None
     rewound: "Checkpoint | None" = None
     live: SavedLive | None = None
+    pending: SavedPending | None = None
 
 
 def save(path: str | os.PathLike, state: State | Model) -> None:
@@ -89,18 +90,22 @@ def load_model(path: str | os.PathLike) -> Model:
     """
     checkpoint = read(Path(path), Share.of_this_process())
     with archive.naming_damage(Path(path)):
-        live = checkpoint.live and LivePart(checkpoint.live.ledger, checkpoint.live.ids.frozen())
-    return Model(_runner_in(checkpoint, path), live=live)
+        pending = checkpoint.pending.restored(Path(path).parent) if checkpoint.pending else None
+        live = checkpoint.live and checkpoint.live.restored()
+    return Model(_runner_in(checkpoint, path), pending=pending, live=live)
 
 
 def load_runner(path: Path, share: Share = WHOLE) -> Runner:
     return _runner_in(read(path, share), path)
 
 
-def pack_model(model: Model) -> tuple[archive.Json, archive.Arrays]:
+def pack_model(model: Model, beside: Path | None = None) -> tuple[archive.Json, archive.Arrays]:
+    """Waiting rows that are on disk in the folder `beside` are named, rather than copied."""
     header, arrays, _ = _pack(whole(runner_of(model)), None)
+    if pending := pending_of(model):
+        header["pending"] = records.pack(pending.saved(beside), "pending", arrays)
     if live := live_part_of(model):
-        header["live"] = records.pack(SavedLive(live.ledger, live.ids.saved()), "live", arrays)
+        header["live"] = records.pack(live.saved(), "live", arrays)
     return header, arrays
 
 
@@ -172,5 +177,5 @@ def _unpack(header: archive.Json, arrays: archive.Arrays, share: Share) -> Check
     runner = records.unpack(header["model"], arrays, states=owner, config=config, share=share)
     earlier = {k.removeprefix(REWOUND): a for k, a in arrays.items() if k.startswith(REWOUND)}
     rewound = _unpack(header["rewound"], earlier, share) if "rewound" in header else None
-    run, live = (records.unpack(header.get(name), arrays) for name in ("run", "live"))
-    return Checkpoint(header, state, runner, run, rewound, live)
+    parts = {name: records.unpack(header.get(name), arrays) for name in ("run", "live", "pending")}
+    return Checkpoint(header, state, runner, rewound=rewound, **parts)

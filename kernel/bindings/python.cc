@@ -7,7 +7,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
 #include <mutex>
+#include <stdexcept>
 
 #include "../kernel.h"
 #include "xla.h"
@@ -36,6 +38,48 @@ Buffer buffer_of(const AnyArray& array) {
   return {.data = data, .type = type_of(array.dtype()), .shape = {array.shape_ptr(), array.ndim()}};
 }
 
+// Keeps the arrays of many rows and their outputs, so that a call for a few converts none of them.
+class BoundRows {
+ public:
+  BoundRows(Array x, Array y, Array weight, Array issued_at, Array issued, Array prediction,
+            Array proba, Array deviation, Array margins, Array memory, Array drift)
+      : arrays_{std::move(x),       std::move(y),          std::move(weight), std::move(issued_at),
+                std::move(issued),  std::move(prediction), std::move(proba),  std::move(deviation),
+                std::move(margins), std::move(memory),     std::move(drift)} {}
+
+  // The result is valid until the next call.
+  std::pair<Rows, Outputs> range(std::int64_t start, std::int64_t stop) {
+    std::array<Buffer, kArrays> parts;
+    for (std::size_t i = 0; i < kArrays; ++i) {
+      if (!arrays_.at(i).is_valid()) continue;
+      Buffer& part = parts.at(i) = buffer_of(arrays_.at(i));
+      if (part.shape.empty() || start < 0 || stop <= start || stop > part.shape[0]) {
+        throw std::invalid_argument("the range is not one of the rows");
+      }
+      const auto row_bytes = static_cast<std::int64_t>(arrays_.at(i).nbytes()) / part.shape[0];
+      part.data = static_cast<char*>(part.data) + start * row_bytes;
+      shapes_.at(i).assign(part.shape.begin(), part.shape.end());
+      shapes_.at(i)[0] = stop - start;
+      part.shape = shapes_.at(i);
+    }
+    const auto& [x, y, weight, issued_at, issued, best, proba, deviation, margins, memory, drift] =
+        parts;
+    return {{.x = x, .y = y, .weight = weight, .issued = issued, .issued_at = issued_at},
+            {.prediction = best,
+             .proba = proba,
+             .deviation = deviation,
+             .margins = margins,
+             .memory = memory,
+             .drift = drift,
+             .issued = issued}};
+  }
+
+ private:
+  static constexpr std::size_t kArrays = 11;
+  std::array<Array, kArrays> arrays_;
+  std::array<std::vector<std::int64_t>, kArrays> shapes_;
+};
+
 // Keeps a state's arrays alive for the kernel, whose working memory it holds only while open.
 class BoundState {
  public:
@@ -60,6 +104,13 @@ class BoundState {
                         .memory = buffer_of(memory),
                         .drift = buffer_of(drift),
                         .issued = buffer_of(issued)});
+  }
+
+  // It keeps the interpreter's lock, since taking that back can cost more than a few rows do.
+  void step_range(BoundRows& bound, std::int64_t start, std::int64_t stop) {
+    const std::scoped_lock lock(in_use_);
+    const auto [rows, outputs] = bound.range(start, stop);
+    opened().step_rows(rows, outputs);
   }
 
   void check() {
@@ -111,20 +162,28 @@ bool has_avx2() {
 #define JBELS_DEFINE_MODULE(name, variable) NB_MODULE(name, variable)
 
 JBELS_DEFINE_MODULE(JBELS_MODULE, module) {  // NOLINT
+  using jbels::Array;
+  using jbels::BoundRows;
   using jbels::BoundState;
   // A daemon thread may still hold a state when the interpreter exits.
   nb::set_leak_warnings(false);
   // Converting an array would copy it, and the kernel would then write to the copy.
   const auto array = [](const char* name) { return nb::arg(name).noconvert(); };
   const auto optional = [&](const char* name) { return array(name).none() = nb::none(); };
+  nb::class_<BoundRows>(module, "BoundRows")
+      .def(nb::init<Array, Array, Array, Array, Array, Array, Array, Array, Array, Array, Array>(),
+           array("x"), array("y"), array("weight"), array("issued_at"), array("issued"),
+           array("prediction"), optional("proba"), optional("deviation"), optional("margins"),
+           optional("memory"), optional("drift"));
   nb::class_<BoundState>(module, "BoundState")
-      .def(nb::init<std::vector<double>, std::vector<jbels::Array>>(), nb::arg("settings"),
+      .def(nb::init<std::vector<double>, std::vector<Array>>(), nb::arg("settings"),
            array("leaves"))
       .def("step_rows", &BoundState::step_rows, array("x"), array("y"), array("weight"),
            optional("issued_at"), optional("issued"), optional("prediction"), optional("proba"),
            optional("deviation"), optional("margins"), optional("memory"), optional("drift"),
            "Predict each row and learn it, into the given outputs. With `issued_at`, labels are "
            "late, and `issued` also brings what was issued before this call.")
+      .def("step_range", &BoundState::step_range, "Do the same for a range of `BoundRows`.")
       .def("check", &BoundState::check, "Raise `ValueError` unless the state is safe to run.")
       .def("close", &BoundState::close, "Bring the leaves up to date, and free the working memory.")
       .def("seconds_by_part", &BoundState::seconds_by_part, "The time taken since it was closed.");

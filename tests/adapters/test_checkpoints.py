@@ -95,5 +95,3 @@ def test_what_an_adapter_cannot_hold_is_named():
         _ = jbels.river.Classifier().model
     with pytest.raises(ValueError, match="needs a Classifier"):
         jbels.river.Regressor(jbels.evaluate(CHUNKS, FRAME, YS).model)
-    with pytest.raises(ValueError, match="lags: use Online"):
-        jbels.river.Classifier(jbels.evaluate(CHUNKS, FRAME, YS, lags=1).model)

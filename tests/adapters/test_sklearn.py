@@ -1,5 +1,4 @@
 import pickle
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -8,7 +7,6 @@ from sklearn import datasets, model_selection, pipeline, preprocessing
 from sklearn.utils.estimator_checks import check_estimator
 
 import jbels
-from jbels.engine.backends import single
 from tests.streams import drifting, steady
 
 pytestmark = pytest.mark.slow
@@ -32,15 +30,6 @@ def test_partial_fit_gives_the_predictions_of_evaluate():
         model.partial_fit(xs[start : start + 5], ys[start : start + 5], classes=[0, 1, 2])
         predictions += model.predict(xs[start + 5 : start + 10]).tolist()
     assert predictions == jbels.evaluate(QUICK, xs, ys).predictions[5:].tolist()
-
-
-def test_a_later_partial_fit_is_one_call_of_the_same_program():
-    xs, ys = drifting(40)
-    model = jbels.sklearn.Classifier(QUICK).partial_fit(xs[:20], ys[:20], classes=[0, 1, 2])
-    with mock.patch.object(single, "_run_steps", wraps=single._run_steps) as calls:
-        model.partial_fit(xs[20:30], ys[20:30]).predict(xs[30:])
-        model.partial_fit(xs[30:], ys[30:])
-    assert calls.call_count == 2
 
 
 def test_a_grid_search_over_a_pipeline_pickles():

@@ -7,8 +7,8 @@ import pytest
 
 import jbels
 from jbels.data import Limits
+from jbels.engine.preparing import Preparer
 from jbels.live import online
-from jbels.live.preparing import Preparer
 from tests.live.feeds import SMALL, feeds, joined_table, play, same_states
 from tests.streams import counting_compiles
 
@@ -71,7 +71,7 @@ def test_a_fleet_from_a_backtest():
     model = jbels.evaluate(SMALL, first, group="shop", **LATE).model
     live = jbels.Online(model)
     rest = rest.assign(label_ts=rest["ts"] + 0.5)
-    found = [answer.probabilities["ok"] for answer in play(live, feeds(rest))]
+    found = [answer.probabilities.get("ok", 0.5) for answer in play(live, feeds(rest))]
     drained = jbels.Online(model).model
     expected = jbels.evaluate(drained, rest, probabilities=True)
     np.testing.assert_allclose(found, expected.proba[:, 1], atol=1e-4)
@@ -89,7 +89,8 @@ def test_a_fleet_from_a_backtest():
         (lambda live: live.label("done", "new"), "'new' contradicts the row 'done'"),
         (lambda live: live.label("open", None), "label: it is missing"),
         (lambda live: live.label("open", 0.25), "a quantity needs a model"),
-        (lambda live: live.learn({"shop": "new", "amount": "x"}, "new"), "not a number"),
+        (lambda live: live.learn({"shop": "new", "amount": "x"}, "ok"), "not a number"),
+        (lambda live: live.label("open", "okk"), "'okk' is none of the model's classes"),
         (lambda live: live.learn([ROW, ROW], ["ok"]), "one for each of the 2 rows"),
     ],
 )
@@ -113,7 +114,7 @@ def test_a_bad_row_harms_no_other(learned):
 
 
 def test_a_limit_refuses_the_label_and_keeps_the_row(learned):
-    live = jbels.Online(learned, limits=Limits(max_classes=2))
+    live = jbels.Online(learned, limits=Limits(max_classes=2), new_classes=True)
     live.predict(ROW, "a")
     with pytest.raises(ValueError, match="over 2 classes"):
         live.label("a", "third")
@@ -164,10 +165,13 @@ def test_threads_share_it(learned):
 @pytest.mark.parametrize("new", ["category", "class"])
 def test_growth_that_was_prepared_compiles_nothing(new):
     config = jbels.AOSELM(n_hidden=11 + len(new), chunk_size=1)
-    live = jbels.Online(jbels.evaluate(config, TABLE[["shop", "amount", "label"]][:50]).model)
+    live = jbels.Online(
+        jbels.evaluate(config, TABLE[["shop", "amount", "label"]][:50]).model, new_classes=True
+    )
     live.learn(ROW, "ok")
     (preparer := Preparer()).look_ahead(engine := live._service.engine)
     preparer._thread.join()
+    engine.settle()
     before = engine.runner.states.layout
     with counting_compiles() as compiles:
         live.learn(*((ROW, "new") if new == "class" else (ROW | {"shop": "new"}, "ok")))

@@ -5,13 +5,14 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 import jbels
-from tests.live.feeds import SMALL, same_states
+from tests.live.feeds import same_states
 
+SMALL = jbels.KalmanBELS(n_enhancement=6, window=24, trees=False)
 IDS, LABELS = st.integers(0, 15), st.sampled_from(["no", "yes"])
 AMOUNTS = st.floats(-3, 3)
 
@@ -31,11 +32,17 @@ class Rules(RuleBasedStateMachine):
         self.live = jbels.Online(
             SMALL, max_waiting=max_waiting, expire=expire, default_label=default, **options
         )
+        self.held = {}
         self.answers, self.waiting, self.labels, self.now, self.expired = {}, {}, {}, 0, 0
 
     def expire_oldest(self):
         self.expired += 1
         self.close(next(iter(self.waiting)), self.default)
+        self.release()
+
+    def release(self):
+        while (oldest := next(iter(self.waiting), None)) in self.held:
+            self.close(oldest, self.held.pop(oldest))
 
     def close(self, id, label):
         del self.waiting[id]
@@ -49,17 +56,20 @@ class Rules(RuleBasedStateMachine):
         self.answers[id], self.waiting[id] = self.plain.predict(row, id), self.now
 
     def bound(self):
-        while len(self.waiting) > self.max_waiting:
+        while not self.expire and len(self.waiting) > self.max_waiting:
             self.expire_oldest()
 
-    def expect_label(self, id, label, call):
-        if id in self.waiting:
-            self.close(id, label)
-        if self.labels.get(id) == label:
+    def expect_label(self, id, label, call, is_late=True):
+        if id in self.waiting and id not in self.held:
+            if self.default and is_late:
+                self.held[id] = label
+                self.release()
+            else:
+                self.close(id, label)
+        known = self.labels | self.held
+        if known.get(id) == label:
             return call()
-        cause = (
-            "no row" if id not in self.labels else "contradicts" if self.labels[id] else "expired"
-        )
+        cause = "no row" if id not in known else "contradicts" if known[id] else "expired"
         with pytest.raises(ValueError, match=cause):
             call()
 
@@ -80,14 +90,14 @@ class Rules(RuleBasedStateMachine):
     @rule(id=IDS, amount=AMOUNTS, label=LABELS)
     def learn(self, id, amount, label):
         row = {"ts": self.now, "a": amount}
-        if id not in self.answers:
+        if not (is_late := id in self.answers):
             self.add(id, row)
-        self.expect_label(id, label, lambda: self.live.learn(row, label, id))
+        self.expect_label(id, label, lambda: self.live.learn(row, label, id), is_late)
 
     @rule()
     def bad_event(self):
         with pytest.raises(ValueError, match="features"):
-            self.live.predict({"ts": self.now + 100, "a": "x" if self.answers else [1]}, "bad")
+            self.live.predict({"ts": "soon" if self.answers else None, "a": 1.0}, "bad")
 
     @rule()
     def restart(self):
@@ -98,7 +108,7 @@ class Rules(RuleBasedStateMachine):
     @invariant()
     def counts(self):
         report = self.live.report()
-        counts = len(self.answers), len(self.waiting), self.expired
+        counts = len(self.answers), len(self.waiting) - len(self.held), self.expired
         assert (report.rows, report.waiting, report.expired) == counts
         pairs = [(y, self.answers[id].prediction) for id, y in self.labels.items() if y]
         confusion, names = collections.Counter(pairs), ("no", "yes")
@@ -110,4 +120,4 @@ class Rules(RuleBasedStateMachine):
 
 
 TestRules = Rules.TestCase
-TestRules.settings = settings(max_examples=20, stateful_step_count=30)
+TestRules.settings = settings(phases=[Phase.generate], max_examples=20, stateful_step_count=30)

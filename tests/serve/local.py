@@ -44,7 +44,7 @@ def serving(path, config=SMALL, token=None, crash=False, **options):
             folder.begin(jbels.Online(config, **options)._service, "")
         worker = Worker(checkpointer := Checkpointer(folder, folder.load()))
         checkpointer.preparer.close()
-        checkpointer.start(checkpointer.service.ledger.rules)
+        checkpointer.start(checkpointer.service.state.rules)
         running = portal.start_task_soon(worker.run)
         try:
             yield Local(portal, worker, token)

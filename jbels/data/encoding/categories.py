@@ -106,6 +106,10 @@ class Labels:
             self.index[key] = len(self.values)
             self.values.append(value.item() if isinstance(value, np.generic) else value)
 
+    def key_for(self, value: object) -> str | None:
+        """Return the key of the class that a value stands for, be it a known or a new one."""
+        return key_of(value)
+
     def add_sorted(self, values: list[object]) -> None:
         """Add classes in an order that tells nothing of which came first."""
         for value in sorted(values, key=label_order):

@@ -6,6 +6,7 @@ they are the same however the stream is cut into blocks.
 
 import dataclasses
 import zlib
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -65,11 +66,17 @@ class Features:
         return tuple(sorted(f.hash_slot for f in self.fields.values() if f.hash_slot is not None))
 
     def make_room(
-        self, values: dict[str, Values], sparse: bool, limits: Limits, first_rows: bool = False
+        self,
+        values: dict[str, Values],
+        sparse: bool,
+        limits: Limits,
+        first_rows: bool = False,
+        before_growth: Callable[[int, bool], None] | None = None,
     ) -> list[tuple[int, int]]:
         """Give places to new columns and categories, and return the rows at which `width` rose.
 
         They come in order of appearance. Unless `extended`, the `first_rows` go column by column.
+        See `rows.BeforeGrowth` for `before_growth`.
         """
         requests = [r for name, own in values.items() for r in self._requests(name, own, sparse)]
         if self.extended:
@@ -78,6 +85,8 @@ class Features:
             requests.sort(key=lambda request: request[:2])
         sizes = [self._size(request) for request in requests]
         limits.enforce("max_columns", self.width + sum(sizes), "the columns make over {} features")
+        if requests and before_growth:
+            before_growth(self.width + sum(sizes), any(r.kind == "hash_slot" for r in requests))
         rises, offsets = [], [*self.offset] if requests else []
         first_values = {}
         for (row, name, kind, key), size in zip(requests, sizes, strict=True):

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from jbels import native
 from jbels.core.arrays import writable, writable_copy
-from jbels.core.columns import Columns
+from jbels.core.columns import Columns, count, take
 from jbels.engine.backends.programs import Layout, for_device
-from jbels.engine.backends.single import LabelledRow
 from jbels.engine.plan import Plan, Span
 from jbels.engine.sizing import shapes_of
 from jbels.learners.kalman import kernel
@@ -38,6 +37,7 @@ class NativeStates:
 
     def __init__(self, states: Iterable[State], batched: bool) -> None:
         self.batched = batched
+        self._recorded: dict[int, Columns] = {}
         self._hold([_Member(jax.tree.map(np.asarray, state)) for state in states])
 
     @property
@@ -61,12 +61,13 @@ class NativeStates:
     def copy(self) -> "NativeStates":
         """It costs nothing until either of the two learns."""
         other = copy.copy(self)
-        other._members = [member.shared() for member in self._members]
+        other._members, other._recorded = [member.shared() for member in self._members], {}
         return other
 
     def mapped(self, function: Callable[[State], State]) -> "NativeStates":
         """The result takes the place of this owner, and keeps the arrays that `function` keeps."""
         other = copy.copy(self)
+        assert not self._recorded
         other._hold([member.changed_by(function) for member in self._members])
         return other
 
@@ -75,9 +76,15 @@ class NativeStates:
 
     def run(self, work: dict[int, tuple[Plan, Span]], final: bool) -> dict[int, Columns]:
         """Run a span of a member's plan. Every row is a step of its own, so all are final."""
-        return {
-            i: self._step_rows(i, **plan.rows_in_turn(span)) for i, (plan, span) in work.items()
-        }
+        outputs = {}
+        for i, (plan, (start, stop)) in work.items():
+            if (recorded := self._recorded.pop(i, None)) is None:
+                outputs[i] = self._step_rows(i, **plan.rows_in_turn((start, stop)))
+                continue
+            outputs[i] = take(recorded, slice(stop - start))
+            if count(recorded) > stop - start:
+                self._recorded[i] = take(recorded, slice(stop - start, None))
+        return outputs
 
     def predict(self, index: int, x: NDArray) -> Columns:
         n_labels = self.layout.n_outputs if self.like.data_shape.regression else 1
@@ -86,16 +93,23 @@ class NativeStates:
         outputs = self._step_rows(index, x, *none)
         return {name: a for name, a in outputs.items() if name not in ("memory", "drift")}
 
-    def learn_and_predict(self, chunk: Sequence[LabelledRow], x: NDArray) -> list[float]:
-        """See `Single.learn_and_predict`."""
-        rows = np.zeros((len(chunk) + 1, self.layout.n_features), np.float32)
-        y, weight = np.zeros((len(rows), 1), np.float32), np.zeros(len(rows), np.float32)
-        with np.errstate(over="ignore"):
-            for i, row in enumerate([*chunk, (x, 0, 0)]):
-                rows[i, : len(row[0])], y[i], weight[i] = row
-        outputs = self._step_rows(0, rows, y, weight)
-        rest = outputs["proba" if "proba" in outputs else "deviation"]
-        return [outputs["prediction"][-1].item(), *rest[-1].tolist()]
+    def new_outputs(self, n_rows: int) -> Columns:
+        """Return arrays for the kernel to fill, all but "issued"."""
+        shapes = ((name, kind) for name, kind in self._outputs.items() if name != "issued")
+        return {name: np.empty((n_rows, *shape), dtype) for name, (shape, dtype) in shapes}
+
+    def kernel_of(self, index: int, learns: bool) -> Any:
+        """Return a member's `BoundState`. One that `learns` no longer shares its arrays."""
+        member = self._members[index]
+        if learns and member.is_shared:
+            state = jax.tree.map(writable_copy, member.state())
+            member = self._members[index] = _Member(state, is_shared=False)
+        return member.kernel
+
+    def replay(self, outputs: dict[int, Columns]) -> None:
+        """Take the outputs of rows that members have run already, and give them to `run`."""
+        assert not self._recorded
+        self._recorded = outputs
 
     def seconds_by_part(self) -> list[tuple[str, float]]:
         """Return the time that each part of a lone state has taken since it was last read."""
@@ -120,19 +134,10 @@ class NativeStates:
     def _step_rows(
         self, index: int, x: NDArray, y: NDArray, weight: NDArray, **late: NDArray
     ) -> Columns:
-        outputs: Columns = {
-            name: np.empty((len(x), *shape), dtype)
-            for name, (shape, dtype) in self._outputs.items()
-            if name != "issued"
-        }
-        member = self._members[index]
-        if member.is_shared and weight.any():
-            member = self._members[index] = _Member(
-                jax.tree.map(writable_copy, member.state()), False
-            )
-        member.kernel.step_rows(x, y, weight, **outputs, **late)
+        outputs, bound = self.new_outputs(len(x)), self.kernel_of(index, bool(weight.any()))
+        bound.step_rows(x, y, weight, **outputs, **late)
         if self.size > MAX_OPEN:
-            member.kernel.close()
+            bound.close()
         return outputs | ({"issued": late["issued"]} if late else {})
 
 

@@ -1,6 +1,5 @@
 """Predictions of a state that learns nothing from the rows."""
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,13 +12,14 @@ from jbels.learners.protocol import State
 PREDICTED_ROWS = 256
 
 
-def predict_in_blocks(state: State, x: NDArray) -> Columns:
+def predict_in_blocks(state: State, x: NDArray, n_rows: int = PREDICTED_ROWS) -> Columns:
     """All blocks have one length, so that no bit of a row's answer depends on its company."""
     parts = []
-    for rows in np.split(x, range(PREDICTED_ROWS, len(x), PREDICTED_ROWS)):
-        padded = np.pad(widened(rows, state.n_features), ((0, PREDICTED_ROWS - len(rows)), (0, 0)))
-        output = vars(jax.device_get(predict(state, for_device(padded))))
+    for start in range(0, len(x), n_rows):
+        rows = widened(x[start : start + n_rows], state.n_features)
+        padded = rows if len(rows) == n_rows else np.pad(rows, ((0, n_rows - len(rows)), (0, 0)))
+        output = vars(predict(state, for_device(padded)))
         names = ["prediction", "proba", "deviation", "margins"]
         names = [name for name in names if output[name] is not None]
-        parts.append({name: output[name][: len(rows)] for name in names})
+        parts.append({name: np.asarray(output[name])[: len(rows)] for name in names})
     return join(*parts)

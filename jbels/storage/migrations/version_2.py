@@ -7,6 +7,7 @@ intervals' first stage. It gains each in a state that leaves its next prediction
 import numpy as np
 
 from jbels.storage.archive import Arrays, Json
+from jbels.storage.migrations.live_2 import split_live_part
 
 DROPPED_FROM_SPEC = "robust", "tests_for_drift", "row_intervals", "keeps_sign", "not_rivals"
 N_BINS, N_LEVELS = 36, 5
@@ -18,6 +19,7 @@ def from_version_2(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
             _complete_kalman(spec, arrays, prefix)
             for name in DROPPED_FROM_SPEC:
                 spec.pop(name, None)
+    split_live_part(header, arrays)
     return header, arrays
 
 

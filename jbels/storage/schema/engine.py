@@ -1,7 +1,7 @@
 """The names on disk of what a model holds beside its state."""
 
 from jbels.answers import recent, shifts
-from jbels.engine import clock, delays, plan, queue, runner
+from jbels.engine import clock, delays, pending, plan, queue, runner, sample, waiting
 from jbels.storage.schema.entry import Entry
 
 RECORDS = {
@@ -11,6 +11,9 @@ RECORDS = {
         {"positive": None, "level": 0.9, "alerts": None}
         | {"recent": recent.RecentRows, "monitor": shifts.ShiftMonitor},
     ),
+    "pending": Entry(pending.SavedPending, "waiting n_events sample first_answers"),
+    "waiting": Entry(waiting.SavedWaiting, "keys tickets rows answers details n_held spill"),
+    "sample": Entry(sample.Sample, "roles steps told_at=n_inferred", {"lags": None}),
     "delay": Entry(
         delays.LabelDelay,
         "delay by_clock labelled seed",

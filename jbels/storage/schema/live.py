@@ -1,21 +1,26 @@
 """The names on disk of what only a live model holds."""
 
-from jbels.live import ids, ledger
+from jbels.live import closed, label_waits, metrics, rules, state
 from jbels.storage.schema.entry import Entry
 
 RECORDS = {
-    "live": Entry(ledger.SavedLive, "ledger ids"),
-    "ledger": Entry(
-        ledger.Ledger, "rules progress sample baselines notices ticks expired rows_read position"
+    "live": Entry(state.SavedLive, "state closed"),
+    "live_state": Entry(
+        state.LiveState,
+        "rules metrics notices open_labels position",
+        {"label_waits": label_waits.LabelWaits, "latest_time": None},
     ),
     "rules": Entry(
-        ledger.Rules,
+        rules.Rules,
         "max_waiting expire expire_in_seconds default_label max_columns max_classes max_model_mb",
+        {"new_classes": False, "new_columns": False},
     ),
-    "sample": Entry(ledger.Sample, "roles classes steps told_at", {"lags": None}),
-    "ids": Entry(
-        ids.SavedIds,
-        "waiting_ids waiting_times waiting_rows waiting_answers closed_ids closed_labels "
-        "closed_expired closed_answers first_answers",
+    "live_metrics": Entry(
+        metrics.LiveMetrics,
+        "progress baselines rows_read expired",
+        {"unscored": 0, "unknown_keys": 0, "unknown_key_labels": 0, "unknown_values": 0}
+        | {"unknown_columns": dict},
     ),
+    "label_waits": Entry(label_waits.LabelWaits, "counts totals"),
+    "closed": Entry(closed.SavedClosed, "ids labels expired answers", {"unanswered": None}),
 }

@@ -1,4 +1,4 @@
-"""Compile in the background the programs that a live model will need when it next grows."""
+"""Compile in the background the programs that an engine will need when it next grows."""
 
 import dataclasses
 import threading
@@ -10,10 +10,10 @@ import numpy as np
 from jbels.core.columns import Columns
 from jbels.data.limits import Limits
 from jbels.engine.backends.native import NativeStates
+from jbels.engine.engine import Engine
 from jbels.engine.plan import Log
 from jbels.engine.queue import Queue
 from jbels.engine.runner import Runner
-from jbels.live.engine import Engine
 
 
 class Preparer:
@@ -34,7 +34,7 @@ class Preparer:
         shape = runner.states.layout, runner.states.like.spec
         if isinstance(runner.states, NativeStates):
             return
-        if engine.ledger.sample or shape == self._prepared_for or self.busy:
+        if engine.sample or shape == self._prepared_for or self.busy:
             return
         self._prepared_for, limits, layout = shape, engine.limits, runner.states.layout
         ways = [lambda copy: copy.make_room(layout.n_features + 1, 0, limits)]
