@@ -49,7 +49,8 @@ def time_river(data: Path, limit: int | None, ours: Any = None) -> Figures:
 
     xs, ys = load(data, "electricity")
     model: Any = jbels.river.Classifier(ours) if ours else ARFClassifier(seed=0)
-    rows = [(dict(enumerate(x)), y) for x, y in zip(xs.tolist(), ys.tolist(), strict=True)][:limit]
+    named = [{f"x{i}": value for i, value in enumerate(x)} for x in xs[:limit].tolist()]
+    rows = [*zip(named, ys.tolist(), strict=False)]
     hits, times = 0, [time.perf_counter()]
     for row, label in rows:
         hits += model.predict_one(row) == label
@@ -59,6 +60,18 @@ def time_river(data: Path, limit: int | None, ours: Any = None) -> Figures:
     median, slow = 1e6 * np.percentile(seconds, [50, 99])
     print(f"a row takes {median:.0f} us (median), {slow:.0f} us (99%)", file=sys.stderr)
     return 1 / seconds.mean(), hits / len(rows), first.sum()
+
+
+def time_online(data: Path, limit: int | None) -> Figures:
+    """Time `Online` in the same way. Each row has an id, by which its label follows."""
+    xs, ys = (values[:limit].tolist() for values in load(data, "electricity"))
+    rows = [{f"x{i}": value for i, value in enumerate(x)} for x in xs]
+    live, hits, ids = jbels.Online(), 0, [f"T{i}" for i in range(len(rows))]
+    started = time.perf_counter()
+    for id, row, label in zip(ids, rows, ys, strict=True):
+        hits += live.predict(row, id).prediction == label
+        live.label(id, label)
+    return len(rows) / (time.perf_counter() - started), hits / len(rows), 0.0
 
 
 def time_width(n_features: int, limit: int | None) -> Figures:
@@ -130,6 +143,7 @@ def suites(data: Path, limit: int | None) -> dict[str, dict[str, Callable[[], Fi
             "KalmanBELS through `jbels.river`": partial(
                 time_river, data, limit, jbels.KalmanBELS()
             ),
+            "KalmanBELS through `Online`, with ids": partial(time_online, data, limit),
             **{
                 f"KalmanBELS in a `lax.scan` of `step`, chunks of {size}": partial(
                     time_scan, data, limit, size

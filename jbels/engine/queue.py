@@ -5,6 +5,7 @@ arrivals. The results are the same for every way of cutting the stream into batc
 """
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -115,12 +116,17 @@ class Queue:
         self.rows += n_rows
         return new, Arrivals(arrived["y"], order, n_known), baselines
 
-    def catch_up(self, layout: Layout, lags: Lags, gated: dict[int, int]) -> Plan:
-        """Return the work of learning the waiting rows, when all of their labels have arrived.
+    def catch_up(
+        self, layout: Layout, lags: Lags, gated: dict[int, int], until: float = math.inf
+    ) -> Plan:
+        """Return the work of learning the waiting rows whose labels arrive by a time.
 
         They take the places that they would take before the next prediction.
         """
-        arrived = take(self.waiting, np.argsort(self.waiting.get("due", []), kind="stable"))
+        due = self.waiting.get("due", np.zeros(0))
+        order, n_arrived = np.argsort(due, kind="stable"), int(np.sum(due <= until))
+        arrived = take(self.waiting, order[:n_arrived])
+        later = take(self.waiting, np.sort(order[n_arrived:])) if n_arrived < len(due) else {}
         no_rows, size = np.zeros(0, int), layout.step_rows
         if count(arrived):
             if self.gate:
@@ -133,7 +139,7 @@ class Queue:
         n_final = len(is_label) // size * size
         places = np.flatnonzero(is_label[:n_final])
         learned, self.ready = take(rows, slice(len(places))), take(rows, slice(len(places), None))
-        self.waiting, self.open_step = {}, self.open_step if apart else is_label[n_final:]
+        self.waiting, self.open_step = later, self.open_step if apart else is_label[n_final:]
         self.warm |= _first_label(rows["y"]) < len(places)
         return Plan(layout, take(rows, no_rows), no_rows, learned, places, n_final, apart)
 

@@ -174,7 +174,7 @@ class Runner:
         if self.members is not None:
             answers = [self._answer_batch(batch, log, limits)]
         else:
-            everyone, pieces = range(len(self.queues)), self._fitting_pieces(batch, limits)
+            everyone, pieces = range(len(self.queues)), self._fitting_pieces(batch, log, limits)
             parts = [self.answer(dict.fromkeys(everyone, rows), log) for rows in pieces]
             answers = [join(*(part[i] for part in parts)) for i in everyone]
         unneeded = "x", "least", "margins"
@@ -315,7 +315,7 @@ class Runner:
 
     def _answer_batch(self, batch: Encoded, log: Log, limits: Limits) -> Columns:
         parts = []
-        for rows in self._fitting_pieces(batch, limits):
+        for rows in self._fitting_pieces(batch, log, limits):
             if self.members is None:
                 parts.append(self.answer({0: rows}, log)[0])
             else:
@@ -381,7 +381,7 @@ class Runner:
             log.compile_seconds += time.perf_counter() - started
             self._compiled_for = program
 
-    def _fitting_pieces(self, batch: Encoded, limits: Limits) -> Iterator[Columns]:
+    def _fitting_pieces(self, batch: Encoded, log: Log, limits: Limits) -> Iterator[Columns]:
         """Cut a batch where a row needs more room, and grow the states in between."""
         n_rows, start = len(batch.x), 0
         names = "x", "weight", "time", "label_time", "event_time"
@@ -402,10 +402,19 @@ class Runner:
             if sizing.is_outgrown(self.states.like.data_shape, n_features, n_outputs):
                 if row > start:
                     yield take(rows, slice(start, row))
+                self._learn_labels_before(rows, row, log)
                 self.make_room(n_features, n_outputs, limits)
                 start = row
         yield take(rows, slice(start, None))
         self.rows += n_rows
+
+    def _learn_labels_before(self, rows: Columns, row: int, log: Log) -> None:
+        """Growing changes the rounding, so do as an engine does, which cannot foresee growth."""
+        if self.members is None and self.delay.late and isinstance(self.states, NativeStates):
+            settings, queues = (self.states.layout, self.lags, self.gated), enumerate(self.queues)
+            now = rows["time"][row] if "time" in rows else self.queues[0].rows
+            plans = {i: queue.catch_up(*settings, now) for i, queue in queues if queue.waiting}
+            self._execute(plans, log)
 
     def admit(self, members: Labels, group: Coded, limits: Limits) -> NDArray:
         """Add a member for each new key, and return each row's member."""

@@ -56,8 +56,8 @@ class Report:
         labels_without_event: From `jbels run --labels`, the ids that only the labels have.
         waiting: From `Online`, the rows that wait for a label.
         expired: From `Online`, the rows that stopped waiting before a label came.
-        held_labels: From `Online`, the labels that have come, and are not learned or scored until
-            the rows before theirs have labels too.
+        held_labels: From `Online`, the labelled rows that are not learned or scored until the rows
+            before them have labels too.
         unanswered_rows: From `Online`, the labelled rows that got no answer, and are not scored.
         unknown_keys: From `Online`, the events whose key had no member in the fleet.
         unknown_values: From `Online`, the values that were left out, since the model has no such

@@ -6,8 +6,9 @@ from jbels.engine.tickets import Ticket
 from jbels.live.items import BadItem
 from jbels.live.state import LiveState
 
-# A clock of numbers does not leap to so many times its reading, once it has run for so many rows.
-MAX_LEAP, SETTLED_ROWS = 100, 100
+# Once a clock of numbers has run for so many rows, it does not leap by so many times its reading
+# and so many times the wait for a label.
+SETTLED_ROWS, MAX_LEAP, MAX_LIFETIMES = 100, 100, 10
 
 
 def expired_by_wall_clock(engine: Engine, state: LiveState, now: float) -> Ticket | None:
@@ -43,6 +44,6 @@ def check_time(engine: Engine, state: LiveState, time: float, received: float) -
         return
     if latest is None or engine.n_events < SETTLED_ROWS:
         return
-    if time - latest > MAX_LEAP * max(abs(latest), lifetime):
+    if time - latest > max(MAX_LEAP * abs(latest), MAX_LIFETIMES * lifetime):
         cause = f"it leaps from {latest:g} to {time:g}, and would expire every row"
         raise BadItem(f"features.{name}", cause)

@@ -82,11 +82,7 @@ def read_id(value: object) -> str:
     """Return what identifies a row. 7 and "7" are one id."""
     if type(value) is str and 0 < len(value) <= MAX_NAME and value.isascii():
         return value
-    if (
-        isinstance(value, int | np.integer)
-        and not isinstance(value, bool)
-        and abs(int(value)) < 1e100
-    ):
+    if (type(value) is int or isinstance(value, np.integer)) and abs(int(value)) < 1e100:
         return str(value)
     if value is None:
         raise BadItem("id", "it is missing")

@@ -8,7 +8,9 @@ import dataclasses
 
 # A class comes sooner if the others wait so many times as long, and so many rows more. The factor
 # is higher while it has few labels, whose mean is uncertain.
-SOONER_FACTOR, SOONER_ROWS, FEW_LABELS, MIN_LABELS = 4, 100, 10, 3
+SOONER_FACTOR, SOONER_ROWS, FEW_LABELS = 4, 100, 10
+# Among fewer waiting rows than this, a few labels of one class mean nothing.
+MIN_WAITING = 20
 
 
 @dataclasses.dataclass
@@ -23,15 +25,12 @@ class LabelWaits:
         self.totals[key] = self.totals.get(key, 0) + wait
 
     def one_class_comes_sooner(self, n_waiting: int) -> bool:
-        """While only one class has come, it is taken to, if most rows have waited far longer."""
+        """While only one class has come, it is taken to, if most rows still have no label."""
         n_labels, total = sum(self.counts.values()), sum(self.totals.values())
+        if len(self.counts) == 1:
+            return n_labels > 1 and n_waiting > max(2 * n_labels, MIN_WAITING)
         for key, count in self.counts.items():
-            if count < MIN_LABELS:
-                continue
-            wait = self.totals[key] / count
-            if count == n_labels:
-                return n_waiting > SOONER_FACTOR * (wait + count)
-            others = (total - self.totals[key]) / (n_labels - count)
-            if others > SOONER_FACTOR * (1 + FEW_LABELS / count) * wait + SOONER_ROWS:
+            wait, others = self.totals[key] / count, (total - self.totals[key]) / (n_labels - count)
+            if count > 1 and others > SOONER_FACTOR * (1 + FEW_LABELS / count) * wait + SOONER_ROWS:
                 return True
         return False

@@ -104,8 +104,8 @@ class LiveMetrics:
         figures = self.progress.figures(runner, self.progress.log)
         figures["unanswered_rows"] = self.unscored + self.unknown_key_labels
         figures["rows"] += self.unknown_keys - self.unknown_key_labels
-        figures["labelled_rows"] += figures["unanswered_rows"]
-        figures["events_without_label"] = figures["rows"] - figures["labelled_rows"] - n_held
+        figures["labelled_rows"] += figures["unanswered_rows"] + n_held
+        figures["events_without_label"] = figures["rows"] - figures["labelled_rows"]
         names = "expired", "unknown_keys", "unknown_values"
         counts = {name: vars(self)[name] for name in names}
         return figures | counts | {"unknown_columns": dict(self.unknown_columns)}

@@ -106,6 +106,8 @@ class Service:
     def read_label(self, given: object, new_classes: bool) -> Label:
         """Read a label, and see that the model has or can have room for it."""
         engine, encoder = self.engine, self.engine.runner.encoder
+        if type(given) in (str, int) and (known := engine.reader.known_labels.get(given)):
+            return known
         try:
             label = engine.reader.label(read_label(given))
             if label is None:
@@ -211,7 +213,7 @@ class Service:
     def _tell_engine(self) -> None:
         engine, rules, is_open = self.engine, self.state.rules, self.state.open_labels > 0
         engine.limits, engine.new_members = rules.limits, is_open
-        engine.new_columns = is_open or rules.new_columns
+        engine.new_columns, self._max_closed = is_open or rules.new_columns, rules.max_closed
 
     def _check_new_class(self, label: Label, new_classes: bool) -> None:
         classes = self.engine.classes
@@ -267,7 +269,11 @@ class Service:
     def _add_event(self, id: str | None, cells: Row, received: float, wanted: bool) -> Request:
         engine, state = self.engine, self.state
         try:
-            event = self._read_event(cells)
+            event = self._read_first_event(cells) if engine.sample else engine.read(cells)
+            if not engine.sample:
+                engine.reader.check_has_known_column(event)
+            if event.time is None and (time := engine.runner.encoder.roles.time):
+                raise BadValue(time, "the time is missing")
             if state.rules.expire is not None:
                 self._expire_before(event, received)
             request = engine.predict(id, event, received, wanted)
@@ -281,22 +287,18 @@ class Service:
         state.metrics.unknown_keys += request.ticket.member == NO_MEMBER
         return request
 
-    def _read_event(self, cells: Row) -> Event:
+    def _read_first_event(self, cells: Row) -> Event:
+        """Read one of a new model's first events, from which it may infer its columns."""
         engine, roles = self.engine, self.engine.runner.encoder.roles
-        if engine.sample and not cells.keys() - roles.apart:
+        if not cells.keys() - roles.apart:
             raise BadValue(None, "they have no column to learn from")
-        if roles.time and engine.rows == 0 and cells.get(roles.time) is None:
+        if roles.time and cells.get(roles.time) is None:
             raise BadValue(roles.time, "the time is missing")
         try:
             event = engine.read(cells)
-            if engine.sample:
-                self.state.rules.lifetime(engine.runner.encoder)
+            self.state.rules.lifetime(engine.runner.encoder)
         except ValueError as error:
             raise error if isinstance(error, BadValue) else BadValue(None, str(error)) from None
-        if not engine.sample:
-            engine.reader.check_has_known_column(event)
-        if roles.time and event.time is None:
-            raise BadValue(roles.time, "the time is missing")
         return event
 
     def _expire_before(self, event: Event, received: float) -> None:
@@ -366,7 +368,7 @@ class Service:
                 self._tell_engine()
         if (id := ticket.key) is not None:
             self._closed[id] = Closed(id, ticket.answer, label.key if label else None, expired)
-            while len(self._closed) > state.rules.max_closed:
+            while len(self._closed) > self._max_closed:
                 self._closed.popitem(last=False)
 
 

@@ -11,19 +11,18 @@ from river import checks, evaluate, metrics, preprocessing
 import jbels
 from tests.streams import drifting, steady
 
-pytestmark = pytest.mark.slow
 XS, YS = drifting(1000)
-QUICK = jbels.AOSELM(n_hidden=30, chunk_size=10)
+QUICK, CHUNKS = jbels.KalmanBELS(), jbels.AOSELM(n_hidden=30, chunk_size=10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [jbels.river.Classifier, jbels.river.Regressor])
 def test_rivers_checks_pass_with_none_skipped(kind):
     assert not kind()._unit_test_skips()
-    # The checks make many shapes, and trees would double the time to compile each.
-    checks.check_estimator(kind(jbels.KalmanBELS(trees=False)))
+    checks.check_estimator(kind())
 
 
-@pytest.mark.parametrize("config", [jbels.KalmanBELS(), QUICK])
+@pytest.mark.parametrize("config", [QUICK, pytest.param(CHUNKS, marks=pytest.mark.slow)])
 def test_rivers_loop_gives_the_accuracy_of_evaluate(config):
     rows = [(dict(enumerate(x)), y) for x, y in zip(XS.tolist(), YS.tolist(), strict=True)]
     score = evaluate.progressive_val_score(rows, jbels.river.Classifier(config), metrics.Accuracy())

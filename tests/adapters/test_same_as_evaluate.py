@@ -5,7 +5,6 @@ import scipy.sparse
 import jbels
 from tests.adapters.mixed import N_ROWS, expected_probabilities, mixed_table
 
-pytestmark = pytest.mark.slow
 FRAME, YS = mixed_table()
 # By this row, the table has shown every category and class.
 SETTLED = 16
@@ -24,6 +23,7 @@ def test_river(expected):
     np.testing.assert_allclose(found[SETTLED:], expected[SETTLED:], atol=5e-3)
 
 
+@pytest.mark.slow
 def test_scikit_learn(expected):
     model, found = jbels.sklearn.Classifier().partial_fit(FRAME[:1], YS[:1], ["down", "up"]), [0.5]
     for i in range(1, N_ROWS):
@@ -32,7 +32,13 @@ def test_scikit_learn(expected):
     np.testing.assert_allclose(found[SETTLED:], expected[SETTLED:], atol=5e-3)
 
 
-@pytest.mark.parametrize("config", [jbels.AOSELM(n_hidden=20, chunk_size=10), jbels.KalmanBELS()])
+@pytest.mark.parametrize(
+    "config",
+    [
+        pytest.param(jbels.AOSELM(n_hidden=20, chunk_size=10), marks=pytest.mark.slow),
+        jbels.KalmanBELS(),
+    ],
+)
 def test_a_whole_fit_is_the_model_of_evaluate(config):
     fitted = jbels.sklearn.Classifier(config).fit(FRAME, YS).predict_proba(FRAME)
     model = jbels.evaluate(config, FRAME, YS).model
@@ -52,7 +58,7 @@ def test_numbers_that_turn_out_to_be_categories():
 
 
 def test_a_sparse_matrix_with_markers():
-    config, dense = jbels.AOSELM(n_hidden=20, chunk_size=10), np.eye(4)[np.arange(200) % 4]
+    config, dense = jbels.KalmanBELS(), np.eye(4)[np.arange(200) % 4]
     dense[5::9, 0], ys = -200, np.where(np.arange(200) % 11 == 3, -200, np.arange(200) % 2)
     sparse = scipy.sparse.csr_array(dense)
     fitted = jbels.sklearn.Classifier(config, missing=-200).fit(sparse, ys)

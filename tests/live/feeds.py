@@ -8,7 +8,7 @@ import pandas as pd
 
 import jbels
 
-SMALL = jbels.AOSELM(n_hidden=8, chunk_size=1)
+SMALL = jbels.KalmanBELS(n_enhancement=8, window=64)
 
 
 def joined_table(n_rows, seed=0):

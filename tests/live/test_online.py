@@ -12,7 +12,6 @@ from jbels.live import online
 from tests.live.feeds import SMALL, feeds, joined_table, play, same_states
 from tests.streams import counting_compiles
 
-pytestmark = pytest.mark.slow
 TABLE = joined_table(1200)
 STEPS = feeds(TABLE)
 LATE = {"time": "ts", "label_time": "label_ts", "ignore": "id", "target": "label"}
@@ -29,7 +28,7 @@ def learned():
     "config",
     [
         jbels.KalmanBELS(),
-        jbels.AOSELM(n_hidden=8, chunk_size=7),
+        pytest.param(jbels.AOSELM(n_hidden=8, chunk_size=7), marks=pytest.mark.slow),
     ],
 )
 def test_it_predicts_what_evaluate_does(config):
@@ -162,6 +161,7 @@ def test_threads_share_it(learned):
     assert live.report().labelled_rows == 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("new", ["category", "class"])
 def test_growth_that_was_prepared_compiles_nothing(new):
     config = jbels.AOSELM(n_hidden=11 + len(new), chunk_size=1)
@@ -190,9 +190,10 @@ def test_the_columns_that_matter():
     assert shares["shop"] > 0.7
 
 
-def test_the_first_rows_need_one_program():
-    live = jbels.Online(jbels.KalmanBELS(n_enhancement=6, window=20), time="ts")
-    play(live, STEPS[:1])
+@pytest.mark.slow
+def test_without_the_kernel_the_first_rows_need_one_program(jax_path):
+    live = jbels.Online(jbels.KalmanBELS(n_enhancement=6, window=20, trees=False), time="ts")
+    play(live, STEPS[:3])
     with counting_compiles() as compiles:
-        play(live, STEPS[1:300])
-    assert "jit(block)" not in compiles
+        play(live, STEPS[3:60])
+    assert "jit(run_steps)" not in compiles

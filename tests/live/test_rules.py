@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 import jbels
-from tests.live.feeds import same_states
+from tests.live.feeds import SMALL, same_states
 
-SMALL = jbels.KalmanBELS(n_enhancement=6, window=24, trees=False)
 IDS, LABELS = st.integers(0, 15), st.sampled_from(["no", "yes"])
 AMOUNTS = st.floats(-3, 3)
 

@@ -13,7 +13,7 @@ import pytest
 
 import jbels
 from jbels.storage import archive, checkpoint, states
-from tests.storage import released
+from tests.storage import released, released_live
 from tests.tables import as_csv
 
 FOLDER = Path(__file__).with_name("version-1")
@@ -57,7 +57,7 @@ KALMAN = [path for path in STOPPED if path.stem.startswith("kalman")]
 
 def each(paths):
     def marks(path):
-        return [] if path in KALMAN else [pytest.mark.slow]
+        return [] if path.stem.startswith("kalman") else [pytest.mark.slow]
 
     cases = [pytest.param(p, id=f"{p.parts[-3]}-{p.stem}", marks=marks(p)) for p in paths]
     return pytest.mark.parametrize("path", cases)
@@ -96,3 +96,14 @@ def test_kalman_goes_on_as_well_as_in_its_release(path):
         for name, now, then in zip(names, found["figures"], expected["figures"], strict=True):
             near = {"brier": 0.02, "mae": 0.02, "coverage": 0.04}.get(name, 1e-4)
             assert now == pytest.approx(then, rel=near), name
+
+
+@each(sorted(FOLDER.parent.glob("*/live/*.json")))
+def test_a_live_model_keeps_its_waiting_rows_and_goes_on(path):
+    found = released_live.answers(path.with_suffix(".npz"), path.stem)
+    expected = json.loads(path.read_text())
+    assert found["counts"] == expected["counts"]
+    np.testing.assert_allclose(found["repeated"], expected["repeated"], rtol=1e-6)
+    # Until its 64th row, a model that is still among its first rows has not inferred them anew.
+    np.testing.assert_allclose(found["next"][:10], expected["next"][:10], rtol=0.01, atol=0.01)
+    assert np.corrcoef(found["next"], expected["next"])[0, 1] > 0.9

@@ -72,7 +72,7 @@ class EventReader(RowEncoder):
 
     def label(self, given: object) -> Label | None:
         """Return `None` for a label that is missing."""
-        if type(given) in (str, int) and (known := self._known_labels.get(given)):
+        if type(given) in (str, int) and (known := self.known_labels.get(given)):
             return known
         if self.encoder.regression:
             targets = self._quantities(given)
@@ -80,8 +80,8 @@ class EventReader(RowEncoder):
         key = None if self._is_marker(given) else self.encoder.labels.key_for(given)
         label = None if key is None else Label(given, key)
         if label and type(given) in (str, int) and key in self.encoder.labels.index:
-            self._known_labels = {} if len(self._known_labels) > 4096 else self._known_labels
-            self._known_labels[given] = label
+            self.known_labels = {} if len(self.known_labels) > 4096 else self.known_labels
+            self.known_labels[given] = label
         return label
 
     def _quantities(self, given: object) -> tuple[float, ...]:
@@ -124,6 +124,6 @@ class EventReader(RowEncoder):
     def _lay_out(self) -> None:
         super()._lay_out()
         encoder = self.encoder
-        self._known_labels: dict[object, Label] = {}
+        self.known_labels: dict[object, Label] = {}
         self._names = {*encoder.columns, *encoder.features.fields, *filter(None, self._apart)}
         self._by_plain_name = {plain(name): name for name in encoder.columns}

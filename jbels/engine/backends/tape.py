@@ -7,9 +7,10 @@ wanted. The runner later plans the whole tape as one batch, and is given the rec
 Single rows are read and written through memory views, which cost far less than NumPy's indexing.
 """
 
+import functools
 import struct
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ class Tape:
     def predict(self, member: int, x: Sequence[float]) -> int:
         """Add a row to predict, and return its index."""
         index = self._next(member)
-        struct.pack_into(f"{len(x)}f", self._x, 4 * index * self._width, *x)
+        _floats(len(x))(self._x, 4 * index * self._width, *x)
         return index
 
     def learn(self, member: int, earlier: int, y: Sequence[float], weight: float) -> None:
@@ -120,6 +121,11 @@ class Tape:
         self._weight[index] = weight
         for i, value in enumerate(y, index * self._n_labels):
             self._y[i] = value
+
+
+@functools.lru_cache(64)
+def _floats(count: int) -> Callable:
+    return struct.Struct(f"{count}f").pack_into
 
 
 def _flat(values: NDArray) -> Any:
