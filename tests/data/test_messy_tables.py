@@ -73,6 +73,11 @@ def test_labels_from_text_have_one_type(file, written, labels):
         ("cp1251", "Windows-1251", ["куплено", "возврат"]),
         ("cp1250", "Windows-1250", ["zwrócono", "sprzedaż", "łódź"]),
         ("cp1252", "Windows-1252", ["élevé", "niño"]),
+        ("cp1252", "Windows-1252", ["Tromsø", "Århus"]),
+        ("cp1257", "Windows-1257", ["grąžinta", "Šiauliai", "Klaipėda"]),
+        ("cp1258", "Windows-1258", ["Đà", "đơn", "chưa", "hư"]),
+        ("cp874", "cp874", ["ขายแล้ว", "เชียงใหม่"]),
+        ("cp950", "cp950", ["臺北市", "已售出", "退貨"]),
         ("cp932", "cp932", ["東京", "はい"]),
     ],
 )
@@ -93,7 +98,7 @@ def test_a_row_of_totals_gets_a_notice(file):
     assert "line 12 looks like a row of totals" in encoded(path).notices[0]
 
 
-def test_the_target_by_name_or_place(file):
+def test_the_target_by_name_or_index(file):
     path = file("y,a\nu,1\nv,2\n")
     assert encoded(path, target=["y"]).y == encoded(path, target=["0"]).y == ["u", "v"]
 
@@ -129,7 +134,7 @@ def test_a_late_bad_row_is_named_or_skipped(file, row, message):
 
 def test_a_quote_that_is_never_closed_costs_one_row(file):
     path = file("a,b,y\n" + "1,p,u\n" * 300 + '2,"q,v\n' + "3,p,v\n" * 300)
-    with pytest.raises(ValueError, match="line 302: a quote is never closed"):
+    with pytest.raises(ValueError, match="line 302: a quote is not closed"):
         encoded(path)
     assert encoded(path, skip=True).y == ["u"] * 300 + ["v"] * 300
 

@@ -3,7 +3,6 @@
 import codecs
 import dataclasses
 import io
-import itertools
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -15,8 +14,9 @@ from jbels.data.limits import Limits
 
 HEAD_LINES = 200
 HEAD_SIZE = 2**23
-# UTF-8, and the code pages in which Windows saves text.
-ENCODINGS = ["utf-8", "cp932", "gb18030", "cp949", *(f"cp{page}" for page in range(1250, 1257))]
+# UTF-8, and the code pages in which Windows saves text. chardet knows 950 as Big5-HKSCS.
+CODE_PAGES = 874, 932, 949, *range(1250, 1259)
+ENCODINGS = ["utf-8", "gb18030", "big5hkscs", *(f"cp{page}" for page in CODE_PAGES)]
 # A few accented words fit several code pages about equally, and the Western one is the commonest.
 PRIOR = {"cp1252": 0.025}
 
@@ -56,8 +56,8 @@ class Decoder:
         for run in self._runs(pieces, self.encoding or "latin-1"):
             if guessing and not run.text.isascii():
                 run = Lines(run.first, self._guessed(run.text.encode("latin-1")))
-            if flawless and (place := run.text.find("\ufffd")) >= 0:
-                line, flawless = run.first + run.text.count("\n", 0, place), False
+            if flawless and (index := run.text.find("\ufffd")) >= 0:
+                line, flawless = run.first + run.text.count("\n", 0, index), False
                 self.notices.append(
                     f"line {line} has a character that could not be read as {self.encoding} "
                     "(see --encoding)"
@@ -104,12 +104,19 @@ def _guess_encoding(data: bytes) -> str:
     best = max(
         guesses, key=lambda guess: guess["confidence"] + PRIOR.get(guess["encoding"] or "", 0)
     )
-    return best["encoding"] or "utf-8"
+    return (best["encoding"] or "utf-8").replace("big5hkscs", "cp950")
 
 
 def peek(runs: Iterator[Lines], suffices: Callable[[str], bool]) -> tuple[str, Iterator[Lines]]:
     """Return the first lines, and all runs again. An idle pipe ends the wait if they suffice."""
-    text, failure = "", []
+    text, failure = "", None
+
+    def again() -> Iterator[Lines]:
+        yield Lines(1, text)
+        if failure:
+            raise failure
+        yield from runs
+
     try:
         for run in runs:
             text += run.text
@@ -119,11 +126,5 @@ def peek(runs: Iterator[Lines], suffices: Callable[[str], bool]) -> tuple[str, I
     except ValueError as error:
         if not text:
             raise
-        failure.append(error)
-    return text, itertools.chain([Lines(1, text)], _raising(failure), runs)
-
-
-def _raising(errors: list[ValueError]) -> Iterator[Lines]:
-    for error in errors:
-        raise error
-    yield from ()
+        failure = error
+    return text, again()
