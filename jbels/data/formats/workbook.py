@@ -3,9 +3,10 @@
 import contextlib
 import datetime
 import io
+import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from jbels.core.extras import require
@@ -16,6 +17,12 @@ from jbels.data.limits import Limits
 from jbels.data.table import Table
 
 BATCH_ROWS = 1000
+UNSAVED = (
+    "cell {} has a formula without a saved result; recalculate and save the workbook in a "
+    "spreadsheet program"
+)
+# Rows of openpyxl's cells, with their numbers.
+Rows = Iterator[tuple[int, tuple]]
 
 
 def read(
@@ -30,15 +37,23 @@ def read(
             raise ValueError("it is an office document, but no .xlsx workbook; save it as one")
         # A sheet is streamed, but the workbook's texts are held whole.
         limits.enforce_unpacked(sum(member.file_size for member in archive.infolist()))
+        with _naming_damage():
+            stale = re.search(rb'fullCalcOnLoad="(1|true)"', archive.read("xl/workbook.xml"))
     openpyxl = require("openpyxl", "excel")
-    with _naming_damage():
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+
+    def load(results: bool) -> Any:
+        book = openpyxl.load_workbook(file, read_only=True, data_only=results, keep_links=False)
         stack.callback(book.close)
-        sheets = {own.title: own for own in book.worksheets}
+        return book
+
+    with _naming_damage():
+        sheets = {worksheet.title: worksheet for worksheet in load(results=False).worksheets}
     name = _choose(sheet, sheets)
+    # openpyxl gives either formulas or their results. Only a formula starts the second reading.
+    rows, results = _rows(lambda: sheets[name]), _rows(lambda: load(results=True)[name])
     others = f"sheet {name!r} was read, of {listed([*sheets])} (see --sheet)"
     try:
-        table = grid.read(_batches(sheets[name]), named, limits, padded=True)
+        table = grid.read(_batches(rows, results, bool(stale)), named, limits, padded=True)
     except ValueError as error:
         raise ValueError(f"{error}; {others}") from None
     if len(table.peek(1).columns) < 2:
@@ -49,35 +64,49 @@ def read(
 
 
 def _choose(sheet: str | None, sheets: dict[str, Any]) -> str:
-    """Find a sheet by its name or its place from 0. The default is the first that is shown."""
+    """Find a sheet by its name or its index from 0. The default is the first that is shown."""
     if sheet is None:
-        found = [name for name, own in sheets.items() if own.sheet_state == "visible"]
+        found = [name for name in sheets if sheets[name].sheet_state == "visible"]
     else:
         found = [name for name in sheets if name == sheet]
         found += [name for name in sheets if plain(name) == plain(sheet)]
-        found += [name for place, name in enumerate(sheets) if str(place) == sheet]
+        found += [name for index, name in enumerate(sheets) if str(index) == sheet]
     if not found:
         raise ValueError(f"there is no sheet {sheet or ''!r}; the sheets are {listed([*sheets])}")
     return found[0]
 
 
-def _batches(sheet: Any) -> Iterator[grid.RowsByLine]:
+def _rows(open_sheet: Callable[[], Any]) -> Rows:
+    sheet = open_sheet()
     # Some programs write a wrong size for the sheet, by which rows would be cut off.
     sheet.reset_dimensions()
-    rows = enumerate(sheet.iter_rows(values_only=True), start=1)
-    while batch := _next_batch(rows):
-        yield batch
+    yield from enumerate(sheet.iter_rows(), start=1)
 
 
-def _next_batch(rows: Iterator[tuple[int, tuple]]) -> grid.RowsByLine:
-    batch: grid.RowsByLine = {}
-    with _naming_damage():
-        for number, values in rows:
-            if length := filled(row := [*map(_text, values)]):
-                batch[number] = row[:length]
-            if len(batch) == BATCH_ROWS:
-                break
-    return batch
+def _batches(rows: Rows, results: Rows, stale: bool) -> Iterator[grid.RowsByLine]:
+    """A `stale` workbook asks to be recalculated. XlsxWriter saves 0 for every formula of one."""
+    while True:
+        batch: grid.RowsByLine = {}
+        zeros: grid.RowsByLine = {}
+        with _naming_damage():
+            for number, cells in rows:
+                if formulas := [i for i, cell in enumerate(cells) if cell.data_type == "f"]:
+                    cells = next(saved for n, saved in results if n == number)
+                    stale = stale and not any(cells[i].value for i in formulas)
+                    zeros[number] = UNSAVED.format(cells[formulas[0]].coordinate)
+                # A result that is an empty text has the type "str".
+                unsaved = [
+                    i for i in formulas if (cells[i].value, cells[i].data_type) == (None, "n")
+                ]
+                if unsaved:
+                    batch[number] = UNSAVED.format(cells[unsaved[0]].coordinate)
+                elif length := filled(row := [_text(cell.value) for cell in cells]):
+                    batch[number] = row[:length]
+                if len(batch) == BATCH_ROWS:
+                    break
+        if not batch:
+            return
+        yield batch | zeros if stale else batch
 
 
 def _text(value: object) -> str:
