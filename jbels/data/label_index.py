@@ -7,18 +7,19 @@ import dataclasses
 import itertools
 import json
 import sqlite3
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from jbels.data.encoding.categories import as_written, key_of
 from jbels.data.encoding.numbers import MARKERS
-from jbels.data.table import Block, Column, Table, as_text, is_numeric
+from jbels.data.table import Block, Column, Table, as_text, is_numeric, no_temporary_room
 
 READ_ROWS = 4096
 TABLES = """
 CREATE TABLE labels (id TEXT PRIMARY KEY, line INTEGER, label TEXT, cells TEXT) WITHOUT ROWID;
-CREATE TABLE events (id TEXT PRIMARY KEY, line INTEGER, place INTEGER) WITHOUT ROWID;
+CREATE TABLE events (id TEXT PRIMARY KEY, line INTEGER, row INTEGER) WITHOUT ROWID;
 """
 
 
@@ -36,13 +37,13 @@ class LabelIndex:
         """Return how many rows were skipped. Of the repeats of a label, the first counts."""
         skipped = 0
         while (block := self.labels.take(READ_ROWS)) is not None:
-            columns = [_cells(self._column(block, name, self.labels)) for name in self.names]
-            ids = _ids(self._column(block, self.id, self.labels))
+            columns = [_cells(_column(block, name, self.labels)) for name in self.names]
+            ids = _ids(_column(block, self.id, self.labels))
             for line, id, *cells in zip(block.lines.tolist(), ids, *columns, strict=True):
                 if why := block.problems.get(line) or self._add_label(id, line, cells):
                     if not skip_bad_rows:
-                        place = f"{self.labels.name}, {self.labels.unit} {line}"
-                        raise ValueError(f"{place}: {why} (see --skip-bad-rows)")
+                        where = f"{self.labels.name}, {self.labels.unit} {line}"
+                        raise ValueError(f"{where}: {why} (see --skip-bad-rows)")
                     skipped += 1
         return skipped
 
@@ -57,13 +58,17 @@ class LabelIndex:
 
     def count_orphans(self, n_events: int) -> int:
         """Return how many labels belong to none of the first so many events."""
-        query = (
-            "SELECT count(*) FROM labels LEFT JOIN events USING (id) WHERE ifnull(place >= ?, 1)"
-        )
-        return self._db.execute(query, [n_events]).fetchone()[0]
+        query = "SELECT count(*) FROM labels LEFT JOIN events USING (id) WHERE ifnull(row >= ?, 1)"
+        return self._execute(query, [n_events]).fetchone()[0]
 
     def close(self) -> None:
         self._db.close()
+
+    def _execute(self, query: str, values: Sequence) -> sqlite3.Cursor:
+        try:
+            return self._db.execute(query, values)
+        except sqlite3.OperationalError as error:
+            raise no_temporary_room(error) from None
 
     def _add_label(self, id: str | None, line: int, cells: list) -> str | None:
         """Return what is wrong with the row, if anything. One without a label says nothing."""
@@ -73,31 +78,29 @@ class LabelIndex:
         if id is None:
             return f"column {self.id!r}: the id is missing"
         row = id, line, json.dumps(keys), json.dumps(cells)
-        if self._db.execute("INSERT OR IGNORE INTO labels VALUES (?, ?, ?, ?)", row).rowcount:
+        if self._execute("INSERT OR IGNORE INTO labels VALUES (?, ?, ?, ?)", row).rowcount:
             return None
-        first, label = self._db.execute(
-            "SELECT line, label FROM labels WHERE id = ?", [id]
-        ).fetchone()
+        first, label = self._execute("SELECT line, label FROM labels WHERE id = ?", [id]).fetchone()
         if label == row[2]:
             return None
         return f"the label of {id[:40]!r} contradicts that of {self.labels.unit} {first}"
 
     def _joined(self, block: Block, events: Table) -> Block:
-        problems, rows, db = dict(block.problems), [], self._db
-        ids = _ids(self._column(block, self.events_id, events))
-        for place, line, id in zip(itertools.count(self._n_events), block.lines.tolist(), ids):
+        problems, rows = dict(block.problems), []
+        ids = _ids(_column(block, self.events_id, events))
+        for index, line, id in zip(itertools.count(self._n_events), block.lines.tolist(), ids):
             if id is None:
                 problems.setdefault(line, f"column {self.events_id!r}: the id is missing")
             elif line not in problems:
-                row = id, line, place
-                if not db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?)", row).rowcount:
-                    [first] = db.execute("SELECT line FROM events WHERE id = ?", [id]).fetchone()
+                row = id, line, index
+                if not self._execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?)", row).rowcount:
+                    [first] = self._execute("SELECT line FROM events WHERE id = ?", [id]).fetchone()
                     problems[line] = f"the id {id[:40]!r} is that of {events.unit} {first} too"
-            found = db.execute("SELECT cells FROM labels WHERE id = ?", [id]).fetchone()
+            found = self._execute("SELECT cells FROM labels WHERE id = ?", [id]).fetchone()
             rows.append(json.loads(found[0]) if found else [None] * len(self.names))
         self._n_events += len(block)
-        own = zip(self.names.values(), zip(*rows, strict=True), strict=True)
-        columns = {name: self._as_column(cells, events) for name, cells in own}
+        by_column = zip(self.names.values(), zip(*rows, strict=True), strict=True)
+        columns = {name: self._as_column(cells, events) for name, cells in by_column}
         return dataclasses.replace(block, columns=block.columns | columns, problems=problems)
 
     def _as_column(self, cells: tuple, events: Table) -> Column:
@@ -110,9 +113,9 @@ class LabelIndex:
         column = np.array(values, object)
         return as_text(column) if events.textual else column
 
-    @staticmethod
-    def _column(block: Block, name: str, table: Table) -> Column:
-        return block.columns[name] if name in block.columns else table.absent(len(block))
+
+def _column(block: Block, name: str, table: Table) -> Column:
+    return block.columns[name] if name in block.columns else table.absent(len(block))
 
 
 def _ids(column: Column) -> list[str | None]:

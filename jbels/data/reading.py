@@ -99,8 +99,7 @@ class Stream:
         if self.format == "xlsx" or self.sheet is not None:
             raise ValueError("it is no .xlsx workbook, and has no sheets")
         if self.format == "parquet" or (self.format is None and re.match(b"PAR1[\0-\x1f]", head)):
-            with unpacking.naming_damage():
-                return parquet.read(unpacking.seekable(stream, stack))
+            return parquet.read(unpacking.seekable(stream, stack))
         decoder = text.Decoder(self.encoding, limits)
         runs = decoder.decode((pieces.of_pipe if live else pieces.of_file)(stream), head)
         table = self._parse_text(*text.peek(runs, recognition.suffices), limits)
@@ -148,7 +147,7 @@ def read(
         delimiter: The character between a CSV file's cells.
         encoding: The text encoding.
         seed: Fixes the rows of a generated stream.
-        sheet: A workbook's sheet, by name or by place from 0. The default is the first.
+        sheet: A workbook's sheet, by name or by index from 0. The default is the first.
     """
     if format is not None:
         check_choice("format", format, FORMATS)

@@ -69,6 +69,12 @@ def miscount(found: int, wanted: int) -> str:
     return f"it has {found} values where {wanted} are expected"
 
 
+def no_temporary_room(cause: object) -> ValueError:
+    return ValueError(
+        f"cannot write a temporary file ({cause}); free some space, or set TMPDIR to another folder"
+    )
+
+
 def as_text(column: Column) -> pa.Array:
     if isinstance(column, pa.Array):
         try:
@@ -93,17 +99,17 @@ def is_null(value: object) -> bool:
 
 
 def distinct(column: Column) -> tuple[list[Any], NDArray[np.integer]]:
-    """Return a column's values in order of appearance, and each row's place among them."""
+    """Return a column's values in order of appearance, and each row's index among them."""
     if isinstance(column, np.ndarray) and column.dtype == object:
-        places: dict[Any, int] = {}
+        indices: dict[Any, int] = {}
         try:
-            codes = [places.setdefault(None if is_null(v) else v, len(places)) for v in column]
+            codes = [indices.setdefault(None if is_null(v) else v, len(indices)) for v in column]
         except TypeError as error:
             raise ValueError(
                 f"a list or a dict is no category or label ({error}): give each of its parts a "
                 "column, or ignore its column"
             ) from None
-        return list(places), np.array(codes, np.int64)
+        return list(indices), np.array(codes, np.int64)
     array = pa.array(column) if isinstance(column, np.ndarray) else column
     array = as_text(array) if array.type == pa.null() else array
     encoded = array.dictionary_encode(null_encoding="encode")
@@ -123,6 +129,7 @@ class Table:
         unit: What `Block.lines` counts.
         textual: Its values were written as text, so that a label "3" is the number 3.
         ragged: Columns may come and go from row to row.
+        nested: The prefixes of the columns that come from lists and maps, and so come and go.
         sparse: A value that is left out is 0, rather than missing.
         live: It is a pipe, whose rows should be answered as they come.
         null_texts: The texts that the format itself has for a missing value, beside its nulls. It
@@ -141,6 +148,7 @@ class Table:
     unit: str = "line"
     textual: bool = True
     ragged: bool = False
+    nested: tuple[str, ...] = ()
     sparse: bool = False
     live: bool = False
     null_texts: frozenset[str] | None = frozenset()

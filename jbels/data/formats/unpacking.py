@@ -6,21 +6,24 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import xopen
 
+from jbels.data.formats.pieces import PIECE
 from jbels.data.limits import Limits
+from jbels.data.table import no_temporary_room
 
-PIECE = 2**20
 # So much is unpacked at a time. What a call had unpacked before it met damage is lost.
 STEP = 2**14
 MAX_LAYERS = 4
 # Real tables seldom shrink this much. One that does is held to `Limits.max_unpacked_mb`.
 MAX_RATIO = 100
 ZIP = b"PK\x03\x04"
+ENCRYPTED = 1
+# What `zipfile` may lack. Windows uses Deflate64 for large files.
+ZIP_METHODS = {9: "Deflate64", 93: "Zstandard", 95: "xz", 98: "PPMd"}
 
 
 class Metered(io.RawIOBase):
@@ -42,7 +45,7 @@ class Metered(io.RawIOBase):
         except Exception as error:
             if isinstance(error, ValueError):
                 raise
-            raise damaged(error) from None
+            raise _damaged(error) from None
         buffer[: len(data)] = data
         self.count += len(data)
         if self.swollen:
@@ -59,16 +62,8 @@ class Metered(io.RawIOBase):
         return self.stream.seek(offset, whence) if self.seekable() else super().seek(offset, whence)
 
 
-def damaged(error: Exception) -> ValueError:
+def _damaged(error: Exception) -> ValueError:
     return ValueError(f"it is damaged or cut short ({error})")
-
-
-@contextlib.contextmanager
-def naming_damage() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError) as error:
-        raise damaged(error) from None
 
 
 def unpack(file: BinaryIO, stack: contextlib.ExitStack, limits: Limits) -> io.BufferedReader:
@@ -83,9 +78,14 @@ def unpack(file: BinaryIO, stack: contextlib.ExitStack, limits: Limits) -> io.Bu
 def seekable(stream: io.BufferedReader, stack: contextlib.ExitStack) -> io.BufferedReader:
     if stream.seekable():
         return stream
-    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    shutil.copyfileobj(stream, copy)
-    copy.seek(0)
+    try:
+        with contextlib.ExitStack() as until_copied:
+            copy = until_copied.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(stream, copy)
+            copy.seek(0)
+            stack.enter_context(until_copied.pop_all())
+    except OSError as error:
+        raise no_temporary_room(error.strerror) from None
     return copy  # type: ignore[return-value]
 
 
@@ -106,7 +106,7 @@ def _try_out(file: BinaryIO, limits: Limits) -> None:
 def _innermost(file: BinaryIO, stack: contextlib.ExitStack, limits: Limits) -> io.BufferedReader:
     packed = Metered(file, None, limits)
     stream: io.BufferedReader = io.BufferedReader(packed)
-    with naming_damage():
+    try:
         for _ in range(MAX_LAYERS):
             inner: object
             if stream.peek().startswith(ZIP):
@@ -115,14 +115,16 @@ def _innermost(file: BinaryIO, stack: contextlib.ExitStack, limits: Limits) -> i
                 if {"[Content_Types].xml", "mimetype"}.intersection(archive.namelist()):
                     stream.seek(0)
                     return stream
-                inner = archive.open(_only_member(archive))
+                inner = _open_only_member(archive)
             elif (inner := xopen.xopen(stream, "rb", threads=0)) is stream:
                 return stream
             stream = io.BufferedReader(Metered(inner, packed, limits))
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError) as error:
+        raise _damaged(error) from None
     raise ValueError(f"it is packed more than {MAX_LAYERS - 1} times over")
 
 
-def _only_member(archive: zipfile.ZipFile) -> str:
+def _open_only_member(archive: zipfile.ZipFile) -> IO[bytes]:
     clutter = ".", "readme", "license", "licence"
     names = [
         name
@@ -131,4 +133,14 @@ def _only_member(archive: zipfile.ZipFile) -> str:
     ]
     if len(names) != 1:
         raise ValueError(f"the zip must hold one data file, not {len(names)}: {names[:10]}")
-    return names[0]
+    member = archive.getinfo(names[0])
+    if member.flag_bits & ENCRYPTED:
+        raise ValueError("the zip has a password; unpack it first")
+    try:
+        return archive.open(member)
+    except NotImplementedError:
+        method = ZIP_METHODS.get(member.compress_type, f"method {member.compress_type}")
+        raise ValueError(
+            f"the zip is compressed by {method}, which jbels does not read; unpack it first, "
+            "or pipe it in with `unzip -p` or `7z x -so`"
+        ) from None
