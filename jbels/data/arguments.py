@@ -8,7 +8,8 @@ from jbels.data.encoding.categories import Labels
 from jbels.data.encoding.encoder import Encoder
 from jbels.data.encoding.inference import infer_encoder
 from jbels.data.encoding.roles import Roles
-from jbels.data.formats.memory import as_array, as_column, is_frame, plain_column
+from jbels.data.formats.memory import as_array, as_column, is_frame
+from jbels.data.formats.typed import plain_column
 from jbels.data.limits import Limits
 from jbels.data.table import Data, Table, distinct
 

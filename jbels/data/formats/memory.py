@@ -7,7 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from jbels.core.masks import unmasked
-from jbels.data.table import BLOCK_VALUES, Block, Column, Data, Table, as_text, is_null
+from jbels.data.formats.typed import (
+    flattened,
+    is_dictionary,
+    nested_prefixes,
+    plain_column,
+    with_periods,
+)
+from jbels.data.table import BLOCK_VALUES, Block, Data, Table
 
 MAX_BLOCK_ROWS = 2**16
 
@@ -18,7 +25,9 @@ def open_data(data: Data, side_columns: Mapping[str, Data]) -> Table:
         return Table(
             beside(_sparse_blocks(data), side_columns, data.shape[0]), unit="row", textual=False
         )
-    columns = _columns(data)
+    nested = nested_prefixes(columns := _columns(data))
+    if not (columns := flattened(columns)):
+        raise ValueError("xs must have at least one column with values")
     kinds = {name: "category" for name, column in columns.items() if is_dictionary(column)}
     n_rows, size = len(next(iter(columns.values()))), rows_per_block(len(columns))
     blocks: Iterator[Block] = (
@@ -30,7 +39,7 @@ def open_data(data: Data, side_columns: Mapping[str, Data]) -> Table:
     )
     ragged = isinstance(data, list | tuple) and isinstance(data[0], Mapping)
     blocks = beside(blocks, side_columns, n_rows)
-    return Table(blocks, unit="row", textual=False, ragged=ragged, kinds=kinds)
+    return Table(blocks, unit="row", textual=False, ragged=ragged, nested=nested, kinds=kinds)
 
 
 def beside(
@@ -87,6 +96,10 @@ def as_column(values: Data) -> Data:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if (series := _as_series(values)) is not None:
+        if series.dtype == narwhals.Object and _are_maps(rows := series.to_list()):
+            return pa.array(
+                [{str(k): v for k, v in r} if isinstance(r, list) else None for r in rows]
+            )
         try:
             return series.to_arrow()
         except (pa.ArrowInvalid, TypeError):
@@ -104,13 +117,19 @@ def as_column(values: Data) -> Data:
     return array
 
 
+def _are_maps(rows: list[Data]) -> bool:
+    """pandas holds a map as a list of `(key, value)` tuples."""
+    lists = [row for row in rows if isinstance(row, list) and row]
+    return bool(lists) and all(type(i) is tuple and len(i) == 2 for row in lists for i in row)
+
+
 def as_array(values: Data, name: str) -> np.ndarray:
     """What a masked array hides is missing."""
     try:
         return np.asarray(unmasked(values))
     except ValueError as error:
         raise ValueError(
-            f"the rows of {name} must all have one length, with a single value in each place; "
+            f"the rows of {name} must all have one length, with a single value in each cell; "
             "features and labels are given apart, as xs and ys, and not in pairs"
         ) from error
 
@@ -129,9 +148,9 @@ def is_frame(data: Data) -> bool:
 
 
 def _columns(data: Data) -> dict[str, Data]:
-    if isinstance(data, pa.RecordBatch):
-        data = pa.Table.from_batches([data])
-    if is_frame(data):
+    if isinstance(data, pa.RecordBatch | pa.Table):
+        data = with_periods(data)
+    elif is_frame(data):
         frame = narwhals.from_native(data)
         frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
         data = {series.name: series.to_native() for series in frame.iter_columns()}
@@ -141,56 +160,12 @@ def _columns(data: Data) -> dict[str, Data]:
         names = dict.fromkeys(name for row in data for name in row)
         data = {name: [row.get(name) for row in data] for name in names}
     if isinstance(data, Mapping):
-        columns = flattened({str(name): as_column(values) for name, values in data.items()})
+        columns = {str(name): as_column(values) for name, values in data.items()}
         if len({len(column) for column in columns.values()}) != 1:
             raise ValueError("xs must have at least one column, and all of one length")
         return columns
     _check_matrix(matrix := as_array(data, "xs"))
     return {str(i): column for i, column in enumerate(matrix.T)}
-
-
-def flattened(columns: dict[str, Data]) -> dict[str, Data]:
-    """Give each field of a struct, and each place of a list, a column of its own."""
-    flat = {}
-    for name, column in columns.items():
-        if isinstance(column, np.ndarray) or not pa.types.is_nested(column.type):
-            flat[name] = column
-        elif pa.types.is_struct(column.type):
-            parts = zip(column.type, column.flatten(), strict=True)
-            flat.update(flattened({f"{name}.{field.name}": part for field, part in parts}))
-        else:
-            rows = [row or [] for row in column.to_pylist()]
-            for i in range(max(map(len, rows), default=0)):
-                flat[f"{name}.{i}"] = as_column([row[i] if i < len(row) else None for row in rows])
-    return flat
-
-
-def is_dictionary(column: Data) -> bool:
-    return hasattr(column, "type") and pa.types.is_dictionary(column.type)
-
-
-def plain_column(column: Data) -> Column:
-    """Return numbers, Arrow strings, or objects."""
-    if isinstance(column, np.ndarray):
-        if column.dtype.kind in "biu" or column.dtype in (np.float32, np.float64):
-            return column
-        if column.dtype.kind == "m":
-            return np.where(np.isnat(column), np.nan, column.astype(float))
-        if column.dtype.kind in "fV":
-            return column.astype(float)
-        if column.dtype == object and not all(isinstance(v, str) or is_null(v) for v in column):
-            return column
-        return as_text(column if column.dtype == object else pa.array(column))
-    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    column = column.dictionary_decode() if is_dictionary(column) else column
-    kind = column.type
-    if pa.types.is_duration(kind):
-        column = column.cast(pa.int64())
-    elif pa.types.is_decimal(kind) or pa.types.is_float16(kind):
-        column = column.cast(pa.float64())
-    elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_()):
-        column = as_text(column)
-    return column
 
 
 def rows_per_block(n_columns: int) -> int:

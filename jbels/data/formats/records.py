@@ -5,14 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from jbels.data.formats.memory import (
-    as_column,
-    beside,
-    is_frame,
-    is_sparse,
-    plain_column,
-    rows_per_block,
-)
+from jbels.data.formats.memory import as_column, beside, is_frame, is_sparse, rows_per_block
+from jbels.data.formats.typed import plain_column
 from jbels.data.limits import Limits
 from jbels.data.table import Block, Data, Table
 
