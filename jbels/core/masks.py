@@ -6,7 +6,7 @@ import numpy as np
 
 
 def unmasked(values: Any) -> Any:
-    """Put NaN, or `None` among values that are no floats, where a mask hides something.
+    """Put NaN or NaT, or `None` among values that have neither, where a mask hides something.
 
     A list of masked rows counts as one array. Anything else is returned as it is.
     """
@@ -14,5 +14,6 @@ def unmasked(values: Any) -> Any:
         values = np.ma.array(values)
     if not (isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values)):
         return values
-    gap: Any = np.nan if values.dtype.kind == "f" else None
+    kind = values.dtype.kind
+    gap: Any = np.array("NaN" if kind == "f" else "NaT", values.dtype) if kind in "fmM" else None
     return np.where(values.mask, gap, values.data)

@@ -106,7 +106,7 @@ class Encoder:
         self, block: Block, table: Table, limits: Limits, skip_bad_rows: bool = False
     ) -> Encoded:
         """Encode rows to learn from. Past a limit, this raises and remembers nothing of them."""
-        if table.ragged:
+        if table.ragged or table.nested:
             self._notice_columns(block, table)
         parser = self.parser(block, table)
         for name, field in self.features.fields.items():
@@ -236,7 +236,7 @@ class Encoder:
         needed += [self.roles.group] if self.roles.group else []
         found = set(renamed.values())
         if not table.ragged or (not table.sparse and found.isdisjoint(used)):
-            needed += used
+            needed += [name for name in used if not name.startswith(table.nested)]
         if lacking := [name for name in dict.fromkeys(needed) if name not in found]:
             raise ValueError(
                 f"{table.name} lacks the model's column {listed(lacking)}; it has {listed(names)}"

@@ -19,6 +19,7 @@ from jbels.data.encoding.encoder import Encoder, first_rows
 from jbels.data.encoding.features import hash_of, slot_of
 from jbels.data.encoding.fields import Field
 from jbels.data.formats.memory import open_data
+from jbels.data.formats.typed import plain_value
 from jbels.data.limits import Limits
 from jbels.data.table import is_null
 
@@ -66,6 +67,7 @@ def plain_row(row: Mapping[Hashable, object]) -> Row:
 
 
 def _plain(value: object) -> object:
+    value = plain_value(value)
     return value if isinstance(value, NUMBERS) else None if is_null(value) else str(value)
 
 
