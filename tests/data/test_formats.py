@@ -133,6 +133,7 @@ def test_nanoseconds_are_read_by_arrow(zone):
         np.ma.masked_equal([1.0, -999, 3], -999),
         np.ma.masked_equal([1, -999, 3], -999),
         np.array([1, "NaT", 3], "m8[s]"),
+        np.ma.array(np.array([1, 2, 3], "m8[s]").astype("m8[ns]"), mask=[0, 1, 0]),
     ],
 )
 def test_numpys_own_gaps_are_missing(column):
@@ -175,6 +176,44 @@ def test_an_arff_comment_may_hold_braces_and_quotes(file):
     result = encoded(file(text))
     assert (result.labels.tolist(), result.y) == (["p", "q}"], ["p", "q}"])
     assert (result.x[:, 0].tolist(), result.notices) == ([1, 2], [])
+
+
+@pytest.mark.parametrize(
+    "declaration",
+    [
+        "class\n% its values\n\n\t{'50%', low, high}",
+        "class {'50%', % half\n  low,\n  high\n}",
+        "\nclass\n{\n'50%'\nlow\nhigh }",
+    ],
+)
+def test_an_arff_declaration_may_take_several_lines(file, declaration):
+    text = f"@relation r\n@attribute size\n real\n@attribute {declaration}\n@data\n1,low\n2,'50%'\n"
+    result = encoded(file(text))
+    assert (result.kinds, result.y) == ({"size": "number"}, ["low", "50%"])
+    assert result.labels.tolist() == ["50%", "high", "low"]
+
+
+@pytest.mark.parametrize(
+    ("declaration", "message"),
+    [
+        ("class", "line 2: expected @attribute NAME TYPE"),
+        ("class {p,\nq", "line 2: a brace or a quote in the values of 'class' is not closed"),
+        ("a real\nattribute b real", "line 3: expected @attribute NAME TYPE"),
+    ],
+)
+def test_an_unfinished_arff_declaration_is_refused(file, declaration, message):
+    with pytest.raises(ValueError, match=message):
+        encoded(file(f"@relation r\n@attribute {declaration}\n@data\n1,p\n"))
+
+
+@pytest.mark.parametrize(
+    ("offset", "value", "message"), [(10, 9, "compressed by Deflate64"), (8, 1, "has a password")]
+)
+def test_a_zip_that_cannot_be_opened_is_not_called_damaged(file, offset, value, message):
+    data = bytearray(zipped(b"a,y\n1,u\n"))
+    data[data.index(b"PK\1\2") + offset] = value
+    with pytest.raises(ValueError, match=message):
+        encoded(file(bytes(data)))
 
 
 FRAME = pd.DataFrame({"a": [0.5, 1.5, 2.5] * 4, "b": ["p", "q", "p"] * 4, "y": ["u", "v"] * 6})

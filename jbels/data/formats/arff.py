@@ -14,7 +14,11 @@ from jbels.data.limits import Limits
 from jbels.data.table import BLOCK_VALUES, IDLE, Block, Table, as_text, block_of_texts, miscount
 
 QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(\S.*)", re.IGNORECASE)
+NAME = rf"(?>{QUOTED}|[^\s{{]+)"
+ATTRIBUTE = re.compile(rf"@attribute\s+({NAME})\s*(\S.*)", re.IGNORECASE)
+# The start of a declaration that has no type yet, or lists its values.
+CONTINUABLE = re.compile(rf"@attribute(\s+{NAME})?\s*(\{{|$)", re.IGNORECASE)
+UNCOMMENTED = re.compile(rf"(?:(?<![^{{,\s])(?:{QUOTED})|[^%])*+")
 # A value, after its index in a sparse row, up to the next separator or comment.
 CELL = re.compile(rf"""[ ]*+((?:\d++\s++)?+(?:{QUOTED}|[^,\t%]*+))[ ]*+(\s*+,|\t|%.*|$)""")
 # What is in a pair of braces, and what follows them apart from a comment.
@@ -41,9 +45,22 @@ class Attribute:
 
 def read(runs: Iterator[Lines], limits: Limits) -> Table:
     attributes: dict[str, Attribute] = {}
+    declaration, start = "", 0
     for run in runs:
         for number, line in run.numbered():
-            line = line.strip()
+            line = UNCOMMENTED.findall(line)[0].strip()
+            if not line or line.lower().startswith("@relation"):
+                continue
+            is_open = CONTINUABLE.match(declaration) and not declaration.endswith("}")
+            if is_open and not line.lower().startswith(("@attribute", "@data")):
+                declaration += f"\t{line}"
+                limits.enforce_line(len(declaration), start)
+                continue
+            if declaration:
+                name, attribute = _declaration(declaration, start)
+                if attributes.setdefault(name, attribute) is not attribute:
+                    raise ValueError(f"line {start}: the attribute {name!r} is declared twice")
+                limits.enforce_columns(len(attributes))
             if line.lower().startswith("@data") and attributes:
                 rest = itertools.chain([run.after(number + 1 - run.first)], runs)
                 return Table(
@@ -52,11 +69,7 @@ def read(runs: Iterator[Lines], limits: Limits) -> Table:
                     kinds={name: a.kind for name, a in attributes.items() if a.kind},
                     categories={name: list(a.values) for name, a in attributes.items() if a.values},
                 )
-            if line and not line.lower().startswith(("%", "@relation")):
-                name, attribute = _declaration(line, number)
-                if attributes.setdefault(name, attribute) is not attribute:
-                    raise ValueError(f"line {number}: the attribute {name!r} is declared twice")
-                limits.enforce_columns(len(attributes))
+            declaration, start = line, number
     raise ValueError("the ARFF header has no @data line")
 
 
@@ -68,10 +81,14 @@ def _declaration(line: str, number: int) -> tuple[str, Attribute]:
         if braces[2]:
             raise ValueError(f"line {number}: {braces[2][:40]!r} follows the values of {name!r}")
         return name, Attribute("category", [_unquoted(cell) for cell in cells if cell])
-    word = re.split(r"[\s%\[(]", kind, maxsplit=1)[0]
+    if kind.startswith("{"):
+        raise ValueError(
+            f"line {number}: a brace or a quote in the values of {name!r} is not closed"
+        )
+    word = re.split(r"[\s\[(]", kind, maxsplit=1)[0]
     if word.lower() not in KINDS:
         raise ValueError(f"line {number}: attribute {name!r} has the unknown type {kind[:40]!r}")
-    pattern, written = "", re.match(rf"\s*({QUOTED}|[^%]*)", kind[len(word) :])
+    pattern, written = "", re.match(rf"\s*({QUOTED}|.*)", kind[len(word) :])
     if word.lower() == "date" and written:
         pattern = re.sub(
             r"'([^']*)'|([A-Za-z])\2*",
