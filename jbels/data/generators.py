@@ -281,6 +281,6 @@ def random_tree(
     return jnp.hstack([draws[:, :n_features], one_hot]), noisy(noise_key, y, noise, n_classes)
 
 
-def _moved(x: Array, places: Array) -> Array:
-    columns = jnp.arange(x.shape[1], dtype=jnp.int32)[None] - places[:, None]
+def _moved(x: Array, shifts: Array) -> Array:
+    columns = jnp.arange(x.shape[1], dtype=jnp.int32)[None] - shifts[:, None]
     return jnp.take_along_axis(x, columns % x.shape[1], axis=1)

@@ -14,8 +14,8 @@ def holds_rows(value: Any) -> bool:
         return False
     parts = [*value.values()]
     by_key = _all_of(parts, dict) and all(part.keys() == parts[0].keys() for part in parts)
-    by_place = _all_of(parts, list) and len({*map(len, parts)}) == 1
-    return by_key or by_place or _wrapped(value) is not None
+    by_index = _all_of(parts, list) and len({*map(len, parts)}) == 1
+    return by_key or by_index or _wrapped(value) is not None
 
 
 def rows_of(value: Any) -> list[Any]:

@@ -54,10 +54,10 @@ def _row(tokens: list[str]) -> Row | str:
 def _block(rows: dict[int, Row | str]) -> Block:
     good = [("", {}) if isinstance(row, str) else row for row in rows.values()]
     indices = sorted({index for _, values in good for index in values})
-    place = {index: i for i, index in enumerate(indices)}
+    column_of = {index: i for i, index in enumerate(indices)}
     matrix = np.zeros((len(indices), len(good)))
     for i, (_, values) in enumerate(good):
-        matrix[[place[index] for index in values], i] = list(values.values())
+        matrix[[column_of[index] for index in values], i] = list(values.values())
     columns: dict[str, Column] = dict(zip(map(str, indices), matrix, strict=True))
     columns[TARGET] = pa.array([label for label, _ in good], pa.string())
     problems = {line: row for line, row in rows.items() if isinstance(row, str)}

@@ -13,7 +13,7 @@ FLUSH_SECONDS = 0.1
 
 
 def of_file(stream: io.BufferedReader) -> Iterator[bytes]:
-    """The bytes before a damaged place still come."""
+    """The bytes before any damage still come."""
     piece = bytearray()
     try:
         while part := stream.read1(PIECE):
