@@ -65,6 +65,21 @@ def block_of_texts(
     return Block(columns, np.array(lines, np.int64), problems)
 
 
+def add_names(names: dict[str, Data], row: Data) -> None:
+    """Add a row's keys. The last column, the default target, stays last if it ends the row."""
+    last = next(reversed(names), None) if not row.keys() <= names.keys() else None
+    names.update(row)
+    if last is not None and last == [*row][-1]:
+        names[last] = names.pop(last)
+
+
+def merged_names(rows: Data) -> dict[str, Data]:
+    names: dict[str, Data] = {}
+    for row in rows:
+        add_names(names, row)
+    return names
+
+
 def miscount(found: int, wanted: int) -> str:
     return f"it has {found} values where {wanted} are expected"
 
@@ -237,7 +252,7 @@ class Table:
             name: _joined(
                 [p.columns[name] if name in p.columns else self.absent(len(p)) for p in parts]
             )
-            for name in dict.fromkeys(name for part in parts for name in part.columns)
+            for name in merged_names(part.columns for part in parts)
         }
         problems = {line: why for part in parts for line, why in part.problems.items()}
         return Block(columns, np.concatenate([part.lines for part in parts]), problems)

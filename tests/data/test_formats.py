@@ -367,8 +367,15 @@ def test_json_keys_may_come_late_and_in_any_order(file):
     assert (result.x[-2:].tolist(), result.y[-1]) == ([[1, 0], [2, 4]], "v")
 
 
+def test_a_feature_that_the_first_row_lacks_is_not_the_target(file):
+    rows = [{"a": 1, "y": "u"}, {"a": 2, "b": 3, "y": "v"}, {"c": 4, "y": "u"}]
+    for source in rows, iter(rows), file("\n".join(map(json.dumps, rows))):
+        result = encoded(source)
+        assert (result.y, [*result.kinds], result.notices) == (["u", "v", "u"], [*"abc"], [])
+
+
 def test_a_default_target_that_comes_late_gets_a_notice(file):
-    path = file('{"a": 1, "y": "u"}\n' * 5 + '{"a": 1, "b": 2, "y": "v"}\n')
+    path = file('{"a": 1, "y": "u"}\n' * 5 + '{"a": 1, "y": "v", "b": 2}\n')
     assert "the target is column 'b'" in encoded(path).notices[0]
     assert encoded(path, target=["y"]).notices == []
 

@@ -13,7 +13,7 @@ from jbels.data.formats.header import Row
 from jbels.data.formats.json_tables import holds_rows, rows_of
 from jbels.data.formats.text import HEAD_LINES, Lines
 from jbels.data.limits import Limits
-from jbels.data.table import BLOCK_VALUES, IDLE, Block, Table
+from jbels.data.table import BLOCK_VALUES, IDLE, Block, Table, add_names
 
 Record = dict[str, str | None]
 # Values by their lines. An error stands for a line that is no JSON.
@@ -111,7 +111,7 @@ def _blocks(records: Iterable[tuple[int, Record | str]], limits: Limits) -> Iter
     names: Record = {}
     for number, record in records:
         rows[number] = record
-        names.update({} if isinstance(record, str) else record)
+        add_names(names, {} if isinstance(record, str) else record)
         limits.enforce_columns(len(names))
         if len(rows) * len(names) > BLOCK_VALUES:
             yield _block(rows, names)

@@ -14,7 +14,7 @@ from jbels.data.formats.typed import (
     plain_column,
     with_periods,
 )
-from jbels.data.table import BLOCK_VALUES, Block, Data, Table
+from jbels.data.table import BLOCK_VALUES, Block, Data, Table, merged_names
 
 MAX_BLOCK_ROWS = 2**16
 
@@ -157,8 +157,7 @@ def _columns(data: Data) -> dict[str, Data]:
     elif isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         if not all(isinstance(row, Mapping) for row in data):
             raise ValueError("the first row of xs is a dict, so every row must be one")
-        names = dict.fromkeys(name for row in data for name in row)
-        data = {name: [row.get(name) for row in data] for name in names}
+        data = {name: [row.get(name) for row in data] for name in merged_names(data)}
     if isinstance(data, Mapping):
         columns = {str(name): as_column(values) for name, values in data.items()}
         if len({len(column) for column in columns.values()}) != 1:

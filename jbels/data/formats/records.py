@@ -8,7 +8,7 @@ import numpy as np
 from jbels.data.formats.memory import as_column, beside, is_frame, is_sparse, rows_per_block
 from jbels.data.formats.typed import plain_column
 from jbels.data.limits import Limits
-from jbels.data.table import Block, Data, Table
+from jbels.data.table import Block, Data, Table, add_names
 
 # What the label of a pair is called.
 TARGET = "ys"
@@ -61,7 +61,7 @@ def _blocks(items: Iterator[Data], pairs: bool, limits: Limits) -> Iterator[Bloc
     names: dict[str, Data] = {}
     for number, item in enumerate(items):
         rows[number] = _row(item, number, pairs)
-        names.update(rows[number])
+        add_names(names, rows[number])
         if len(rows) >= min(rows_per_block(len(names)), MAX_BLOCK_ROWS):
             yield _block(rows, names, limits)
             rows, names = {}, {}
