@@ -65,8 +65,29 @@ def block_of_texts(
     return Block(columns, np.array(lines, np.int64), problems)
 
 
+def add_names(names: dict[str, Data], row: Data) -> None:
+    """Add a row's keys. The last column, the default target, stays last if it ends the row."""
+    last = next(reversed(names), None) if not row.keys() <= names.keys() else None
+    names.update(row)
+    if last is not None and last == [*row][-1]:
+        names[last] = names.pop(last)
+
+
+def merged_names(rows: Data) -> dict[str, Data]:
+    names: dict[str, Data] = {}
+    for row in rows:
+        add_names(names, row)
+    return names
+
+
 def miscount(found: int, wanted: int) -> str:
     return f"it has {found} values where {wanted} are expected"
+
+
+def no_temporary_room(cause: object) -> ValueError:
+    return ValueError(
+        f"cannot write a temporary file ({cause}); free some space, or set TMPDIR to another folder"
+    )
 
 
 def as_text(column: Column) -> pa.Array:
@@ -93,17 +114,17 @@ def is_null(value: object) -> bool:
 
 
 def distinct(column: Column) -> tuple[list[Any], NDArray[np.integer]]:
-    """Return a column's values in order of appearance, and each row's place among them."""
+    """Return a column's values in order of appearance, and each row's index among them."""
     if isinstance(column, np.ndarray) and column.dtype == object:
-        places: dict[Any, int] = {}
+        indices: dict[Any, int] = {}
         try:
-            codes = [places.setdefault(None if is_null(v) else v, len(places)) for v in column]
+            codes = [indices.setdefault(None if is_null(v) else v, len(indices)) for v in column]
         except TypeError as error:
             raise ValueError(
                 f"a list or a dict is no category or label ({error}): give each of its parts a "
                 "column, or ignore its column"
             ) from None
-        return list(places), np.array(codes, np.int64)
+        return list(indices), np.array(codes, np.int64)
     array = pa.array(column) if isinstance(column, np.ndarray) else column
     array = as_text(array) if array.type == pa.null() else array
     encoded = array.dictionary_encode(null_encoding="encode")
@@ -123,6 +144,7 @@ class Table:
         unit: What `Block.lines` counts.
         textual: Its values were written as text, so that a label "3" is the number 3.
         ragged: Columns may come and go from row to row.
+        nested: The prefixes of the columns that come from lists and maps, and so come and go.
         sparse: A value that is left out is 0, rather than missing.
         live: It is a pipe, whose rows should be answered as they come.
         null_texts: The texts that the format itself has for a missing value, beside its nulls. It
@@ -141,6 +163,7 @@ class Table:
     unit: str = "line"
     textual: bool = True
     ragged: bool = False
+    nested: tuple[str, ...] = ()
     sparse: bool = False
     live: bool = False
     null_texts: frozenset[str] | None = frozenset()
@@ -229,7 +252,7 @@ class Table:
             name: _joined(
                 [p.columns[name] if name in p.columns else self.absent(len(p)) for p in parts]
             )
-            for name in dict.fromkeys(name for part in parts for name in part.columns)
+            for name in merged_names(part.columns for part in parts)
         }
         problems = {line: why for part in parts for line, why in part.problems.items()}
         return Block(columns, np.concatenate([part.lines for part in parts]), problems)
