@@ -59,6 +59,12 @@ class Engine:
         notices: What the last inference of the columns had to say.
     """
 
+    runner: Runner
+    reader: EventReader
+    _batcher: Batcher
+    # The last event that was peeked at, and its features.
+    _peeked: tuple[Event, EncodedRow] | None
+
     def __init__(self, runner: Runner, pending: Pending, spill_path: Path | None = None) -> None:
         self.waiting = pending.waiting.resumed(spill_path)
         self.sample = pending.sample and _copied(pending.sample)
@@ -274,7 +280,7 @@ class Engine:
 
     def _use(self, runner: Runner) -> None:
         self.runner, self._batcher = runner, Batcher(runner, self._listener)
-        self._peeked: tuple[Event, EncodedRow] | None = None
+        self._peeked = None
         self.reader = EventReader(runner.encoder, self.limits, self._before_growth)
 
     def _member_of(self, event: Event) -> int:

@@ -84,6 +84,11 @@ class WaitingRows:
             for _ in range(n_over):
                 self._recent.popitem(last=False)
 
+    def commit(self) -> None:
+        """End the spill's transaction, so that another connection can take it over."""
+        if self._spill:
+            self._spill.commit()
+
     def snapshot(self) -> "WaitingSnapshot":
         spilled = self._spill.snapshot() if self._spill and self._spill.count else None
         return WaitingSnapshot(spilled, [*self._recent.values()], self.n_held)

@@ -1,6 +1,7 @@
 """A live model's scores and counts. Each answer is scored when its label is learned."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,7 +68,7 @@ class LiveMetrics:
         for events in log.warnings, log.drifts, log.concepts, log.shifts:
             del events[:-MAX_DRIFTS]
 
-    def add_unknown_columns(self, names: list[str]) -> None:
+    def add_unknown_columns(self, names: Sequence[str]) -> None:
         self.unknown_values += len(names)
         for name in names:
             if name in self.unknown_columns or len(self.unknown_columns) < MAX_NAMED:

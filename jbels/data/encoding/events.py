@@ -46,6 +46,9 @@ class Label(NamedTuple):
 class EventReader(RowEncoder):
     """Its methods remember nothing, and raise `BadValue` for what they cannot read."""
 
+    # Spellings of the model's classes that have been read.
+    known_labels: dict[object, Label]
+
     def event(self, given: Row, new_columns: bool) -> Event:
         """A target among the cells is never encoded, so it cannot leak."""
         roles, cells = self.encoder.roles, given
@@ -124,6 +127,6 @@ class EventReader(RowEncoder):
     def _lay_out(self) -> None:
         super()._lay_out()
         encoder = self.encoder
-        self.known_labels: dict[object, Label] = {}
+        self.known_labels = {}
         self._names = {*encoder.columns, *encoder.features.fields, *filter(None, self._apart)}
         self._by_plain_name = {plain(name): name for name in encoder.columns}
