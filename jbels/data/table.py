@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,11 +28,13 @@ class Block:
     Attributes:
         lines: Where each row stands in its source.
         problems: By line, why a row could not be read. Such a row is there, without values.
+        left_out: By column, which rows lack its key, as opposed to holding a null.
     """
 
     columns: dict[str, Column]
     lines: NDArray[np.int64]
     problems: dict[int, str] = dataclasses.field(default_factory=dict)
+    left_out: dict[str, NDArray[np.bool_]] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -42,11 +44,24 @@ class Block:
         if len(lines) == len(self):
             return self
         problems = {line: why for line, why in self.problems.items() if line in lines}
-        return Block({name: column[rows] for name, column in self.columns.items()}, lines, problems)
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Block(columns, lines, problems, {k: v[rows] for k, v in self.left_out.items()})
 
     def renamed(self, names: dict[str, str]) -> "Block":
         columns = {names.get(name, name): column for name, column in self.columns.items()}
-        return dataclasses.replace(self, columns=columns)
+        left_out = {names.get(name, name): rows for name, rows in self.left_out.items()}
+        return dataclasses.replace(self, columns=columns, left_out=left_out)
+
+    def lacks(self, name: str) -> NDArray[np.bool_]:
+        """Tell which rows leave a column's key out."""
+        rows = self.left_out.get(name)
+        return np.full(len(self), name not in self.columns) if rows is None else rows
+
+
+def left_out_of(rows: Collection[Mapping], names: Iterable) -> dict[str, NDArray[np.bool_]]:
+    """Return `Block.left_out` for dicts."""
+    lacking = {str(name): np.array([name not in row for row in rows], bool) for name in names}
+    return {name: mask for name, mask in lacking.items() if mask.any()}
 
 
 IDLE = Block({}, np.zeros(0, np.int64))
@@ -130,6 +145,7 @@ class Table:
         targets: The columns that the format itself marks as the targets.
         kinds: The kinds of column that the source declares: "number", "category" or "date".
         categories: The values that it declares for a column.
+        zones: The time zone that it declares for a column.
         notices: What the user should know about how it was read.
         progress: Returns the share read so far, where that is known.
         unfinished_line: Returns the last line, once that is known to have no line end.
@@ -147,6 +163,7 @@ class Table:
     targets: list[str] = dataclasses.field(default_factory=list)
     kinds: dict[str, str] = dataclasses.field(default_factory=dict)
     categories: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
+    zones: dict[str, str] = dataclasses.field(default_factory=dict)
     notices: list[str] = dataclasses.field(default_factory=list)
     progress: Callable[[], float | None] = _unknown
     unfinished_line: Callable[[], int | None] = _unknown
@@ -232,7 +249,9 @@ class Table:
             for name in dict.fromkeys(name for part in parts for name in part.columns)
         }
         problems = {line: why for part in parts for line, why in part.problems.items()}
-        return Block(columns, np.concatenate([part.lines for part in parts]), problems)
+        names = columns if self.ragged else ()
+        left_out = {name: np.concatenate([part.lacks(name) for part in parts]) for name in names}
+        return Block(columns, np.concatenate([part.lines for part in parts]), problems, left_out)
 
 
 def _joined(parts: list[Column]) -> Column:

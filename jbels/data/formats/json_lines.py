@@ -13,7 +13,7 @@ from jbels.data.formats.header import Row
 from jbels.data.formats.json_tables import holds_rows, rows_of
 from jbels.data.formats.text import HEAD_LINES, Lines
 from jbels.data.limits import Limits
-from jbels.data.table import BLOCK_VALUES, IDLE, Block, Table
+from jbels.data.table import BLOCK_VALUES, IDLE, Block, Table, left_out_of
 
 Record = dict[str, str | None]
 # Values by their lines. An error stands for a line that is no JSON.
@@ -124,7 +124,7 @@ def _block(rows: dict[int, Record | str], names: Iterable[str]) -> Block:
     good = [{} if isinstance(row, str) else row for row in rows.values()]
     columns = {_encodable(name): _column([row.get(name) for row in good]) for name in names}
     problems = {line: row for line, row in rows.items() if isinstance(row, str)}
-    return Block(columns, np.array(list(rows)), problems)
+    return Block(columns, np.array(list(rows)), problems, left_out_of(good, names))
 
 
 def _column(texts: list[str | None]) -> pa.Array:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from jbels.core.masks import unmasked
-from jbels.data.table import BLOCK_VALUES, Block, Column, Data, Table, as_text, is_null
+from jbels.data.table import BLOCK_VALUES, Block, Column, Data, Table, as_text, is_null, left_out_of
 
 MAX_BLOCK_ROWS = 2**16
 
@@ -20,17 +20,20 @@ def open_data(data: Data, side_columns: Mapping[str, Data]) -> Table:
         )
     columns = _columns(data)
     kinds = {name: "category" for name, column in columns.items() if is_dictionary(column)}
+    zones = {name: zone for name, column in columns.items() if (zone := zone_of(column))}
     n_rows, size = len(next(iter(columns.values()))), rows_per_block(len(columns))
+    ragged = isinstance(data, list | tuple) and isinstance(data[0], Mapping)
+    left_out = left_out_of(data, {name for row in data for name in row}) if ragged else {}
     blocks: Iterator[Block] = (
         Block(
             {name: plain_column(column[start : start + size]) for name, column in columns.items()},
             np.arange(start, min(start + size, n_rows)),
+            left_out={name: rows[start : start + size] for name, rows in left_out.items()},
         )
         for start in range(0, n_rows, size)
     )
-    ragged = isinstance(data, list | tuple) and isinstance(data[0], Mapping)
     blocks = beside(blocks, side_columns, n_rows)
-    return Table(blocks, unit="row", textual=False, ragged=ragged, kinds=kinds)
+    return Table(blocks, unit="row", textual=False, ragged=ragged, kinds=kinds, zones=zones)
 
 
 def beside(
@@ -167,6 +170,10 @@ def flattened(columns: dict[str, Data]) -> dict[str, Data]:
 
 def is_dictionary(column: Data) -> bool:
     return hasattr(column, "type") and pa.types.is_dictionary(column.type)
+
+
+def zone_of(column: Data) -> str | None:
+    return getattr(getattr(column, "type", None), "tz", None)
 
 
 def plain_column(column: Data) -> Column:

@@ -7,7 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from jbels.data.formats.memory import flattened, is_dictionary, plain_column, rows_per_block
+from jbels.data.formats.memory import (
+    flattened,
+    is_dictionary,
+    plain_column,
+    rows_per_block,
+    zone_of,
+)
 from jbels.data.table import Block, Table
 
 # So much of each column is read at a time.
@@ -38,4 +44,5 @@ def read(file: BinaryIO) -> Table:
     names = [name for name in parquet.schema_arrow.names if not name.startswith("__index_level_")]
     names.sort(key=lambda name: name not in index)
     kinds = {field.name: "category" for field in parquet.schema_arrow if is_dictionary(field)}
-    return Table(blocks(), unit="row", textual=False, kinds=kinds)
+    zones = {field.name: zone for field in parquet.schema_arrow if (zone := zone_of(field))}
+    return Table(blocks(), unit="row", textual=False, kinds=kinds, zones=zones)

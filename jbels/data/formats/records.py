@@ -14,7 +14,7 @@ from jbels.data.formats.memory import (
     rows_per_block,
 )
 from jbels.data.limits import Limits
-from jbels.data.table import Block, Data, Table
+from jbels.data.table import Block, Data, Table, left_out_of
 
 # What the label of a pair is called.
 TARGET = "ys"
@@ -78,4 +78,5 @@ def _blocks(items: Iterator[Data], pairs: bool, limits: Limits) -> Iterator[Bloc
 def _block(rows: dict[int, dict[str, Data]], names: dict[str, Data], limits: Limits) -> Block:
     limits.enforce_columns(len(names))
     columns = {name: as_column([row.get(name) for row in rows.values()]) for name in names}
-    return Block({k: plain_column(column) for k, column in columns.items()}, np.array([*rows]))
+    plain = {name: plain_column(column) for name, column in columns.items()}
+    return Block(plain, np.array([*rows]), left_out=left_out_of(rows.values(), names))
