@@ -8,6 +8,7 @@ from jbels.core.columns import widened
 from jbels.data.encoding import doubts
 from jbels.data.encoding.inference import infer_encoder
 from jbels.data.encoding.roles import Roles
+from jbels.data.encoding.rows import RowEncoder, plain_row
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
 
@@ -33,6 +34,16 @@ def encoded(source, *, size=4096, skip=False, limits=None, extended=False, **rol
         notices=[*table.notices, *doubts.about_marked_cells(marked)],
         labels=encoder.labels.array(),
     )
+
+
+def encoded_by_rows(source, rows, *, extended=False, **roles):
+    """Return the features of `rows`, one at a time, and the encoder, which begins as `source`'s."""
+    with open_table(source, {}, Limits()) as table:
+        encoder = infer_encoder(table, Roles(**roles), Limits(), True, False, extended)
+    reader = RowEncoder(encoder, Limits(), lambda *_: None)
+    xs = [np.array([reader.encode(plain_row(row), learn=True).x]) for row in rows]
+    reader.flush()
+    return np.concatenate([widened(x, encoder.features.width) for x in xs]), encoder
 
 
 def as_csv(header, rows):

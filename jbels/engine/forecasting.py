@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from jbels.core.checks import check_count
+from jbels.data.encoding.calendars import Months
 from jbels.data.encoding.dates import DAY, YEAR
 from jbels.data.encoding.encoder import Encoder, first_rows
 from jbels.data.table import Table
@@ -79,6 +80,13 @@ def new_lags(
     return Lags(count, width, dataclasses.replace(series, season=season, by_root=by_root))
 
 
+def in_current_zone(lags: Lags, encoder: Encoder) -> Lags:
+    """A clock with offsets alone shows its zone only when daylight saving first changes them."""
+    if lags.series is None or lags.series.zone == encoder.zone:
+        return lags
+    return dataclasses.replace(lags, series=dataclasses.replace(lags.series, zone=encoder.zone))
+
+
 def with_horizon(delay: LabelDelay, lags: Lags) -> LabelDelay:
     """Hold labels back, so that each row is predicted from what was known a horizon earlier."""
     if lags.series is None or not lags.series.horizon:
@@ -97,12 +105,14 @@ def check_same_forecast(options: ForecastOptions, lags: Lags, encoder: Encoder) 
         lags.count,
         series.lags,
     ):
-        own = f"the lags {','.join(map(str, series.lags))}" if series.lags else f"{lags.count} lags"
-        raise ValueError(f"the model has {own}, which cannot change to {options.lags}")
+        kept = (
+            f"the lags {','.join(map(str, series.lags))}" if series.lags else f"{lags.count} lags"
+        )
+        raise ValueError(f"the model has {kept}, which cannot change to {options.lags}")
     for name, asked in ("horizon", options.horizon), ("season", options.season):
         if asked is not None and _in_steps(name, asked, series, encoder) != vars(series)[name]:
-            own = f"a {name} of {vars(series)[name]} steps" if vars(series)[name] else f"no {name}"
-            raise ValueError(f"the model has {own}, which cannot change to {asked}")
+            kept = f"a {name} of {vars(series)[name]} steps" if vars(series)[name] else f"no {name}"
+            raise ValueError(f"the model has {kept}, which cannot change to {asked}")
 
 
 def read_lags(lags: LagsGiven | None) -> int | list[Delay]:
@@ -138,7 +148,10 @@ def _in_steps(name: str, given: Delay | None, series: Series, encoder: Encoder) 
 
 
 def _timed_series(encoder: Encoder, table: Table) -> Series:
-    """The step is the median gap in time between the first rows of each series."""
+    """The step is the median gap in time between the first rows of each series.
+
+    If it is in months, the encoder is told to read any day of a month as that month.
+    """
     name, parser = encoder.roles.time or "", encoder.parser(first_rows(table), table)
     times = parser.times(name, encoder.role_fields[name], False)
     groups = parser.keys(encoder.roles.group).codes if encoder.roles.group else np.zeros(len(times))
@@ -161,8 +174,12 @@ def _timed_series(encoder: Encoder, table: Table) -> Series:
     months = round(step / MONTH)
     if _has_dates(encoder) and months in (1, 3, 6, 12) and abs(step - months * MONTH) < 3 * DAY:
         step = months * MONTH
+        local = encoder.role_fields[name].times(parser.column(name))[0]
+        periods = Months.of(local[np.isfinite(local)], months)
+        for field in filter(None, [encoder.role_fields[name], encoder.features.fields.get(name)]):
+            field.months = periods
     # The gap between two large numbers has lost its last digits.
-    return Series(origin=float(times.min()), step=float(f"{step:.10g}"))
+    return Series(origin=float(times.min()), step=float(f"{step:.10g}"), zone=encoder.zone)
 
 
 def _holds_amounts(encoder: Encoder, table: Table) -> bool:

@@ -11,6 +11,9 @@ import dataclasses
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.data.encoding.calendars import offsets_at
+from jbels.data.encoding.dates import DAY
+
 # So many multiples of a lag are tried from the nearest that may be known, and then as many from the
 # last label to have arrived.
 N_MULTIPLES = 4
@@ -27,6 +30,7 @@ class Series:
         horizon: How far ahead rows are predicted, or 0 if that was not asked for.
         lead: The nearest slot back whose label may be used: the horizon plus any delay.
         season: The lag of the seasonal naive forecast, or 0 for none.
+        zone: The time zone in whose calendar a lag of whole days is counted, if it is known.
         by_root: Whether the learner works on the square roots of the targets. The noise of counts
             and amounts grows with their level, and their patterns multiply; roots tame both.
     """
@@ -37,6 +41,7 @@ class Series:
     horizon: int = 0
     lead: int = 1
     season: int = 0
+    zone: str = ""
     by_root: bool = False
 
     @property
@@ -48,6 +53,19 @@ class Series:
         if not self.step or times is None:
             return rows
         return np.floor((times - self.origin) / self.step + 0.5).clip(-1e18, 1e18).astype(np.int64)
+
+    def back(self, slots: NDArray, multiples: NDArray) -> NDArray:
+        """Return the slots that lie so many of each of the `periods` back.
+
+        A period of whole days leads to the same time on the wall clock, across daylight saving.
+        """
+        periods = np.array(self.periods)
+        earlier = slots - multiples * periods
+        if not (self.zone and 0 < self.step < DAY):
+            return earlier
+        offsets = offsets_at(self.zone, self.origin + self.step * np.hstack([slots, earlier]))
+        shift = np.round((offsets[:, :1] - offsets[:, 1:]) / self.step).astype(np.int64)
+        return earlier + shift * (periods * self.step % DAY == 0)
 
     def nearest(self, lag: int) -> int:
         """Return how far back a lag reaches when no label is missing."""
@@ -83,7 +101,7 @@ class Timeline:
         keys, slots = np.sort(ranks * len(held) + np.arange(len(held))), slots[:, None]
         for least in series.lead, np.maximum(slots - held[n_known - 1], series.lead):
             for extra in range(N_MULTIPLES):
-                wanted = slots - (-(-least // periods) + extra) * periods
+                wanted = series.back(slots, -(-least // periods) + extra)
                 key = np.searchsorted(distinct, wanted) * len(held) + n_known
                 arrival = keys[np.searchsorted(keys, key) - 1] % len(held)
                 remembered = (arrival < n_known) & (arrival >= n_known - _depth(series))

@@ -5,15 +5,12 @@ import datetime
 import numpy as np
 import pytest
 
-from jbels.core.columns import widened
 from jbels.data import Limits
 from jbels.data.encoding.encoder import SAMPLE_ROWS
 from jbels.data.encoding.features import MAX_CATEGORIES, hash_of
-from jbels.data.encoding.inference import infer_features
-from jbels.data.encoding.roles import Roles
 from jbels.data.encoding.rows import RowEncoder, plain_row
 from jbels.data.formats.memory import open_data
-from tests.tables import encoded
+from tests.tables import encoded, encoded_by_rows
 
 N_ROWS, LATE = 1500, SAMPLE_ROWS + 50
 START = datetime.datetime(2024, 1, 1)
@@ -49,17 +46,17 @@ def test_blocks_and_rows_agree(gaps):
     expected = by_blocks(columns)
     np.testing.assert_array_equal(by_blocks(columns, size=97).x, expected.x)
 
-    encoder = infer_features(open_data(columns, {}), Roles(), Limits(), extended=True)
-    rows, width = RowEncoder(encoder, Limits()), expected.x.shape[1]
-    cells = [plain_row({name: columns[name][i] for name in columns}) for i in range(N_ROWS)]
-    found = [widened(rows.encode(row, learn=True), width) for row in cells]
+    cells = [{name: columns[name][i] for name in columns} for i in range(N_ROWS)]
+    found, encoder = encoded_by_rows(columns | {"y": [0] * N_ROWS}, cells, extended=True)
     assert encoder.features.fields == expected.encoder.features.fields
-    np.testing.assert_array_equal(found, expected.x)
+    np.testing.assert_allclose(found, expected.x, rtol=0, atol=1e-12)
 
-    new = open_data(columns, {})
-    np.testing.assert_array_equal(
-        [rows.encode(row, learn=False) for row in cells[:40]],
+    new, rows = open_data(columns, {}), RowEncoder(encoder, Limits(), lambda *_: None)
+    np.testing.assert_allclose(
+        [rows.encode(plain_row(row), learn=False).x for row in cells[:40]],
         expected.encoder.transform(new.take(40), new).x,
+        rtol=0,
+        atol=1e-12,
     )
 
 

@@ -21,7 +21,7 @@ from river import datasets
 
 import jbels
 from jbels.data import Limits
-from jbels.data.encoding import dates
+from jbels.data.encoding import timestamps
 from jbels.data.reading import open_table
 from tests.streams import SHARED, needs_shared
 from tests.tables import encoded
@@ -120,7 +120,7 @@ def test_data_frames(frame):
 @pytest.mark.parametrize("zone", [None, "Europe/Oslo"])
 def test_nanoseconds_are_read_by_arrow(zone):
     times = pd.date_range("2024-01-01", periods=60, freq="h", tz=zone)
-    with mock.patch.object(dates, "_read_time", side_effect=AssertionError):
+    with mock.patch.object(timestamps, "distinct", side_effect=AssertionError):
         fine, coarse = (
             encoded(pd.DataFrame({"t": times.as_unit(unit), "y": 0})) for unit in ("ns", "s")
         )

@@ -6,13 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jbels.core.columns import widened
-from jbels.data import Limits
-from jbels.data.encoding.inference import infer_features
-from jbels.data.encoding.roles import Roles
-from jbels.data.encoding.rows import RowEncoder, plain_row
-from jbels.data.formats.memory import open_data
-from tests.tables import as_csv, encoded
+import jbels
+from tests.tables import as_csv, encoded, encoded_by_rows
 
 ROWS = [[1, "NA", "NA"], [2, "EU", "EU"], ["NA", None, None], [3, "NA", "NA"]]
 NAMES = ["a", "from", "to"]
@@ -119,9 +114,43 @@ def test_gaps_follow_a_column_that_moves_for_good():
 def test_rows_one_at_a_time_get_the_features_of_a_block(extended):
     column, shop = gappy(1200), np.array(["NA", "EU", None, "void"] * 300, object)
     column[[0, 90, 1100]], column[7::40] = 1e9, -200
-    columns, roles = {"a": column, "shop": shop}, {"missing": ["-200", "void"]}
-    expected = encoded(columns | {"y": [0] * 1200}, extended=extended, **roles).x
-    encoder = infer_features(open_data(columns, {}), Roles(**roles), Limits(), extended)
-    rows, cells = RowEncoder(encoder, Limits()), pd.DataFrame(columns).to_dict("records")
-    found = [widened(rows.encode(plain_row(row), True), expected.shape[1]) for row in cells]
-    np.testing.assert_array_equal(found, expected)
+    columns, roles = {"a": column, "shop": shop, "y": [0] * 1200}, {"missing": ["-200", "void"]}
+    rows = pd.DataFrame(columns).to_dict("records")
+    found, _ = encoded_by_rows(columns, rows, extended=extended, **roles)
+    np.testing.assert_array_equal(found, encoded(columns, extended=extended, **roles).x)
+
+
+def bags(n_rows):
+    """Each row has a length and one word, and later rows have new ones."""
+    return [
+        {"length": 5 + i % 2, f"w{i % 3 + i // 1100 * 3}": 3, "y": i % 2} for i in range(n_rows)
+    ]
+
+
+@pytest.mark.parametrize("form", ["list", "iterator", "json"])
+def test_a_key_that_most_rows_leave_out_is_zero_but_a_null_is_missing(file, form):
+    rows = [*bags(1200), {"w0": None, "y": 0}]
+    forms = {"list": rows, "iterator": iter(rows), "json": file("\n".join(map(json.dumps, rows)))}
+    result = encoded(forms[form], target=["y"])
+    columns = {k: result.x[:, field.slot] for k, field in result.encoder.features.fields.items()}
+    for word in "w1", "w4":
+        assert columns[word].tolist() == [row.get(word, 0) for row in rows]
+    assert columns["length"][-1] == 5.5
+    assert columns["w0"][-1] == pytest.approx(columns["w0"][:-1].mean())
+    assert result.missing == 2
+
+
+def test_a_key_that_is_mostly_null_or_comes_late_in_a_full_table_is_missing():
+    rows = [{"a": 8 if i % 5 == 0 else None, "y": 0} for i in range(1000)]
+    rows += [{"b": 3, "y": 0}, {"a": 8, "y": 0}]
+    assert encoded(rows, target=["y"]).x[-2:].tolist() == [[8, 3], [8, 3]]
+
+
+def test_a_saved_model_keeps_its_sparse_columns(tmp_path):
+    report = jbels.evaluate(jbels.KalmanBELS(), bags(200), target="y")
+    jbels.save(tmp_path / "m.npz", report.model)
+    model, short = jbels.load_model(tmp_path / "m.npz"), {"length": 5, "w1": 3}
+    expected = model.predict_proba([short | {"w0": 0, "w2": 0}])
+    np.testing.assert_array_equal(model.predict_proba([short]), expected)
+    found = jbels.Online(model).predict(short).probabilities
+    np.testing.assert_allclose([[*found.values()]], expected, atol=1e-6)

@@ -4,12 +4,13 @@ import dataclasses
 import functools
 import re
 import unicodedata
-from collections.abc import Container
+from collections.abc import Collection, Container
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jbels.data.encoding.numbers import read_number
+from jbels.data.encoding.spellings import Spellings, has_spellings
 from jbels.data.table import Column, distinct, is_null
 
 WHOLE = re.compile(r"\+?(-?[0-9]+)(\.0*)?")
@@ -44,7 +45,7 @@ def label_order(value: object) -> tuple[bool, float, str]:
 
 @dataclasses.dataclass(frozen=True)
 class Coded:
-    """A column as its distinct values, their keys, and each row's place among them.
+    """A column as its distinct values, their keys, and each row's index among them.
 
     The key of a missing value is `None`.
     """
@@ -66,6 +67,25 @@ class Coded:
             self.values, [None if key in markers else key for key in self.keys], self.codes
         )
 
+    def respelled(self, known: Collection[str], room: float, full: bool = False) -> "Coded":
+        """Give each value the known key that it stands for, if there is one.
+
+        Args:
+            room: So many keys may be known in all, as new ones are learned in order of appearance.
+            full: Whether the keys beyond those are hashed already.
+        """
+        if not (new := [key for key in self.unknown(known) if has_spellings(key)]):
+            return self
+        spellings, keys = Spellings(known, full), {}
+        for key in self.unknown(known) if len(known) < room else new:
+            keys[key] = spelled = spellings.key(key)
+            if len(spellings) < room:
+                spellings.add(spelled)
+            elif room and not spellings.knows(spelled) and not spellings.hashes_others:
+                spellings.hashes_others = True
+                keys[key] = spellings.key(key)
+        return Coded(self.values, [key and keys.get(key, key) for key in self.keys], self.codes)
+
     def present(self) -> list[object]:
         return [value for value, key in zip(self.values, self.keys, strict=True) if key is not None]
 
@@ -78,7 +98,7 @@ class Coded:
                 found[marker] = found.get(marker, 0) + count
         return found
 
-    def unknown(self, known: dict[str, int]) -> dict[str, tuple[int, object]]:
+    def unknown(self, known: Container[str]) -> dict[str, tuple[int, object]]:
         """Return the other keys in order of appearance, each with its first row and its value."""
         found: dict[str, tuple[int, object]] = {}
         if any(key is not None and key not in known for key in self.keys):
@@ -108,7 +128,10 @@ class Labels:
 
     def key_for(self, value: object) -> str | None:
         """Return the key of the class that a value stands for, be it a known or a new one."""
-        return key_of(value)
+        key = key_of(value)
+        if key is None or key in self.index or not has_spellings(key):
+            return key
+        return Spellings(self.index).key(key)
 
     def add_sorted(self, values: list[object]) -> None:
         """Add classes in an order that tells nothing of which came first."""

@@ -55,8 +55,6 @@ def _is_code(value: float, values: NDArray) -> bool:
 
 def about_wild_values(features: Features) -> list[str]:
     """Name the columns with a few values in the outermost ring. More are a change of level."""
-    if features.rings is None:
-        return []
     counts = features.rings.count[-1]
     wild = (counts > 0) & (counts < (1 - COVERED_SHARE) * features.count)
     slots = {k: f.slot for k, f in features.fields.items() if f.slot is not None and wild[f.slot]}
@@ -67,6 +65,10 @@ def about_wild_values(features: Features) -> list[str]:
         f"({counts[wild].sum():,.0f} in all), which can spoil a learner's scaling; if they are no "
         "readings, mend them or use --missing"
     ]
+
+
+def about_words(name: str) -> str:
+    return f"column {name!r} has words among its numbers, which get a flag (see --categorical)"
 
 
 def add_marked_cells(cells: MarkedCells, more: MarkedCells) -> None:

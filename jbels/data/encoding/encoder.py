@@ -1,26 +1,30 @@
 """The streaming encoder: from blocks of a table to features, targets, weights and times."""
 
 import dataclasses
+import math
 import unicodedata
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.data.encoding import fields, numbers
+from jbels.data.encoding import doubts, fields, numbers
 from jbels.data.encoding.categories import Coded, Labels, as_written
 from jbels.data.encoding.doubts import MarkedCells
-from jbels.data.encoding.features import Features
+from jbels.data.encoding.features import MAX_CATEGORIES, Features
 from jbels.data.encoding.fields import Field, Values
 from jbels.data.encoding.markers import Markers
 from jbels.data.encoding.offsets import offset_of
 from jbels.data.encoding.order import runs_backwards
 from jbels.data.encoding.parsing import Parser
-from jbels.data.encoding.roles import Roles, listed, plain
+from jbels.data.encoding.roles import Roles, about_misspelling, listed, misspellings, plain
 from jbels.data.limits import Limits
 from jbels.data.table import Block, Column, Table
 
 # The kinds of the columns are told from this many first rows.
 SAMPLE_ROWS = 1000
+# So many dicts do not all leave out a usual key by chance.
+TELLING_ROWS = 20
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -63,8 +67,6 @@ class Encoder:
         role_fields: How to read the columns of regression targets, weights and times.
         target_offsets: What is taken from each regression target, as from a feature. It is `None`
             for a target that has had no value yet.
-        markers_everywhere: Whether a text such as "NA" is a missing category even in a format that
-            has a missing value of its own.
     """
 
     roles: Roles
@@ -73,7 +75,6 @@ class Encoder:
     labels: Labels
     role_fields: dict[str, Field]
     target_offsets: list[float | None] = dataclasses.field(default_factory=list)
-    markers_everywhere: bool = False
 
     @property
     def regression(self) -> bool:
@@ -88,13 +89,27 @@ class Encoder:
         return np.array([offset or 0.0 for offset in self.target_offsets] or [0.0])
 
     @property
+    def usual_columns(self) -> list[str]:
+        """The inputs whose keys most first rows had."""
+        inputs = ((name, self.features.fields.get(name)) for name in self.columns)
+        return [k for k, f in inputs if f and not f.sparse and f.kind not in ("empty", "ignored")]
+
+    @property
+    def zone(self) -> str:
+        """The name of the clock's time zone, if it is known."""
+        clocks = (
+            known.get(self.roles.time or "") for known in (self.features.fields, self.role_fields)
+        )
+        return next((field.zone.name for field in clocks if field and field.zone.name), "")
+
+    @property
     def declared_markers(self) -> Markers:
         return Markers(self.roles.missing, self.roles.decimal or ".")
 
     def category_markers(self, table: Table) -> frozenset[str]:
         """Return the texts that stand for a missing category, beside those the user declared."""
-        own = None if self.markers_everywhere else table.null_texts
-        return (numbers.MARKERS if own is None else own).difference(self.roles.not_missing)
+        markers = numbers.MARKERS if table.null_texts is None else table.null_texts
+        return markers.difference(self.roles.not_missing)
 
     def parser(self, block: Block, table: Table) -> Parser:
         if self.roles.missing:
@@ -107,17 +122,17 @@ class Encoder:
     ) -> Encoded:
         """Encode rows to learn from. Past a limit, this raises and remembers nothing of them."""
         if table.ragged:
-            self._notice_columns(block, table)
-        parser = self.parser(block, table)
+            self.features.fields |= {name: Field("empty") for name in self._unknown(block.columns)}
+        parser, sparse = self.parser(block, table), table.sparse or self.features.sparse
         for name, field in self.features.fields.items():
             if field.kind == "empty" and name in block.columns:
                 first = fields.first_value(parser.column(name))
-                self.features.fields[name] = self.infer(name, first, table)
-        values = parser.read_all(self.features.fields)
+                self.features.fields[name] = self.infer(name, first, table, sparse)
+        values = parser.read_all(self.features.fields, learn=True)
         targets = [self._target(parser, name) for name in self.roles.target]
         weight = self.roles.weight and parser.weights(self.roles.weight)
         time, label_time = (
-            name and parser.times(name, self.role_fields[name], required)
+            name and parser.times(name, self.role_fields[name], required, learn=True)
             for name, required in ((self.roles.time, True), (self.roles.label_time, False))
         )
         group = parser.keys(self.roles.group) if self.roles.group else None
@@ -125,17 +140,20 @@ class Encoder:
         rows = np.flatnonzero(kept)
         if len(rows) < len(block):
             values = {name: column[rows] for name, column in values.items()}
+        values = self.respelled(values, learn=True)
 
-        classes = targets[0][rows] if targets and not self.regression else None
+        classes = None
+        if targets and not self.regression:
+            classes = targets[0][rows].respelled(self.labels.index, math.inf)
         labels = classes.unknown(self.labels.index) if classes else {}
         self.enforce_classes(len(self.labels.values) + len(labels), limits)
         sizes = [(0, self.features.width, self.n_outputs)]
-        sizes += [(row, n, 0) for row, n in self.features.make_room(values, table.sparse, limits)]
+        sizes += [(row, n, 0) for row, n in self.features.make_room(values, limits)]
         for row, label in labels.values():
             self.labels.add(as_written(label) if table.textual else label)
             sizes.append((row, 0, self.n_outputs))
         if len(sizes) > 1:
-            self.notice_spellings(table)
+            self.notice_values(table)
         x, n_missing, filled_in = self.features.encode(values, len(rows), learn=True)
         return Encoded(
             kept=kept,
@@ -156,15 +174,26 @@ class Encoder:
         """Encode rows to predict, and remember nothing."""
         parser = self.parser(block, table)
         values = parser.read_all(self.features.fields)
+        if table.ragged:
+            self._refuse_misspelled_keys(parser)
         group = parser.keys(self.roles.group) if self.roles.group else None
         kept, failure = parser.usable_rows(skip_bad_rows)
         rows = np.flatnonzero(kept)
-        values = {name: column[rows] for name, column in values.items()}
+        values = self.respelled({name: column[rows] for name, column in values.items()}, False)
         x, n_missing, filled_in = self.features.encode(values, len(rows), learn=False)
         group = group and group[rows]
         return Encoded(
             kept=kept, failure=failure, x=x, n_missing=n_missing, filled_in=filled_in, group=group
         )
+
+    def respelled(self, values: dict[str, Values], learn: bool) -> dict[str, Values]:
+        """Give categories the keys by which their columns know them."""
+        room = MAX_CATEGORIES if learn else 0
+        return values | {
+            name: values[name].respelled(field.categories, room, field.slot is not None)
+            for name, field in self.features.fields.items()
+            if field.kind == "category" and name in values
+        }
 
     def with_offset(self, quantities: NDArray) -> NDArray:
         """Return predicted quantities in the user's units, in float64 if they have an offset."""
@@ -176,8 +205,13 @@ class Encoder:
             return by_target(self.with_offset(prediction))
         return self.labels.array()[prediction] if self.n_outputs else np.full(len(prediction), None)
 
-    def notice_spellings(self, table: Table) -> None:
-        """Values such as "Oslo" and "OSLO." stay apart, since "a" and "A" may be two things."""
+    def notice_values(self, table: Table) -> None:
+        """Say where there are words among numbers, and categories that nearly agree.
+
+        Values such as "Oslo" and "OSLO." stay apart, since "a" and "A" may be two things.
+        """
+        flagged = [k for k, field in self.features.fields.items() if field.word_slot is not None]
+        table.notices += [n for n in map(doubts.about_words, flagged) if n not in table.notices]
         columns = {name: field.categories for name, field in self.features.fields.items()}
         for name, keys in (columns | dict.fromkeys(self.roles.target, self.labels.index)).items():
             firsts: dict[str, str] = {}
@@ -213,15 +247,15 @@ class Encoder:
         names = list(first_rows(table).columns)
         inputs = [name for name in self.columns if name not in self.roles.target]
         used = [name for name, field in self.features.fields.items() if field.kind != "ignored"]
-        own = {plain(name): name for name in self.columns}
+        known = {plain(name): name for name in self.columns}
         renamed = {
-            name: name if name in self.columns else own.get(plain(name), name) for name in names
+            name: name if name in self.columns else known.get(plain(name), name) for name in names
         }
         if len(table.targets) == len(self.roles.target) and not {*self.roles.target} & {*names}:
             renamed.update(zip(table.targets, self.roles.target, strict=True))
         numbered = [name for name in names if name.isdigit()]
         if not table.ragged and numbered and numbered == [str(i) for i in range(len(numbered))]:
-            # Columns without names are matched by their place.
+            # Columns without names are matched by their position.
             named = {renamed[name] for name in names if not name.isdigit()}
             orders = [
                 [n for n in order if n not in named] for order in (self.columns, inputs, used)
@@ -237,11 +271,30 @@ class Encoder:
         found = set(renamed.values())
         if not table.ragged or (not table.sparse and found.isdisjoint(used)):
             needed += used
+        elif not table.sparse:
+            absent = [name for name in self.usual_columns if name not in found]
+            telling = not learning and len(first_rows(table)) >= TELLING_ROWS
+            needed += (
+                absent
+                if telling
+                else misspellings(self._unknown(renamed.values()), absent).values()
+            )
         if lacking := [name for name in dict.fromkeys(needed) if name not in found]:
             raise ValueError(
                 f"{table.name} lacks the model's column {listed(lacking)}; it has {listed(names)}"
             )
         return {name: new for name, new in renamed.items() if name != new}
+
+    def _unknown(self, names: Iterable[str]) -> list[str]:
+        apart = self.roles.apart
+        return [name for name in names if name not in self.features.fields and name not in apart]
+
+    def _refuse_misspelled_keys(self, parser: Parser) -> None:
+        unknown = self._unknown(parser.block.columns)
+        gappy = [name for name in self.usual_columns if unknown and parser.block.lacks(name).any()]
+        for given, name in misspellings(unknown, gappy).items():
+            misspelled = parser.block.lacks(name) & ~parser.block.lacks(given)
+            parser.complain(name, misspelled, about_misspelling(given))
 
     def _target(self, parser: Parser, name: str) -> Values:
         if self.regression:
@@ -257,17 +310,14 @@ class Encoder:
                 self.target_offsets[i] = offset_of(values[:1])
         return y - self.target_offset
 
-    def _notice_columns(self, block: Block, table: Table) -> None:
-        for name in block.columns:
-            if name not in self.features.fields and name not in self.roles.apart:
-                self.features.fields[name] = Field("empty")
-
-    def infer(self, name: str, column: Column, table: Table) -> Field:
+    def infer(self, name: str, column: Column, table: Table, sparse: bool) -> Field:
         if name in self.roles.ignore:
             return Field("ignored")
         declared = "category" if name in self.roles.categorical else table.kinds.get(name)
         decimal, day_first = self.roles.decimal or ".", self.roles.day_first
-        field, notice = fields.infer(name, column, declared, decimal, day_first)
+        zone, is_clock = table.zones.get(name, ""), name == self.roles.time
+        field, notice = fields.infer(name, column, declared, decimal, day_first, zone, is_clock)
+        field.sparse = sparse and not is_clock
         if notice and notice not in table.notices:
             table.notices.append(notice)
         return field

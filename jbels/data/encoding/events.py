@@ -11,7 +11,7 @@ import numpy as np
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding.categories import key_of
 from jbels.data.encoding.fields import Field
-from jbels.data.encoding.roles import listed, plain
+from jbels.data.encoding.roles import about_misspelling, listed, misspellings, plain
 from jbels.data.encoding.rows import BadValue, Row, RowEncoder
 from jbels.data.table import is_null
 
@@ -46,6 +46,8 @@ class Label(NamedTuple):
 class EventReader(RowEncoder):
     """Its methods remember nothing, and raise `BadValue` for what they cannot read."""
 
+    _known_labels: dict[object, Label]
+
     def event(self, given: Row, new_columns: bool) -> Event:
         """A target among the cells is never encoded, so it cannot leak."""
         roles, cells = self.encoder.roles, given
@@ -57,6 +59,9 @@ class EventReader(RowEncoder):
             }
             if not new_columns:
                 unknown = [name for name in cells if name not in self._names]
+                absent = (name for name in self._usual_columns if name not in cells)
+                for misspelled, name in misspellings(unknown, absent).items():
+                    raise BadValue(name, about_misspelling(misspelled))
                 cells = {name: value for name, value in cells.items() if name in self._names}
         group = roles.group and cells.get(roles.group)
         if roles.group and (key_of(group) is None or self._is_marker(group)):
@@ -110,7 +115,9 @@ class EventReader(RowEncoder):
         if field.kind == "number":
             time = self._number(name, field, value)
         else:
-            time = self.date(name, field, value)[0]
+            local, time, _ = self.date(name, field, value)
+            if time != time and local == local:
+                raise BadValue(name, field.complaint(str(value)))
         return time if math.isfinite(time) else None
 
     def _number(self, name: str, field: Field, value: object) -> float:
@@ -124,6 +131,7 @@ class EventReader(RowEncoder):
     def _lay_out(self) -> None:
         super()._lay_out()
         encoder = self.encoder
-        self._known_labels: dict[object, Label] = {}
+        self._known_labels = {}
         self._names = {*encoder.columns, *encoder.features.fields, *filter(None, self._apart)}
+        self._usual_columns = encoder.usual_columns
         self._by_plain_name = {plain(name): name for name in encoder.columns}

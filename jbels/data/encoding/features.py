@@ -1,4 +1,4 @@
-"""Lay columns out as features, which only ever gain new places at the end.
+"""Lay columns out as features, which only ever gain new slots at the end.
 
 Once the first rows have been seen, a row's features depend on that row and earlier ones alone, so
 they are the same however the stream is cut into blocks.
@@ -27,11 +27,11 @@ MAX_HASH = 2**23
 
 
 class Request(NamedTuple):
-    """A column's need of a place, from a row on. `kind` is the attribute of `Field` to fill."""
+    """A column's need of a slot, from a row on. `kind` is the attribute of `Field` to fill."""
 
     row: int
     name: str
-    kind: Literal["slot", "categories", "hash_slot", "gap_slot"]
+    kind: Literal["slot", "categories", "hash_slot", "gap_slot", "word_slot"]
     key: str = ""
 
 
@@ -45,9 +45,9 @@ class Features:
 
     Attributes:
         extended: Whether a column of categories also gives a hash of each, for target statistics,
-            and a column with gaps also gives a flag for them. Places then go by the first row
+            and a column with gaps also gives a flag for them. Slots then go by the first row
             that needs them and by name, so neither later rows nor the columns' order has a say.
-        rings: The values that are summed apart from `total`. Without it the mean is a plain one.
+        rings: The values that are summed apart from `total`.
     """
 
     fields: dict[str, Field] = dataclasses.field(default_factory=dict)
@@ -55,7 +55,7 @@ class Features:
     total: NDArray = dataclasses.field(default_factory=_none)
     count: NDArray = dataclasses.field(default_factory=_none)
     extended: bool = False
-    rings: Rings | None = dataclasses.field(default_factory=Rings)
+    rings: Rings = dataclasses.field(default_factory=Rings)
 
     @property
     def width(self) -> int:
@@ -65,20 +65,24 @@ class Features:
     def hash_slots(self) -> tuple[int, ...]:
         return tuple(sorted(f.hash_slot for f in self.fields.values() if f.hash_slot is not None))
 
+    @property
+    def sparse(self) -> bool:
+        """Whether some number is 0 where its key is left out. So then is any new one."""
+        return any(field.sparse and field.kind == "number" for field in self.fields.values())
+
     def make_room(
         self,
         values: dict[str, Values],
-        sparse: bool,
         limits: Limits,
         first_rows: bool = False,
         before_growth: Callable[[int, bool], None] | None = None,
     ) -> list[tuple[int, int]]:
-        """Give places to new columns and categories, and return the rows at which `width` rose.
+        """Give slots to new columns and categories, and return the rows at which `width` rose.
 
         They come in order of appearance. Unless `extended`, the `first_rows` go column by column.
         See `rows.BeforeGrowth` for `before_growth`.
         """
-        requests = [r for name, own in values.items() for r in self._requests(name, own, sparse)]
+        requests = [r for name, column in values.items() for r in self._requests(name, column)]
         if self.extended:
             requests.sort(key=lambda request: (request.row, len(request.name), request.name))
         elif not first_rows:
@@ -88,14 +92,16 @@ class Features:
         if requests and before_growth:
             before_growth(self.width + sum(sizes), any(r.kind == "hash_slot" for r in requests))
         rises, offsets = [], [*self.offset] if requests else []
-        first_values = {}
+        first_values, early_zeros = {}, {}
         for (row, name, kind, key), size in zip(requests, sizes, strict=True):
             field, offset = self.fields[name], 0.0
             if kind == "categories":
                 field.categories[key] = len(offsets)
             else:
                 setattr(field, kind, len(offsets))
-            if kind == "slot" and field.kind == "number" and not sparse:
+            if kind == "slot" and field.kind == "number" and field.sparse:
+                early_zeros[len(offsets)] = 0 if first_rows else row
+            elif kind == "slot" and field.kind == "number":
                 first = values[name][row : None if first_rows else row + 1, 0]
                 offset = offset_of(first)
                 first_values[len(offsets)] = first - offset
@@ -106,8 +112,9 @@ class Features:
             self.total, self.count = (
                 np.pad(a, (0, self.width - len(a))) for a in (self.total, self.count)
             )
-            if self.rings:
-                self.rings.widen(self.width, first_values)
+            # The zeros before a late column's first value are no part of its mean.
+            self.count[[*early_zeros]] -= [*early_zeros.values()]
+            self.rings.widen(self.width, first_values)
         return rises
 
     def encode(
@@ -135,8 +142,10 @@ class Features:
                     x[:, field.hash_slot] = hashes[column.codes]
                     self.count[field.hash_slot] += learn * np.sum(~gaps)
             elif field.slot is not None:
-                numbers.append(column.T)
+                numbers.append(column.T[: field.width])
                 dense += range(field.slot, field.slot + field.width)
+            if field.word_slot is not None:
+                x[:, field.word_slot] = _words(column)
         by_feature, filled_in = np.ascontiguousarray(np.concatenate(numbers)), None
         if n_missing:
             filled_in = np.zeros(x.shape, bool)
@@ -149,23 +158,22 @@ class Features:
         x = x - self.offset
         usable = np.abs(x) <= MAX_MAGNITUDE
         if learn:
-            far = self._far(x[:, None], slice(None), usable[:, None])
+            far = usable[:, None] & self.rings.beyond(x[:, None], slice(None))
             np.add(self.total, x, out=self.total, where=usable & ~far[:, 0])
             self.count += usable
-            if self.rings and far.any():
-                for slot in np.flatnonzero(far).tolist():
-                    self.rings.add(slot, x[slot, None], far[slot])
+            for slot in np.flatnonzero(far).tolist():
+                self.rings.add(slot, x[slot, None], far[slot])
         if usable.all():
             return x
         mean = self.total / np.maximum(self.count, 1)
-        if self.rings and self.rings.count.any():
+        if self.rings.count.any():
             mean = robust_mean(self.total, self.count, self.rings.total, self.rings.count)
         # What is this large is never learned, and now fits float32.
         return np.where(np.isnan(x), mean, x).clip(-1e30, 1e30)
 
     def _imputed(self, x: NDArray, slots: list[int], learn: bool) -> NDArray:
         usable, gaps = (np.abs(x) <= MAX_MAGNITUDE) & learn, np.isnan(x)
-        far = self._far(x, slots, usable)
+        far = usable & self.rings.beyond(x, slots)
         # A running sum adds in one order only, so that no bit depends on where a block ends.
         totals = np.where(usable & ~far, x, 0)
         totals[:, :1] += self.total[slots, None]
@@ -173,26 +181,22 @@ class Features:
         if gapped := gaps.any():
             counts = self.count[slots, None] + usable.cumsum(axis=1)
             x[gaps] = totals[gaps] / np.maximum(counts[gaps], 1)
-        if self.rings:
-            ringed = far.any(axis=1) | (gaps.any(axis=1) & self.rings.count[:, slots].any(axis=0))
-            for i in np.flatnonzero(ringed).tolist():
-                sums = self.rings.add(slots[i], x[i], far[i])
-                if gapped:
-                    x[i, gaps[i]] = robust_mean(totals[i], counts[i], *sums)[gaps[i]]
+        ringed = far.any(axis=1) | (gaps.any(axis=1) & self.rings.count[:, slots].any(axis=0))
+        for i in np.flatnonzero(ringed).tolist():
+            sums = self.rings.add(slots[i], x[i], far[i])
+            if gapped:
+                x[i, gaps[i]] = robust_mean(totals[i], counts[i], *sums)[gaps[i]]
         if learn and x.size:
             self.total[slots] = totals[:, -1]
             self.count[slots] += usable.sum(axis=1)
         return x
-
-    def _far(self, x: NDArray, slots: list[int] | slice, usable: NDArray) -> NDArray[np.bool_]:
-        return usable & (self.rings.beyond(x, slots) if self.rings else False)
 
     def has_begun(self, field: Field) -> bool:
         """Before its first value a column does not exist, and so has no gaps."""
         slot = field.hash_slot if field.kind == "category" else field.slot
         return slot is not None and bool(self.count[slot] > 0)
 
-    def _requests(self, name: str, column: Values, sparse: bool) -> list[Request]:
+    def _requests(self, name: str, column: Values) -> list[Request]:
         field, requests = self.fields[name], []
         if field.slot is None and isinstance(column, Coded):
             rows = [(row, key) for key, (row, _) in column.unknown(field.categories).items()]
@@ -202,8 +206,14 @@ class Features:
             requests += [Request(row, name, "categories", key) for row, key in rows[:room]]
             requests += [Request(row, name, "slot") for row, _ in rows[room : room + 1]]
         elif field.slot is None:
-            present = column[:, 0] != 0 if sparse else ~np.isnan(column[:, 0])
+            present = ~np.isnan(column[:, 0])
+            if field.sparse and field.kind == "number":
+                # It begins with its first value other than 0, and has no gaps until then.
+                present &= column[:, 0] != 0
+                column[np.cumsum(present) == 0, 0] = 0
             requests += [Request(int(present.argmax()), name, "slot")] if present.any() else []
+        if field.kind == "number" and field.word_slot is None and (flags := _words(column)).any():
+            requests.append(Request(int(flags.argmax()), name, "word_slot"))
         if self.extended and field.gap_slot is None and (gaps := _gaps(column)).any():
             gaps &= self.has_begun(field) | (np.cumsum(~gaps) > 0)
             requests += [Request(int(gaps.argmax()), name, "gap_slot")] if gaps.any() else []
@@ -223,6 +233,10 @@ def slot_of(field: Field, key: str | None) -> int:
 def hash_of(name: str, key: str | None) -> int:
     """Return a whole number that stands for one category of one column, or 0 for none."""
     return 0 if key is None else 1 + zlib.crc32(f"{name}={key}".encode()) % (MAX_HASH - 1)
+
+
+def _words(column: NDArray) -> NDArray[np.bool_]:
+    return column[:, 1] == 1 if column.shape[1] > 1 else np.zeros(len(column), bool)
 
 
 def _gaps(column: Values) -> NDArray[np.bool_]:

@@ -1,22 +1,26 @@
 """What kind of column each one is, as told from the first rows, and how its values are read."""
 
+import collections
 import dataclasses
+import itertools
+import math
 import re
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.data.encoding import dates, numbers
+from jbels.data.encoding import dates, numbers, timestamps, words
+from jbels.data.encoding.calendars import Months, Zone
 from jbels.data.table import Column, as_text, distinct, is_numeric
 
-# A column is of numbers or dates if at most this share of it is not. The rest are then errors.
+# A column is of numbers or dates if at most this share of it is not.
 MAX_MISFIT_SHARE = 0.05
 # With fewer rows than this, values that are all different may still be categories.
 MIN_ROWS = 50
 ID_NAME = re.compile(r"(.*[\s_.-])?(id|index|row|key)|Unnamed: 0|(?-i:.*[a-z]I[Dd])", re.IGNORECASE)
 # A column that has been read: `Coded` for categories, and else a matrix. Its field tells which.
+# Numbers have a second column, with a flag for each word, if there are any.
 Values: TypeAlias = Any
 
 
@@ -34,6 +38,12 @@ class Field:
         hash_slot: With `Features.extended`, the feature that holds a category's hash.
         gap_slot: With `Features.extended`, the flag for a missing value, once one has come.
         per_second: For a clock of numbers, how many of its units make a second.
+        sparse: Whether half the first rows or more left its key out. A number is then 0 there.
+        words: Which texts a column of numbers takes for its `word_slot`: "any" if its first rows
+            had some, or "codes" such as "C536379" among whole numbers. With "truth" it reads
+            "yes" and "f" as 1 and 0.
+        word_slot: The flag for a word among numbers, once one has come.
+        months: The periods of a date that is the clock of a monthly forecast.
     """
 
     kind: str
@@ -46,35 +56,69 @@ class Field:
     hash_slot: int | None = None
     gap_slot: int | None = None
     per_second: float = 1.0
+    sparse: bool = False
+    words: str = ""
+    word_slot: int | None = None
+    zone: Zone = dataclasses.field(default_factory=Zone)
+    months: Months | None = None
 
     @property
     def width(self) -> int:
         """The number of features of a number or a date."""
         return self.clock * dates.CLOCK_WIDTH + self.calendar * dates.CALENDAR_WIDTH or 1
 
-    def read(self, column: Column, decimal: str) -> tuple[NDArray, NDArray | None]:
-        """Return the features of numbers or dates, and which rows cannot be read."""
-        if self.kind == "number":
-            values, bad = numbers.read_numbers(column, decimal, self.unit)
-            return values[:, None], bad
-        times = dates.read_times(column, self.day_first)
-        parts = [dates.clock_features(times.local)] if self.clock else []
-        parts += [dates.calendar_features(times.local)] if self.calendar else []
-        return np.hstack(parts), times.bad
+    def times(self, column: Column, learn: bool = False) -> tuple[NDArray, NDArray, NDArray]:
+        """Do as `locate` does for a column. The third array tells which rows have a value."""
+        wall, offsets, bad = timestamps.read_times(column, self.day_first)
+        given = ~np.isnan(wall) if bad is None else bad | ~np.isnan(wall)
+        if self.zone.naive and not self.months and np.isnan(offsets).all():
+            return wall, wall, given
+        pairs = zip(wall.tolist(), offsets.tolist(), strict=True)
+        local, utc = np.reshape([self.locate(*pair, learn)[:2] for pair in pairs], (-1, 2)).T
+        return local, utc, given
+
+    def locate(self, wall: float, offset: float, learn: bool) -> tuple[float, float, bool]:
+        """Return a time as local and in UTC, each NaN if unknown, and whether it tells the zone."""
+        local, utc, zone = self.zone.locate(wall, offset)
+        if self.months and local == local and (usual := self.months.usual_time(local)) != local:
+            local, utc, _ = zone.locate(usual, math.nan)
+        if (tells := zone is not self.zone) and learn:
+            self.zone = zone
+        return local, utc, tells
+
+    def date_features(self, local: NDArray) -> NDArray:
+        parts = [dates.clock_features(local)] if self.clock else []
+        return np.hstack(parts + ([dates.calendar_features(local)] if self.calendar else []))
 
     def complaint(self, text: str) -> str:
+        shown = repr(text[:40])
         if self.kind == "number":
-            return f"{text[:40]!r} is not a number"
-        if not dates.TWO_WAYS.match(text.strip()):
-            return f"{text[:40]!r} is not a date"
+            return f"{shown} is not a number"
+        if time := timestamps.read_time(text, self.day_first):
+            if time[1] == timestamps.UNKNOWN_ZONE:
+                return (
+                    f"the zone of {shown} is ambiguous or unknown; write an offset, such as -0600"
+                )
+            return f"{shown} has a zone, but the model's times have none; write it as they were"
+        if not timestamps.TWO_WAYS.match(text.strip()):
+            return f"{shown} is not a date"
         order, other = ("day", "month") if self.day_first else ("month", "day")
-        return f"{text[:40]!r} is not a date with the {order} first (see --{other}-first)"
+        return f"{shown} is not a date with the {order} first (see --{other}-first)"
 
 
 def infer(
-    name: str, column: Column, declared: str | None, decimal: str, day_first: bool | None
+    name: str,
+    column: Column,
+    declared: str | None,
+    decimal: str,
+    day_first: bool | None,
+    zone: str = "",
+    is_clock: bool = False,
 ) -> tuple[Field, str | None]:
-    """Return the field for a column that begins with these values, and any notice about it."""
+    """Return the field for a column that begins with these values, and any notice about it.
+
+    `declared` and `zone` are the kind and the time zone that its source gives it.
+    """
     if declared == "category":
         return Field("category"), None
     if (values := _plain_numbers(column, decimal)) is not None and declared != "date":
@@ -83,18 +127,30 @@ def infer(
             return Field("empty"), None
         if ID_NAME.fullmatch(name) and _all_differ(values) and (values == np.round(values)).all():
             return Field("ignored"), f"column {name!r} looks like an id, and is left out"
-        return Field("number"), None
+        if declared or not timestamps.are_digit_dates(values, is_clock):
+            return Field("number", words=words.accepted_among(values)), None
+        declared = "date"
 
-    words, codes = distinct(as_text(column))
-    present = np.array([word is not None and not numbers.is_missing(word) for word in words], bool)
-    texts = [words[code].strip() for code in codes[present[codes]]]
+    cells = timestamps.as_date_text(column).to_pylist()
+    texts = [text.strip() for text in cells if not numbers.is_missing(text or "")]
+    counts = collections.Counter(texts)
+    n_others = itertools.accumulate(
+        n * (not timestamps.looks_like_date(t)) for t, n in counts.items()
+    )
+    if declared == "date" or (texts and all(_are_misfits(n, len(texts)) for n in n_others)):
+        return _date_field(name, texts, day_first, zone)
     unit = numbers.common_unit(texts)
-    if declared == "date" or _mostly(texts, dates.looks_like_date):
-        return _date_field(name, texts, day_first)
-    if declared == "number" or _mostly(
-        texts, lambda t: numbers.read_number(t, ".", unit) is not None
-    ):
-        return Field("number", unit=unit), None
+    read = {text: numbers.read_number(text, ".", unit) for text in counts}
+    others = collections.Counter({text: n for text, n in counts.items() if read[text] is None})
+    rare = _are_misfits(others.total(), len(texts))
+    if declared == "number" or rare or words.are_few(others, len(counts) - len(others), unit):
+        # The column's own name is a header that came again.
+        meant = [
+            text for text in others if text != name and (not rare or words.is_meant(text, unit))
+        ]
+        found = np.array([value for value in read.values() if value is not None])
+        accepted = "any" if meant and not declared else words.accepted_among(found)
+        return Field("number", unit=unit, words=accepted), None
     if _all_differ(np.array(texts, object)):
         return Field("ignored"), (
             f"column {name!r} looks like an id or free text, and is left out (see --categorical)"
@@ -105,10 +161,11 @@ def infer(
 def first_value(column: Column) -> Column:
     """Return a column cut to its first value, which must tell its kind if it began empty."""
     if is_numeric(column):
-        return column
-    words, codes = distinct(as_text(column))
-    present = np.array([word is not None and not numbers.is_missing(word) for word in words], bool)
-    first = int(np.argmax(present[codes])) if len(codes) else 0
+        present = ~np.isnan(numbers.read_numbers(column, ".", "")[0])
+    else:
+        texts, codes = distinct(as_text(column))
+        present = np.array([not numbers.is_missing(text or "") for text in texts], bool)[codes]
+    first = int(np.argmax(present)) if len(present) else 0
     return column[first : first + 1]
 
 
@@ -123,27 +180,28 @@ def _plain_numbers(column: Column, decimal: str) -> NDArray | None:
     return numbers.read_plain(as_text(column), decimal)
 
 
-def _mostly(texts: list[str], fits: Callable[[str], bool]) -> bool:
-    verdicts = {text: fits(text) for text in set(texts)}
-    misfits = sum(not verdicts[text] for text in texts)
-    return misfits < len(texts) / 2 and misfits <= max(MAX_MISFIT_SHARE * len(texts), 1)
+def _are_misfits(count: int, n_values: int) -> bool:
+    return count < n_values / 2 and count <= max(MAX_MISFIT_SHARE * n_values, 1)
 
 
 def _all_differ(values: NDArray) -> bool:
     return len(values) >= MIN_ROWS and len(set(values.tolist())) > 0.9 * len(values)
 
 
-def _date_field(name: str, texts: list[str], day_first: bool | None) -> tuple[Field, str | None]:
-    guess, proven = dates.guess_order(texts)
-    field = Field(
-        "date",
-        day_first=guess if day_first is None else day_first,
-        clock=any(":" in text or "T" in text[8:11] for text in texts),
-        calendar=not texts or not all(map(dates.TIME.match, texts)),
-    )
-    if len(texts) >= MIN_ROWS and field.calendar:
-        local = dates.read_times(as_text(np.array(texts, object)), field.day_first).local
-        field.clock = bool((local % dates.DAY > 0).any())
+def _date_field(
+    name: str, texts: list[str], day_first: bool | None, zone: str
+) -> tuple[Field, str | None]:
+    guess, proven = timestamps.guess_order(texts)
+    field = Field("date", day_first=guess if day_first is None else day_first)
+    wall, offsets, _ = timestamps.read_times(np.array(texts, object), field.day_first)
+    named = {
+        timestamps.zone_name(text) for text, time in zip(texts, wall, strict=True) if time == time
+    }
+    field.zone = Zone.of(wall, offsets, zone or (named.pop() if len(named) == 1 else ""))
+    field.calendar = not texts or not all(map(timestamps.TIME.match, texts))
+    field.clock = bool((wall % dates.DAY > 0).any())
+    if len(texts) < MIN_ROWS or not field.calendar:
+        field.clock |= any(":" in text or "T" in text[8:11] for text in texts)
     if proven or day_first is not None:
         return field, None
     order = "day" if guess else "month"

@@ -7,7 +7,7 @@ import numpy as np
 
 from jbels.data.encoding import doubts, fields, numbers
 from jbels.data.encoding.categories import Coded, Labels, as_written
-from jbels.data.encoding.dates import looks_like_date, read_times, units_per_second
+from jbels.data.encoding.dates import units_per_second
 from jbels.data.encoding.encoder import Encoder, first_rows
 from jbels.data.encoding.features import Features
 from jbels.data.encoding.fields import Field, Values
@@ -16,6 +16,7 @@ from jbels.data.encoding.offsets import offset_of
 from jbels.data.encoding.order import runs_backwards
 from jbels.data.encoding.parsing import Parser
 from jbels.data.encoding.roles import Roles
+from jbels.data.encoding.timestamps import looks_like_date
 from jbels.data.limits import Limits
 from jbels.data.table import Block, Column, Table
 
@@ -83,7 +84,7 @@ def infer_encoder(
             ]
         )
         encoder.enforce_classes(encoder.n_outputs, limits)
-    encoder.notice_spellings(table)
+    encoder.notice_values(table)
     return encoder
 
 
@@ -95,18 +96,19 @@ def infer_features(table: Table, roles: Roles, limits: Limits, extended: bool) -
         Encoder(roles, list(sample.columns), Features(extended=extended), Labels(), {}),
         roles.apart,
     )
-    columns = encoder.parser(sample, table).block.columns
-    inputs = {name: column for name, column in columns.items() if name not in apart}
-    known = encoder.features.fields
-    known.update({name: encoder.infer(name, column, table) for name, column in inputs.items()})
+    parser, known = encoder.parser(sample, table), encoder.features.fields
+    for name, column in parser.block.columns.items():
+        if name not in apart:
+            sparse = table.sparse or bool(np.mean(parser.block.lacks(name)) >= 0.5)
+            known[name] = encoder.infer(name, column, table, sparse)
     parser = encoder.parser(sample, table)
     values = parser.read_all(known)
     _notice_doubts(values, encoder, parser)
     if extended:
-        encoder.features.make_room(values, table.sparse, limits, first_rows=True)
+        encoder.features.make_room(values, limits, first_rows=True)
     for name in values.keys() & table.categories.keys():
         values[name] = _declared(name, encoder, table)
-    encoder.features.make_room(values, table.sparse, limits, first_rows=True)
+    encoder.features.make_room(values, limits, first_rows=True)
     return encoder
 
 
@@ -126,7 +128,7 @@ def _notice_doubts(values: dict[str, Values], encoder: Encoder, parser: Parser) 
         elif (
             field.calendar
             and not (roles.time or roles.group)
-            and runs_backwards(read_times(parser.column(name), field.day_first).utc)
+            and runs_backwards(field.times(parser.column(name))[1])
         ):
             notices.append(f"the rows are learned newest first: column {name!r} runs backwards")
 
@@ -146,15 +148,19 @@ def _notice_late_target(name: str, sample: Block, table: Table) -> None:
 
 
 def _time_field(name: str, column: Column, encoder: Encoder, table: Table) -> Field:
-    field = fields.infer(
-        "", column, table.kinds.get(name), encoder.roles.decimal or ".", encoder.roles.day_first
-    )[0]
-    if field.kind == "empty" and encoder.roles.time in encoder.role_fields:
-        return dataclasses.replace(encoder.role_fields[encoder.roles.time])
+    roles, decimal = encoder.roles, encoder.roles.decimal or "."
+    declared, zone = table.kinds.get(name), table.zones.get(name, "")
+    field = fields.infer("", column, declared, decimal, roles.day_first, zone, is_clock=True)[0]
+    if clock := encoder.role_fields.get(roles.time or ""):
+        if field.kind == "empty":
+            return dataclasses.replace(clock)
+        # Label times without a zone are in the clock's. If that has none, they may have none.
+        if field.zone.naive or clock.zone.naive:
+            field.zone = clock.zone
     if field.kind not in ("date", "number"):
         raise ValueError(f"column {name!r} must hold times, as dates or as numbers")
     if field.kind == "number":
-        field.per_second = units_per_second(field.read(column, encoder.roles.decimal or ".")[0])
+        field.per_second = units_per_second(numbers.read_numbers(column, decimal, field.unit)[0])
     return field
 
 

@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.screening import MAX_MAGNITUDE
-from jbels.data.encoding import dates
+from jbels.data.encoding import numbers, words
 from jbels.data.encoding.categories import Coded, as_written
 from jbels.data.encoding.fields import Field, Values
-from jbels.data.table import Block, Column, Table, as_text
+from jbels.data.table import Block, Column, Table, as_text, distinct
+
+SKIP, KEEP = "--skip-bad-rows", "--missing, --categorical"
 
 
 class Parser:
@@ -19,25 +21,26 @@ class Parser:
         """`markers` are the texts that stand for a missing category."""
         self.block, self.table, self.decimal, self.markers = block, table, decimal, markers
         self.problems = {line: f": {why}" for line, why in block.problems.items()}
+        self._hints: dict[int, str] = {}
 
     def column(self, name: str) -> Column:
         columns = self.block.columns
         return columns[name] if name in columns else self.table.absent(len(self.block))
 
-    def read(self, name: str, field: Field) -> Values:
-        if field.kind == "category":
-            return self.categories(name, field.categories.keys())
-        values, bad = field.read(self.column(name), self.decimal)
-        self.complain(name, bad, field.complaint)
-        return values
+    def read(self, name: str, field: Field) -> NDArray:
+        """Read numbers among which there may be no word, as those of a target."""
+        values, bad = numbers.read_numbers(self.column(name), self.decimal, field.unit)
+        self.complain(name, bad, field.complaint, "--missing")
+        return values[:, None]
 
     def categories(self, name: str, known: Set[str] = frozenset()) -> Coded:
         """A marker is a value after all if the model knows it as one, from another source."""
         return Coded.of(self.column(name)).without({m for m in self.markers if m not in known})
 
-    def read_all(self, known: dict[str, Field]) -> dict[str, Values]:
+    def read_all(self, known: dict[str, Field], learn: bool = False) -> dict[str, Values]:
+        """Read the inputs. If they are to `learn`, times may show their column's zone."""
         return {
-            name: self.read(name, field)
+            name: self._input(name, field, learn)
             for name, field in known.items()
             if field.kind not in ("empty", "ignored")
             and (name in self.block.columns or not self.table.sparse)
@@ -49,14 +52,14 @@ class Parser:
         self.complain(name, bad, lambda text: f"a weight must be 0 or more, not {text[:40]!r}")
         return weight
 
-    def times(self, name: str, field: Field, required: bool) -> NDArray:
+    def times(self, name: str, field: Field, required: bool, learn: bool = False) -> NDArray:
         if field.kind == "number":
             times = self.read(name, field)[:, 0]
         else:
-            _, times, bad = dates.read_times(self.column(name), field.day_first)
-            self.complain(name, bad, field.complaint)
+            _, times, given = field.times(self.column(name), learn)
+            self.complain(name, given & np.isnan(times), field.complaint, "--missing")
         if required:
-            self.complain(name, ~np.isfinite(times), lambda text: "the time is missing")
+            self.complain(name, ~np.isfinite(times), "the time is missing")
         return times
 
     def keys(self, name: str) -> Coded:
@@ -67,19 +70,47 @@ class Parser:
         values = [*map(as_written, keys.values)] if self.table.textual else keys.values
         return Coded(values, keys.keys, keys.codes)
 
-    def complain(self, name: str, bad: NDArray | None, why: Callable[[str], str]) -> None:
+    def complain(
+        self, name: str, bad: NDArray | None, why: str | Callable[[str], str], options: str = ""
+    ) -> None:
+        """`options` would keep the rows. Skipping is advised only for a lone accident."""
         if bad is not None and bad.any():
-            texts = as_text(self.column(name)).filter(bad).to_pylist()
+            texts = [text or "" for text in as_text(self.column(name)).filter(bad).to_pylist()]
+            lone = len(texts) == 1 and not (options and words.is_meant(texts[0], ""))
+            hint = " or ".join(filter(None, [options, SKIP * lone]))
             for line, text in zip(self.block.lines[bad].tolist(), texts, strict=True):
-                self.problems.setdefault(line, f", column {name!r}: {why(text or '')}")
+                cause = why if isinstance(why, str) else why(text)
+                self.problems.setdefault(line, f", column {name!r}: {cause}")
+                self._hints.setdefault(line, hint)
 
     def usable_rows(self, skip_bad_rows: bool) -> tuple[NDArray[np.bool_], str | None]:
         kept = ~np.isin(self.block.lines, list(self.problems))
         if skip_bad_rows or kept.all():
             return kept, None
         line = min(self.problems)
-        place = f"{self.table.name}, {self.table.unit} {line}"
-        return kept[: kept.argmin()], f"{place}{self.problems[line]} (see --skip-bad-rows)"
+        hint = SKIP if line in self.block.problems else self._hints[line]
+        failure = f"{self.table.name}, {self.table.unit} {line}{self.problems[line]}"
+        return kept[: kept.argmin()], f"{failure} (see {hint})" if hint else failure
+
+    def _input(self, name: str, field: Field, learn: bool) -> Values:
+        if field.kind == "category":
+            return self.categories(name, field.categories.keys())
+        if field.kind == "date":
+            local, _, given = field.times(self.column(name), learn)
+            self.complain(name, given & np.isnan(local), field.complaint, KEEP)
+            return field.date_features(local)
+        values, bad = numbers.read_numbers(self.column(name), self.decimal, field.unit)
+        values = np.where(self.block.lacks(name), 0.0, values) if field.sparse else values
+        if bad is None or not bad.any():
+            return values[:, None]
+        texts, codes = distinct(as_text(self.column(name)).filter(bad))
+        read = [
+            words.read_word(text, field.words, self.decimal, field.unit, True) for text in texts
+        ]
+        flagged = np.column_stack([values, np.zeros(len(values))])
+        flagged[bad] = np.array([word or (np.nan, np.nan) for word in read], float)[codes]
+        self.complain(name, np.isnan(flagged[:, 1]), field.complaint, KEEP)
+        return flagged
 
 
 def _missing_group(text: str) -> str:

@@ -1,13 +1,16 @@
 """What the user says about columns, and how a name that they give is found."""
 
 import dataclasses
+import difflib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from jbels.core.checks import check_choice
 
 TASKS = ("classification", "regression")
+# Only so many unknown names are tried as misspellings, which bounds the cost of a flood of them.
+MAX_SUSPECTS = 32
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -60,25 +63,41 @@ class Roles:
     def check_repeated_by(self, given: "Roles", names: Sequence[str]) -> None:
         """Refuse roles for a model that differ from its own. What they leave out stays as it is."""
         for role, value in vars(given).items():
-            own = getattr(self, role)
-            if value in (None, []) or value == own:
+            kept = getattr(self, role)
+            if value in (None, []) or value == kept:
                 continue
-            if role in ("task", "decimal", "day_first") or not own:
+            if role in ("task", "decimal", "day_first") or not kept:
                 same = False
             elif role in ("missing", "not_missing"):
-                same = set(value) == set(own)
+                same = set(value) == set(kept)
             else:
                 found = [
                     find(name, names) for name in ([value] if isinstance(value, str) else value)
                 ]
-                same = set(found) == set([own] if isinstance(own, str) else own)
+                same = set(found) == set([kept] if isinstance(kept, str) else kept)
             if not same:
-                raise ValueError(f"the model's {role} is {own!r}, and cannot change to {value!r}")
+                raise ValueError(f"the model's {role} is {kept!r}, and cannot change to {value!r}")
 
 
 def plain(name: str) -> str:
     """Return a name without what differs between two exports of one table."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+
+
+def misspellings(unknown: Sequence[str], known: Iterable[str]) -> dict[str, str]:
+    """Return the known name that each unknown one nearly spells. Other digits are no slip."""
+    names, found = {plain(name): name for name in known}, {}
+    for name in unknown[:MAX_SUSPECTS] if names else ():
+        given = plain(name[:100])
+        close = difflib.get_close_matches(given, names, cutoff=0.8)
+        close += [other for other in names if sorted(other) == sorted(given)]
+        if close := [c for c in close if re.findall(r"\d+", c) == re.findall(r"\d+", given)]:
+            found[name] = names[close[0]]
+    return found
+
+
+def about_misspelling(given: str) -> str:
+    return f"it is missing, while the unknown {given[:60]!r} looks like a misspelling of it"
 
 
 def find(name: str, names: Sequence[str]) -> str:

@@ -1,23 +1,24 @@
 """A quick way through an encoder, for rows that come as dicts, one at a time.
 
 It gives the features that `Encoder.encode` gives for a block of such rows, without a block's fixed
-cost. A key that a row leaves out is a missing value. A usual row meets no NumPy call, since one of
-those costs as much as the rest of the row.
+cost. A key that a row leaves out is a missing value, or 0 in a `sparse` field. A usual row meets no
+NumPy call, since one of those costs as much as the rest of the row.
 """
 
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable, Mapping
+import math
+from collections.abc import Callable, Hashable, Mapping
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from jbels.core.screening import MAX_MAGNITUDE
-from jbels.data.encoding import dates, numbers
+from jbels.data.encoding import dates, numbers, timestamps, words
 from jbels.data.encoding.categories import key_of
 from jbels.data.encoding.encoder import Encoder, first_rows
 from jbels.data.encoding.features import hash_of, slot_of
 from jbels.data.encoding.fields import Field
+from jbels.data.encoding.spellings import Spellings
 from jbels.data.formats.memory import open_data
 from jbels.data.limits import Limits
 from jbels.data.table import is_null
@@ -75,7 +76,6 @@ class RowEncoder:
     def __init__(self, encoder: Encoder, limits: Limits, before_growth: BeforeGrowth) -> None:
         self.encoder, self.limits, self._before_growth = encoder, limits, before_growth
         self.markers, self._apart = encoder.declared_markers, encoder.roles.apart
-        self._dates: dict[tuple[str, str], tuple[float, list[float]]] = {}
         self._unsummed: list[list[float]] = []
         self._lay_out()
 
@@ -84,18 +84,20 @@ class RowEncoder:
         features, x, usual = self.encoder.features, self._blank.copy(), self._usual
         if self.markers.texts:
             row = {name: self._unless_marked(name, value) for name, value in row.items()}
-        n_usual, new = 0, []
+        n_usual, new = 0, list[str]()
         for name, value in row.items():
             if bounds := usual.get(name):
-                slot, low, high = bounds
+                slot, low, high, optional = bounds
                 if type(value) is not float:
-                    value = self.number(name, features.fields[name], value)
+                    value = self._number_or_word(name, value, x, new)
                 x[slot] = value
-                n_usual += low < value < high
+                n_usual += (low < value < high) - optional
             elif (field := features.fields.get(name)) is None or field.kind == "empty":
                 new += [name] * (name not in self._apart)
             elif field.kind == "category":
-                if (slot := slot_of(field, key := key_of(value))) >= 0:
+                if (key := key_of(value)) is not None and key not in field.categories:
+                    key = self._spellings_of(name, field).key(key)
+                if (slot := slot_of(field, key)) >= 0:
                     x[slot] = 1.0
                     n_usual += 1
                 elif key is not None:
@@ -103,9 +105,12 @@ class RowEncoder:
                 if field.hash_slot is not None:
                     x[field.hash_slot] = hash_of(name, key) or np.nan
             elif field.slot is not None:
-                time, x[field.slot : field.slot + field.width] = self.date(name, field, value)
-                n_usual += time == time
-            elif field.kind != "ignored":
+                local, _, tells_zone = self.date(name, field, value, learn)
+                if local == local:
+                    parts = dates.features_of_one(local, field.clock, field.calendar)
+                    x[field.slot : field.slot + len(parts)] = parts
+                    n_usual += not tells_zone
+            elif field.kind != "ignored" and not (field.sparse and value == 0):
                 new.append(name)
         if n_usual < len(self._columns) or new:
             return self._completed(row, np.array(x), new, learn)
@@ -137,23 +142,37 @@ class RowEncoder:
             raise BadValue(name, field.complaint(text))
         return number
 
-    def date(self, name: str, field: Field, value: object) -> tuple[float, list[float]]:
-        """Read one cell of a column of dates, as seconds since 1970 and as features."""
+    def date(
+        self, name: str, field: Field, value: object, learn: bool = False
+    ) -> tuple[float, float, bool]:
+        """Read one cell of a column of dates, as `Field.locate` does. A missing one is NaN."""
         text = "" if value is None else str(value)
-        if (name, text) not in self._dates:
-            self._dates = {} if len(self._dates) > 4096 else self._dates
-            self._dates |= _read_dates(name, field, [text])
-        if (name, text) not in self._dates:
-            raise BadValue(name, field.complaint(text))
-        return self._dates[name, text]
+        if time := timestamps.read_time(text, field.day_first):
+            located = field.locate(*time, learn)
+            if math.isnan(located[0]) == math.isnan(time[0]):
+                return located
+        raise BadValue(name, field.complaint(text))
 
-    def read_dates(self, rows: Iterable[Row]) -> None:
-        """Read the dates of the coming rows together, which costs little more than one."""
-        rows, encoder, self._dates = [*rows], self.encoder, {}
-        for name, field in (encoder.role_fields | encoder.features.fields).items():
-            if field.kind == "date" and name not in self._apart:
-                texts = {text for row in rows if isinstance(text := row.get(name), str)}
-                self._dates |= _read_dates(name, field, [*texts]) if texts else {}
+    def _number_or_word(self, name: str, value: object, x: list[float], new: list[str]) -> float:
+        """Read a cell of an input's numbers. A word sets its flag in `x`, or else is `new`."""
+        field = self.encoder.features.fields[name]
+        try:
+            return self.number(name, field, value)
+        except BadValue:
+            # Unlike a file, an event can be mended, so its column takes no first word unasked.
+            decimal, common = self.encoder.roles.decimal or ".", field.word_slot is not None
+            if not (word := words.read_word(str(value), field.words, decimal, field.unit, common)):
+                raise
+        if word[1] and field.word_slot is None:
+            new.append(name)
+        elif word[1] and field.word_slot is not None:
+            x[field.word_slot] = 1.0
+        return word[0]
+
+    def _spellings_of(self, name: str, field: Field) -> Spellings:
+        if name not in self._spellings:
+            self._spellings[name] = Spellings(field.categories, field.slot is not None)
+        return self._spellings[name]
 
     def _completed(self, row: Row, raw: NDArray, new: list[str], learn: bool) -> EncodedRow:
         """Finish a row that has gaps, far values, or values without a feature."""
@@ -164,6 +183,7 @@ class RowEncoder:
             for name, slot in self._columns.items()
             if (key_of(row.get(name)) is None if slot is None else filled_in[slot])
         ]
+        gaps += [k for k in row if (at := self._usual.get(k)) and at[3] and filled_in[at[0]]]
         flagged = [(name, features.fields[name]) for name in gaps] if features.extended else []
         if learn:
             new = [name for name in new if key_of(row[name]) is not None]
@@ -188,17 +208,18 @@ class RowEncoder:
         """Give features to new columns, categories and gaps, and tell whether there were any."""
         features, width = self.encoder.features, self.encoder.features.width
         table = open_data({name: [value] for name, value in cells.items()}, {})
-        block, before = first_rows(table), features.fields
+        block, before, sparse = first_rows(table), features.fields, features.sparse
         fields = {
             name: before[name]
             if before.get(name, Field("empty")).kind != "empty"
-            else self.encoder.infer(name, column, table)
+            else self.encoder.infer(name, column, table, sparse)
             for name, column in block.columns.items()
         }
         values = self.encoder.parser(block, table).read_all(fields)
         features.fields = before | fields
         try:
-            features.make_room(values, False, self.limits, before_growth=self._before_growth)
+            values = self.encoder.respelled(values, learn=True)
+            features.make_room(values, self.limits, before_growth=self._before_growth)
         except ValueError as error:
             features.fields = before
             raise BadValue(None, str(error)) from None
@@ -206,41 +227,27 @@ class RowEncoder:
         return features.width > width
 
     def _lay_out(self) -> None:
-        """In a row without cells no flag is set, and every number and every hash is missing."""
+        """In a row without cells no flag is set, and all but the sparse numbers are missing."""
         features = self.encoder.features
         blank, offsets = np.zeros(features.width), features.offset.tolist()
         self._offsets = [(slot, offset) for slot, offset in enumerate(offsets) if offset]
-        # The columns that have features, each with one that is NaN while the column is missing.
+        # The columns that a usual row has, each with a feature that is NaN while it is missing.
         self._columns: dict[str, int | None] = {}
-        # The slot of each number, and the bounds within which it is summed in the plain way.
-        self._usual: dict[str, tuple[int, float, float]] = {}
-        centre, reach = features.offset, np.full(features.width, MAX_MAGNITUDE)
-        if features.rings:
-            centre, reach = centre + features.rings.centre, features.rings.reach
+        # The slot of each number, the bounds within which it is summed in the plain way, and
+        # whether a usual row may leave it out.
+        self._usual: dict[str, tuple[int, float, float, bool]] = {}
+        self._spellings: dict[str, Spellings] = {}
+        centre, reach = features.offset + features.rings.centre, features.rings.reach
         low = np.maximum(centre - 0.99 * reach, features.offset - 0.99 * MAX_MAGNITUDE).tolist()
         high = np.minimum(centre + 0.99 * reach, features.offset + 0.99 * MAX_MAGNITUDE).tolist()
         for name, field in features.fields.items():
             if field.kind == "category" and field.categories:
                 self._columns[name] = field.hash_slot
             elif field.kind in ("number", "date") and (slot := field.slot) is not None:
-                self._columns[name] = slot
-                blank[slot : slot + field.width] = np.nan
                 if field.kind == "number":
-                    self._usual[name] = slot, low[slot], high[slot]
+                    self._usual[name] = slot, low[slot], high[slot], field.sparse
+                if field.kind == "date" or not field.sparse:
+                    self._columns[name] = slot
+                    blank[slot : slot + field.width] = np.nan
         blank[[*features.hash_slots]] = np.nan
         self._blank: list[float] = blank.tolist()
-
-
-def _read_dates(
-    name: str, field: Field, texts: list[str]
-) -> dict[tuple[str, str], tuple[float, list[float]]]:
-    """Return the time and the features of each text that can be read."""
-    local, utc, bad = dates.read_times(pa.array(texts, pa.string()), field.day_first)
-    parts = [dates.clock_features(local)] if field.clock else []
-    parts += [dates.calendar_features(local)] if field.calendar else []
-    rows = zip(texts, utc.tolist(), np.hstack(parts).tolist(), strict=True)
-    return {
-        (name, text): (time, features)
-        for i, (text, time, features) in enumerate(rows)
-        if bad is None or not bad[i]
-    }

@@ -1,6 +1,6 @@
 """The names on disk of an encoder, and of the sources that it has read."""
 
-from jbels.data.encoding import categories, encoder, features, fields, imputation, roles
+from jbels.data.encoding import calendars, categories, encoder, features, fields, imputation, roles
 from jbels.data.fingerprint import Fingerprint
 from jbels.storage.schema.entry import Entry
 
@@ -8,22 +8,23 @@ RECORDS = {
     "encoder": Entry(
         encoder.Encoder,
         "roles columns features labels role_fields",
-        {"target_offsets": [], "markers_everywhere": True},
+        {"target_offsets": []},
     ),
     "roles": Entry(
         roles.Roles,
         "target task weight time label_time group ignore categorical decimal day_first",
         {"missing": [], "not_missing": []},
     ),
-    "features": Entry(
-        features.Features, "fields offset total count", {"extended": False, "rings": None}
-    ),
+    "features": Entry(features.Features, "fields offset total count rings", {"extended": False}),
     "rings": Entry(imputation.Rings, "centre reach total count"),
     "field": Entry(
         fields.Field,
         "kind unit day_first clock calendar slot categories",
-        {"hash_slot": None, "gap_slot": None, "per_second": 1.0},
+        {"hash_slot": None, "gap_slot": None, "per_second": 1.0}
+        | {"sparse": False, "words": "", "word_slot": None, "zone": calendars.Zone, "months": None},
     ),
+    "zone": Entry(calendars.Zone, "name offset span naive"),
+    "months": Entry(calendars.Months, "origin length slack"),
     "labels": Entry(categories.Labels, "values index", {"from_text": False}),
     "source": Entry(Fingerprint, "name first head head_rows rows sums"),
 }

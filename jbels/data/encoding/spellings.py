@@ -1,0 +1,79 @@
+"""Find the known category or class that another spelling stands for, such as "t" for true."""
+
+import functools
+import re
+from collections.abc import Iterable
+
+TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], 1.0)
+TRUTH |= dict.fromkeys(["false", "f", "no", "n", "0"], 0.0)
+BOOLEANS = "true", "false"
+
+
+class Spellings:
+    """Known keys by what they mean. A key is respelled only where exactly one of them fits."""
+
+    def __init__(self, known: Iterable[str], hashes_others: bool = False) -> None:
+        """With `hashes_others`, an unknown code gets the leading zeros that the known ones have."""
+        self._known: dict[str, None] = {}
+        self._by_meaning: dict[str, list[str]] = {}
+        self.hashes_others, self._padded_width = hashes_others, 0
+        self._first: list[str] = []
+        for key in known:
+            self.add(key)
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def knows(self, key: str) -> bool:
+        return key in self._known
+
+    def add(self, key: str) -> None:
+        if key not in self._known:
+            self._known[key] = None
+            self._first += [key] * (len(self._first) < 2)
+            if meaning := _meaning(key):
+                self._by_meaning.setdefault(meaning, []).append(key)
+            if key.isdigit() and key.startswith("0") and key != "0":
+                self._padded_width = self._padded_width or len(key)
+
+    def key(self, key: str) -> str:
+        """Return the known key that fits, or else the one that the value is to have."""
+        if key in self._known or not (meaning := _meaning(key)):
+            return key
+        fitting = self._by_meaning.get(meaning, [])
+        if len(fitting) == 1 and self._fits(key, fitting[0]):
+            return fitting[0]
+        if self.hashes_others and meaning.isdigit() and key.isdigit():
+            return meaning.zfill(self._padded_width)
+        return key
+
+    def _fits(self, key: str, known: str) -> bool:
+        if key[0].isdigit() and known[0].isdigit():
+            # A version 1.10 comes after 1.1, while the float 1.1 may have been written as 1.10.
+            return "." not in key or len(key) < len(known)
+        key, known = key.lower(), known.lower()
+        if key not in TRUTH or known not in TRUTH:
+            return False
+        # Among other letters, "f" may be female and "y" yellow.
+        if (key in BOOLEANS or known in BOOLEANS) and {"0", "1"} <= self._by_meaning.keys():
+            return True
+        two_letters = (key + known).isalpha() and len(key + known) == 2 and key != known
+        return not two_letters and all(first.lower() in TRUTH for first in self._first)
+
+
+def has_spellings(key: str) -> bool:
+    return _meaning(key) is not None
+
+
+def _meaning(key: str) -> str | None:
+    """Return a truth value or a number in one spelling, and `None` for any other text."""
+    return _short_meaning(key) if len(key) <= 40 else None
+
+
+@functools.lru_cache(2**14)
+def _short_meaning(key: str) -> str | None:
+    if key.lower() in TRUTH:
+        return f"{TRUTH[key.lower()]:.0f}"
+    if re.fullmatch(r"[0-9]+", key):
+        return key.lstrip("0") or "0"
+    return key.rstrip("0") if re.fullmatch(r"[0-9]+\.[0-9]+", key) else None
