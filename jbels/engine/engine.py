@@ -370,7 +370,6 @@ class Engine:
         self._batcher.first_answers, self._batcher.earlier_answers = [], answers
         if self._listener:
             self._listener.restart(runner, old_index, self.notices)
-        self.reader.read_dates(step[2] for step in steps if step[0] == "event")
         for step in steps:
             self._take_again(step)
         for ticket in before.held():

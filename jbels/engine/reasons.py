@@ -127,7 +127,7 @@ def column_slots(runner: Runner) -> dict[str, list[int]]:
 
 
 def _slots(field: Field) -> list[int]:
-    slots = [*field.categories.values(), field.hash_slot, field.gap_slot]
+    slots = [*field.categories.values(), field.hash_slot, field.gap_slot, field.word_slot]
     if field.slot is not None:
         width = BUCKETS if field.kind == "category" else field.width
         slots += range(field.slot, field.slot + width)

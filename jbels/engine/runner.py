@@ -30,6 +30,7 @@ from jbels.engine.backends.native import NativeStates, in_parallel
 from jbels.engine.backends.programs import BLOCK_ROWS, LIVE_BLOCK_ROWS
 from jbels.engine.backends.single import SingleState
 from jbels.engine.delays import LabelDelay
+from jbels.engine.forecasting import in_current_zone
 from jbels.engine.plan import Log, Plan, Span
 from jbels.engine.queue import Queue
 from jbels.engine.routing import add_logs, routed
@@ -336,7 +337,8 @@ class Runner:
         """Run rows that fit the states as they are, for each of some members."""
 
         def answer_group(members: Iterable[int], log: Log) -> dict[int, Columns]:
-            settings = self.states.layout, self.delay, self.lags, self.gated, log
+            lags = in_current_zone(self.lags, self.encoder)
+            settings = self.states.layout, self.delay, lags, self.gated, log
             work = {i: self.queues[i].add(rows[i], *settings) for i in members}
             self._execute({i: plan for i, (plan, _) in work.items()}, log)
             return {i: plan.answers | baselines for i, (plan, baselines) in work.items()}

@@ -206,10 +206,12 @@ class Online:
                 if block.problems:
                     line, why = min(block.problems.items())
                     raise ValueError(f"{table.name}, {table.unit} {line}: {why}")
-                columns = {k: _as_list(c) for k, c in block.renamed(names).columns.items()}
+                block = block.renamed(names)
+                columns = {k: _as_list(c) for k, c in block.columns.items()}
+                lacking = {name: block.lacks(name).tolist() for name in columns}
                 rows += [
-                    dict(zip(columns, row, strict=True))
-                    for row in zip(*columns.values(), strict=True)
+                    {name: cells[i] for name, cells in columns.items() if not lacking[name][i]}
+                    for i in range(len(block))
                 ]
         return rows
 

@@ -130,7 +130,6 @@ class Service:
         for start in range(0, len(items), PART_ITEMS):
             part, asked = items[start : start + PART_ITEMS], []
             rows = [*map(_cells_or_refusal, part)]
-            self.engine.reader.read_dates(row for row in rows if isinstance(row, dict))
             for item, cells in zip(part, rows, strict=True):
                 try:
                     result = self._apply(item, cells)

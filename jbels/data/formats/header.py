@@ -6,8 +6,8 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from jbels.data.encoding.dates import looks_like_date
 from jbels.data.encoding.numbers import is_missing, is_number
+from jbels.data.encoding.timestamps import looks_like_date
 from jbels.data.table import Block, as_text
 
 Row = list[str]
