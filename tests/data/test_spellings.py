@@ -113,7 +113,9 @@ def test_a_frames_zone_is_kept_for_a_season_that_the_model_never_saw():
         (["007", "07"], 7, "7"),
         (["yes", "1", "no"], True, "true"),
         (["f", "m"], False, "false"),
-        (["n", "y"], "t", "t"),
+        (["N", "Y"], "t", "Y"),
+        (["t"], "y", "y"),
+        (["b", "n", "y"], "t", "t"),
         ([1, 2, 3], "y", "y"),
     ],
 )

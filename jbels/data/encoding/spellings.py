@@ -57,8 +57,9 @@ class Spellings:
         # Among other letters, "f" may be female and "y" yellow.
         if (key in BOOLEANS or known in BOOLEANS) and {"0", "1"} <= self._by_meaning.keys():
             return True
+        truths = {TRUTH.get(first.lower()) for first in self._first}
         two_letters = (key + known).isalpha() and len(key + known) == 2 and key != known
-        return not two_letters and all(first.lower() in TRUTH for first in self._first)
+        return None not in truths and (len(truths) == 2 or not two_letters)
 
 
 def has_spellings(key: str) -> bool:
