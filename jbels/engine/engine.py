@@ -222,7 +222,10 @@ class Engine:
         """Learn rows whose labels are at hand, a block at a time. The classes must be known."""
         if self.sample and self.sample.steps and not self.sample.has_tables:
             self._end_sample()
-        start, like = 0, Table(iter(()), unit=table.unit, textual=False, kinds=table.kinds)
+        start, like = (
+            0,
+            Table(iter(()), unit=table.unit, textual=False, kinds=table.kinds, zones=table.zones),
+        )
         while True:
             if self.sample:
                 self._infer_if_due()
@@ -376,7 +379,6 @@ class Engine:
         self._batcher.first_answers, self._batcher.earlier_answers = [], answers
         if self._listener:
             self._listener.restart(runner, old_index, self.notices)
-        self.reader.read_dates(step[2] for step in steps if step[0] == "event")
         for step in steps:
             self._take_again(step)
         for ticket in before.held():

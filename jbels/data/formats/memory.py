@@ -13,8 +13,9 @@ from jbels.data.formats.typed import (
     nested_prefixes,
     plain_column,
     with_periods,
+    zone_of,
 )
-from jbels.data.table import BLOCK_VALUES, Block, Data, Table, merged_names
+from jbels.data.table import BLOCK_VALUES, Block, Data, Table, left_out_of, merged_names
 
 MAX_BLOCK_ROWS = 2**16
 
@@ -29,17 +30,22 @@ def open_data(data: Data, side_columns: Mapping[str, Data]) -> Table:
     if not (columns := flattened(columns)):
         raise ValueError("xs must have at least one column with values")
     kinds = {name: "category" for name, column in columns.items() if is_dictionary(column)}
+    zones = {name: zone for name, column in columns.items() if (zone := zone_of(column))}
     n_rows, size = len(next(iter(columns.values()))), rows_per_block(len(columns))
+    ragged = isinstance(data, list | tuple) and isinstance(data[0], Mapping)
+    left_out = left_out_of(data, {name for row in data for name in row}) if ragged else {}
     blocks: Iterator[Block] = (
         Block(
             {name: plain_column(column[start : start + size]) for name, column in columns.items()},
             np.arange(start, min(start + size, n_rows)),
+            left_out={name: rows[start : start + size] for name, rows in left_out.items()},
         )
         for start in range(0, n_rows, size)
     )
-    ragged = isinstance(data, list | tuple) and isinstance(data[0], Mapping)
     blocks = beside(blocks, side_columns, n_rows)
-    return Table(blocks, unit="row", textual=False, ragged=ragged, nested=nested, kinds=kinds)
+    return Table(
+        blocks, unit="row", textual=False, ragged=ragged, nested=nested, kinds=kinds, zones=zones
+    )
 
 
 def beside(

@@ -15,6 +15,7 @@ from jbels.data.formats.typed import (
     nested_prefixes,
     plain_column,
     with_periods,
+    zone_of,
 )
 from jbels.data.table import Block, Table
 
@@ -35,7 +36,9 @@ def read(file: BinaryIO) -> Table:
     names.sort(key=lambda name: name not in index)
     kinds = {field.name: "category" for field in schema if is_dictionary(field)}
     nested = nested_prefixes({field.name: field for field in schema})
-    return Table(_blocks(parquet, names), unit="row", textual=False, nested=nested, kinds=kinds)
+    zones = {field.name: zone for field in schema if (zone := zone_of(field))}
+    blocks = _blocks(parquet, names)
+    return Table(blocks, unit="row", textual=False, nested=nested, kinds=kinds, zones=zones)
 
 
 def _blocks(parquet: pyarrow.parquet.ParquetFile, names: list[str]) -> Iterator[Block]:

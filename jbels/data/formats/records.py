@@ -8,7 +8,7 @@ import numpy as np
 from jbels.data.formats.memory import as_column, beside, is_frame, is_sparse, rows_per_block
 from jbels.data.formats.typed import plain_column
 from jbels.data.limits import Limits
-from jbels.data.table import Block, Data, Table, add_names
+from jbels.data.table import Block, Data, Table, add_names, left_out_of
 
 # What the label of a pair is called.
 TARGET = "ys"
@@ -72,4 +72,5 @@ def _blocks(items: Iterator[Data], pairs: bool, limits: Limits) -> Iterator[Bloc
 def _block(rows: dict[int, dict[str, Data]], names: dict[str, Data], limits: Limits) -> Block:
     limits.enforce_columns(len(names))
     columns = {name: as_column([row.get(name) for row in rows.values()]) for name in names}
-    return Block({k: plain_column(column) for k, column in columns.items()}, np.array([*rows]))
+    plain = {name: plain_column(column) for name, column in columns.items()}
+    return Block(plain, np.array([*rows]), left_out=left_out_of(rows.values(), names))

@@ -55,6 +55,10 @@ def with_periods(table: pa.Table | pa.RecordBatch) -> dict[str, Data]:
     return columns
 
 
+def zone_of(column: Data) -> str | None:
+    return getattr(getattr(column, "type", None), "tz", None)
+
+
 def is_dictionary(column: Data) -> bool:
     return hasattr(column, "type") and pa.types.is_dictionary(column.type)
 
