@@ -19,7 +19,6 @@ from jbels.features.series import Series
 LagsGiven = int | str | Iterable[Delay]
 MONTH = YEAR / 12
 MAX_STEPS = 10**7
-MAX_ZERO_SHARE = 0.1
 # A series may repeat some of its rows. Two series in turn repeat half of their times.
 MAX_REPEATED_SHARE = 1 / 3
 
@@ -73,10 +72,7 @@ def new_lags(
         )
     if table and isinstance(given, list):
         table.notices += _about_short_lags(series)
-    # A number of late lags is a forecast too, but the papers' learners keep their results there.
-    looks_ahead = horizon or series.lags or (lead > 1 and encoder.features.extended)
-    by_root = bool(table and looks_ahead and _holds_amounts(encoder, table))
-    return Lags(count, width, dataclasses.replace(series, season=season, by_root=by_root))
+    return Lags(count, width, dataclasses.replace(series, season=season))
 
 
 def with_horizon(delay: LabelDelay, lags: Lags) -> LabelDelay:
@@ -163,16 +159,6 @@ def _timed_series(encoder: Encoder, table: Table) -> Series:
         step = months * MONTH
     # The gap between two large numbers has lost its last digits.
     return Series(origin=float(times.min()), step=float(f"{step:.10g}"))
-
-
-def _holds_amounts(encoder: Encoder, table: Table) -> bool:
-    """Tell the kind of the targets. Where many are 0, a mean of roots would be far too low."""
-    if not encoder.regression or any(encoder.target_offsets):
-        return False
-    parser = encoder.parser(first_rows(table), table)
-    y = np.hstack([parser.read(name, encoder.role_fields[name]) for name in encoder.roles.target])
-    y = y[np.isfinite(y)]
-    return len(y) > 0 and y.min() >= 0 and np.mean(y == 0) <= MAX_ZERO_SHARE
 
 
 def _usual_season(series: Series, encoder: Encoder) -> int:

@@ -41,13 +41,14 @@ class Lags:
         return np.where(np.abs(y) <= MAX_MAGNITUDE, np.sign(y) * np.sqrt(np.abs(y)), y)
 
     def from_learner(self, answers: Columns) -> Columns:
-        """Return answers on the scale of the labels."""
+        """Return answers on the scale of the labels. The mean of a square has the variance too."""
         if not (self.series and self.series.by_root):
             return answers
         names = answers.keys() & {"prediction", "lower", "upper", "no_change", "seasonal"}
         squared = {name: answers[name] * np.abs(answers[name]) for name in names}
         if "deviation" in answers:
             root, deviation = answers["prediction"], answers["deviation"]
+            squared["prediction"] = squared["prediction"] + deviation**2
             squared["deviation"] = deviation * np.sqrt(4 * root**2 + 2 * deviation**2)
         return answers | squared
 
@@ -86,8 +87,8 @@ class History:
         # Until there are enough labels the first stands for the rest, and before it 0 or no class.
         ends = known + len(labels) - len(arrived)
         nothing = np.full((1, *arrived.shape[1:]), -1 if arrived.ndim == 1 else 0)
-        places = np.maximum(ends[:, None] - np.arange(depth), np.minimum(ends[:, None], 1))
-        recent = np.concatenate([nothing, labels])[places]
+        indices = np.maximum(ends[:, None] - np.arange(depth), np.minimum(ends[:, None], 1))
+        recent = np.concatenate([nothing, labels])[indices]
         self.latest, baselines = (
             labels[-depth:].copy(),
             {"no_change": recent[:, 0], "cold": ends == 0},

@@ -27,8 +27,8 @@ class Series:
         horizon: How far ahead rows are predicted, or 0 if that was not asked for.
         lead: The nearest slot back whose label may be used: the horizon plus any delay.
         season: The lag of the seasonal naive forecast, or 0 for none.
-        by_root: Whether the learner works on the square roots of the targets. The noise of counts
-            and amounts grows with their level, and their patterns multiply; roots tame both.
+        by_root: Whether the learner's arrays are for the square roots of the targets, as those of a
+            model from format 2 may be.
     """
 
     origin: float = 0.0

@@ -6,9 +6,9 @@ import sqlite3
 from pathlib import Path
 
 import pytest
+from jbels.live.engine import Engine
 
 import jbels
-from jbels.live.engine import Engine
 from jbels.serve import checkpointer, journal
 from jbels.serve.folder import open_folder
 from jbels.storage import checkpoint
