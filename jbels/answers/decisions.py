@@ -16,11 +16,16 @@ from jbels.data.encoding.roles import listed
 RARE_SHARE = 0.1
 # Labels that need no `positive` to tell which class is flagged, by the other one of the pair.
 POSITIVE_OF = {"0": "1", "-1": "1", "false": "true", "no": "yes", "No": "Yes", "NO": "YES"}
-# A score is ranked among the latest that hold so many flags, sorted again after so many rows.
-RANKED_FLAGS, MAX_RANKED_ROWS, SORT_EVERY = 20, 100_000, 100
-# No stretch of rows is further from its budget than this share of the budget of 1,000 rows, or
-# this many flags if that is more.
-SLACK_SHARE, LEAST_SLACK = 0.27, 2.7
+# A score is ranked among the later half of all, or the latest that hold so many flags if those are
+# fewer. They are sorted again after so many rows.
+RANKED_FLAGS, MIN_RANKED_ROWS, MAX_RANKED_ROWS, SORT_EVERY = 100, 5000, 100_000, 100
+# The budget of so many rows, or so many flags if that is more, moves the flagged share by e.
+PACING_ROWS, MIN_PACING_FLAGS = 500, 5
+# A score is outstanding at so many times the odds of the usual threshold, which is the median of
+# those of so many stretches of the ranked rows.
+OUTSTANDING_ODDS, N_STRETCHES = 10, 10
+# The debt is at most the budget of so many rows, and of so many times the rows so far.
+MAX_DEBT_ROWS, MAX_DEBT_FACTOR = 50_000, 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,16 +73,17 @@ class Policy:
 class Alerts:
     """A policy at work.
 
-    A threshold at a quantile of past scores would keep a budget only on average: a day with 10
-    flags due would have 7 to 13 of them three times in four. So each row earns `budget` of credit,
-    a flag costs 1, and the threshold falls as credit gathers. With all the
-    credit that may gather, the next row is flagged unless its probability is 0.
+    Under a budget, the threshold is the long-run quantile of the scores. Each row earns `budget` of
+    credit and a flag costs 1. Credit lowers the threshold and debt raises it, so the budget holds
+    when the scores drift. An outstanding score is flagged in spite of debt, up to a limit, so a
+    burst is flagged whole and paid back by the marginal flags of later rows.
 
     Attributes:
         positive: The key of the class to flag.
         scores: The latest scores, oldest first.
         ranked: Those that there were at the last multiple of `SORT_EVERY` rows, sorted.
         rows: How many scores there have been.
+        outstanding: The score above which a row is flagged on debt.
     """
 
     policy: Policy
@@ -85,49 +91,82 @@ class Alerts:
     scores: NDArray = dataclasses.field(default_factory=lambda: np.zeros(0, np.float32))
     ranked: NDArray = dataclasses.field(default_factory=lambda: np.zeros(0, np.float32))
     rows: int = 0
-    credit: float = 0.5
+    credit: float = 0.0
+    outstanding: float = 1.0
 
     def decide(self, answers: Columns, encoder: Encoder) -> NDArray[np.bool_]:
-        """No row is flagged, or earns credit, before a label has been learned."""
-        index, proba = (
-            encoder.labels.index.get(self.positive, -1),
-            scores_of(answers, encoder.n_outputs),
-        )
-        flagged = np.zeros(len(proba), bool)
-        if 0 <= index < proba.shape[1]:
-            rows = np.flatnonzero(~answers["cold"])
-            scores, budget = proba[rows, index], self.policy.budget
-            flagged[rows] = self._paced(scores, budget) if budget else scores >= self.policy.cutoff
+        """Flag rows as they come. None is flagged, or earns credit, before a label is learned."""
+        rows, scores = self.scores_in(answers, encoder)
+        flagged, budget = np.zeros(len(answers["cold"]), bool), self.policy.budget
+        flagged[rows] = self._paced(scores, budget) if budget else scores >= self.policy.cutoff
         return flagged
+
+    def scores_in(self, answers: Columns, encoder: Encoder) -> tuple[NDArray, NDArray]:
+        """Return the rows that may be flagged, and their probabilities of the positive class."""
+        index = encoder.labels.index.get(self.positive, -1)
+        proba = scores_of(answers, encoder.n_outputs)
+        if not 0 <= index < proba.shape[1]:
+            return np.zeros(0, int), np.zeros(0)
+        rows = np.flatnonzero(~answers["cold"])
+        return rows, proba[rows, index]
+
+    def top(self, scores: NDArray) -> NDArray[np.bool_]:
+        """Flag the budget's share of scores that are all at hand, from the highest down.
+
+        A fraction of a flag goes to the next score if that passes the long-run threshold, so that
+        a few rows can have a flag too.
+        """
+        budget, order = self.policy.budget or 0.0, np.argsort(-scores, kind="stable")
+        n_flags, fraction = divmod(round(budget * len(scores), 6), 1)
+        if fraction and len(self.ranked):
+            n_flags += self._share_above(scores[order[int(n_flags)]]) <= budget
+        elif fraction:
+            n_flags += fraction >= 0.5
+        flagged = np.zeros(len(scores), bool)
+        flagged[order[: int(n_flags)]] = True
+        return flagged & (scores > 0)
+
+    def _share_above(self, scores: NDArray) -> NDArray:
+        return 1 - (np.searchsorted(self.ranked, scores) + 0.5) / (len(self.ranked) + 1)
 
     def _paced(self, scores: NDArray, budget: float) -> list[bool]:
         flagged: list[bool] = []
-        slack = max(1000 * SLACK_SHARE * budget, LEAST_SLACK)
-        n_kept = min(max(round(RANKED_FLAGS / budget), 1000), MAX_RANKED_ROWS)
-        cuts = range(SORT_EVERY - self.rows % SORT_EVERY, len(scores), SORT_EVERY)
-        for part in np.split(scores.astype(np.float32), cuts):
-            above = 1 - (np.searchsorted(self.ranked, part) + 0.5) / (len(self.ranked) + 1)
-            for score, share_above in zip(part.tolist(), above.tolist(), strict=True):
-                self.credit += budget * (len(self.ranked) > 0)
-                # This is 1 where one flag can just be paid, and 0 where no more credit may gather.
-                room = max(slack - self.credit, 0) / (slack - 1)
-                flagged.append(score > 0 and room <= 1 and share_above * math.sqrt(room) <= budget)
-                self.credit = min(self.credit - flagged[-1], slack)
-            self.scores = np.append(self.scores, part)[-n_kept:]
-            self.rows += len(part)
-            if len(part) and self.rows % SORT_EVERY == 0:
-                self.ranked = np.sort(self.scores)
+        pace = max(PACING_ROWS * budget, MIN_PACING_FLAGS)
+        # With this much credit any score above 0 is flagged.
+        max_credit = -pace * math.log(budget)
+        n_kept = min(max(round(RANKED_FLAGS / budget), MIN_RANKED_ROWS), MAX_RANKED_ROWS)
+        while len(flagged) < len(scores):
+            part = scores[len(flagged) :][: SORT_EVERY - self.rows % SORT_EVERY].astype(np.float32)
+            n_ranked = self.rows // SORT_EVERY * SORT_EVERY
+            max_debt = budget * min(MAX_DEBT_FACTOR * n_ranked, MAX_DEBT_ROWS)
+            for score, above in zip(part.tolist(), self._share_above(part).tolist(), strict=True):
+                self.credit = min(self.credit + budget, max_credit)
+                is_high = above <= budget * math.exp(self.credit / pace) or score > self.outstanding
+                flagged.append(is_high and score > 0 and n_ranked > 0 and self.credit > -max_debt)
+                self.credit -= flagged[-1]
+            self.scores, self.rows = np.append(self.scores, part)[-n_kept:], self.rows + len(part)
+            if self.rows % SORT_EVERY == 0:
+                self._rank(self.scores[-max(self.rows // 2, SORT_EVERY) :], budget)
         return flagged
+
+    def _rank(self, scores: NDArray, budget: float) -> None:
+        self.ranked = np.sort(scores)
+        length = len(scores) // N_STRETCHES
+        # A stretch with no flag due would put its threshold too low.
+        if (n_flags := int(budget * length)) or len(scores) == MAX_RANKED_ROWS:
+            stretches = scores[-length * N_STRETCHES :].reshape(N_STRETCHES, length)
+            usual = float(np.median(np.partition(stretches, -1 - n_flags)[:, -1 - n_flags]))
+            self.outstanding = OUTSTANDING_ODDS * usual / (1 + (OUTSTANDING_ODDS - 1) * usual)
 
 
 def alerts_for(
-    policy: Policy, positive: object, encoder: Encoder, own: Alerts | None = None
+    policy: Policy, positive: object, encoder: Encoder, kept: Alerts | None = None
 ) -> Alerts | None:
-    """Return the alerts of a model that is given a policy, or that keeps its `own`."""
+    """Return the alerts of a model that is given a policy, or that keeps those that it has."""
     key = key_of(positive)
-    if own and key in (None, own.positive):
-        return dataclasses.replace(own, policy=policy or own.policy)
-    if not (policy := policy or (own.policy if own else policy)):
+    if kept and key in (None, kept.positive):
+        return dataclasses.replace(kept, policy=policy or kept.policy)
+    if not (policy := policy or (kept.policy if kept else policy)):
         return None
     if encoder.regression:
         raise ValueError("a threshold, a budget and costs are for classification")

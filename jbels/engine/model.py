@@ -134,7 +134,10 @@ class Model:
         )
 
     def decide(self, data: Data) -> NDArray:
-        """Return whether each row is flagged, by the model's threshold, costs or budget."""
+        """Return whether each row is flagged, by the model's threshold, costs or budget.
+
+        A budget flags its share of these rows, those with the highest scores.
+        """
         if self._runner.alerts is None:
             raise ValueError("this model was given no threshold, costs or budget to decide by")
         return self._answer(data, "decision")

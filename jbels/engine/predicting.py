@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.answers.decisions import Alerts
 from jbels.answers.shifts import about_shift
 from jbels.core.columns import Columns
 from jbels.data.encoding.encoder import Encoded, first_rows
@@ -38,7 +39,36 @@ class Predictor:
         self._n_past = self._n_beyond = 0
 
     def batches(self, table: Table, skip_bad_rows: bool = False) -> Iterator[AnsweredBlock]:
-        """Yield each block with its answers."""
+        """Yield each block with its answers.
+
+        A budget goes to the highest scores of the whole table, so then all blocks are answered
+        first. Only a pipe, which may never end, is flagged as it comes.
+        """
+        blocks, alerts = self._answered(table, skip_bad_rows), self.runner.alerts
+        if alerts and alerts.policy.budget and not table.live:
+            blocks = self._with_top_flagged(blocks, copy.deepcopy(alerts))
+        for block, rows, answers in blocks:
+            if len(rows.kept):
+                yield block, rows, answers
+            if rows.failure:
+                raise ValueError(rows.failure)
+
+    def _with_top_flagged(
+        self, blocks: Iterator[AnsweredBlock], alerts: Alerts
+    ) -> Iterator[AnsweredBlock]:
+        held = []
+        for block, rows, answers in blocks:
+            answers.pop("x", None)
+            no_features = np.zeros((len(rows.x), 0))
+            held.append((block, dataclasses.replace(rows, x=no_features, filled_in=None), answers))
+        answered = [answers for *_, answers in held if answers]
+        scored = [alerts.scores_in(answers, self.runner.encoder) for answers in answered]
+        flags = alerts.top(np.concatenate([np.zeros(0), *(scores for _, scores in scored)]))
+        for answers, (indices, _) in zip(answered, scored, strict=True):
+            answers["decision"][indices], flags = flags[: len(indices)], flags[len(indices) :]
+        yield from held
+
+    def _answered(self, table: Table, skip_bad_rows: bool) -> Iterator[AnsweredBlock]:
         names = self.runner.encoder.match(table, learning=False)
         if self.runner.forecasts:
             self._check_clock(table, names)
@@ -47,10 +77,9 @@ class Predictor:
         size = reasons.explained_rows(runner) if explains else runner.batch_rows
         while (block := table.take(size)) is not None:
             rows, answers = answer(block.renamed(names), table, skip_bad_rows)
-            if len(rows.kept):
-                yield block, rows, answers
+            yield block, rows, answers
             if rows.failure:
-                raise ValueError(rows.failure)
+                return
 
     def notices(self) -> list[str]:
         """Say which rows were not forecast as the backtest's rows were."""
@@ -82,7 +111,7 @@ class Predictor:
     def _forecast(self, block: Block, table: Table, skip_bad_rows: bool) -> tuple[Encoded, Columns]:
         runner, roles = self.runner, self.runner.encoder.roles
         unread = *roles.target, roles.label_time
-        columns = {name: own for name, own in block.columns.items() if name not in unread}
+        columns = {name: column for name, column in block.columns.items() if name not in unread}
         columns |= {name: np.full(len(block), np.nan) for name in roles.target}
         if roles.weight and roles.weight not in columns:
             columns[roles.weight] = np.ones(len(block))

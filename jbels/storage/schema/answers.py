@@ -4,7 +4,9 @@ from jbels.answers import decisions, recent, shifts
 from jbels.storage.schema.entry import Entry
 
 RECORDS = {
-    "alerts": Entry(decisions.Alerts, "policy positive scores ranked rows credit"),
+    "alerts": Entry(
+        decisions.Alerts, "policy positive scores ranked rows credit", {"outstanding": 1.0}
+    ),
     "policy": Entry(decisions.Policy, "threshold budget false_alarm_cost miss_cost"),
     "recent_rows": Entry(recent.RecentRows, "x members count"),
     "shift_monitor": Entry(
