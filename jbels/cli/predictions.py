@@ -34,11 +34,8 @@ MAX_SHIFTS_LISTED = 10
 def predict_command(given: options.Predict) -> None:
     check_outputs(given.source, {"--predictions": given.predictions}, given.checkpoint)
     keep_compiled_programs()
-    runner, skipped, missing = (
-        answer_options_of(given).applied_to(load_runner(given.checkpoint)),
-        0,
-        0,
-    )
+    runner = answer_options_of(given).applied_to(load_runner(given.checkpoint))
+    skipped = missing = 0
     predictor = Predictor(runner if runner.forecasts else runner.drained(Log()), given.explain or 0)
     with (
         open_source(given, given.source) as table,
@@ -98,6 +95,8 @@ class Writer:
                 cells[:, i] = safe_cells(texts)[codes]
         if answers:
             cells[rows.kept, len(self.keep) :] = self._answers(answers)
+        if "unanswered" in answers:
+            cells[np.flatnonzero(rows.kept)[answers["unanswered"]], len(self.keep) :] = ""
         text = as_csv(cells.tolist())
         with self._naming_failure():
             self.file = self.file or self._open()
@@ -145,16 +144,16 @@ class Writer:
     def _names(self) -> list[str]:
         targets = self.encoder.roles.target
         kinds = ["prediction", *(["deviation", "lower", "upper"] if self.intervals else [])]
-        own = [
+        added = [
             kind if len(targets) == 1 else f"{kind}_{name}" for kind in kinds for name in targets
         ]
-        own += ["decision"] * self.decides
-        own += [
+        added += ["decision"] * self.decides
+        added += [
             f"{kind}_{i + 1}" for i in range(self.n_reasons) for kind in ("reason", "contribution")
         ]
-        own += [f"proba_{label}" for label in self.encoder.labels.values if self.probabilities]
-        kept = [f"kept_{name}" if name in own else name for name in self.keep]
-        return [name.replace("\n", " ") for name in safe_cells([*kept, *own])]
+        added += [f"proba_{label}" for label in self.encoder.labels.values if self.probabilities]
+        kept = [f"kept_{name}" if name in added else name for name in self.keep]
+        return [name.replace("\n", " ") for name in safe_cells([*kept, *added])]
 
     def _answers(self, answers: Columns) -> NDArray:
         prediction = answers["prediction"]

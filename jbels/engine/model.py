@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from jbels.answers.bounds import check_level
 from jbels.answers.recent import MIN_ROWS, RecentRows
 from jbels.core.checks import check_count
-from jbels.core.columns import join, over_known_classes
+from jbels.core.columns import Columns, join, over_known_classes
 from jbels.core.pytree import Tree
 from jbels.data.encoding.categories import Labels, key_of
 from jbels.data.encoding.encoder import by_target
@@ -97,28 +97,37 @@ class Model:
         x, members = fleet.recent.rows()
         recent = RecentRows()
         # A member of a large fleet has few of the recent rows, and makes do with the others'.
-        if len(own := x[members == index] if np.sum(members == index) >= MIN_ROWS else x):
-            recent.add(own, None)
+        if len(x := x[members == index] if np.sum(members == index) >= MIN_ROWS else x):
+            recent.add(x, None)
         kept = copy.deepcopy({k: vars(fleet)[k] for k in ("rows", "positive", "level", "alerts")})
         return Model(Runner(*parts, recent=recent, **kept))
 
     def predict(self, data: Data) -> NDArray:
-        """Predict a frame, an array or a file. Columns are matched by name, or else by place.
+        """Predict a frame, an array or a file. Columns are matched by name, or else by position.
 
         A model with lags or a horizon takes the rows for the next of its stream, in order, and
         gives what its backtest would give for them if they had no labels.
+
+        A fleet gives NaN or `None`, with a warning, for a key of which it has learned no label.
         """
-        return self._runner.encoder.decode(self._answer(data, "prediction"))
+        encoder, answers = self._runner.encoder, self._answer(data, "prediction")
+        predictions, unanswered = encoder.decode(answers["prediction"]), answers["unanswered"]
+        if unanswered.any() and not encoder.regression:
+            predictions = predictions.astype(object)
+            predictions[unanswered] = None
+        return predictions
 
     def predict_proba(self, data: Data) -> NDArray:
         """Return each row's probabilities, with a column for each of `labels`."""
         if self._runner.encoder.regression:
             raise ValueError("this model is for regression, and has no probabilities")
-        return over_known_classes(self._answer(data, "proba"), self._runner.encoder.n_outputs)
+        answers = self._answer(data, "proba")
+        proba = over_known_classes(answers["proba"], self._runner.encoder.n_outputs)
+        return np.where(answers["unanswered"][:, None], np.nan, proba)
 
     def predict_deviation(self, data: Data) -> NDArray:
         """Return the standard deviation of each prediction (`KalmanBELS` in regression)."""
-        return by_target(self._answer(data, "deviation"))
+        return by_target(self._answer(data, "deviation")["deviation"])
 
     def predict_interval(self, data: Data, level: float | None = None) -> tuple[NDArray, NDArray]:
         """Return each prediction's lower and upper bound (`KalmanBELS` in regression).
@@ -128,10 +137,9 @@ class Model:
         self._check_gives("deviation")
         level = self._runner.level if level is None else level
         check_level(level, self._runner.states.layout.outputs)
-        answers = join(*(own for *_, own in self._batches(data, level)))
-        return self._runner.encoder.decode(answers["lower"]), self._runner.encoder.decode(
-            answers["upper"]
-        )
+        answers = join(*(answers for *_, answers in self._batches(data, level)))
+        decode = self._runner.encoder.decode
+        return decode(answers["lower"]), decode(answers["upper"])
 
     def decide(self, data: Data) -> NDArray:
         """Return whether each row is flagged, by the model's threshold, costs or budget.
@@ -140,7 +148,7 @@ class Model:
         """
         if self._runner.alerts is None:
             raise ValueError("this model was given no threshold, costs or budget to decide by")
-        return self._answer(data, "decision")
+        return self._answer(data, "decision")["decision"]
 
     @functools.cached_property
     def importances(self) -> dict[str, float]:
@@ -155,7 +163,7 @@ class Model:
         more than two classes, of which none was named positive, it is that of the predicted one.
         """
         check_count("n", n)
-        return [row for *_, own in self._batches(data, n_reasons=n) for row in own["reasons"]]
+        return [row for *_, part in self._batches(data, n_reasons=n) for row in part["reasons"]]
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds every member, so that it opens in any number of processes."""
@@ -176,9 +184,15 @@ class Model:
         if name not in (*self._runner.states.layout.outputs, "decision"):
             raise ValueError(f"only KalmanBELS in regression gives a {name}")
 
-    def _answer(self, data: Data, name: str) -> NDArray:
+    def _answer(self, data: Data, name: str) -> Columns:
+        """Return one output, and which rows are "unanswered"."""
         self._check_gives(name)
-        return join(*({name: own[name]} for *_, own in self._batches(data)))[name]
+        parts = (
+            {name: part[name], "unanswered": part.get("unanswered", np.zeros(len(rows.x), bool))}
+            for _, rows, part in self._batches(data)
+            if part
+        )
+        return join(*parts)
 
     def _batches(
         self, data: Data, level: float | None = None, n_reasons: int = 0
@@ -187,8 +201,7 @@ class Model:
         predictor = Predictor(dataclasses.replace(runner, level=level or runner.level), n_reasons)
         with open_table(data, {}, Limits()) as table:
             yield from predictor.batches(table)
-        series = runner.lags.series
-        for notice in predictor.notices() if series and (series.lags or series.horizon) else ():
+        for notice in predictor.notices():
             warnings.warn(notice, stacklevel=4)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from jbels.answers.decisions import Alerts
 from jbels.answers.shifts import about_shift
 from jbels.core.columns import Columns
+from jbels.data.encoding.categories import Coded
 from jbels.data.encoding.encoder import Encoded, first_rows
 from jbels.data.limits import UNLIMITED
 from jbels.data.table import Block, Table
@@ -19,6 +20,7 @@ from jbels.engine.runner import Runner
 from jbels.features.lags import Lags
 
 AnsweredBlock = tuple[Block, Encoded, Columns]
+MAX_KEYS_NAMED = 5
 
 
 class Predictor:
@@ -36,7 +38,8 @@ class Predictor:
             self.runner = dataclasses.replace(runner, alerts=alerts, monitor=monitor)
         self.n_reasons, self.log, self.first_row = n_reasons, Log(), runner.rows
         self._last_seen = runner.of_each_queue(lambda queue: (queue.rows, queue.clock.now))
-        self._n_past = self._n_beyond = 0
+        self._n_past = self._n_beyond = self._n_unanswered = 0
+        self._unknown_keys: dict[str, None] = {}
 
     def batches(self, table: Table, skip_bad_rows: bool = False) -> Iterator[AnsweredBlock]:
         """Yield each block with its answers.
@@ -77,12 +80,33 @@ class Predictor:
         size = reasons.explained_rows(runner) if explains else runner.batch_rows
         while (block := table.take(size)) is not None:
             rows, answers = answer(block.renamed(names), table, skip_bad_rows)
+            if rows.group and answers:
+                self._withhold_cold_answers(rows.group, answers)
             yield block, rows, answers
             if rows.failure:
                 return
 
+    def _withhold_cold_answers(self, keys: Coded, answers: Columns) -> None:
+        """A fleet has no answer for a key without a label. Those rows are marked "unanswered"."""
+        answers["unanswered"] = cold = answers["cold"]
+        self._n_unanswered += int(cold.sum())
+        for code in np.unique(keys.codes[cold])[: MAX_KEYS_NAMED + 1].tolist():
+            self._unknown_keys[repr(str(keys.keys[code])[:40])] = None
+        if self.runner.encoder.regression:
+            for name in answers.keys() & {"prediction", "deviation", "lower", "upper"}:
+                answers[name] = np.where(cold[:, None], np.nan, answers[name])
+        for row in np.flatnonzero(cold) if "reasons" in answers else ():
+            answers["reasons"][row] = {}
+
     def notices(self) -> list[str]:
-        """Say which rows were not forecast as the backtest's rows were."""
+        """Say which rows have no answer, or were not forecast as the backtest's rows were."""
+        keys = [*self._unknown_keys]
+        unanswered = (
+            f"{self._n_unanswered:,} rows have no prediction, since the fleet has learned no label "
+            f"for their key: {', '.join(keys[:MAX_KEYS_NAMED])}"
+            + ", ..."
+            * (len(keys) > MAX_KEYS_NAMED)
+        )
         past = (
             f"{self._n_past:,} rows are no later than the model's last, but a model with lags or a "
             "horizon takes its rows for the next of its stream"
@@ -91,7 +115,8 @@ class Predictor:
             f"{self._n_beyond:,} rows lie further ahead than the model was tested, so their lags "
             "are older than it knows them, and any intervals too narrow (see --horizon)"
         )
-        return [past] * bool(self._n_past) + [beyond] * bool(self._n_beyond)
+        counts = {unanswered: self._n_unanswered, past: self._n_past, beyond: self._n_beyond}
+        return [notice for notice, count in counts.items() if count]
 
     def shifts(self) -> list[str]:
         """Say which columns have moved away from the rows that the model has learned."""
@@ -142,7 +167,7 @@ class Predictor:
 
     def _count_untested(self, rows: Encoded, answers: Columns) -> None:
         series = self.runner.lags.series
-        if series is None or self.runner.delay.by_id:
+        if not (series and (series.lags or series.horizon)) or self.runner.delay.by_id:
             return
         members = answers.get("member", np.zeros(len(rows.x), int))
         # A new member has no last row.
