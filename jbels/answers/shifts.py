@@ -3,7 +3,7 @@
 Rows are counted in periods. For each feature a few shares are kept: of the rows above each of some
 quantiles, or of those in a category. The last two periods are tested against all that came before
 since the column last moved. A share that swings from period to period anyway, as in a time series,
-must move as much further.
+must move as much further. After the first period, an outage of a column is reported at once.
 """
 
 import dataclasses
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.answers.outages import Outages
 from jbels.core.columns import Columns, scores_of, widened
 from jbels.data.encoding.encoder import Encoder
 from jbels.data.encoding.features import BUCKETS
@@ -25,11 +26,15 @@ MAX_NUMBERS = 2000
 QUANTILES = 0.1, 0.3, 0.5, 0.7, 0.9
 # The chance of a false warning in a period, from the numbers, the categories or the scores.
 FALSE_WARNING_RATE = 1e-4
-# A share's usual swing is the median over so many periods. Chance alone gives 0.45, and seldom
-# this.
+# A share's usual swing is the median over so many periods. A squared z-score of pure noise has a
+# median of 0.45, so only swings above twice that scale the test.
 SWING_PERIODS, CHANCE_SWING = 16, 0.9
 # The scores of a new model wander, so they are watched only after so many periods with labels.
 SETTLING_PERIODS = 3
+
+
+# How the description of an outage begins.
+OUTAGE = "suddenly"
 
 
 class Shift(NamedTuple):
@@ -85,7 +90,7 @@ class Shares:
             swings = np.median(_z_scores(counts[1:], PERIOD, counts[:-1], PERIOD) ** 2, axis=0)
             scaled = z[suspects] / np.sqrt(np.maximum(swings / CHANCE_SWING, 1))
             pairs = zip(suspects, scaled, strict=True)
-            moved = {i: own for i, own in pairs if np.abs(own).max() > limit}
+            moved = {i: scores for i, scores in pairs if np.abs(scores).max() > limit}
         self.reference += self.periods[-2] * (self.age >= 2)[:, None]
         self.periods = np.roll(self.periods, -1, axis=0)
         self.periods[-1] = 0
@@ -118,6 +123,7 @@ class ShiftMonitor:
     score_values: NDArray = dataclasses.field(default_factory=lambda: np.zeros((0, PERIOD)))
     rows: int = 0
     warm_rows: int = 0
+    outages: Outages = dataclasses.field(default_factory=Outages)
     _layout: "_Layout | None" = dataclasses.field(default=None, init=False, repr=False)
 
     def add(
@@ -129,8 +135,8 @@ class ShiftMonitor:
         x, scores = widened(x, layout.width).T, widened(scores, len(self.score_values)).T
         with np.errstate(over="ignore"):
             numbers = x[layout.number_slots].astype(np.float32)
-        if gaps is not None:
-            numbers[widened(gaps, layout.width).T[layout.number_slots]] = np.nan
+        gaps = np.zeros(x.shape, bool) if gaps is None else widened(gaps, layout.width).T
+        numbers[gaps[layout.number_slots]] = np.nan
         start = 0
         while start < x.shape[1]:
             at = self.rows % PERIOD
@@ -138,19 +144,49 @@ class ShiftMonitor:
             self.values[:, at : at + stop - start] = numbers[:, start:stop]
             self.score_values[:, at : at + stop - start] = scores[:, start:stop]
             self.flags.periods[-1, :, 0] += x[:, start:stop].sum(axis=1)[layout.flag_slots]
+            outages = self._outages(layout, x[:, start:stop], gaps[:, start:stop])
+            shifts += [Shift(first_row + start + row, *rest) for row, *rest in outages]
             self.rows += stop - start
             self.warm_rows += stop - start - int(answers["cold"][start:stop].sum())
             if self.rows % PERIOD == 0:
+                self._note_familiar(layout)
                 changes = self._moved_numbers(layout) | self._moved_categories(layout)
-                found = [*changes.items(), *((None, own) for own in self._moved_scores(encoder))]
+                found = [*changes.items(), *((None, how) for how in self._moved_scores(encoder))]
                 shifts += [Shift(first_row + stop - 1, *pair) for pair in found]
             start = stop
         return shifts
+
+    def _outages(self, layout: "_Layout", x: NDArray, gaps: NDArray) -> list[Shift]:
+        """Take rows of one period, along the last axis. The shifts count from the first of them."""
+        outages, gapped = self.outages, gaps.any(axis=1).tolist()
+        odd = {
+            name: gaps[slot]
+            for name, slot in layout.gap_slots.items()
+            if gapped[slot] or name in outages.runs
+        }
+        for name, slots in layout.category_slots.items():
+            if len(slots := slots[outages.familiar[slots]]):
+                odd[name] = ~x[slots].any(axis=0)
+        shifts = []
+        for name, is_odd in odd.items():
+            what = "missing" if name in layout.gap_slots else "new or missing"
+            for row, n in outages.add(name, is_odd) if name in outages.runs or is_odd.any() else ():
+                shifts.append(Shift(row, name, f"{OUTAGE} {what} in {n:,} consecutive rows"))
+        return sorted(shifts) if self.rows >= PERIOD else []
+
+    def _note_familiar(self, layout: "_Layout") -> None:
+        """The categories of a period become familiar, unless they may be the start of an outage."""
+        occurred = np.zeros(layout.width, bool)
+        occurred[layout.flag_slots] = self.flags.periods[-2:, :, 0].any(axis=0)
+        for name, slots in layout.category_slots.items():
+            if not self.outages.is_unreported(name):
+                self.outages.familiar[slots] |= occurred[slots]
 
     def _fit(self, encoder: Encoder, n_scores: int) -> "_Layout":
         """Make room for new features. A new category has had no rows, for as long as its column."""
         if self._layout is None or self._layout.width != encoder.features.width:
             self._layout = layout = _Layout.of(encoder)
+            self.outages.familiar = widened(self.outages.familiar, layout.width)
             n_new = len(layout.number_slots) - len(self.edges)
             self.numbers.extend([0] * n_new)
             self.edges, self.values = (_with_nan_rows(a, n_new) for a in (self.edges, self.values))
@@ -169,11 +205,9 @@ class ShiftMonitor:
         moved = self.numbers.end_period(self.rows // PERIOD - 1)
         if len(stale := np.union1d([*moved], np.isnan(self.edges[:, 1]).nonzero()[0]).astype(int)):
             ordered = np.sort(self.values[stale], axis=1)
-            places = (np.sum(~np.isnan(ordered), axis=1, keepdims=True) * QUANTILES).astype(int)
-            self.edges[stale, 0], self.edges[stale, 1:] = (
-                -np.inf,
-                np.take_along_axis(ordered, places, 1),
-            )
+            indices = (np.sum(~np.isnan(ordered), axis=1, keepdims=True) * QUANTILES).astype(int)
+            self.edges[stale, 0] = -np.inf
+            self.edges[stale, 1:] = np.take_along_axis(ordered, indices, 1)
             self.numbers.restart(stale)
         return {layout.number_names[i]: _change_of_number(z) for i, z in moved.items()}
 
@@ -218,16 +252,22 @@ class _Layout(NamedTuple):
     flag_slots: NDArray
     flag_names: list[str]
     flag_keys: list[str | None]
+    gap_slots: dict[str, int]
+    category_slots: dict[str, NDArray]
 
     @staticmethod
     def of(encoder: Encoder) -> "_Layout":
         numbers: dict[int, str] = {}
         flags: dict[int, tuple[str, str | None]] = {}
+        gap_slots, category_slots = {}, {}
         for name, field in encoder.features.fields.items():
+            if field.kind != "category" and field.slot is not None:
+                gap_slots[name] = field.slot
             if field.kind == "category":
                 flags |= {slot: (name, key) for key, slot in field.categories.items()}
                 buckets = () if field.slot is None else range(field.slot, field.slot + BUCKETS)
                 flags |= dict.fromkeys(buckets, (name, None))
+                category_slots[name] = np.array([*field.categories.values(), *buckets], int)
             elif field.kind == "number" and field.slot is not None and name != encoder.roles.time:
                 numbers[field.slot] = name
         numbers, flags = dict(sorted(numbers.items())[:MAX_NUMBERS]), dict(sorted(flags.items()))
@@ -238,6 +278,8 @@ class _Layout(NamedTuple):
             np.array([*flags], int),
             [name for name, _ in flags.values()],
             [key for _, key in flags.values()],
+            gap_slots,
+            category_slots,
         )
 
 

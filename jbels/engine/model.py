@@ -201,7 +201,7 @@ class Model:
         predictor = Predictor(dataclasses.replace(runner, level=level or runner.level), n_reasons)
         with open_table(data, {}, Limits()) as table:
             yield from predictor.batches(table)
-        for notice in predictor.notices():
+        for notice in *predictor.notices(), *predictor.shifts(only_outages=True):
             warnings.warn(notice, stacklevel=4)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.answers.decisions import Alerts
-from jbels.answers.shifts import about_shift
+from jbels.answers.shifts import OUTAGE, about_shift
 from jbels.core.columns import Columns
 from jbels.data.encoding.categories import Coded
 from jbels.data.encoding.encoder import Encoded, first_rows
@@ -118,9 +118,13 @@ class Predictor:
         counts = {unanswered: self._n_unanswered, past: self._n_past, beyond: self._n_beyond}
         return [notice for notice, count in counts.items() if count]
 
-    def shifts(self) -> list[str]:
+    def shifts(self, only_outages: bool = False) -> list[str]:
         """Say which columns have moved away from the rows that the model has learned."""
-        return [about_shift(row - self.first_row, name, how) for row, name, how in self.log.shifts]
+        return [
+            about_shift(row - self.first_row, name, how)
+            for row, name, how in self.log.shifts
+            if how.startswith(OUTAGE) or not only_outages
+        ]
 
     def _predict(self, block: Block, table: Table, skip_bad_rows: bool) -> tuple[Encoded, Columns]:
         runner = self.runner

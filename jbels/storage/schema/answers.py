@@ -1,6 +1,6 @@
 """The names on disk of the state behind decisions, reasons and warnings."""
 
-from jbels.answers import decisions, recent, shifts
+from jbels.answers import decisions, outages, recent, shifts
 from jbels.storage.schema.entry import Entry
 
 RECORDS = {
@@ -12,6 +12,8 @@ RECORDS = {
     "shift_monitor": Entry(
         shifts.ShiftMonitor,
         "numbers flags scores edges score_range values score_values rows warm_rows",
+        {"outages": outages.Outages},
     ),
+    "outages": Entry(outages.Outages, "runs longest familiar"),
     "shares": Entry(shifts.Shares, "periods reference age"),
 }
