@@ -18,7 +18,7 @@ class Disorder:
 
     Attributes:
         setbacks: How often a clock was set back.
-        first_setback: The place of the row at which that first happened, and the clock's time.
+        first_setback: The row at which that first happened, and the clock's time.
         longest_stall: The most rows that lay behind a clock while it stood still.
     """
 
@@ -41,13 +41,24 @@ class Clock:
     Attributes:
         recent: The times of the last rows.
         stall: The rows that lay behind it since it last moved.
+        tie_start: With `tie_features`, the first row of the latest timestamp, and its features.
     """
 
     now: float = -math.inf
     recent: NDArray = dataclasses.field(default_factory=lambda: np.zeros(0))
     stall: int = 0
+    tie_start: int = 0
+    tie_features: NDArray | None = None
 
-    def advance(self, times: NDArray, places: NDArray, disorder: Disorder) -> Ticks:
+    def first_of_ties(self, rows: NDArray, features: NDArray) -> NDArray:
+        """Take the next rows' timestamps, as features. Return the first row that shares each."""
+        is_new = np.append(True, (features[1:] != features[:-1]).any(axis=1))
+        is_new[0] = self.tie_features is None or not np.array_equal(self.tie_features, features[0])
+        starts = np.maximum.accumulate(np.where(is_new, rows, self.tie_start))
+        self.tie_start, self.tie_features = int(starts[-1]), features[-1].copy()
+        return starts
+
+    def advance(self, times: NDArray, rows: NDArray, disorder: Disorder) -> Ticks:
         """Take the times of at least one row."""
         known = np.append(self.recent, times)
         shown, setbacks = np.maximum.accumulate(np.append(self.now, times))[1:], []
@@ -59,7 +70,7 @@ class Clock:
             while (wrong := shown > limit).any():
                 setbacks.append(row := int(wrong.argmax()))
                 disorder.setbacks += 1
-                first = int(places[row]), float(shown[row])
+                first = int(rows[row]), float(shown[row])
                 disorder.first_setback = min(disorder.first_setback or first, first)
                 shown[row:] = np.maximum.accumulate(np.append(latest[row], times[row + 1 :]))
             behind = times < shown

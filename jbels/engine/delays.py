@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from jbels.core.checks import check_number, check_seed
 from jbels.core.columns import Columns
 from jbels.data.encoding.dates import read_duration
-from jbels.data.encoding.encoder import Encoder
+from jbels.data.encoding.encoder import Encoder, first_rows
+from jbels.data.table import Table
 from jbels.features.lags import has_label
 
 # A number of rows or of the time column's units, or a duration such as "3d".
@@ -27,6 +28,8 @@ class LabelDelay:
         gates_time: Whether the clock's own features wait behind a `TimeGate`.
         by_id: Whether labels come by id, to a live model. Its clock counts events and labels.
         horizon: How much longer each label is held back, in the units of `delay`.
+        tie_slots: Without a time column, the features of a column that is taken for the clock.
+            Consecutive rows in which they are equal are all predicted before any is learned.
     """
 
     delay: float = 0.0
@@ -36,10 +39,11 @@ class LabelDelay:
     gates_time: bool = False
     by_id: bool = False
     horizon: float = 0.0
+    tie_slots: tuple[int, ...] = ()
 
     @property
     def late(self) -> bool:
-        return self.by_clock or self.by_id or self.delay + self.horizon > 1
+        return self.by_clock or self.by_id or bool(self.tie_slots) or self.delay + self.horizon > 1
 
     def shares_clock_with(self, other: "LabelDelay") -> bool:
         """Tell whether rows that wait under one delay can go on waiting under the other."""
@@ -90,6 +94,40 @@ def label_delay(encoder: Encoder, delay: Delay, labelled: float, seed: int) -> L
     by_clock = roles.time is not None
     gates_time = by_clock and bool(amount or roles.label_time)
     return LabelDelay(float(amount), by_clock, float(labelled), int(seed), gates_time)
+
+
+def with_inferred_clock(
+    delay: LabelDelay, encoder: Encoder, table: Table, names: dict[str, str]
+) -> LabelDelay:
+    """Without a time column, keep rows of one timestamp from revealing each other's labels.
+
+    The clock is the one column of times of day that never runs back in the first rows, if some of
+    them share a time. Delays and lags still count in rows, and no later caller need give a time.
+    """
+    if delay.by_clock:
+        return delay
+    parser, clocks = encoder.parser(first_rows(table).renamed(names), table), {}
+    group = encoder.roles.group
+    groups = parser.keys(group).codes if group else np.zeros(len(parser.block))
+    for name, field in encoder.features.fields.items():
+        if field.kind == "date" and field.clock and field.slot is not None:
+            times = parser.times(name, field, False)
+            order = np.flatnonzero(np.isfinite(times))
+            order = order[np.argsort(groups[order], kind="stable")]
+            steps = np.diff(times[order])[np.diff(groups[order]) == 0]
+            if len(steps) and steps.min() >= 0 and steps.max() > 0:
+                clocks[name] = range(field.slot, field.slot + field.width), steps.min() == 0
+    if len(clocks) != 1:
+        return delay
+    [(name, (slots, has_ties))] = clocks.items()
+    if not has_ties:
+        return delay
+    notice = (
+        f"column {name!r} is taken for the clock: rows that share its time are all predicted "
+        "before any of them is learned (see --time)"
+    )
+    table.notices += [notice] * (notice not in table.notices)
+    return dataclasses.replace(delay, tie_slots=tuple(slots))
 
 
 def read_delay(delay: Delay, name: str = "delay") -> tuple[float, bool]:

@@ -99,7 +99,8 @@ class Model:
         # A member of a large fleet has few of the recent rows, and makes do with the others'.
         if len(x := x[members == index] if np.sum(members == index) >= MIN_ROWS else x):
             recent.add(x, None)
-        kept = copy.deepcopy({k: vars(fleet)[k] for k in ("rows", "positive", "level", "alerts")})
+        names = "rows", "positive", "level", "alerts", "weight_scale", "maturity"
+        kept = copy.deepcopy({name: vars(fleet)[name] for name in names})
         return Model(Runner(*parts, recent=recent, **kept))
 
     def predict(self, data: Data) -> NDArray:

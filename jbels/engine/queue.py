@@ -100,8 +100,15 @@ class Queue:
         arrived, order, n_known = new, np.arange(n_rows), np.arange(n_rows)
         if delay.late:
             times = batch.get("time", new["row"].astype(float))
-            ticks = self.clock.advance(times, batch["place"], log.disorder)
-            new["due"] = delay.due(batch, ticks.times)
+            if delay.tie_slots:
+                # A row's label is due by its number, but the clock does not reach it in its tie.
+                starts = self.clock.first_of_ties(new["row"], new["x"][:, [*delay.tie_slots]])
+                shown = np.minimum(times, starts + max(delay.delay + delay.horizon - 1, 0))
+                ticks = self.clock.advance(shown, batch["place"], log.disorder)
+            else:
+                ticks = self.clock.advance(times, batch["place"], log.disorder)
+                times = ticks.times
+            new["due"] = delay.due(batch, times)
             labels = join(self.waiting, {k: new[k] for k in ("y", "due", "slot") if k in new})
             order, n_known = arrivals(labels["due"], ticks)
             arrived = take(labels, order[: n_known[-1]])

@@ -18,6 +18,7 @@ from jbels.answers.recent import RecentRows
 from jbels.answers.shifts import ShiftMonitor
 from jbels.core.chunk import USUAL_LEVEL, Shape
 from jbels.core.columns import Columns, count, join, take, widened
+from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding.categories import Coded, Labels
 from jbels.data.encoding.encoder import Encoded, Encoder
 from jbels.data.fingerprint import Fingerprint
@@ -30,6 +31,7 @@ from jbels.engine.backends.native import NativeStates, in_parallel
 from jbels.engine.backends.programs import BLOCK_ROWS, LIVE_BLOCK_ROWS
 from jbels.engine.backends.single import SingleState
 from jbels.engine.delays import LabelDelay
+from jbels.engine.maturity import Maturity
 from jbels.engine.plan import Log, Plan, Span
 from jbels.engine.queue import Queue
 from jbels.engine.routing import add_logs, routed
@@ -55,6 +57,8 @@ class Runner:
         rows: How many rows it has been given.
         positive: The key of the class that the user has named as the one of interest.
         level: The share of the targets that its intervals are to cover.
+        weight_scale: The weight that counts as 1. It is 0 until a row has had a positive weight.
+        maturity: In a backtest with label times, it holds the labels of a class that comes sooner.
         share: Which of a fleet's members `states` and `queues` are those of. If other processes
             hold the rest, all of them must make the same calls.
         after_block: Is told how many blocks of a batch are left, and the seconds that the last one
@@ -75,6 +79,8 @@ class Runner:
     alerts: Alerts | None = None
     recent: RecentRows = dataclasses.field(default_factory=RecentRows)
     monitor: ShiftMonitor = dataclasses.field(default_factory=ShiftMonitor)
+    weight_scale: float = 1.0
+    maturity: Maturity | None = None
     share: Share = Share()  # noqa: RUF009
     after_block: Callable[[int, float], None] | None = dataclasses.field(default=None, init=False)
     _compiled_for: object = dataclasses.field(default=None, init=False, repr=False)
@@ -179,8 +185,8 @@ class Runner:
             answers = [join(*(part[i] for part in parts)) for i in everyone]
         unneeded = "x", "least", "margins"
         return [
-            self.lags.from_learner({name: a for name, a in own.items() if name not in unneeded})
-            for own in answers
+            self.lags.from_learner({name: a for name, a in part.items() if name not in unneeded})
+            for part in answers
         ]
 
     def catch_up(self, members: Sequence[int], log: Log) -> None:
@@ -278,8 +284,8 @@ class Runner:
 
     def snapshot(self) -> "Runner":
         """Return a copy that shares nothing that changes."""
-        names = "encoder", "queues", "members", "sources", "alerts", "recent", "monitor"
-        host = {name: vars(self)[name] for name in names}
+        names = "encoder queues members sources alerts recent monitor maturity"
+        host = {name: vars(self)[name] for name in names.split()}
         return dataclasses.replace(self, states=self.states.copy(), **copy.deepcopy(host))
 
     def drained(self, log: Log) -> "Runner":
@@ -388,6 +394,11 @@ class Runner:
         given = {name: vars(batch)[name] for name in names} | {"y": self.lags.to_learner(batch.y)}
         rows = {"weight": np.ones(n_rows)} | {k: a for k, a in given.items() if a is not None}
         rows["place"] = self.rows + np.arange(n_rows)
+        if not (self.weight_scale or self.delay.by_id):
+            self.weight_scale = float(rows["weight"][(rows["weight"] > 0).argmax()])
+        rows["weight"] = np.minimum(rows["weight"] / (self.weight_scale or 1), MAX_MAGNITUDE)
+        if self.maturity and not self.delay.by_id:
+            rows["label_time"] = self.maturity.label_times(batch)
         if self.members is not None and batch.group is not None:
             rows["member"] = self.admit(self.members, batch.group, limits)
             so_far = self.of_each_queue(lambda queue: queue.rows)

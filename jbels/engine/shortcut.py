@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.columns import Columns
+from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.limits import UNLIMITED
 from jbels.engine import results
 from jbels.engine.backends.native import NativeStates
@@ -63,7 +64,7 @@ class Shortcut:
         runner.specialise(UNLIMITED, None if runner.members is None else int(self._max_rows))
         assert isinstance(runner.states, NativeStates)
         self.tape, self.is_spent = Tape(runner.states), False
-        self._regression = runner.encoder.regression
+        self._regression, self._weight_scale = runner.encoder.regression, runner.weight_scale or 1
         # The runner's own alerts make the same decisions again when it catches up.
         self._alerts = copy.deepcopy(runner.alerts)
         self.decides = runner.alerts is not None
@@ -83,7 +84,7 @@ class Shortcut:
         """`row` is an index on the tape, or else the fields of a ticket's row."""
         known = self._members.get(member) or self._look_up(member)
         if isinstance(row, int):
-            self.tape.learn(member, row, y, weight)
+            self.tape.learn(member, row, y, min(weight / self._weight_scale, MAX_MAGNITUDE))
         else:
             self.tape.learn_older(member, row["x"], row["issued"], y, weight)
         known.labels_left -= 1

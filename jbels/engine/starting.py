@@ -1,8 +1,9 @@
 """Make the runner of a new model, from what its first rows have shown."""
 
-import dataclasses
+import numpy as np
 
 from jbels.core.chunk import Shape
+from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoder, first_rows
 from jbels.data.limits import Limits
 from jbels.data.table import Table
@@ -45,4 +46,14 @@ def new_runner(
         n_outputs = n_outputs if encoder.regression else max(n_outputs, SPARE_CLASSES)
     shape = sizing.with_room(config, Shape(n_features, n_outputs, encoder.regression), encoder)
     runner = Runner.start(config, encoder, shape, with_horizon(delay, lags), limits)
-    return dataclasses.replace(runner, lags=lags)
+    runner.lags = lags
+    if table and encoder.roles.weight:
+        runner.weight_scale = _weight_scale(encoder, encoder.roles.weight, table)
+    return runner
+
+
+def _weight_scale(encoder: Encoder, name: str, table: Table) -> float:
+    """Return the median of the first rows' positive weights, so that a common factor cancels."""
+    weights = encoder.parser(first_rows(table), table).weights(name)
+    weights = weights[(weights > 0) & (weights <= MAX_MAGNITUDE)]
+    return float(np.quantile(weights, 0.5, method="lower")) if len(weights) else 0.0

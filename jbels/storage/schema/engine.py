@@ -1,30 +1,31 @@
 """The names on disk of what a model holds beside its state."""
 
 from jbels.answers import recent, shifts
-from jbels.engine import clock, delays, pending, plan, queue, runner, sample, waiting
+from jbels.engine import clock, delays, maturity, pending, plan, queue, runner, sample, waiting
 from jbels.storage.schema.entry import Entry
 
 RECORDS = {
     "model": Entry(
         runner.Runner,
         "encoder delay lags queues members sources rows",
-        {"positive": None, "level": 0.9, "alerts": None}
+        {"positive": None, "level": 0.9, "alerts": None, "weight_scale": 1.0, "maturity": None}
         | {"recent": recent.RecentRows, "monitor": shifts.ShiftMonitor},
     ),
+    "maturity": Entry(maturity.Maturity, "sums shortest rows age holds_all tested too_soon n_held"),
     "pending": Entry(pending.SavedPending, "waiting n_events sample first_answers"),
     "waiting": Entry(waiting.SavedWaiting, "keys tickets rows answers details n_held spill"),
     "sample": Entry(sample.Sample, "roles steps told_at=n_inferred", {"lags": None}),
     "delay": Entry(
         delays.LabelDelay,
         "delay by_clock labelled seed",
-        {"gates_time": False, "by_id": False, "horizon": 0.0},
+        {"gates_time": False, "by_id": False, "horizon": 0.0, "tie_slots": ()},
     ),
     "queue": Entry(
         queue.Queue,
         "rows clock waiting ready open_step history",
         {"warm": True, "gate": None, "timeline": None},
     ),
-    "clock": Entry(clock.Clock, "now recent stall"),
+    "clock": Entry(clock.Clock, "now recent stall", {"tie_start": 0, "tie_features": None}),
     "disorder": Entry(clock.Disorder, "setbacks first_setback longest_stall"),
     "log": Entry(
         plan.Log,
