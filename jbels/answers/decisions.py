@@ -24,6 +24,8 @@ PACING_ROWS, MIN_PACING_FLAGS = 500, 5
 # A score is outstanding at so many times the odds of the usual threshold, which is the median of
 # those of so many stretches of the ranked rows.
 OUTSTANDING_ODDS, N_STRETCHES = 10, 10
+# It is also at least this, since tiny probabilities swing by such factors as a model learns.
+MIN_OUTSTANDING = 0.2
 # The debt is at most the budget of so many rows, and of so many times the rows so far.
 MAX_DEBT_ROWS, MAX_DEBT_FACTOR = 50_000, 2
 
@@ -156,7 +158,8 @@ class Alerts:
         if (n_flags := int(budget * length)) or len(scores) == MAX_RANKED_ROWS:
             stretches = scores[-length * N_STRETCHES :].reshape(N_STRETCHES, length)
             usual = float(np.median(np.partition(stretches, -1 - n_flags)[:, -1 - n_flags]))
-            self.outstanding = OUTSTANDING_ODDS * usual / (1 + (OUTSTANDING_ODDS - 1) * usual)
+            raised = OUTSTANDING_ODDS * usual / (1 + (OUTSTANDING_ODDS - 1) * usual)
+            self.outstanding = max(raised, MIN_OUTSTANDING)
 
 
 def alerts_for(

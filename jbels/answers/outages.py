@@ -24,7 +24,7 @@ class Outages:
     familiar: NDArray = dataclasses.field(default_factory=lambda: np.zeros(0, bool))
 
     def add(self, name: str, is_odd: NDArray) -> list[tuple[int, int]]:
-        """Take a column's next rows. Return those at which a run becomes an outage, with its length."""
+        """Take a column's next rows. Return each where a run becomes an outage, and its length."""
         ends = np.append(np.flatnonzero(~is_odd), len(is_odd))
         starts = np.append(-self.runs.pop(name, 0), ends[:-1] + 1)
         lengths = ends - starts

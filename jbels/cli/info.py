@@ -36,7 +36,7 @@ def info_command(given: options.Info) -> None:
         lines.append(("Target", f"{listed(facts['target'])} ({facts['task']})"))
         lines += [("Labels", listed([*map(str, facts["labels"])]))] if facts["labels"] else []
         for kind in dict.fromkeys(facts["columns"].values()):
-            names = [name for name, own in facts["columns"].items() if own == kind]
+            names = [name for name, its in facts["columns"].items() if its == kind]
             lines.append((f"{kind.capitalize()} columns", listed(names)))
         lines += [("Members", listed([*map(str, facts["members"])]))] if facts["members"] else []
         for key, label in ("missing", "Missing"), ("not_missing", "Not missing"):

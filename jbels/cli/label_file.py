@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from jbels.cli import options
-from jbels.cli.settings import limits_of, open_source
+from jbels.cli.settings import limits_of, open_source, shuffled_if_asked
 from jbels.data.encoding.encoder import first_rows
 from jbels.data.encoding.roles import find, listed
 from jbels.data.label_index import LabelIndex
@@ -28,7 +28,7 @@ def open_joined(
         raise ValueError("the events and the labels cannot both come from standard input")
     with open_source(given, source, seed) as events:
         if given.labels is None or given.id is None:
-            yield events, None
+            yield shuffled_if_asked(given, events, seed), None
             return
         id, taken = _find(given.id, events), first_rows(events).columns
         with (
@@ -38,7 +38,7 @@ def open_joined(
             if skipped := index.read(given.skip_bad_rows):
                 labels.notices.append(f"{skipped:,} rows could not be read, and were skipped")
             events.notices += [f"{labels.name}: {notice}" for notice in labels.notices]
-            yield index.attach(events, id), index
+            yield shuffled_if_asked(given, index.attach(events, id), seed), index
 
 
 def with_roles(given: Given, index: LabelIndex | None, runner: Runner | None) -> Given:

@@ -18,8 +18,8 @@ def option(metavar: str | None, help: str, *flags: str, least: int | None = None
     return typer.Option(*flags, metavar=metavar, help=help, show_default=False, min=least)
 
 
-def switch(flags: str, help: str) -> object:
-    return option(None, help, *flags.split())
+def switch(flag: str, help: str) -> object:
+    return option(None, help, flag)
 
 
 def columns(help: str) -> object:
@@ -63,7 +63,7 @@ class Reading:
     delimiter: Annotated[str | None, option("CHARACTER", "What is between the cells.")] = None
     encoding: Annotated[str | None, option("NAME", "The text encoding.")] = None
     sheet: Annotated[
-        str | None, option("NAME", "A workbook's sheet, by name or by place from 0.")
+        str | None, option("NAME", "A workbook's sheet, by name or by position from 0.")
     ] = None
     skip_bad_rows: Annotated[
         bool, switch("--skip-bad-rows", "Count rows that cannot be read, and go on.")
@@ -82,7 +82,7 @@ class Learning(Reading):
     """What a file's columns mean, for a command that learns from it."""
 
     target: Annotated[
-        Names, columns("The column to predict, by name or by place from 0; by default the last.")
+        Names, columns("The column to predict, by name or by position from 0; by default the last.")
     ] = None
     task: Annotated[
         Literal["classification", "regression"] | None,
@@ -119,6 +119,9 @@ class Timed(Learning):
             "COLUMN", "Each row's time. Rows of one time are all predicted before any is learned."
         ),
     ] = None
+    shuffle: Annotated[
+        bool, switch("--shuffle", "Hold the rows in memory, and learn them in a seeded order.")
+    ] = False
 
 
 @options
@@ -130,9 +133,7 @@ class Backtest(Timed):
     ] = None
     id: Annotated[str | None, option("COLUMN", "What names an event in both files.")] = None
     label_time: Annotated[str | None, option("COLUMN", "When each label arrives.")] = None
-    group: Annotated[
-        str | None, option("COLUMN", "Learn a model for each of its keys.", "--group", "--group-by")
-    ] = None
+    group: Annotated[str | None, option("COLUMN", "Learn a model for each of its keys.")] = None
     lags: Lags = None
     horizon: Annotated[
         str | None,
@@ -190,7 +191,7 @@ class Writing:
 
     keep: Annotated[Names, columns("Copy a column to the predictions file.")] = None
     probabilities: Annotated[
-        bool, switch("--probabilities --proba", "Also write each class's probability.")
+        bool, switch("--probabilities", "Also write each class's probability.")
     ] = False
     intervals: Annotated[
         bool, switch("--intervals", "Also write each prediction's deviation and interval.")

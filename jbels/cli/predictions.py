@@ -59,6 +59,7 @@ class Writer:
 
     Attributes:
         lines: The lines below the header.
+        line_column: For shuffled rows, the name of a first column with their lines in the source.
         known_names: The columns for the classes that the model had at the start.
     """
 
@@ -69,6 +70,7 @@ class Writer:
         self.path, self.encoder, self.lines = path, encoder, lines
         names = list(table.peek(SAMPLE_ROWS).columns) or encoder.columns
         self.keep = [find(name, names) for name in given.keep or []]
+        self.line_column = [table.unit] if vars(given).get("shuffle") else []
         self.probabilities, self.intervals = given.probabilities, given.intervals
         self.decides, self.n_reasons = runner.alerts is not None, given.explain or 0
         self.file: IO[bytes] | None = None
@@ -89,14 +91,16 @@ class Writer:
         if not len(rows.kept):
             return
         cells = np.full((len(rows.kept), len(self._names())), "", object)
-        for i, name in enumerate(self.keep):
+        first = len(self.line_column) + len(self.keep)
+        cells[:, : len(self.line_column)] = block.lines[: len(cells), None]
+        for i, name in enumerate(self.keep, len(self.line_column)):
             if name in block.columns:
                 texts, codes = distinct(as_text(block.columns[name][: len(cells)]))
                 cells[:, i] = safe_cells(texts)[codes]
         if answers:
-            cells[rows.kept, len(self.keep) :] = self._answers(answers)
+            cells[rows.kept, first:] = self._answers(answers)
         if "unanswered" in answers:
-            cells[np.flatnonzero(rows.kept)[answers["unanswered"]], len(self.keep) :] = ""
+            cells[np.flatnonzero(rows.kept)[answers["unanswered"]], first:] = ""
         text = as_csv(cells.tolist())
         with self._naming_failure():
             self.file = self.file or self._open()
@@ -152,8 +156,8 @@ class Writer:
             f"{kind}_{i + 1}" for i in range(self.n_reasons) for kind in ("reason", "contribution")
         ]
         added += [f"proba_{label}" for label in self.encoder.labels.values if self.probabilities]
-        kept = [f"kept_{name}" if name in added else name for name in self.keep]
-        return [name.replace("\n", " ") for name in safe_cells([*kept, *added])]
+        kept = [f"kept_{name}" if name in added + self.line_column else name for name in self.keep]
+        return [name.replace("\n", " ") for name in safe_cells([*self.line_column, *kept, *added])]
 
     def _answers(self, answers: Columns) -> NDArray:
         prediction = answers["prediction"]

@@ -4,7 +4,7 @@ import copy
 import time
 from collections.abc import Iterator
 
-from jbels.answers.shifts import about_shift
+from jbels.answers.shifts import OUTAGE, about_shift
 from jbels.cli import options, starting
 from jbels.cli.predictions import Writer
 from jbels.cli.settings import limits_of
@@ -124,8 +124,9 @@ class Session:
             say("note", notice)
         self.n_notices, progress = len(self.table.notices), self.run.progress
         # A file's shifts are in its summary, but a pipe may never end.
-        for row, column, change in progress.log.shifts[self.n_shifts :] if self.table.live else ():
-            say("warning", about_shift(row - progress.first_row, column, change))
+        for row, column, change in progress.log.shifts[self.n_shifts :]:
+            if self.table.live or change.startswith(OUTAGE):
+                say("warning", about_shift(row - progress.first_row, column, change))
         self.n_shifts = len(progress.log.shifts)
 
     def _salvage(self) -> str:

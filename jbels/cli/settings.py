@@ -19,6 +19,8 @@ from jbels.data.reading import Stream, read
 from jbels.data.table import Table
 from jbels.engine.forecasting import ForecastOptions
 from jbels.engine.options import AnswerOptions
+from jbels.evaluation.ordering import shuffled
+from jbels.evaluation.run import RunOptions
 from jbels.learners.protocol import Config
 from jbels.learners.registry import NAMES, default_config, learner_of
 
@@ -81,7 +83,7 @@ def roles_of(given: options.Learning | Serve) -> Roles:
     return Roles(**_same_fields(given, Roles))
 
 
-def forecast_options_of(given: options.Backtest | Serve) -> ForecastOptions:
+def forecast_options_of(given: options.Learning | Serve) -> ForecastOptions:
     return ForecastOptions(**_same_fields(given, ForecastOptions))
 
 
@@ -94,6 +96,16 @@ def answer_options_of(given: options.Deciding) -> AnswerOptions:
             raise ValueError(f"--budget takes a share such as 1%, not {given.budget!r}") from None
     policy = Policy(given.threshold, budget, given.false_alarm_cost, given.miss_cost)
     return AnswerOptions(given.positive, policy, given.level)
+
+
+def run_options_of(given: options.Run) -> RunOptions:
+    uses = {"forecast": forecast_options_of(given), "answers": answer_options_of(given)}
+    return RunOptions(**_same_fields(given, RunOptions) | uses)
+
+
+def shuffled_if_asked(given: options.Timed, table: Table, seed: int = 0) -> Table:
+    timing = (vars(given).get(name) for name in ("time", "lags", "horizon", "season"))
+    return shuffled(table, seed, timing) if given.shuffle else table
 
 
 def _same_fields(given: options.Reading | Serve, kind: type) -> dict:

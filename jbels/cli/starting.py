@@ -1,30 +1,27 @@
 """The three ways in which `jbels run` begins: afresh, `--from` a model, or with `--resume`."""
 
 import dataclasses
+import math
 import time
 from collections.abc import Callable
 
 from jbels.cli import options
 from jbels.cli.serve_options import Serve
 from jbels.cli.settings import (
-    answer_options_of,
     config_of,
     forecast_options_of,
     limits_of,
     parse_fields,
     roles_of,
+    run_options_of,
 )
 from jbels.cli.terminal import say
-from jbels.data.encoding.encoder import Encoder, first_rows
+from jbels.data.encoding.encoder import first_rows
 from jbels.data.encoding.inference import infer_encoder
 from jbels.data.fingerprint import Fingerprint, digest
 from jbels.data.table import Table
-from jbels.engine.delays import LabelDelay, label_delay
 from jbels.engine.forecasting import check_same_forecast, read_lags
 from jbels.engine.runner import Runner
-from jbels.engine.starting import new_runner
-from jbels.evaluation.histories import ImportanceHistory
-from jbels.evaluation.metrics import new_metrics
 from jbels.evaluation.run import Run, SavedRun
 from jbels.learners.registry import learner_of, name_of, reads_hashes
 from jbels.storage.checkpoint import Checkpoint
@@ -32,7 +29,7 @@ from jbels.studies import search
 
 # Options that `--resume` takes from the checkpoint. The first kind may not be given otherwise.
 FIXED = (
-    *("seed", "delay", "labelled", "importances"),
+    *("seed", "delay", "labelled", "importances", "shuffle"),
     *options.Writing.__annotations__,
     *options.Deciding.__annotations__,
 )
@@ -47,40 +44,36 @@ def afresh(given: options.Run, table: Table, announce: Callable[[str], None]) ->
     limits, (config, fields) = limits_of(given), config_of(given)
     regresses, extended = learner_of(config).regresses, reads_hashes(config)
     encoder = infer_encoder(table, roles_of(given), limits, regresses, False, extended)
-    delay, warmup, started = _delay(given, encoder), 0, time.perf_counter()
+    run_options, warmup, started = run_options_of(given), 0, time.perf_counter()
     can_search = not (given.source == "-" or table.live or given.group or read_lags(given.lags))
     config_of(dataclasses.replace(given, task="regression" if encoder.regression else None))
     if name_of(config) == "bels" and "chunk_size" not in fields and can_search:
         warmup = search.warmup_rows(len(table.peek(min(given.limit or 2000, 2000))))
         announce(f"Choosing settings on the first {warmup:,} rows")
         config = search.search(
-            table, encoder, warmup, "accuracy", delay.seed, fields, limits, given.skip_bad_rows
+            table,
+            encoder,
+            warmup,
+            "accuracy",
+            run_options.seed,
+            fields,
+            limits,
+            given.skip_bad_rows,
         )
     seconds = time.perf_counter() - started if warmup else 0.0
-    runner = new_runner(config, encoder, table, delay, forecast_options_of(given), limits)
-    return _begin(given, table, runner, {}, warmup), seconds
+    run_options = dataclasses.replace(run_options, warmup=warmup)
+    return Run.afresh(config, encoder, table, run_options, limits), seconds
 
 
 def from_model(given: options.Run, table: Table, runner: Runner) -> Run:
     check_config(given, runner)
-    names = runner.encoder.match(table, learning=True, roles=roles_of(given))
     for source in runner.sources:
         if source.rows and source.begins(first_rows(table)):
             raise ValueError(
                 f"the model has already learned {table.name}: {source.rows:,} rows, read from "
                 f"{source.name}. To go on with a file that has grown, use --resume"
             )
-    return _begin(given, table, runner, names, 0)
-
-
-def _begin(
-    given: options.Run, table: Table, runner: Runner, names: dict[str, str], warmup: int
-) -> Run:
-    runner = answer_options_of(given).applied_to(runner)
-    metrics = new_metrics(runner.encoder, warmup=warmup, positive=runner.positive)
-    run = Run.begin(runner, table, names, _delay(given, runner.encoder), metrics)
-    run.progress.importances = ImportanceHistory() if given.importances else None
-    return run
+    return Run.continued(runner, table, roles_of(given), run_options_of(given))
 
 
 def inherit(given: options.Run, runner: Runner, saved: SavedRun) -> options.Run:
@@ -88,10 +81,10 @@ def inherit(given: options.Run, runner: Runner, saved: SavedRun) -> options.Run:
     check_config(given, runner)
     inherited: dict = {}
     for name in (*FIXED, *CHANGEABLE):
-        own = vars(given)[name]
-        if own is None or (own is False and name != "header"):
-            inherited[name] = saved.options.get(name, own)
-        elif name in FIXED and own != (before := saved.options.get(name)):
+        value = vars(given)[name]
+        if value is None or (value is False and name != "header"):
+            inherited[name] = saved.options.get(name, value)
+        elif name in FIXED and value != (before := saved.options.get(name)):
             was = f"has {before}" if before not in (None, False) else "did not use it"
             flag = name.replace("_", "-")
             raise ValueError(f"--{flag} differs from the run in the checkpoint, which {was}")
@@ -136,18 +129,15 @@ def resumed(given: options.Run, table: Table, saved: Checkpoint) -> tuple[Run, S
     return Run(runner, saved.run.progress, names), saved.run
 
 
-def _delay(given: options.Run, encoder: Encoder) -> LabelDelay:
-    labelled = 1.0 if given.labelled is None else given.labelled
-    return label_delay(encoder, given.delay or 0, labelled, given.seed or 0)
-
-
 def check_config(given: options.Run | Serve, runner: Runner) -> None:
     config = runner.config
     check_same_forecast(forecast_options_of(given), runner.lags, runner.encoder)
     if given.model not in ("auto", name_of(config)):
         raise ValueError(f"--model {given.model} differs from the checkpoint's, {name_of(config)}")
     for name, value in parse_fields(type(config), given.settings or []).items():
-        own = vars(config)[name]
+        kept = vars(config)[name]
         # The state holds its numbers in float32.
-        if value != own and not (isinstance(own, float) and abs(value - own) <= 1e-6 * abs(own)):
-            raise ValueError(f"--set {name}={value} differs from the checkpoint's {name}, {own}")
+        if value != kept and not (
+            isinstance(kept, float) and math.isclose(value, kept, rel_tol=1e-6)
+        ):
+            raise ValueError(f"--set {name}={value} differs from the checkpoint's {name}, {kept}")

@@ -13,8 +13,10 @@ from jbels.cli.settings import (
     forecast_options_of,
     keep_compiled_programs,
     limits_of,
+    open_source,
     parse_fields,
     roles_of,
+    shuffled_if_asked,
     stream_of,
     use_every_core,
 )
@@ -22,7 +24,9 @@ from jbels.cli.terminal import say
 from jbels.data.named import cache_folder
 from jbels.data.reading import Stream
 from jbels.data.table import Table
+from jbels.engine.options import AnswerOptions
 from jbels.evaluation.report import as_json
+from jbels.evaluation.run import RunOptions
 from jbels.learners.registry import learner_of, name_of
 from jbels.storage.archive import replacing
 from jbels.studies import comparing, results, sweeping
@@ -43,7 +47,8 @@ def _sweep(given: options.Sweep) -> None:
     _prepare(given, [given.source], None)
     config, _ = config_of(given)
     trials = sweeping.plan(config, _grid(type(config), given.grid or []), given.seeds)
-    recording = _record(stream_of(given, given.source), given, learner_of(config).regresses)
+    with open_source(given, given.source) as table:
+        recording = _record(shuffled_if_asked(given, table), given, learner_of(config).regresses)
     store = None if given.fresh else given.store or _default_store()
     settings = given.metric, given.delay or 0, given.choose_on, given.memory_mb
     sweep = sweeping.run_trials(trials, recording, *settings, store, None)
@@ -71,14 +76,14 @@ def compare_command(given: options.Compare) -> None:
 
     def open_stream(stream: Stream) -> Recording:
         if given.labels is None and given.id is None:
-            return _record(stream, given, regresses=True)
+            with stream.open(limits_of(given)) as table:
+                return _record(shuffled_if_asked(given, table), given, regresses=True)
         with label_file.open_joined(given, given.sources[0]) as (table, labels):
             return _record(table, label_file.with_roles(given, labels, None), regresses=True)
 
-    terms = comparing.ComparisonOptions(
-        given.delay or 0, forecast_options_of(given), given.positive
-    )
-    settings = given.seeds, terms, given.metric, None
+    answers, forecast = AnswerOptions(given.positive), forecast_options_of(given)
+    run_options = RunOptions(delay=given.delay or 0, forecast=forecast, answers=answers)
+    settings = given.seeds, run_options, given.metric, None
     comparison = comparing.compare_with(open_stream, names or None, streams, *settings)
     if given.as_json:
         facts: dict[str, object] = {
@@ -109,15 +114,16 @@ def _prepare(
     keep_compiled_programs()
 
 
-def _record(stream: Stream | Table, given: options.Learning, regresses: bool) -> Recording:
+def _record(table: Table, given: options.Learning, regresses: bool) -> Recording:
     return record(
-        stream,
+        table,
         roles_of(given),
         {},
         regresses=regresses,
         infer_task=False,
         limits=limits_of(given),
         limit=given.limit,
+        forecast=forecast_options_of(given),
         skip_bad_rows=given.skip_bad_rows,
         tell=functools.partial(say, "note"),
     )

@@ -6,6 +6,7 @@ import numpy as np
 
 from jbels.answers.shifts import FIRST_TESTED_ROW
 from jbels.cli.terminal import print_lines, printable
+from jbels.evaluation.ordering import SORTED
 from jbels.evaluation.report import Report, leads_with_ranking
 
 MAX_CLASSES_LISTED = 10
@@ -17,6 +18,8 @@ def print_summary(
     source: str, report: Report, search_seconds: float, drift_score: list[tuple[str, str]]
 ) -> None:
     name, source = type(report.config).__name__, printable(source)
+    if report.sorted_by_label:
+        print(f"Warning: {SORTED}.\n")
     if report.task == "regression":
         print(f"{name} on {source}: {report.rows:,} rows, regression\n")
         lines = [*_errors(report), ("", "")]
@@ -49,10 +52,8 @@ def _scores(report: Report) -> list[tuple[str, str]]:
 def _decisions(report: Report) -> list[tuple[str, str]]:
     if not leads_with_ranking(report):
         return []
-    positive, (false_alarms, found) = (
-        printable(str(report.positive)),
-        report.decision_confusion[:, 1],
-    )
+    positive = printable(str(report.positive))
+    (_, false_alarms), (missed, found) = report.decision_confusion
     rule = f"at a threshold of {report.threshold:.4g}"
     if math.isnan(report.threshold):
         rule = f"on a budget of {100 * report.budget:g}%" if report.budget > 0 else "as predicted"
@@ -61,10 +62,7 @@ def _decisions(report: Report) -> list[tuple[str, str]]:
         ("Average precision", f"{_number(report.average_precision)}  {ranked}"),
         ("Flagged", f"{false_alarms + found:,} rows ({_percent(report.flagged_share)}), {rule}"),
         ("Precision", f"{_percent(report.decision_precision)}  ({false_alarms:,} false alarms)"),
-        (
-            "Recall",
-            f"{_percent(report.decision_recall)}  ({report.decision_confusion[1, 0]:,} missed)",
-        ),
+        ("Recall", f"{_percent(report.decision_recall)}  ({missed:,} missed)"),
     ]
     if not math.isnan(report.cost):
         lines.append(
@@ -92,8 +90,10 @@ def _columns(report: Report) -> list[tuple[str, str]]:
 
 
 def _probabilities(report: Report) -> str:
-    figures = map(_number, (report.log_loss, report.brier, report.calibration_error))
-    return "log loss {}, Brier {}, calibration error {}".format(*figures)
+    figures = report.log_loss, report.base_rate_log_loss, report.brier, report.calibration_error
+    return "log loss {} (base rate {}), Brier {}, calibration error {}".format(
+        *map(_number, figures)
+    )
 
 
 def _ranking(report: Report) -> str:

@@ -49,6 +49,13 @@ class ConfusionMatrix:
         chance = shares.sum(axis=0) @ shares.sum(axis=1)
         return ratio(self.accuracy - chance, 1 - chance)
 
+    @property
+    def base_rate_log_loss(self) -> float:
+        """That of giving every row the classes' shares, which is their entropy."""
+        counts = self.confusion.sum(axis=1)
+        counts = counts[counts > 0]
+        return ratio(counts @ np.log(self.rows / counts), self.rows)
+
     def gain_over(self, hits: int) -> float:
         """Return the share of a baseline's errors that are avoided, given its hits."""
         return ratio(self.confusion.trace() - hits, self.rows - hits)

@@ -31,8 +31,8 @@ class RankHistory:
             self.counts, self.period = even[::2] + even[1::2], 2 * self.period
         if (n_new := -(-self.last_row // self.period) - len(self.counts)) > 0:
             self.counts = np.pad(self.counts, ((0, n_new), (0, 0), (0, 0)))
-        places = (rows_read - 1) // self.period, is_positive, ranks * self.N_RANKS // N_RANKS
-        np.add.at(self.counts, places, 1)
+        bins = (rows_read - 1) // self.period, is_positive, ranks * self.N_RANKS // N_RANKS
+        np.add.at(self.counts, bins, 1)
 
     def curves(self, flipped: bool) -> dict[str, NDArray | float]:
         """Each point has the fewest periods up to it that hold `LEAST_ROWS` of both classes."""
@@ -67,16 +67,13 @@ class ImportanceHistory:
     def add(self, row: int, shares: dict[str, float]) -> None:
         self.rows, self.shares = [*self.rows, row], [*self.shares, shares]
         if len(self.rows) >= self.MAX_POINTS:
-            self.rows, self.shares, self.stride = (
-                self.rows[1::2],
-                self.shares[1::2],
-                2 * self.stride,
-            )
+            self.rows, self.shares = self.rows[1::2], self.shares[1::2]
+            self.stride *= 2
 
     def curves(self, row: int, last: dict[str, float]) -> dict[str, object]:
         """End the curves with the importances after the last row. The largest ever come first."""
         points = dict(zip(self.rows, self.shares, strict=True)) | {row: last}
-        curves = {name: np.array([own.get(name, 0.0) for own in points.values()]) for name in last}
+        curves = {name: np.array([at.get(name, 0.0) for at in points.values()]) for name in last}
         return {
             "importance_rows": np.array([*points]),
             "window_importances": dict(sorted(curves.items(), key=lambda pair: -pair[1].max())),
@@ -98,5 +95,5 @@ class LastRows:
         new |= {k: answers[k][:, 0] if k in answers else np.full(len(y), np.nan) for k in names}
         rows = join(self.rows, take(new, new["member"] < self.MAX_MEMBERS))
         if count(rows):
-            kept = [own[-self.MAX_ROWS :] for own in group_rows(rows["member"]).values()]
+            kept = [its[-self.MAX_ROWS :] for its in group_rows(rows["member"]).values()]
             self.rows = take(rows, np.concatenate(kept))

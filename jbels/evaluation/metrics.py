@@ -45,7 +45,7 @@ class ClassificationMetrics:
     no_change_hits: int = 0
     majority_hits: int = 0
     cold_rows: int = 0
-    rank_history: RankHistory | None = dataclasses.field(default_factory=RankHistory)
+    rank_history: RankHistory = dataclasses.field(default_factory=RankHistory)
     decisions: NDArray | None = None
 
     def add(self, y: NDArray, answers: Columns, start: int, labels: Labels) -> None:
@@ -64,7 +64,7 @@ class ClassificationMetrics:
             is_positive = (y[rows] == positive).astype(int)
             ranks = rank_of(proba[:, positive] * (positive >= 0))
             self.probabilities.add_ranks(is_positive, ranks, answers["cold"][rows])
-            if self.rank_history and (self.positive or proba.shape[1] <= 2):
+            if self.positive or proba.shape[1] <= 2:
                 self.rank_history.add(is_positive, ranks, _rows_read(answers, start, rows))
             if "decision" in answers:
                 self.decisions = np.zeros((2, 2), int) if self.decisions is None else self.decisions
@@ -84,6 +84,7 @@ class ClassificationMetrics:
         scores, n_classes = self.scores, len(labels.values)
         scores.widen(n_classes)
         same_name = "accuracy kappa macro_f1 balanced_accuracy confusion precision recall"
+        same_name += " base_rate_log_loss"
         window_rows, window_accuracy = self.window.curve()
         positive, counts = labels.index.get(self.positive or ""), scores.confusion.sum(axis=1)
         if n_classes == 2 and not self.positive:
@@ -92,7 +93,7 @@ class ClassificationMetrics:
         return {
             **{name: getattr(scores, name) for name in same_name.split()},
             **self.probabilities.figures(ranked, flipped),
-            **(self.rank_history.curves(flipped) if self.rank_history and ranked else {}),
+            **(self.rank_history.curves(flipped) if ranked else {}),
             **(self._decision_figures(positive) if positive is not None else {}),
             "task": "classification",
             "labels": labels.array(),
@@ -137,9 +138,9 @@ class RegressionMetrics:
     baseline: Errors
     covered: float | None = None
     cold_rows: int = 0
-    decline: Decline | None = dataclasses.field(default_factory=Decline)
+    decline: Decline = dataclasses.field(default_factory=Decline)
     seasonal: Errors | None = None
-    last_rows: LastRows | None = dataclasses.field(default_factory=LastRows)
+    last_rows: LastRows = dataclasses.field(default_factory=LastRows)
 
     def add(self, y: NDArray, answers: Columns, start: int, labels: Labels) -> None:
         rows = np.flatnonzero(has_label(y) & ~answers["cold"])
@@ -148,15 +149,11 @@ class RegressionMetrics:
         self.errors.add(y[rows], answers["prediction"][rows])
         self.baseline.add(y[rows], answers["no_change"][rows])
         self.window.add(error.mean(axis=1), _rows_read(answers, start, rows))
-        if self.decline:
-            self.decline.add(
-                error.mean(axis=1), np.abs(y - answers["no_change"])[rows].mean(axis=1)
-            )
+        self.decline.add(error.mean(axis=1), np.abs(y - answers["no_change"])[rows].mean(axis=1))
         if "seasonal" in answers:
             self.seasonal = self.seasonal or Errors.empty(y.shape[1])
             self.seasonal.add(y[rows], answers["seasonal"][rows])
-        if self.last_rows:
-            self.last_rows.add(y, answers, answers.get("row", start + np.arange(len(y))))
+        self.last_rows.add(y, answers, answers.get("row", start + np.arange(len(y))))
         if "lower" in answers:
             inside = ((answers["lower"] <= y) & (y <= answers["upper"]))[rows]
             self.covered = (self.covered or 0.0) + float(inside.mean(axis=1).sum())
@@ -217,22 +214,22 @@ class MemberMetrics:
         self._add("labelled_rows", answers["member"], has_label(y), n_members)
         cold = has_label(y) & answers["cold"] & (y.ndim == 2)
         self._add("unscored_rows", answers["member"], cold, n_members)
-        own, y = take(answers, scored := has_label(y) & ~cold), y[scored]
+        answers, y = take(answers, scored := has_label(y) & ~cold), y[scored]
         if y.ndim == 2:
             terms = {
-                "mae": np.abs(y - own["prediction"]).mean(axis=1),
-                "rmse": np.square(y - own["prediction"]).mean(axis=1),
-                "last_value_mae": np.abs(y - own["no_change"]).mean(axis=1),
+                "mae": np.abs(y - answers["prediction"]).mean(axis=1),
+                "rmse": np.square(y - answers["prediction"]).mean(axis=1),
+                "last_value_mae": np.abs(y - answers["no_change"]).mean(axis=1),
             }
-            if "seasonal" in own:
-                terms["seasonal_naive_mae"] = np.abs(y - own["seasonal"]).mean(axis=1)
+            if "seasonal" in answers:
+                terms["seasonal_naive_mae"] = np.abs(y - answers["seasonal"]).mean(axis=1)
         else:
-            terms = {"accuracy": y == own["prediction"]}
-            terms |= {f"{name}_accuracy": y == own[name] for name in ("no_change", "majority")}
-            for name, classes in ("true", y), ("predicted", own["prediction"]):
-                self._add(name, (own["member"], classes), 1, n_members, max(n_classes, 1))
+            terms = {"accuracy": y == answers["prediction"]}
+            terms |= {f"{name}_accuracy": y == answers[name] for name in ("no_change", "majority")}
+            for name, classes in ("true", y), ("predicted", answers["prediction"]):
+                self._add(name, (answers["member"], classes), 1, n_members, max(n_classes, 1))
         for name, values in terms.items():
-            self._add(name, own["member"], values, n_members)
+            self._add(name, answers["member"], values, n_members)
 
     def figures(self, members: Labels) -> dict[str, NDArray]:
         table = {"member": members.array()}

@@ -1,24 +1,24 @@
 """`evaluate`: test-then-train evaluation of whatever the user has."""
 
+import warnings
+
 import numpy as np
 from numpy.typing import NDArray
 
 from jbels.answers.decisions import Policy
-from jbels.core.columns import over_known_classes
+from jbels.core.columns import over_known_classes, take
 from jbels.data.arguments import Names, Values, first_encoder, has_columns, roles_for
 from jbels.data.encoding.encoder import Encoder, by_target
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
 from jbels.data.table import Data
-from jbels.engine.delays import Delay, label_delay
-from jbels.engine.forecasting import ForecastOptions, LagsGiven, check_same_forecast
+from jbels.engine.delays import Delay
+from jbels.engine.forecasting import ForecastOptions, LagsGiven, read_lags
 from jbels.engine.model import Model, runner_of
 from jbels.engine.options import AnswerOptions
-from jbels.engine.starting import new_runner
-from jbels.evaluation.histories import ImportanceHistory
-from jbels.evaluation.metrics import new_metrics
+from jbels.evaluation.ordering import SORTED, shuffled
 from jbels.evaluation.report import Report
-from jbels.evaluation.run import Run
+from jbels.evaluation.run import Run, RunOptions
 from jbels.learners.protocol import Config
 from jbels.learners.registry import learner_of, reads_hashes
 
@@ -54,6 +54,7 @@ def evaluate(
     miss_cost: float | None = None,
     importances: bool = False,
     probabilities: bool = False,
+    shuffle: bool = False,
     skip_bad_rows: bool = False,
     limits: Limits | None = None,
 ) -> Report:
@@ -83,13 +84,15 @@ def evaluate(
         missing: A value, or several, that stand for a missing one in any column, such as -200.
         not_missing: Texts such as `"NA"` that are categories or labels, though they would be taken
             for missing values in a CSV file.
-        weight: A column or an array of the weights with which rows are learned.
+        weight: A column or an array of the weights with which rows are learned. They are
+            relative to the median of the first 1,000 rows' positive ones.
         delay: A label arrives just before the row that is this many later. With `time`, it is
             a duration such as `"3d"`, or a number in the time column's units.
         labelled: The share of the labels that the learner is shown. All of them are scored.
         time: A column or an array of times. Rows of one time are all predicted before any of
-            them is learned.
-        label_time: A column or an array of the times at which the labels arrive.
+            them is learned. By default that holds for a table's one column of times of day.
+        label_time: A column or an array of the times at which the labels arrive. Those of a class
+            that comes much sooner than the others are held until their rows are as old.
         group: A column or an array of keys. Each key gets a learner of its own, a member of a
             fleet, and a delay in rows counts that member's rows.
         lags: How many of the latest labels to have arrived are inputs too; by default none. Or a
@@ -107,61 +110,59 @@ def evaluate(
             Without a threshold or a budget, they set the threshold that costs least.
         importances: Follow `Model.importances` along the stream, as `Report.window_importances`.
         probabilities: Keep each row's probabilities, as `Report.proba`.
+        shuffle: Hold the rows in memory, and learn them in an order that `seed` fixes. The report
+            has each row's answer in the rows' own order.
         skip_bad_rows: Pass over rows that cannot be read, rather than raise.
         limits: Other bounds than those of `jbels.data.Limits()`.
     """
-    limits, forecast_options = limits or Limits(), ForecastOptions(lags, horizon, season)
-    answer_options = AnswerOptions(
-        positive, Policy(threshold, budget, false_alarm_cost, miss_cost), level
+    policy, limits = Policy(threshold, budget, false_alarm_cost, miss_cost), limits or Limits()
+    options = RunOptions(
+        delay=delay,
+        labelled=labelled,
+        seed=seed,
+        forecast=ForecastOptions(lags, horizon, season),
+        answers=AnswerOptions(positive, policy, level),
+        window=window,
+        warmup=warmup,
+        importances=importances,
     )
     known = runner_of(config).encoder.roles.target if isinstance(config, Model) else []
-    columns = {"weight": weight, "time": time, "label_time": label_time, "group": group}
-    roles, side_columns = roles_for(
-        xs,
-        ys,
-        target,
-        task,
-        categorical,
-        ignore,
-        known,
-        missing=missing,
-        not_missing=not_missing,
-        **columns,
-    )
+    others = {"weight": weight, "time": time, "label_time": label_time, "group": group}
+    others |= {"missing": missing, "not_missing": not_missing}
+    roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore, known, **others)
     ys = None if isinstance(ys, str) else ys
     with open_table(xs, side_columns, limits) as table:
+        if shuffle:
+            table = shuffled(table, seed, [time, read_lags(lags) or None, horizon, season])
         if isinstance(config, Model):
-            runner = runner_of(config)
-            names = runner.encoder.match(table, learning=True, roles=roles)
-            timing = label_delay(runner.encoder, delay, labelled, seed)
-            check_same_forecast(forecast_options, runner.lags, runner.encoder)
+            run = Run.continued(runner_of(config), table, roles, options)
         else:
             learner_of(config).check(config)
-            regresses, names = learner_of(config).regresses, {}
-            encoder = first_encoder(
-                table, roles, side_columns, limits, regresses, extended=reads_hashes(config)
-            )
-            timing = label_delay(encoder, delay, labelled, seed)
-            runner = new_runner(config, encoder, table, timing, forecast_options, limits)
-        runner = answer_options.applied_to(runner)
-        metrics = new_metrics(runner.encoder, window, warmup, runner.positive)
-        run = Run.begin(runner, table, names, timing, metrics)
-        run.progress.importances = ImportanceHistory() if importances else None
+            regresses, extended = learner_of(config).regresses, reads_hashes(config)
+            encoder = first_encoder(table, roles, side_columns, limits, regresses, True, extended)
+            run = Run.afresh(config, encoder, table, options, limits)
         wanted = "prediction", "deviation", "lower", "upper", "decision"
         kept: dict[str, list[NDArray]] = {name: [] for name in wanted}
         kept |= {"proba": []} if probabilities else {}
-        for _, _, answers in run.batches(table, limits, skip_bad_rows=skip_bad_rows):
+        lines = []
+        for block, rows, answers in run.batches(table, limits, skip_bad_rows=skip_bad_rows):
+            lines += [block.lines[: len(rows.kept)][rows.kept]] if shuffle and rows else []
             for name in kept.keys() & answers.keys():
                 kept[name].append(_compact(answers[name]))
     if run.runner.encoder.n_outputs == 0 or run.rows == 0:
         raise ValueError(f"no row of {table.name} has a label")
     by_row = _columns(run.runner.encoder, kept)
+    if shuffle:
+        by_row = take(by_row, np.argsort(np.concatenate(lines), kind="stable"))
     # Predictions look like `ys`, but a model may know labels that do not fit their type.
     if isinstance(ys, np.ndarray) and not run.runner.encoder.regression and not known:
         by_row["predictions"] = by_row["predictions"].astype(ys.dtype, copy=False)
     elif has_columns(ys):
         by_row["predictions"] = by_row["predictions"].reshape(run.rows, -1)
-    return run.report(table.notices, by_row)
+    report = run.report(table.notices, by_row)
+    if report.sorted_by_label:
+        warnings.warn(SORTED, stacklevel=2)
+    return report
 
 
 def _compact(values: NDArray) -> NDArray:

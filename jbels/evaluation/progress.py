@@ -14,6 +14,7 @@ from jbels.engine.runner import Runner
 from jbels.evaluation.accumulators import SlidingMean, ratio
 from jbels.evaluation.histories import ImportanceHistory, LastRows
 from jbels.evaluation.metrics import Figures, MemberMetrics, Metrics, RegressionMetrics
+from jbels.evaluation.ordering import LabelOrder
 from jbels.features.series import Series
 
 # What a learner says of itself, under its name in a report, as a mean over so many rows.
@@ -44,6 +45,7 @@ class Progress:
     missing_values: int = 0
     marked: doubts.MarkedCells = dataclasses.field(default_factory=dict)
     importances: ImportanceHistory | None = None
+    order: LabelOrder = dataclasses.field(default_factory=LabelOrder)
 
     def add_diagnostics(self, answers: Columns, start: int) -> None:
         """Take the answers to the rows from `start` on."""
@@ -90,9 +92,9 @@ def _uses(runner: Runner, metrics: Metrics, scores: Figures) -> Figures:
     return uses
 
 
-def _last_rows(runner: Runner, kept: LastRows | None) -> Columns:
+def _last_rows(runner: Runner, kept: LastRows) -> Columns:
     """Return them in the user's units, without the columns that have no value."""
-    if kept is None or not kept.rows:
+    if not kept.rows:
         return {}
     rows = {name: column for name, column in kept.rows.items() if not np.isnan(column).all()}
     members, encoder = rows.pop("member"), runner.encoder
@@ -112,7 +114,7 @@ def _curves(diagnostics: dict[str, SlidingMean]) -> Figures:
 
 
 def _events(log: Log, first_row: int) -> Figures:
-    """Return the warnings, drifts and concepts of this run's own rows, in their order."""
+    """Return the warnings, drifts and concepts of this run's rows, in their order."""
     warnings, drifts = (np.array(rows, np.int64) - first_row for rows in (log.warnings, log.drifts))
     order = np.argsort(drifts)[np.sort(drifts) >= 0]
     concepts = np.array(log.concepts, np.int64)[order if log.concepts else []]

@@ -48,6 +48,7 @@ class Report:
         bad_rows: Rows that could not be read, and were passed over on request.
         missing_values: Features that were missing, and were filled in from earlier rows.
         notices: What was assumed about the source, such as columns that were left out.
+        sorted_by_label: Whether the rows look sorted by their label, which flatters every figure.
         labelled_rows: Rows with a label. Only those are scored.
         cold_start_rows: Those of them that were predicted before any label had been learned. The
             learner gives them the first class, as the baselines do until a label arrives. In
@@ -68,6 +69,7 @@ class Report:
         kappa_temporal: The share of the no-change baseline's errors that the learner avoids.
         confusion: Counts, with a row for each true class and a column for each predicted one.
         log_loss: The mean of minus the natural log of the true class's probability.
+        base_rate_log_loss: The log loss of giving every row the shares that the classes have.
         brier: The mean squared distance of the probabilities from the truth, from 0 to 2.
         calibration_error: The mean gap between confidence and accuracy, over 15 equal bands.
         reliability: For each band its rows, their mean confidence and their accuracy.
@@ -138,6 +140,7 @@ class Report:
     decisions: NDArray = dataclasses.field(default_factory=_nothing)
     members: dict[str, NDArray] = dataclasses.field(default_factory=dict)
     notices: list[str] = dataclasses.field(default_factory=list)
+    sorted_by_label: bool = False
     events_without_label: int = 0
     labels_without_event: int = 0
     waiting: int = 0
@@ -160,6 +163,7 @@ class Report:
     precision: NDArray[np.float64] = dataclasses.field(default_factory=_nothing)
     recall: NDArray[np.float64] = dataclasses.field(default_factory=_nothing)
     log_loss: float = math.nan
+    base_rate_log_loss: float = math.nan
     brier: float = math.nan
     calibration_error: float = math.nan
     reliability: NDArray = dataclasses.field(default_factory=_nothing)

@@ -9,20 +9,27 @@ import numpy as np
 from jbels.core.columns import Columns
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding import doubts
-from jbels.data.encoding.encoder import Encoded, first_rows
+from jbels.data.encoding.encoder import Encoded, Encoder, first_rows
+from jbels.data.encoding.roles import Roles
 from jbels.data.fingerprint import Fingerprint
 from jbels.data.limits import Limits
 from jbels.data.table import Block, Table
 from jbels.engine import reasons
-from jbels.engine.delays import LabelDelay
-from jbels.engine.forecasting import with_horizon
+from jbels.engine.delays import Delay, LabelDelay, label_delay, with_inferred_clock
+from jbels.engine.forecasting import ForecastOptions, check_same_forecast, with_horizon
+from jbels.engine.maturity import Maturity
 from jbels.engine.model import Model
+from jbels.engine.options import AnswerOptions
 from jbels.engine.runner import Runner
 from jbels.engine.spreading import spread
-from jbels.evaluation.metrics import Figures, Metrics
-from jbels.evaluation.notices import about_disorder, about_metrics
+from jbels.engine.starting import new_runner
+from jbels.evaluation.histories import ImportanceHistory
+from jbels.evaluation.metrics import Figures, new_metrics
+from jbels.evaluation.notices import about_disorder, about_maturity, about_metrics
+from jbels.evaluation.ordering import SORTED
 from jbels.evaluation.progress import Progress
 from jbels.evaluation.report import Report
+from jbels.learners.protocol import Config
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +48,24 @@ class SavedRun:
     live: bool
     writes: bool
     lines: int
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """What a backtest takes beside its columns' roles. See the arguments of `jbels.evaluate`."""
+
+    delay: Delay = 0
+    labelled: float = 1.0
+    seed: int = 0
+    forecast: ForecastOptions = ForecastOptions()  # noqa: RUF009
+    answers: AnswerOptions = AnswerOptions()  # noqa: RUF009
+    window: int = 1000
+    warmup: int = 0
+    importances: bool = False
+
+    def label_delay(self, encoder: Encoder, table: Table, names: dict[str, str]) -> LabelDelay:
+        delay = label_delay(encoder, self.delay, self.labelled, self.seed)
+        return with_inferred_clock(delay, encoder, table, names)
 
 
 @dataclasses.dataclass
@@ -63,14 +88,35 @@ class Run:
     max_batch_rows: int | None = None
 
     @staticmethod
-    def begin(
-        runner: Runner, table: Table, names: dict[str, str], delay: LabelDelay, metrics: Metrics
+    def afresh(
+        config: Config, encoder: Encoder, table: Table, options: RunOptions, limits: Limits
     ) -> "Run":
-        """Start on a table, with a snapshot of a runner that is new or has learned others."""
+        """Start a new model on the table from which `encoder` was inferred."""
+        delay = options.label_delay(encoder, table, {})
+        runner = new_runner(config, encoder, table, delay, options.forecast, limits)
+        return Run._begin(runner, table, {}, delay, options)
+
+    @staticmethod
+    def continued(runner: Runner, table: Table, roles: Roles, options: RunOptions) -> "Run":
+        """Start on a table with a snapshot of a runner that has learned others."""
+        names = runner.encoder.match(table, learning=True, roles=roles)
+        check_same_forecast(options.forecast, runner.lags, runner.encoder)
+        delay = options.label_delay(runner.encoder, table, names)
+        delay = dataclasses.replace(delay, tie_slots=delay.tie_slots or runner.delay.tie_slots)
+        return Run._begin(runner, table, names, delay, options)
+
+    @staticmethod
+    def _begin(
+        runner: Runner, table: Table, names: dict[str, str], delay: LabelDelay, options: RunOptions
+    ) -> "Run":
+        runner = options.answers.applied_to(runner)
+        metrics = new_metrics(runner.encoder, options.window, options.warmup, runner.positive)
         runner.encoder.check_order(table, names)
         runner = spread(runner).retimed(with_horizon(delay, runner.lags))
+        runner.maturity = runner.maturity or Maturity.of(runner.encoder, table, names)
         runner.sources.append(Fingerprint.of(table.name, first_rows(table)))
-        return Run(runner, Progress(metrics, runner.rows), names)
+        history = ImportanceHistory() if options.importances else None
+        return Run(runner, Progress(metrics, runner.rows, importances=history), names)
 
     @property
     def rows(self) -> int:
@@ -134,7 +180,8 @@ class Run:
             model=Model(runner, drained),
             **curves,
             **self.progress.figures(runner, log),
-            notices=[*notices, *self.final_notices()],
+            sorted_by_label=(is_sorted := self._looks_sorted()),
+            notices=[SORTED] * is_sorted + [*notices, *self.final_notices()],
             **(by_row or {}),
         )
 
@@ -145,8 +192,13 @@ class Run:
             *doubts.about_marked_cells(progress.marked),
             *doubts.about_wild_values(encoder.features),
             *about_disorder(progress.log.disorder, encoder, progress.first_row, self.rows),
+            *about_maturity(self.runner.maturity, encoder),
             *about_metrics(progress.metrics, encoder),
         ]
+
+    def _looks_sorted(self) -> bool:
+        has_lags = self.runner.lags.series is not None
+        return self.progress.order.looks_sorted(self.runner.encoder, has_lags)
 
     def _learn(self, rows: Encoded, limits: Limits) -> Columns:
         runner, encoder, progress, start = (
@@ -164,6 +216,7 @@ class Run:
                 self.rows, reasons.importances(runner, runner.predict_by_steps)
             )
         progress.metrics.add(rows.y, answers, start, encoder.labels)
+        progress.order.add(rows.y)
         if runner.members:
             progress.members.add(rows.y, answers, runner.n_members, encoder.n_outputs)
         progress.missing_values += rows.n_missing

@@ -14,6 +14,7 @@ import numpy as np
 
 from jbels.answers.decisions import RARE_SHARE
 from jbels.core.checks import check_choice
+from jbels.core.columns import Columns
 from jbels.core.parts import title
 from jbels.data import named
 from jbels.data.arguments import Names, roles_for
@@ -22,11 +23,11 @@ from jbels.data.reading import Stream, read
 from jbels.data.table import Data
 from jbels.engine.delays import Delay, label_delay
 from jbels.engine.forecasting import ForecastOptions, LagsGiven
-from jbels.engine.runner import Runner
-from jbels.engine.sizing import with_room
+from jbels.engine.options import AnswerOptions
 from jbels.engine.spreading import spread
 from jbels.evaluation.accumulators import ratio
 from jbels.evaluation.metrics import Figures, new_metrics
+from jbels.evaluation.run import RunOptions
 from jbels.learners.registry import BUILT_IN, NAMES, default_config, is_config, learner_of
 from jbels.studies import peers, refitting, search
 from jbels.studies.peers import Estimator
@@ -41,16 +42,6 @@ from jbels.studies.sweeping import seed_list
 BASELINES = {"no-change": "no_change", "majority": "majority", "seasonal-naive": "seasonal"}
 REFITTED = ("lightgbm", "lightgbm-nightly")
 KNOWN = (*BUILT_IN, *BASELINES, *peers.FORESTS, *REFITTED)
-
-
-@dataclasses.dataclass(frozen=True)
-class ComparisonOptions:
-    """What holds for every learner of a comparison. See the arguments of `compare`."""
-
-    delay: Delay = 0
-    forecast_options: ForecastOptions = ForecastOptions()  # noqa: RUF009
-    positive: object = None
-    window: int = 1000
 
 
 def compare(
@@ -73,6 +64,7 @@ def compare(
     horizon: Delay | None = None,
     season: Delay | None = None,
     positive: object = None,
+    shuffle: bool = False,
     progress: bool | None = None,
 ) -> Comparison:
     """Test and then train each learner on each stream, under the same label delay.
@@ -109,10 +101,13 @@ def compare(
         xs, ys = source if isinstance(source, tuple) else (source, None)
         columns = {"time": time, "label_time": label_time, "group": group}
         roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore, **columns)
-        return record(xs, roles, side_columns, regresses=True, limit=limit)
+        return record(
+            xs, roles, side_columns, regresses=True, limit=limit, shuffle=shuffle, forecast=forecast
+        )
 
-    terms = ComparisonOptions(delay, ForecastOptions(lags, horizon, season), positive, window)
-    return compare_with(open_stream, learners, streams, seeds, terms, metric, progress)
+    forecast, answers = ForecastOptions(lags, horizon, season), AnswerOptions(positive)
+    options = RunOptions(delay=delay, forecast=forecast, answers=answers, window=window)
+    return compare_with(open_stream, learners, streams, seeds, options, metric, progress)
 
 
 def compare_with(
@@ -120,7 +115,7 @@ def compare_with(
     learners: Estimator,
     streams: Data,
     seeds: int | Iterable[int],
-    terms: ComparisonOptions,
+    options: RunOptions,
     metric: str | None,
     progress: bool | None,
 ) -> Comparison:
@@ -137,15 +132,15 @@ def compare_with(
         for seed in chosen:
             if (generated := _generated(source, seed)) is not None or seed == chosen[0]:
                 recording = open_stream(source if generated is None else generated)
-            timing = label_delay(recording.encoder, terms.delay, 1, seed)
-            replay = replayed(recording, timing, terms.forecast_options)
-            rare = _has_rare_class(replay, terms) and len(sources) == 1
+            timing = label_delay(recording.encoder, options.delay, 1, seed)
+            replay = replayed(recording, timing, options.forecast)
+            rare = _has_rare_class(replay, options) and len(sources) == 1
             metric = checked_metric(metric or ("average_precision" if rare else None), recording)
             for name, learner in entrants.items():
                 if learners is None and not _applies(learner, replay):
                     continue
                 with progress_bar(f"{name} on {stream}", recording.rows, progress) as advance:
-                    figures = _figures(learner, replay, terms, advance)
+                    figures = _figures(learner, replay, options, advance)
                 if figures["error"]:
                     warnings.warn(f"{name} failed on {stream}: {figures['error']}", stacklevel=3)
                 kept = *figure_names(recording), *_further_figures(replay, rare)
@@ -160,45 +155,35 @@ def compare_with(
     return Comparison(metric or "", runs, curves)
 
 
-def _figures(
-    learner: Estimator, replay: Replay, terms: ComparisonOptions, advance: Advance
-) -> Figures:
-    own = is_config(learner) or (isinstance(learner, str) and learner in NAMES)
+def _figures(learner: Estimator, replay: Replay, options: RunOptions, advance: Advance) -> Figures:
+    is_ours = is_config(learner) or (isinstance(learner, str) and learner in NAMES)
     try:
         if replay.recording.encoder.regression and not _regresses(learner):
             raise ValueError("it only classifies")
-        outcome = (_run_own if own else _run_other)(learner, replay, terms, advance)
+        outcome = (_run_own if is_ours else _run_other)(learner, replay, options, advance)
     # Another library may raise anything, and the other runs are still worth having.
     except Exception as error:
         return {"error": str(error) or type(error).__name__}
     if not outcome.finite:
         return {"error": "it left the finite numbers"}
-    speed_and_delay = {
-        "rows_per_second": outcome.rows_per_second,
-        "label_delay": outcome.label_delay,
-    }
-    return outcome.figures[0] | speed_and_delay | {"error": None}
+    costs = {"rows_per_second": outcome.rows_per_second, "label_delay": outcome.label_delay}
+    return outcome.figures[0] | costs | {"error": None}
 
 
-def _run_own(
-    config: Estimator, replay: Replay, terms: ComparisonOptions, advance: Advance
-) -> Outcome:
-    recording, timing, lags = replay.recording, replay.delay, replay.lags
-    if config == "bels" and not (lags.count or recording.encoder.roles.group):
+def _run_own(config: Estimator, replay: Replay, options: RunOptions, advance: Advance) -> Outcome:
+    recording, seed = replay.recording, replay.delay.seed
+    if config == "bels" and not (replay.lags.count or recording.encoder.roles.group):
         x, y = (a[: search.warmup_rows(recording.rows)] for a in recording.arrays())
-        config = search.best(x, y, recording.encoder.n_outputs, "accuracy", timing.seed, {})
+        config = search.best(x, y, recording.encoder.n_outputs, "accuracy", seed, {})
     elif isinstance(config, str):
         config = default_config(config)
     recording = recording.for_learner(config)
-    shape = recording.start._replace(n_features=recording.start.n_features + lags.n_features)
-    shape = with_room(config, shape, recording.encoder)
-    runner = Runner.start(config, recording.encoder, shape, timing, recording.limits)
-    runner.lags = lags
-    return run_members(spread(runner), recording, advance, None, terms.window, terms.positive)[0]
+    runner = spread(recording.new_runner(config, dataclasses.replace(options, seed=seed)))
+    return run_members(runner, recording, advance, options)[0]
 
 
 def _run_other(
-    learner: Estimator, replay: Replay, terms: ComparisonOptions, advance: Advance
+    learner: Estimator, replay: Replay, options: RunOptions, advance: Advance
 ) -> Outcome:
     encoder, answers, seconds = replay.recording.encoder, dict(replay.baselines), 0.0
     if isinstance(learner, str) and learner in BASELINES:
@@ -215,30 +200,28 @@ def _run_other(
             fitted, unfitted = fitted.argmax(axis=1), unfitted[:, 0]
         answers["prediction"] = np.where(unfitted, answers["no_change"], fitted)
     else:
-        own, seconds = peers.run(peers.prepare(learner, replay, replay.delay.seed), replay, advance)
-        answers |= own
-    metrics = new_metrics(encoder, terms.window, positive=terms.positive)
-    metrics.add(replay.y, answers, 0, encoder.labels)
-    speed = ratio(len(replay.y), seconds)
-    return Outcome([metrics.figures(encoder.labels)], True, replay.longest_wait, speed)
-
-
-def _has_rare_class(replay: Replay, terms: ComparisonOptions) -> bool:
-    """This also checks the window and the positive class."""
-    encoder = replay.recording.encoder
-    metrics = new_metrics(encoder, terms.window, positive=terms.positive)
-    metrics.add(
-        replay.y,
-        replay.baselines | {"prediction": replay.baselines["no_change"]},
-        0,
-        encoder.labels,
-    )
-    figures = metrics.figures(encoder.labels)
-    if terms.positive is not None and figures["positive"] is None:
-        known = listed([*encoder.labels.index])
-        raise ValueError(
-            f"the positive label {terms.positive!r} never occurs; the labels are {known}"
+        outputs, seconds = peers.run(
+            peers.prepare(learner, replay, replay.delay.seed), replay, advance
         )
+        answers |= outputs
+    speed = ratio(len(replay.y), seconds)
+    return Outcome([_scored(answers, replay, options)], True, replay.longest_wait, speed)
+
+
+def _scored(answers: Columns, replay: Replay, options: RunOptions) -> Figures:
+    encoder = replay.recording.encoder
+    metrics = new_metrics(encoder, options.window, positive=options.answers.positive)
+    metrics.add(replay.y, answers, 0, encoder.labels)
+    return metrics.figures(encoder.labels)
+
+
+def _has_rare_class(replay: Replay, options: RunOptions) -> bool:
+    """This also checks the window and the positive class."""
+    answers = replay.baselines | {"prediction": replay.baselines["no_change"]}
+    figures, positive = _scored(answers, replay, options), options.answers.positive
+    if positive is not None and figures["positive"] is None:
+        known = listed([*replay.recording.encoder.labels.index])
+        raise ValueError(f"the positive label {positive!r} never occurs; the labels are {known}")
     return bool(0 < figures.get("positive_share", 0) < RARE_SHARE)
 
 

@@ -1,5 +1,6 @@
 """A stream that is encoded once and held in memory, to be run many times."""
 
+import copy
 import dataclasses
 import functools
 import hashlib
@@ -11,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.checks import check_count
-from jbels.core.chunk import Shape
 from jbels.core.columns import widened
 from jbels.data.arguments import first_encoder
 from jbels.data.encoding import doubts
@@ -23,7 +23,14 @@ from jbels.data.reading import open_table
 from jbels.data.table import Block, Data, Table
 from jbels.engine.backends.programs import BLOCK_ROWS
 from jbels.engine.clock import Clock, Disorder
+from jbels.engine.delays import LabelDelay, with_inferred_clock
+from jbels.engine.forecasting import ForecastOptions, read_lags
+from jbels.engine.maturity import Maturity
+from jbels.engine.runner import Runner
+from jbels.engine.starting import new_runner
 from jbels.evaluation.notices import about_disorder
+from jbels.evaluation.ordering import SORTED, LabelOrder, shuffled
+from jbels.evaluation.run import RunOptions
 from jbels.features.lags import has_label
 from jbels.learners.protocol import Config
 from jbels.learners.registry import reads_hashes
@@ -34,16 +41,17 @@ Advance = Callable[[int], object]
 
 @dataclasses.dataclass
 class Recording:
-    """A stream's batches. A learner starts with the shape `start`, and grows as in `evaluate`.
+    """A stream's batches. A learner starts on the first rows, and grows as in `evaluate`.
 
     Attributes:
-        table: Where the rows came from.
+        first_encoder: The encoder as it was before any row was encoded.
+        table: The first rows, and what is known of their source.
         blocks: The rows as they were read, which give `batches`.
         encode_extended: Makes the recording for the learners that read extended features.
     """
 
     encoder: Encoder
-    start: Shape
+    first_encoder: Encoder
     limits: Limits
     table: Table
     encode_extended: Callable[[], "Recording"]
@@ -52,6 +60,14 @@ class Recording:
 
     def for_learner(self, config: Config) -> "Recording":
         return self.encode_extended() if reads_hashes(config) else self
+
+    def new_runner(self, config: Config, options: RunOptions) -> Runner:
+        """Return the runner that `evaluate` would start with."""
+        first, table = self.first_encoder, self.table
+        delay = options.label_delay(first, table, {})
+        runner = new_runner(config, first, table, delay, options.forecast, self.limits)
+        runner.encoder, runner.maturity = self.encoder, Maturity.of(first, table, {})
+        return runner
 
     @property
     def rows(self) -> int:
@@ -70,17 +86,23 @@ class Recording:
     def targets(self) -> NDArray:
         return np.concatenate([batch.y for batch in self.batches])
 
-    def notices(self) -> list[str]:
+    def notices(self, has_lags: bool) -> list[str]:
         """Return those of a report on these rows that do not depend on the learner."""
+        # This adds the notice of an inferred clock to the table.
+        with_inferred_clock(
+            LabelDelay(by_clock=bool(self.encoder.roles.time)), self.first_encoder, self.table, {}
+        )
         marked: doubts.MarkedCells = {}
-        clock, disorder = Clock(), Disorder()
+        clock, disorder, order = Clock(), Disorder(), LabelOrder()
         for start, batch in self:
             doubts.add_marked_cells(marked, batch.marked)
+            order.add(batch.y)
             if batch.time is not None:
                 clock.advance(batch.time, start + np.arange(len(batch.time)), disorder)
         labels = (y := self.targets())[has_label(y)]
         constant = [doubts.about_constant_target(self.encoder.roles.target)]
         return [
+            *[SORTED] * order.looks_sorted(self.encoder, has_lags),
             *self.table.notices,
             *doubts.about_marked_cells(marked),
             *about_disorder(disorder, self.encoder, 0, self.rows),
@@ -88,7 +110,8 @@ class Recording:
         ]
 
     def digest(self) -> str:
-        digest = hashlib.sha256(repr(self.start).encode())
+        first = self.first_encoder
+        digest = hashlib.sha256(repr([first.features.width, first.n_outputs]).encode())
         for batch in self.batches:
             digest.update(repr((batch.x.shape, batch.sizes)).encode())
             for values in batch.x, batch.y, batch.weight, batch.time, batch.label_time:
@@ -128,6 +151,8 @@ def record(
     infer_task: bool = True,
     limit: int | None = None,
     limits: Limits | None = None,
+    shuffle: bool = False,
+    forecast: ForecastOptions = ForecastOptions(),  # noqa: B008
     skip_bad_rows: bool = False,
     tell: Callable[[str], object] | None = None,
 ) -> Recording:
@@ -140,7 +165,9 @@ def record(
         if isinstance(source, Table)
         else open_table(source, side_columns, limits)
     )
+    series = [read_lags(forecast.lags) or None, forecast.horizon, forecast.season]
     with opened as table:
+        table = shuffled(table, 0, [roles.time, *series]) if shuffle else table
         # The kinds of the columns are told from the same first rows whatever the limit.
         sample, blocks, left = first_rows(table), [], limit or 2**62
         while left and (block := table.take(min(BLOCK_ROWS, left))) is not None:
@@ -152,8 +179,7 @@ def record(
         start = table.replayed([sample])
         encoder = first_encoder(start, roles, side_columns, limits, regresses, infer_task, extended)
         encoder.check_order(start, {})
-        shape = Shape(encoder.features.width, encoder.n_outputs, encoder.regression)
-        recording = Recording(encoder, shape, limits, start, lambda: encoded(True))
+        recording = Recording(encoder, copy.deepcopy(encoder), limits, start, lambda: encoded(True))
         for block in blocks:
             rows = encoder.encode(block, start, limits, skip_bad_rows)
             if rows.failure:
@@ -165,6 +191,6 @@ def record(
             raise ValueError(f"no row of {table.name} has a label")
         return recording
 
-    for notice in encoded(False).notices():
+    for notice in encoded(False).notices(has_lags=any(option is not None for option in series)):
         tell(notice) if tell else warnings.warn(notice, stacklevel=3)
     return encoded(False)

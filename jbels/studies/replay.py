@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from jbels.core.columns import Columns, group_rows, join, take, ungroup
 from jbels.data.encoding.categories import Labels
-from jbels.engine.delays import LabelDelay
+from jbels.engine.backends.programs import for_device
+from jbels.engine.delays import LabelDelay, with_inferred_clock
 from jbels.engine.forecasting import ForecastOptions, new_lags, with_horizon
+from jbels.engine.maturity import Maturity
 from jbels.engine.plan import Log
 from jbels.engine.queue import Queue
 from jbels.features.lags import Lags, has_label
@@ -64,31 +66,35 @@ class Replay:
 
 def replayed(recording: Recording, delay: LabelDelay, forecast_options: ForecastOptions) -> Replay:
     """Pass the rows through the queues of a runner, without a learner."""
-    encoder, y, shape = recording.encoder, recording.targets(), recording.start
-    width = shape.n_outputs if shape.regression else max(shape.n_outputs, 2)
-    lags = new_lags(forecast_options, encoder, recording.table, delay.delay, width)
-    delay, places, keys = with_horizon(delay, lags), np.arange(len(y)), Labels()
-    rows = {"x": np.zeros((len(y), 0)), "y": y, "weight": np.ones(len(y)), "place": places}
+    encoder, y, first = recording.encoder, recording.targets(), recording.first_encoder
+    width = first.n_outputs if first.regression else max(first.n_outputs, 2)
+    lags = new_lags(forecast_options, first, recording.table, delay.delay, width)
+    delay, keys = (
+        with_horizon(with_inferred_clock(delay, first, recording.table, {}), lags),
+        Labels(),
+    )
+    # The queues need no features but those of an inferred clock.
+    x = np.concatenate([for_device(batch.x[:, [*delay.tie_slots]]) for batch in recording.batches])
+    delay = dataclasses.replace(delay, tie_slots=tuple(range(x.shape[1])))
+    rows = {"x": x, "y": y, "weight": np.ones(len(y)), "place": np.arange(len(y))}
     timed = [{k: vars(b)[k] for k in ("time", "label_time")} for b in recording.batches]
-    rows |= join(*({name: a for name, a in own.items() if a is not None} for own in timed))
+    rows |= join(*({name: a for name, a in part.items() if a is not None} for part in timed))
+    if maturity := Maturity.of(first, recording.table, {}):
+        rows["label_time"] = np.concatenate([*map(maturity.label_times, recording.batches)])
     members = [np.zeros(len(y), int)] * (encoder.roles.group is None)
     for group in filter(None, (batch.group for batch in recording.batches)):
         for _, value in group.unknown(keys.index).values():
             keys.add(value)
         members.append(keys.indices(group))
-    groups, seen, arrives = (
-        group_rows(member := np.concatenate(members)),
-        {},
-        np.full(len(y), len(y)),
-    )
-    for i, own in groups.items():
-        new, arriving, baselines = Queue().observe(take(rows, own), delay, lags, {}, Log())
+    groups = group_rows(member := np.concatenate(members))
+    seen, arrives = {}, np.full(len(y), len(y))
+    for i, among in groups.items():
+        new, arriving, baselines = Queue().observe(take(rows, among), delay, lags, {}, Log())
         seen[i], arrived = baselines | {"x": new["x"]}, np.arange(arriving.n_known[-1])
-        arrives[own[arriving.order[arrived]]] = own[
-            np.searchsorted(arriving.n_known, arrived, "right")
-        ]
+        first_use = np.searchsorted(arriving.n_known, arrived, "right")
+        arrives[among[arriving.order[arrived]]] = among[first_use]
     baselines = ungroup(groups, seen)
-    lagged = baselines.pop("x")
+    lagged = baselines.pop("x")[:, : lags.n_features]
     return Replay(
         recording, delay, lags, y, arrives, lagged, member if keys.values else None, baselines
     )

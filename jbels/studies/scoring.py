@@ -12,6 +12,7 @@ from jbels.engine.plan import Log
 from jbels.engine.runner import Runner
 from jbels.evaluation.accumulators import METRICS, ratio
 from jbels.evaluation.metrics import Figures, Metrics, new_metrics
+from jbels.evaluation.run import RunOptions
 from jbels.studies.recording import Advance, Recording
 
 CLASS_FIGURES = (*METRICS, "log_loss", "brier", "calibration_error", "roc_auc", "average_precision")
@@ -47,15 +48,15 @@ def run_members(
     runner: Runner,
     recording: Recording,
     advance: Advance,
+    options: RunOptions,
     split: int | None = None,
-    window: int = 1000,
-    positive: object = None,
 ) -> list[Outcome]:
     """Return an outcome for each of the runner's states, or one for a whole fleet."""
     encoder, log, n_runs = recording.encoder, Log(), runner.n_members
     spans = [(0, math.inf), *([(0, split), (split, math.inf)] if split else [])]
     metrics: list[list[Metrics]] = [
-        [new_metrics(encoder, window, 0, positive) for _ in spans] for _ in range(n_runs)
+        [new_metrics(encoder, options.window, 0, options.answers.positive) for _ in spans]
+        for _ in range(n_runs)
     ]
     finite = np.ones(len(metrics), bool)
     for start, batch in recording:
@@ -72,7 +73,10 @@ def run_members(
     speed = ratio(recording.rows * len(metrics), log.seconds)
     return [
         Outcome(
-            [part.figures(encoder.labels) for part in own], bool(is_finite), log.longest_wait, speed
+            [part.figures(encoder.labels) for part in parts],
+            bool(is_finite),
+            log.longest_wait,
+            speed,
         )
-        for own, is_finite in zip(metrics, finite, strict=True)
+        for parts, is_finite in zip(metrics, finite, strict=True)
     ]

@@ -1,6 +1,7 @@
 """`sweep`: a grid of configs and seeds, with one compiled program for each size of model."""
 
 import collections
+import dataclasses
 import itertools
 import math
 import os
@@ -18,11 +19,12 @@ from jbels.data.table import Data
 from jbels.engine.backends import owners
 from jbels.engine.backends.batch import on_cpu
 from jbels.engine.backends.programs import Layout
-from jbels.engine.delays import Delay, LabelDelay, label_delay
+from jbels.engine.delays import Delay
 from jbels.engine.queue import Queue
 from jbels.engine.runner import Runner
-from jbels.engine.sizing import fresh_state, size_in_bytes, with_room
+from jbels.engine.sizing import size_in_bytes
 from jbels.evaluation.metrics import Figures
+from jbels.evaluation.run import RunOptions
 from jbels.learners.protocol import Config, State
 from jbels.learners.registry import learner_of
 from jbels.parallel.hosts import Share
@@ -60,6 +62,7 @@ def sweep(
     not_missing: Values = (),
     weight: Data = None,
     time: Data = None,
+    shuffle: bool = False,
     memory_mb: float = 2000,
     store: str | os.PathLike | None = None,
     progress: bool | None = None,
@@ -88,19 +91,10 @@ def sweep(
     The other arguments are those of `jbels.evaluate`.
     """
     trials = plan(config, grid or {}, seeds)
-    roles, side_columns = roles_for(
-        xs,
-        ys,
-        target,
-        task,
-        categorical,
-        ignore,
-        missing=missing,
-        not_missing=not_missing,
-        weight=weight,
-        time=time,
-    )
-    recording = record(xs, roles, side_columns, regresses=learner_of(config).regresses)
+    others = {"missing": missing, "not_missing": not_missing, "weight": weight, "time": time}
+    roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore, **others)
+    regresses = learner_of(config).regresses
+    recording = record(xs, roles, side_columns, regresses=regresses, shuffle=shuffle)
     return run_trials(trials, recording, metric, delay, choose_on, memory_mb, store, progress)
 
 
@@ -140,7 +134,8 @@ def run_trials(
     store: str | os.PathLike | None,
     progress: bool | None,
 ) -> Sweep:
-    metric, timing = checked_metric(metric, recording), label_delay(recording.encoder, delay, 1, 0)
+    metric, options = checked_metric(metric, recording), RunOptions(delay=delay)
+    timing = options.label_delay(recording.first_encoder, recording.table, {})
     check_number("memory_mb", memory_mb, 1e-3)
     if choose_on is not None:
         check_count("choose_on", choose_on)
@@ -170,11 +165,11 @@ def run_trials(
             found[i] = {"error": str(error)}
 
     to_run = [i for group in groups.values() for i in group]
-    own = set(to_run[share.own])
-    own_groups = ({i: trials[i] for i in group if i in own} for group in groups.values())
-    with progress_bar(f"{len(to_run):,} runs", len(own) * recording.rows, progress) as advance:
-        settings = recording, timing, choose_on, memory_mb, advance
-        batches = (done for group in own_groups if group for done in _run_group(group, *settings))
+    local = set(to_run[share.own])
+    local_groups = ({i: trials[i] for i in group if i in local} for group in groups.values())
+    with progress_bar(f"{len(to_run):,} runs", len(local) * recording.rows, progress) as advance:
+        settings = recording, options, choose_on, memory_mb, advance
+        batches = (done for group in local_groups if group for done in _run_group(group, *settings))
         # Meeting after each batch keeps the store up to date, and every wait short.
         while any(parts := share.exchange("a batch of runs", next(batches, {}))):
             for i, figures in (pair for part in parts for pair in part.items()):
@@ -209,7 +204,7 @@ def _checksum(trials: list[Trial], recording: Recording, *settings: object) -> i
 def _run_group(
     trials: dict[int, Trial],
     recording: Recording,
-    timing: LabelDelay,
+    options: RunOptions,
     split: int | None,
     memory_mb: float,
     advance: Advance,
@@ -218,26 +213,26 @@ def _run_group(
     numbers = [*trials]
     recording = recording.for_learner(trials[numbers[0]].config)
 
-    def start(trial: Trial) -> State:
-        shape = with_room(trial.config, recording.start, recording.encoder)
-        return fresh_state(trial.config, trial.seed, shape, recording.limits)
+    def start(trial: Trial) -> Runner:
+        return recording.new_runner(trial.config, dataclasses.replace(options, seed=trial.seed))
 
     try:
-        size = _batch_size(start(trials[numbers[0]]), len(trials), recording, memory_mb)
+        size = _batch_size(start(trials[numbers[0]]).states.like, len(trials), recording, memory_mb)
     except ValueError as error:
         yield {i: {"error": str(error)} for i in numbers}
         return
     for first in range(0, len(trials), size):
         batch = numbers[first : first + size]
-        own = [trials[i] for i in batch]
         try:
-            states, queues = owners.for_runs([*map(start, own)], size), [Queue() for _ in own]
-            runner = Runner(recording.encoder, states, own[0].config, timing, queues=queues)
-            outcomes = run_members(runner, recording, advance, split)
+            runners = [start(trials[i]) for i in batch]
+            states = owners.for_runs([runner.states.state for runner in runners], size)
+            runner = dataclasses.replace(runners[0], states=states, queues=[Queue() for _ in batch])
+            del runners
+            outcomes = run_members(runner, recording, advance, options, split)
         except (ValueError, jax.errors.JaxRuntimeError) as error:
             yield {i: {"error": str(error)} for i in batch}
             continue
-        yield {i: _figures(own, recording) for i, own in zip(batch, outcomes, strict=True)}
+        yield {i: _figures(result, recording) for i, result in zip(batch, outcomes, strict=True)}
 
 
 def _figures(outcome: Outcome, recording: Recording) -> Figures:

@@ -17,6 +17,8 @@ from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.arguments import Names, roles_for
 from jbels.data.table import Data
 from jbels.engine.backends.programs import for_device
+from jbels.engine.clock import Clock
+from jbels.engine.delays import LabelDelay, with_inferred_clock
 from jbels.engine.sizing import fresh_state
 from jbels.features.lags import has_label
 from jbels.learners.functional import scan
@@ -48,11 +50,13 @@ def tune(
     task: str | None = None,
     categorical: Names = (),
     ignore: Names = (),
+    shuffle: bool = False,
     progress: bool | None = None,
 ) -> C:
     """Return the config with the lowest test-then-train loss that Adam finds on the first rows.
 
-    The loss is the log loss, or in regression the log of the mean squared error.
+    The loss is the log loss, or in regression the log of the mean squared error. Of rows that
+    share a timestamp it counts only the first, since that row's label gives the others' away.
 
     >>> import jbels
     >>> config = jbels.tune(jbels.AOSELM(n_hidden=5), "stagger", limit=200, steps=3)
@@ -82,11 +86,14 @@ def tune(
     check_seed(seed)
     roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore)
     recording = record(
-        xs, roles, side_columns, regresses=learner.regresses, limit=limit
+        xs, roles, side_columns, regresses=learner.regresses, limit=limit, shuffle=shuffle
     ).for_learner(config)
     (x, y), encoder = recording.arrays(), recording.encoder
     shape = Shape(x.shape[1], encoder.n_outputs, encoder.regression)
-    segments = in_segments(x, y, config.chunk_size)
+    segments, rows = in_segments(x, y, config.chunk_size), np.arange(len(y))
+    scored = np.ones(segments.x.shape[:-1], bool)
+    if slots := [*with_inferred_clock(LabelDelay(), encoder, recording.table, {}).tie_slots]:
+        scored.flat[: len(y)] = Clock().first_of_ties(rows, for_device(x[:, slots])) == rows
 
     def moved(moves: np.ndarray) -> C:
         factors = {name: math.exp(move) for name, move in zip(fields, moves, strict=True)}
@@ -106,7 +113,7 @@ def tune(
                     raise
                 break
             try:
-                value, slopes = loss_and_gradient(state.config, state, segments)
+                value, slopes = loss_and_gradient(state.config, state, segments, scored)
             except NotImplementedError as error:
                 raise ValueError(no_gradient) from error
             gradient = np.array([getattr(slopes, k) * getattr(trial, k) for k in fields], float)
@@ -125,18 +132,19 @@ def in_segments(x: np.ndarray, y: np.ndarray, chunk_size: int) -> Chunk:
     return jax.tree.map(lambda a: split(a, max(SEGMENT_ROWS // chunk_size, 1)), chunks)
 
 
-def loss(config: Config, state: State, segments: Chunk) -> Array:
-    """Return the mean test-then-train loss of a state that has seen nothing, under `config`."""
+def loss(config: Config, state: State, segments: Chunk, scored: Array | bool = True) -> Array:
+    """Return the mean test-then-train loss on the `scored` rows, for a state that has seen none."""
 
     @jax.checkpoint
-    def advance(state: State, chunks: Chunk) -> tuple[State, tuple[Array, Array]]:
+    def advance(state: State, segment: tuple[Chunk, Array]) -> tuple[State, tuple[Array, Array]]:
+        chunks, is_scored = segment
         state, output = scan(state, chunks)
         losses, counts = _losses(output, jnp.asarray(chunks.y))
-        counts &= jnp.asarray(chunks.mask)
+        counts &= is_scored
         return state, (jnp.where(counts, losses, 0).sum(), counts.sum(dtype=float))
 
     start = learner_of(config).init(config, state.key, state.data_shape, state.spec)
-    sums, counts = jax.lax.scan(advance, start, segments)[1]
+    sums, counts = jax.lax.scan(advance, start, (segments, jnp.asarray(segments.mask) & scored))[1]
     mean = sums.sum() / jnp.maximum(counts.sum(), 1)
     return mean if state.n_classes else jnp.log(mean + 1e-30) / 2
 

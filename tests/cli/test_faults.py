@@ -20,7 +20,7 @@ TEXTS = {
     "libsvm": "".join(f"{y} 1:{a} 2:{b}\n" for a, b, y in ROWS),
 }
 QUICK = ["--model=aoselm", "--set=n_hidden=12", "--set=detect_drift=false", "--set=chunk_size=16"]
-SAVING = [*QUICK, "--checkpoint=m.npz", "--predictions=p.csv", "--proba", "--json"]
+SAVING = [*QUICK, "--checkpoint=m.npz", "--predictions=p.csv", "--probabilities", "--json"]
 
 
 @pytest.fixture(autouse=True)

@@ -23,7 +23,7 @@ def two_files(tmp_path, monkeypatch):
 
 def test_two_files_give_what_the_joined_table_gives(command, two_files, tmp_path):
     TABLE.to_csv("joined.csv", index=False)
-    writing = "--json", "--proba", "--keep", "id", "--predictions"
+    writing = "--json", "--probabilities", "--keep", "id", "--predictions"
     joined = json.loads(command("run", "joined.csv", *TIMES, *SMALL, *writing, "a.csv")[1])
     status, out, err = command(*two_files, *writing, "b.csv")
     assert (status, err) == (0, "")
@@ -35,8 +35,8 @@ def test_two_files_give_what_the_joined_table_gives(command, two_files, tmp_path
 
 
 def test_resume(command, two_files, tmp_path):
-    command(*two_files, "--proba", "--predictions", "whole.csv")
-    saving = *two_files, "--checkpoint", "m.npz", "--proba", "--predictions", "p.csv"
+    command(*two_files, "--probabilities", "--predictions", "whole.csv")
+    saving = *two_files, "--checkpoint", "m.npz", "--probabilities", "--predictions", "p.csv"
     command(*saving, "--limit", 120)
     status, out, _ = command(*saving, "--resume", "--limit", 300)
     assert status == 0

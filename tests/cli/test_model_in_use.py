@@ -20,7 +20,14 @@ LABELS = np.array(["[red]", "-1", "=sum"])
 ROWS = [[f"r{i}", *XS[i].round(3), "pq"[i % 2], LABELS[YS[i]]] for i in range(1500)]
 HEADER = "id,a,b,kind,label"
 QUICK = ["--model=aoselm", "--set=n_hidden=12", "--set=detect_drift=false", "--set=chunk_size=16"]
-SAVING = [*QUICK, "--checkpoint=m.npz", "--predictions=p.csv", "--keep=id", "--proba", "--json"]
+SAVING = [
+    *QUICK,
+    "--checkpoint=m.npz",
+    "--predictions=p.csv",
+    "--keep=id",
+    "--probabilities",
+    "--json",
+]
 
 
 @pytest.fixture(autouse=True)
@@ -118,7 +125,7 @@ def test_predict_matches_columns_by_name_and_keeps_labels_as_text(command):
     command("run", "today.csv", *SAVING)
     frame = pd.read_csv("tomorrow.csv")
     frame[["kind", "b", "id", "a"]].to_csv("new.csv", index=False)
-    assert command("predict", "m.npz", "new.csv", "--predictions=q.csv", "--proba")[0] == 0
+    assert command("predict", "m.npz", "new.csv", "--predictions=q.csv", "--probabilities")[0] == 0
     written, model = pd.read_csv("q.csv"), jbels.load_model("m.npz")
     assert set(written.prediction) == {"'=sum", "-1", "[red]"}
     assert written.prediction.str.lstrip("'").tolist() == [*map(str, model.predict(frame))]

@@ -44,10 +44,11 @@ def paced(scores, budget, cuts=()):
     digits=st.sampled_from([0, 6]),
     cuts=st.lists(st.integers(0, 5000), max_size=4),
 )
-def test_every_stretch_keeps_its_budget_however_scores_move(budget, trend, digits, cuts):
+def test_a_budget_holds_however_scores_move(budget, trend, digits, cuts):
     scores = 0.01 + np.round(RNG.random(5000) * np.exp(trend * np.linspace(0, 1, 5000)), digits)
+    scores /= 21
     flags = paced(scores, budget, cuts)
-    assert np.ptp(np.cumsum(flags[100:] - budget)) < max(270 * budget, 2.7)
+    assert abs(flags.sum() - 5000 * budget) < 7 * max(500 * budget, 5)
     np.testing.assert_array_equal(flags, paced(scores, budget))
     np.testing.assert_array_equal(flags[:3000], paced(scores[:3000], budget))
 
@@ -55,6 +56,33 @@ def test_every_stretch_keeps_its_budget_however_scores_move(budget, trend, digit
 def test_a_budget_flags_high_scores():
     scores = np.random.default_rng(1).random(20_000)
     assert np.median(scores[paced(scores, 0.01)]) > 0.99
+
+
+@pytest.mark.parametrize("start", [12_000, 12_070])
+def test_a_burst_is_flagged_whole_and_paid_back(start):
+    scores = np.random.default_rng(2).beta(1, 200, 40_000)
+    scores[start : start + 201] = 0.97
+    flags = paced(scores, 0.01, [start + 50])
+    assert flags[start : start + 201].all()
+    assert abs(flags.sum() - 400) < 10
+
+
+def test_the_debt_is_bounded_when_all_scores_stay_high():
+    scores = np.append(np.random.default_rng(2).beta(1, 200, 5000), np.full(15_000, 0.97))
+    assert paced(scores, 0.01).mean() < 0.03
+
+
+def test_rows_at_hand_get_the_top_of_their_scores(command, file, tmp_path):
+    model = jbels.evaluate(jbels.KalmanBELS(), FRAME, positive="fraud", budget=0.02).model
+    # They are sorted by risk, and are more than one block.
+    rows = pd.concat([FRAME, FRAME.assign(amount=FRAME.amount - 0.1)]).sort_values("amount")
+    flags, scores = model.decide(rows), model.predict_proba(rows)[:, 0]
+    assert flags.sum() == 160
+    assert scores[flags].min() >= scores[~flags].max()
+    assert [model.decide(rows.iloc[[i]])[0] for i in (0, scores.argmax())] == [False, True]
+    jbels.save(tmp_path / "m.npz", model)
+    out = command("predict", tmp_path / "m.npz", file(rows.to_csv(index=False)))[1]
+    assert [line.endswith(",1") for line in out.split()[1:]] == flags.tolist()
 
 
 def test_a_rare_class_leads_the_report():
@@ -120,7 +148,7 @@ def test_the_command_line_resumes_and_a_saved_model_decides(command, file, tmp_p
     assert json.loads(command("info", saved, "--json")[1])["policy"] == {"budget": 0.02}
     assert command("predict", saved, source, "--predictions", written, "--explain=2")[0] == 0
     table = pd.read_csv(written)
-    assert abs(table.decision.sum() - 80) < 6
+    assert table.decision.sum() == 80
     flagged = table[table.decision == 1]
     assert flagged.reason_1.isin(["amount", "age"]).mean() > 0.9
     assert (flagged.contribution_1 > 0).all()
@@ -129,7 +157,8 @@ def test_the_command_line_resumes_and_a_saved_model_decides(command, file, tmp_p
 def test_online_and_the_server_decide_as_the_backtest_does(tmp_path):
     model = jbels.evaluate(ELM, FRAME[:2000], positive="fraud", budget=0.05).model
     rows = FRAME[2000:2300].drop(columns="kind").to_dict("records")
-    expected = model.decide(FRAME[2000:2300]).tolist()
+    unlabelled = FRAME[2000:2300].assign(kind=None)
+    expected = jbels.evaluate(model, unlabelled).decisions.tolist()
     live = jbels.Online(model)
     assert [answer.decision for answer in live.predict(rows, range(300))] == expected
     live.label(range(300), FRAME.kind[2000:2300])

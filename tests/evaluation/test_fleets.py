@@ -48,17 +48,36 @@ def test_a_saved_fleet_goes_on_and_meets_new_members_and_classes(tmp_path):
     assert resumed.labels.tolist() == [0, 1, 2, 3]
 
 
-def test_predict_routes_rows_and_a_stranger_gets_a_fresh_member():
+def test_predict_routes_rows_and_a_stranger_gets_no_answer():
     model = jbels.evaluate(ELM, FRAME, group="shop").model
-    proba = model.predict_proba(FRAME[:3].assign(shop=["shop 3", "new", "shop 0"]))
+    rows = FRAME[:3].assign(shop=["shop 3", "new", "shop 0"])
+    with pytest.warns(UserWarning, match="1 rows have no prediction.*'new'"):
+        proba, predictions = model.predict_proba(rows), model.predict(rows)
+    assert [label is None for label in predictions] == [False, True, False]
     # A member alone is another compiled program, which may round the last bit of float32 otherwise.
     alone = model.member("shop 3").predict_proba(FRAME[:1])[0]
     np.testing.assert_allclose(proba[0], alone, rtol=1e-6)
-    np.testing.assert_allclose(proba[1], 1 / 3)
+    assert np.isnan(proba[1]).all()
     with pytest.raises(ValueError, match="no member 'new'"):
         model.member("new")
     with pytest.raises(ValueError, match="lacks the model's column shop"):
         model.predict(FRAME.drop(columns="shop"))
+
+
+@pytest.mark.parametrize("options", [{}, {"horizon": 2, "lags": [2]}])
+def test_an_unknown_key_has_no_quantity_and_no_interval(options, command, file, tmp_path):
+    frame = pd.DataFrame({"a": XS[:200, 0], "till": [7, 8] * 100, "y": 900.5 + XS[:200, 1]})
+    model = jbels.evaluate(jbels.KalmanBELS(), frame, group="till", **options).model
+    rows = frame[:3].assign(till=[9, 7, 9])
+    with pytest.warns(UserWarning, match="2 rows have no prediction.*'9'"):
+        answers = model.predict(rows), *model.predict_interval(rows), model.predict_deviation(rows)
+    np.testing.assert_array_equal(np.isnan(answers), [[True, False, True]] * 4)
+    assert answers[0][1] == pytest.approx(900, abs=5)
+    jbels.save(tmp_path / "m.npz", model)
+    source = file(rows.to_csv(index=False))
+    _, out, errors = command("predict", tmp_path / "m.npz", source, "--intervals", "--keep=till")
+    assert out.split()[1::2] == ["9,,,,"] * 2
+    assert "2 rows have no prediction" in errors
 
 
 def test_lags_are_each_members_own_and_wait_for_their_labels():

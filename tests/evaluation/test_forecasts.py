@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import jbels
+from jbels.features.lags import Lags
 from jbels.features.series import Series, Timeline
 
 ELM = jbels.AOSELM(n_hidden=10, chunk_size=4)
@@ -95,6 +96,20 @@ def test_a_lag_is_the_latest_known_label_some_multiples_back(slots, lead, cut):
         timeline.add(*arriving, series)
         found += np.where(exists, values, -1).ravel().tolist()
     assert found == expected
+
+
+def test_forecasts_add_up_once_sales_turn_intermittent():
+    rng = np.random.default_rng(0)
+    sold = np.append(rng.poisson(12, 1200), rng.poisson(12, 4000) * (rng.random(4000) < 0.2))
+    table = {"day": np.arange(5200) % 7, "sold": sold}
+    report = jbels.evaluate(KALMAN, table, task="regression", horizon=7, lags=[7, 14])
+    assert report.predictions[2500:].sum() == pytest.approx(sold[2500:].sum(), rel=0.05)
+
+
+def test_a_stored_model_that_learned_roots_gives_means():
+    lags, roots = Lags(series=Series(by_root=True)), np.random.default_rng(0).normal(5, 2, 100_000)
+    answers = lags.from_learner({"prediction": np.array([5.0]), "deviation": np.array([2.0])})
+    assert answers["prediction"][0] == pytest.approx(np.mean(roots**2), rel=0.01)
 
 
 def test_gaps_in_time_do_not_shift_the_seasonal_naive_forecast():

@@ -51,6 +51,24 @@ def test_the_scores_move_with_a_column_that_matters(task, change):
     assert [shift["change"] for shift in report.score_drifts] == [change]
 
 
+@pytest.mark.parametrize(
+    ("column", "value", "start"),
+    [("age", None, 700), ("at", None, 990), ("device", "IOS 18", 1490), ("device", None, 1200)],
+)
+def test_an_outage_is_reported_at_once(column, value, start):
+    frame = calm(1600)
+    model = jbels.evaluate(jbels.KalmanBELS(trees=False), frame[:600]).model
+    frame.loc[start:, column] = value
+    [shift] = jbels.evaluate(model, frame[600:]).column_drifts
+    assert (shift["column"], 600 + shift["row"]) == (column, start + 24)
+    live, events = jbels.Online(model), frame[600:].drop(columns="y")
+    for first in range(0, 1000, 111):
+        live.predict(events[first : first + 111])
+    assert live.report().column_drifts == [shift]
+    with pytest.warns(UserWarning, match=f"column '{column}' has moved: suddenly"):
+        model.predict(frame[-30:])
+
+
 def test_a_column_that_always_swings_is_not_reported_for_it():
     frame = calm(30_000)
     frame["age"] += np.random.default_rng(0).normal(size=100).repeat(300)

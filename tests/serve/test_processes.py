@@ -105,7 +105,7 @@ def test_four_ways_give_the_same_predictions_on_payments(tmp_path, command):
 
     def run(*source):
         roles = "--target", "fraud", "--time", "ts", "--label-time", "label_ts"
-        assert command("run", *source, *roles, "--proba", "--predictions", out)[0] == 0
+        assert command("run", *source, *roles, "--probabilities", "--predictions", out)[0] == 0
         return pd.read_csv(out)["proba_1"].to_numpy()
 
     out = tmp_path / "predictions.csv"

@@ -19,8 +19,20 @@ def from_version_2(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
             _complete_kalman(spec, arrays, prefix)
             for name in DROPPED_FROM_SPEC:
                 spec.pop(name, None)
+    _drop_null_metrics(header)
     split_live_part(header, arrays)
     return header, arrays
+
+
+def _drop_null_metrics(node: object) -> None:
+    """A run from format 1 has null for the metrics that came later. They now start empty."""
+    if isinstance(node, dict) and "dict" not in node:
+        metrics = node.get("class_metrics") or node.get("regression_metrics") or {}
+        for name in "rank_history", "decline", "last_rows":
+            if metrics.get(name, "absent") is None:
+                del metrics[name]
+        for child in node.values():
+            _drop_null_metrics(child)
 
 
 def _complete_kalman(spec: Json, arrays: Arrays, prefix: str) -> None:

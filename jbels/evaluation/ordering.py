@@ -1,0 +1,79 @@
+"""Notice rows that are sorted by their label, and shuffle a table."""
+
+import dataclasses
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jbels.core.checks import check_seed
+from jbels.data.encoding.encoder import Encoder
+from jbels.data.table import Block, Table
+from jbels.features.lags import has_label
+
+# Sorted classes change less than so many times for each class, which allows for a few sorted files
+# in a row, and at most this share as often as in a random order.
+MAX_RUNS_PER_CLASS, MAX_SHARE_OF_CHANCE = 3, 0.1
+# A sorted quantity has moved at least so many times, and always the same way.
+MIN_MOVES = 20
+SORTED = (
+    "the rows look sorted by their label, so the figures flatter the learner and its model knows "
+    "little but the last label; if their order means nothing, use --shuffle (in Python, "
+    "shuffle=True)"
+)
+
+
+@dataclasses.dataclass
+class LabelOrder:
+    """How often the class, or the first target, rose and fell from one label to the next."""
+
+    last: float | None = None
+    rises: int = 0
+    falls: int = 0
+    counts: NDArray = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def add(self, y: NDArray) -> None:
+        if not len(y := y[has_label(y)]):
+            return
+        values = y if y.ndim == 1 else y[:, 0]
+        steps = np.diff(values, prepend=values[0] if self.last is None else self.last)
+        self.rises, self.falls = (
+            self.rises + int(np.sum(steps > 0)),
+            self.falls + int(np.sum(steps < 0)),
+        )
+        self.last = float(values[-1])
+        if y.ndim == 1:
+            counts = np.bincount(y, minlength=len(self.counts))
+            self.counts = counts + np.pad(self.counts, (0, len(counts) - len(self.counts)))
+
+    def looks_sorted(self, encoder: Encoder, has_lags: bool = False) -> bool:
+        """A quantity that only grows is no sign of sorting in a time series."""
+        changes, counts = self.rises + self.falls, self.counts.astype(float)
+        if encoder.regression:
+            has_times = any(field.kind == "date" for field in encoder.features.fields.values())
+            is_series = has_lags or has_times or encoder.roles.time is not None
+            return changes >= MIN_MOVES and not (self.rises and self.falls) and not is_series
+        by_chance = counts.sum() - counts @ counts / max(counts.sum(), 1)
+        most = min(MAX_RUNS_PER_CLASS * np.count_nonzero(counts), MAX_SHARE_OF_CHANCE * by_chance)
+        return bool(0 < changes < most)
+
+
+def shuffled(table: Table, seed: int, timing: Iterable[object]) -> Table:
+    """Read a whole table, and return one with its rows in a seeded order.
+
+    `timing` has the options that need the rows in their order, of which none may be set.
+    """
+    check_seed(seed)
+    if any(option is not None for option in timing):
+        raise ValueError(
+            "shuffled rows have no order in time, so --shuffle does not go with --time, --lags, "
+            "--horizon or --season"
+        )
+    blocks = [block for block in iter(lambda: table.take(2**16), None) if len(block)]
+    whole = table.replayed(blocks).peek(sum(map(len, blocks)) + 1)
+    order = np.random.default_rng(seed).permutation(len(whole))
+    columns = {name: column.take(order) for name, column in whole.columns.items()}
+    table = table.replayed([Block(columns, whole.lines[order], whole.problems)])
+    # No row is held back as half written, and the share of the file that is read says nothing.
+    table.unfinished_line = table.progress = Table.progress
+    return table
