@@ -29,13 +29,13 @@ class RecentRows:
             size = min(max(MAX_VALUES // x.shape[1], MIN_ROWS), MAX_ROWS)
             self.x, self.members = np.zeros((size, 0), np.float32), np.zeros(size, np.int32)
         size, numbers = len(self.x), self.count + np.arange(len(x), dtype=np.uint64)
-        places = np.where(numbers < size, numbers, _hashed(numbers) % (2 * size)).astype(int)
+        slots = np.where(numbers < size, numbers, _hashed(numbers) % (2 * size)).astype(int)
         latest = np.full(2 * size, -1)
-        np.maximum.at(latest, places, np.arange(len(x)))
-        places = np.flatnonzero(latest[:size] >= 0)
+        np.maximum.at(latest, slots, np.arange(len(x)))
+        slots = np.flatnonzero(latest[:size] >= 0)
         self.x = widened(self.x, max(x.shape[1], self.x.shape[1]))
-        self.x[places] = widened(x[latest[places]], self.x.shape[1]).clip(-1e30, 1e30)
-        self.members[places] = 0 if members is None else members[latest[places]]
+        self.x[slots] = widened(x[latest[slots]], self.x.shape[1]).clip(-1e30, 1e30)
+        self.members[slots] = 0 if members is None else members[latest[slots]]
         self.count += len(x)
 
     def rows(self) -> tuple[NDArray, NDArray]:

@@ -12,7 +12,8 @@ from jbels.evaluation.report import Report
 def score_of(given: options.Run, report: Report) -> Score | None:
     """Return `None` unless one model has learned a generator's own target through a drift."""
     is_file = os.path.exists(given.source) and not os.path.isdir(given.source)
-    if is_file or given.source not in named.GENERATED or given.target or report.members:
+    is_changed = given.target or given.shuffle or report.members
+    if is_file or given.source not in named.GENERATED or is_changed:
         return None
     width = named.options_of(given.source)["width"]
     result = score(report, named.drifts(given.source), width=width)

@@ -45,15 +45,15 @@ def importances(
     variants = [[], *columns.values()]
     per_call = max(2 * BLOCK_VALUES // x.size, 1)
     for start in range(0, len(variants), per_call):
-        own = variants[start : start + per_call]
-        rows = np.tile(x, (len(own), 1, 1))
-        for changed, slots in zip(rows, own, strict=True):
+        part = variants[start : start + per_call]
+        rows = np.tile(x, (len(part), 1, 1))
+        for changed, slots in zip(rows, part, strict=True):
             changed[:, slots] = x[np.ix_(donors, np.array(slots, int))]
-        answers = predict(np.vstack([*rows]), np.tile(members, len(own)))
+        answers = predict(np.vstack([*rows]), np.tile(members, len(part)))
         values = scores_of(answers, runner.encoder.n_outputs)
         # By the root of a probability, a move from 0.1% to 1% is no longer next to nothing.
         values = values if runner.encoder.regression else np.sqrt(np.maximum(values, 0))
-        moves.append(values.reshape(len(own), len(x), -1).astype(float))
+        moves.append(values.reshape(len(part), len(x), -1).astype(float))
     values = np.concatenate(moves)
     if runner.encoder.regression:
         values /= np.where((unit := values[0].std(axis=0)) > 0, unit, 1)
@@ -95,18 +95,18 @@ def explain(runner: Runner, answers: Columns, n_leading: int) -> NDArray[np.obje
         values = widened(scores_of(given, runner.encoder.n_outputs), outputs.max() + 1)
         return values[np.arange(len(rows)), outputs[rows]].astype(float)
 
-    own, contributions = answer(x, np.arange(len(x))), np.zeros((len(x), len(columns)))
+    actual, contributions = answer(x, np.arange(len(x))), np.zeros((len(x), len(columns)))
     stand_ins = [_spread_evenly(background[:, slots], n_stand_ins) for slots in columns.values()]
-    places, slots = np.indices(contributions.shape).reshape(2, -1), [*columns.values()]
+    cells, slots = np.indices(contributions.shape).reshape(2, -1), [*columns.values()]
     per_call = max(BLOCK_VALUES // (n_stand_ins * x.shape[1]), 1)
-    for start in range(0, places.shape[1], per_call):
-        rows, changed = places[:, start : start + per_call]
+    for start in range(0, cells.shape[1], per_call):
+        rows, changed = cells[:, start : start + per_call]
         variants = np.repeat(x[rows, None], n_stand_ins, axis=1)
         for column in np.unique(changed).tolist():
-            place = np.ix_(np.flatnonzero(changed == column), np.arange(n_stand_ins), slots[column])
-            variants[place] = stand_ins[column]
+            index = np.ix_(np.flatnonzero(changed == column), np.arange(n_stand_ins), slots[column])
+            variants[index] = stand_ins[column]
         values = answer(variants.reshape(-1, x.shape[1]), rows.repeat(n_stand_ins))
-        contributions[rows, changed] = own[rows] - values.reshape(len(rows), -1).mean(axis=1)
+        contributions[rows, changed] = actual[rows] - values.reshape(len(rows), -1).mean(axis=1)
     names, leading = [*columns], np.argsort(-np.abs(contributions), kind="stable")[:, :n_leading]
     pairs = zip(contributions, leading.tolist(), strict=True)
     return np.array([{names[i]: float(row[i]) for i in order} for row, order in pairs], object)

@@ -41,9 +41,9 @@ def settled(rows: NDArray, values: NDArray) -> tuple[NDArray, NDArray]:
 def mark_drifts(ax: "Axes", drifts: NDArray) -> None:
     """A few drifts are lines, and many are ticks at the foot, which hide nothing."""
     if len(drifts):
-        top, place = 1 if len(drifts) <= MAX_LINES else 0.03, ax.get_xaxis_transform()
+        top, transform = 1 if len(drifts) <= MAX_LINES else 0.03, ax.get_xaxis_transform()
         style: dict = {"color": "C3", "linewidth": 0.8, "alpha": 0.6, "zorder": 1}
-        ax.vlines(drifts, 0, top, transform=place, label="Drift signal", **style)
+        ax.vlines(drifts, 0, top, transform=transform, label="Drift signal", **style)
 
 
 def mark_shifts(ax: "Axes", report: Report) -> None:
@@ -52,25 +52,29 @@ def mark_shifts(ax: "Axes", report: Report) -> None:
     for shift in report.column_drifts:
         names.setdefault(shift["row"], []).append(shift["column"])
     if 0 < len(names) <= MAX_SHIFTS:
-        place, style = ax.get_xaxis_transform(), {"color": "C2", "linewidth": 0.8, "zorder": 1}
-        ax.vlines([*names], 0, 1, transform=place, label="A column moved", **style)  # type: ignore[arg-type]
-        for row, own in names.items():
-            text = safe_text(", ".join(own), 20)
-            ax.text(row, 0.02, text, transform=place, rotation=90, ha="right", va="bottom", size=8)
+        transform, style = ax.get_xaxis_transform(), {"color": "C2", "linewidth": 0.8, "zorder": 1}
+        ax.vlines([*names], 0, 1, transform=transform, label="A column moved", **style)  # type: ignore[arg-type]
+        for row, columns in names.items():
+            text = safe_text(", ".join(columns), 20)
+            ax.text(
+                row, 0.02, text, transform=transform, rotation=90, ha="right", va="bottom", size=8
+            )
 
 
 def mark_true_drifts(ax: "Axes", drifts: ArrayLike) -> None:
     """A triangle at the top shows a true drift even where a signal covers its line."""
     rows = np.asarray(drifts)
     if len(rows := rows[rows <= ax.dataLim.x1]):
-        place, is_first = (
+        transform, is_first = (
             ax.get_xaxis_transform(),
             TRUE_DRIFT not in ax.get_legend_handles_labels()[1],
         )
         if len(rows) <= MAX_LINES:
-            ax.vlines(rows, 0, 1, "0.3", "dashed", transform=place, linewidth=0.7, zorder=0.9)
+            ax.vlines(rows, 0, 1, "0.3", "dashed", transform=transform, linewidth=0.7, zorder=0.9)
         style: dict = {"marker": "v", "color": "0.3", "s": 25, "clip_on": False}
-        ax.scatter(rows, np.ones(len(rows)), transform=place, label=TRUE_DRIFT * is_first, **style)
+        ax.scatter(
+            rows, np.ones(len(rows)), transform=transform, label=TRUE_DRIFT * is_first, **style
+        )
 
 
 def over_rows(ax: "Axes", label: str) -> "Axes":

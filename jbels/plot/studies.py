@@ -41,10 +41,10 @@ def heat_map(
         list(dict.fromkeys(run.get(a, "") if a else "" for run in sweep.runs)) for a in (x, y)
     )
     name = next(key for key in sweep.summary[0] if key not in sweep.axes)
-    values, places = np.full((len(ys), len(xs)), np.nan), []
+    values, cells = np.full((len(ys), len(xs)), np.nan), []
     for row in reversed(sweep.summary):
-        places.append((ys.index(row.get(y, "")), xs.index(row.get(x, ""))))
-        values[places[-1]] = row[name]
+        cells.append((ys.index(row.get(y, "")), xs.index(row.get(x, ""))))
+        values[cells[-1]] = row[name]
     ax = new_axes(ax, (7, 4.5 if y else 2.2))
     colours = "viridis_r" if sweep.metric in LOWER_IS_BETTER else "viridis"
     image = ax.imshow(values, colours, aspect="auto", origin="lower")
@@ -58,7 +58,7 @@ def heat_map(
     for (i, j), value in np.ndenumerate(values) if max(values.shape) <= 10 else ():
         dark = sum(image.to_rgba(np.array(value))[:3]) < 1.4 and not math.isnan(value)
         ax.text(j, i, cell(float(value)), ha="center", va="center", size=8, c="w" if dark else "k")
-    i, j = places[-1]
+    i, j = cells[-1]
     ax.fill(
         j + np.array([-1, 1, 1, -1]) / 2,
         i + np.array([-1, -1, 1, 1]) / 2,
@@ -86,8 +86,8 @@ def critical_difference(result: Comparison | Ranking, ax: "Axes | None" = None) 
     ax.scatter(
         ranks, range(len(names)), c=["grey" if n in behind else "C0" for n in names], zorder=3
     )
-    for place, rank in enumerate(ranks):
-        ax.annotate(f"{rank:.2f}", (rank, place), (7, 2), textcoords="offset points", size=8)
+    for index, rank in enumerate(ranks):
+        ax.annotate(f"{rank:.2f}", (rank, index), (7, 2), textcoords="offset points", size=8)
     ax.set_yticks(range(len(names)), [safe_text(name) for name in names])
     ax.set(xlim=(0.8, len(names) + 0.6), ylim=(len(names) - 0.5, -0.7), xlabel="Mean rank")
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))

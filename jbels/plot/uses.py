@@ -35,7 +35,7 @@ def precision_recall(report: Report, ax: "Axes | None" = None) -> "Axes":
     ax, (_, precision, recall) = new_axes(ax, (6, 5)), report.precision_recall.T
     label = f"{safe_text(title(report.config))}, by threshold"
     [line] = ax.step([0, *recall], [precision[0], *precision], linewidth=1.1, label=label)
-    if not any(own.get_label() == "Chance" for own in ax.lines):
+    if not any(line.get_label() == "Chance" for line in ax.lines):
         ax.axhline(report.positive_share, linestyle=":", color="grey", label="Chance")
     if report.flagged_share > 0:
         point, label = (report.decision_recall, report.decision_precision), "As flagged"

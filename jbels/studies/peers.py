@@ -62,22 +62,24 @@ def run(peer: Peer, replay: Replay, advance: Advance) -> tuple[Columns, float]:
     """
     y, order = replay.y, replay.arrival_order
     known = np.searchsorted(replay.arrives[order], np.arange(len(y)), side="right").tolist()
-    said, learned, labelled, started = [], 0, order.tolist(), time.perf_counter()
+    outputs, learned, labelled, started = [], 0, order.tolist(), time.perf_counter()
     for row, n_known in enumerate(known):
         for earlier in labelled[learned:n_known]:
             peer.learn(earlier)
-        said.append(peer.predict(row))
+        outputs.append(peer.predict(row))
         learned = n_known
         if row % 256 == 255:
             advance(256)
     seconds = time.perf_counter() - started
     if not peer.gives_probabilities:
         return {
-            "prediction": np.array([own or 0 for own in said], y.dtype).reshape(y.shape)
+            "prediction": np.array([output or 0 for output in outputs], y.dtype).reshape(y.shape)
         }, seconds
     classes = range(replay.recording.encoder.n_outputs)
-    best = [max(own, key=own.get) if own else 0 for own in said]
-    proba = [[own.get(i, 0.0) if own else 1 / len(classes) for i in classes] for own in said]
+    best = [max(output, key=output.get) if output else 0 for output in outputs]
+    proba = [
+        [output.get(i, 0.0) if output else 1 / len(classes) for i in classes] for output in outputs
+    ]
     return {"prediction": np.array(best, y.dtype), "proba": np.array(proba)}, seconds
 
 
@@ -90,8 +92,8 @@ def _river(estimator: Estimator, replay: Replay, y: list, seed: int) -> Peer:
     parameters = inspect.signature(type(estimator)).parameters
     if sizes and "nominal_attributes" not in parameters:
         columns, sizes = {str(i): a for i, a in enumerate(replay.features().T)}, {}
-    own = {"seed": seed} | ({"nominal_attributes": list(sizes)} if sizes else {})
-    model = estimator.clone({name: value for name, value in own.items() if name in parameters})
+    wanted = {"seed": seed} | ({"nominal_attributes": list(sizes)} if sizes else {})
+    model = estimator.clone({name: value for name, value in wanted.items() if name in parameters})
     if not replay.recording.encoder.regression and replay.recording.encoder.n_outputs == 2:
         y = [label == 1 for label in y]
     names, table = list(columns), np.column_stack([*columns.values()])

@@ -77,10 +77,10 @@ def rank(
     from scipy import stats
 
     check_number("alpha", alpha, 0, 1)
-    lengths = {len(own) for own in scores.values()}
+    lengths = {len(row) for row in scores.values()}
     if len(scores) < 2 or len(lengths) != 1 or 0 in lengths:
         raise ValueError("a ranking needs two or more learners, with a score on each stream")
-    table = np.array([list(own) for own in scores.values()], float)
+    table = np.array([list(row) for row in scores.values()], float)
     costs = np.where(np.isnan(table), np.inf, -table if higher_is_better else table)
     ranks = stats.rankdata(costs, axis=0)
     (k, n), means = ranks.shape, ranks.mean(axis=1)
@@ -120,7 +120,9 @@ def _friedman(ranks: NDArray, statistic: float) -> tuple[float, str]:
 
     # The learners' names mean nothing to the statistic, so the first stream need not be permuted.
     def squared_sums(*others: NDArray, axis: int) -> NDArray:
-        return np.sum((np.stack([own.sum(axis) for own in others], -1) + ranks[:, 0]) ** 2, axis=-1)
+        return np.sum(
+            (np.stack([other.sum(axis) for other in others], -1) + ranks[:, 0]) ** 2, axis=-1
+        )
 
     # SciPy wants two streams, and one in which all tie changes no order.
     others = ranks[:, 1:] if n > 2 else np.column_stack([ranks[:, 1], np.zeros(k)])

@@ -157,7 +157,7 @@ def run_candidates(
     jitted = jax.jit(_predict, static_argnums=(6, 7), compiler_options=_compiler_options())
 
     def start(config: BELS) -> list[tuple[BELS, Array, int]]:
-        """Return a config with each scaling, their predictions, and its place among them."""
+        """Return a config with each scaling, their predictions, and its index among them."""
         # These two are traced, so the config must not carry them into the program's type.
         model = dataclasses.replace(config, chunk_size=1, scaling=scalings[0])
         arguments = model, *data, for_device(np.array(config.chunk_size))
@@ -173,11 +173,11 @@ def run_candidates(
     # The largest size runs while the others compile.
     for model in reversed(dict.fromkeys(_config(size, fixed) for size in SIZES)):
         runs[:0] = [a for n in chunk_sizes for a in start(dataclasses.replace(model, chunk_size=n))]
-    grid = {config: np.asarray(own)[i] for config, own, i in runs}
+    grid = {config: np.asarray(predicted)[i] for config, predicted, i in runs}
     usual = {"chunk_size": CHUNK_SIZES[0], "scaling": "standard"}
     favourites = [_config(size, {**usual, "ridge": ridge, **fixed}) for size, ridge in FAVOURITES]
     more = [run for config in favourites if config not in grid for run in start(config)]
-    known = grid | {config: np.asarray(own)[i] for config, own, i in more}
+    known = grid | {config: np.asarray(predicted)[i] for config, predicted, i in more}
     return grid, {config: known[config] for config in favourites}
 
 

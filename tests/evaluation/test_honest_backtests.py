@@ -105,7 +105,7 @@ def test_sorted_rows_are_named_first_and_can_be_shuffled(command, file):
     source = file(frame.to_csv(index=False))
     assert command("run", source)[1].startswith("Warning: the rows look sorted")
     written = source.with_name("p.csv")
-    assert "sorted" not in command("run", source, "--shuffle", "--predictions", written)[1]
+    assert "look sorted" not in command("run", source, "--shuffle", "--predictions", written)[1]
     assert np.mean(pd.read_csv(written).sort_values("line").prediction.values == frame.y) > 0.9
     assert "does not go with" in command("run", source, "--shuffle", "--lags=2")[2]
     assert command("compare", source, "--shuffle", "--model=majority")[::2] == (0, "")

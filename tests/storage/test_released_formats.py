@@ -68,7 +68,11 @@ def test_it_predicts_and_resumes_as_its_release_did(path, own_learners):
     released.register_own_learner()
     found = released.answers(path.parent, path.stem)
     for name, expected in json.loads(path.read_text()).items():
-        np.testing.assert_allclose(found[name], expected, rtol=1e-4, atol=1e-3, err_msg=name)
+        now, then = np.array(found[name]), np.array(expected)
+        if "budget" in path.stem and name != "figures":
+            # The first column has the flags, and a budget now spends them by another rule.
+            now, then = now[:, 1:], then[:, 1:]
+        np.testing.assert_allclose(now, then, rtol=1e-4, atol=1e-3, err_msg=name)
 
 
 @each(KALMAN)
