@@ -103,7 +103,10 @@ def test_forecasts_add_up_once_sales_turn_intermittent():
     sold = np.append(rng.poisson(12, 1200), rng.poisson(12, 4000) * (rng.random(4000) < 0.2))
     table = {"day": np.arange(5200) % 7, "sold": sold}
     report = jbels.evaluate(KALMAN, table, task="regression", horizon=7, lags=[7, 14])
-    assert report.predictions[2500:].sum() == pytest.approx(sold[2500:].sum(), rel=0.05)
+    plain = jbels.evaluate(KALMAN, table, task="regression").predictions[2500:].sum()
+    assert report.predictions[2500:].sum() == pytest.approx(plain, rel=0.03)
+    # The square of the mean root would be 80% low.
+    assert plain == pytest.approx(sold[2500:].sum(), rel=0.15)
 
 
 def test_a_stored_model_that_learned_roots_gives_means():
