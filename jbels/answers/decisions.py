@@ -121,7 +121,7 @@ class Alerts:
         budget, order = self.policy.budget or 0.0, np.argsort(-scores, kind="stable")
         n_flags, fraction = divmod(round(budget * len(scores), 6), 1)
         if fraction and len(self.ranked):
-            n_flags += self._share_above(scores[order[int(n_flags)]]) <= budget
+            n_flags += bool(self._share_above(scores[order[int(n_flags)]]) <= budget)
         elif fraction:
             n_flags += fraction >= 0.5
         flagged = np.zeros(len(scores), bool)

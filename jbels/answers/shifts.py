@@ -145,7 +145,7 @@ class ShiftMonitor:
             self.score_values[:, at : at + stop - start] = scores[:, start:stop]
             self.flags.periods[-1, :, 0] += x[:, start:stop].sum(axis=1)[layout.flag_slots]
             outages = self._outages(layout, x[:, start:stop], gaps[:, start:stop])
-            shifts += [Shift(first_row + start + row, *rest) for row, *rest in outages]
+            shifts += [shift._replace(row=first_row + start + shift.row) for shift in outages]
             self.rows += stop - start
             self.warm_rows += stop - start - int(answers["cold"][start:stop].sum())
             if self.rows % PERIOD == 0:
@@ -158,11 +158,11 @@ class ShiftMonitor:
 
     def _outages(self, layout: "_Layout", x: NDArray, gaps: NDArray) -> list[Shift]:
         """Take rows of one period, along the last axis. The shifts count from the first of them."""
-        outages, gapped = self.outages, gaps.any(axis=1).tolist()
+        outages, gapped = self.outages, {*np.flatnonzero(gaps.any(axis=1)).tolist()}
         odd = {
             name: gaps[slot]
             for name, slot in layout.gap_slots.items()
-            if gapped[slot] or name in outages.runs
+            if slot in gapped or name in outages.runs
         }
         for name, slots in layout.category_slots.items():
             if len(slots := slots[outages.familiar[slots]]):

@@ -99,7 +99,7 @@ def answer_options_of(given: options.Deciding) -> AnswerOptions:
 
 
 def run_options_of(given: options.Run) -> RunOptions:
-    uses = {"forecast": forecast_options_of(given), "answers": answer_options_of(given)}
+    uses: dict = {"forecast": forecast_options_of(given), "answers": answer_options_of(given)}
     return RunOptions(**_same_fields(given, RunOptions) | uses)
 
 

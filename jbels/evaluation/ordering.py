@@ -75,5 +75,5 @@ def shuffled(table: Table, seed: int, timing: Iterable[object]) -> Table:
     columns = {name: column.take(order) for name, column in whole.columns.items()}
     table = table.replayed([Block(columns, whole.lines[order], whole.problems)])
     # No row is held back as half written, and the share of the file that is read says nothing.
-    table.unfinished_line = table.progress = Table.progress
+    table.unfinished_line, table.progress = Table.unfinished_line, Table.progress
     return table

@@ -46,9 +46,12 @@ class Lags:
             return answers
         names = answers.keys() & {"prediction", "lower", "upper", "no_change", "seasonal"}
         squared = {name: answers[name] * np.abs(answers[name]) for name in names}
+        variance = (
+            answers["deviation"] ** 2 if "deviation" in answers else self.series.root_variance
+        )
+        squared["prediction"] = squared["prediction"] + variance
         if "deviation" in answers:
             root, deviation = answers["prediction"], answers["deviation"]
-            squared["prediction"] = squared["prediction"] + deviation**2
             squared["deviation"] = deviation * np.sqrt(4 * root**2 + 2 * deviation**2)
         return answers | squared
 

@@ -29,6 +29,7 @@ class Series:
         season: The lag of the seasonal naive forecast, or 0 for none.
         by_root: Whether the learner's arrays are for the square roots of the targets, as those of a
             model from format 2 may be.
+        root_variance: Then, the variance of those roots for a learner that gives no deviation.
     """
 
     origin: float = 0.0
@@ -38,6 +39,7 @@ class Series:
     lead: int = 1
     season: int = 0
     by_root: bool = False
+    root_variance: float = 0.0
 
     @property
     def periods(self) -> tuple[int, ...]:

@@ -91,7 +91,7 @@ def tune(
     (x, y), encoder = recording.arrays(), recording.encoder
     shape = Shape(x.shape[1], encoder.n_outputs, encoder.regression)
     segments, rows = in_segments(x, y, config.chunk_size), np.arange(len(y))
-    scored = np.ones(segments.x.shape[:-1], bool)
+    scored = np.ones(np.shape(segments.x)[:-1], bool)
     if slots := [*with_inferred_clock(LabelDelay(), encoder, recording.table, {}).tie_slots]:
         scored.flat[: len(y)] = Clock().first_of_ties(rows, for_device(x[:, slots])) == rows
 

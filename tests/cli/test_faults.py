@@ -81,7 +81,7 @@ def test_a_declared_target_has_one_task_here_and_in_python(command, file, step, 
     figures = json.loads(command("run", source, *QUICK, "--json")[1])
     report = jbels.evaluate(jbels.AOSELM(n_hidden=12, chunk_size=16), source)
     assert (figures["task"], report.task, figures["notices"]) == (task, task, report.notices)
-    assert ["declared as a number" in notice for notice in report.notices] == [True] * int(step)
+    assert sum("declared as a number" in notice for notice in report.notices) == int(step)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it lists the open files as Linux does")

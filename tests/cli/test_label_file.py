@@ -26,7 +26,8 @@ def test_two_files_give_what_the_joined_table_gives(command, two_files, tmp_path
     writing = "--json", "--probabilities", "--keep", "id", "--predictions"
     joined = json.loads(command("run", "joined.csv", *TIMES, *SMALL, *writing, "a.csv")[1])
     status, out, err = command(*two_files, *writing, "b.csv")
-    assert (status, err) == (0, "".join(f"jbels: note: {text}\n" for text in joined["notices"]))
+    assert (status, err) == (0, f"jbels: note: {joined['notices'][-1]}\n")
+    assert "base rate" in err
     assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text()
     report = json.loads(out)
     assert report["confusion"] == joined["confusion"]

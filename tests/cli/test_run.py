@@ -43,7 +43,7 @@ def write(tmp_path):
 def test_json_and_predictions_equal_evaluate(run, write, tmp_path, name):
     status, out, err = run(write(LINES, name), *QUICK, "--json", "--predictions", tmp_path / "p")
     report, figures = jbels.evaluate(jbels.BELS(**FIELDS), XS, NAMES[YS]), json.loads(out)
-    assert (status, err) == (0, "")
+    assert (status, err.count("\n"), "base rate" in err) == (0, 1, True)
     assert (figures["rows"], figures["accuracy"]) == (303, report.accuracy)
     assert {"kappa", "kappa_temporal", "rows_per_second", "compile_seconds"} < set(figures)
     assert (tmp_path / "p").read_text().split() == ["prediction", *report.predictions]

@@ -52,7 +52,8 @@ def test_features_of_any_scale(config):
 
 def test_rows_sorted_by_class(config):
     order = np.argsort(YS, kind="stable")
-    report = jbels.evaluate(config, XS[order], YS[order], probabilities=True)
+    with pytest.warns(UserWarning, match="look sorted"):
+        report = jbels.evaluate(config, XS[order], YS[order], probabilities=True)
     assert report.proba.shape == (len(YS), 3)
     assert report.recall.min() > 0.3
 

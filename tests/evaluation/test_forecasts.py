@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import jbels
 from jbels.features.lags import Lags
 from jbels.features.series import Series, Timeline
+from jbels.storage.migrations.version_2 import _add_root_variance
 
 ELM = jbels.AOSELM(n_hidden=10, chunk_size=4)
 QUICK = "--model=aoselm", "--set=n_hidden=10", "--set=chunk_size=4", "--task=regression"
@@ -112,6 +113,13 @@ def test_forecasts_add_up_once_sales_turn_intermittent():
 def test_a_stored_model_that_learned_roots_gives_means():
     lags, roots = Lags(series=Series(by_root=True)), np.random.default_rng(0).normal(5, 2, 100_000)
     answers = lags.from_learner({"prediction": np.array([5.0]), "deviation": np.array([2.0])})
+    assert answers["prediction"][0] == pytest.approx(np.mean(roots**2), rel=0.01)
+    # For a learner without deviations, the variance comes from the labels that the file has kept.
+    series = {"by_root": True, "season": 3}
+    arrays = {"slots": np.arange(100_000), "labels": (roots + np.arange(100_000) % 3)[:, None]}
+    arrays = {f"model/queues/0/timeline/{name}": values for name, values in arrays.items()}
+    _add_root_variance({"series": {"series": series}}, arrays, "")
+    answers = Lags(series=Series(**series)).from_learner({"prediction": np.array([5.0])})
     assert answers["prediction"][0] == pytest.approx(np.mean(roots**2), rel=0.01)
 
 

@@ -19,9 +19,24 @@ def from_version_2(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
             _complete_kalman(spec, arrays, prefix)
             for name in DROPPED_FROM_SPEC:
                 spec.pop(name, None)
+        if part and part.get("model"):
+            _add_root_variance(part["model"]["model"]["lags"]["lags"], arrays, prefix)
     _drop_null_metrics(header)
     split_live_part(header, arrays)
     return header, arrays
+
+
+def _add_root_variance(lags: Json, arrays: Arrays, prefix: str) -> None:
+    """It is half the mean squared difference of the kept labels that lie a season apart."""
+    if not (series := (lags.get("series") or {}).get("series", {})).get("by_root"):
+        return
+    squares = []
+    for name, slots in arrays.items():
+        if name.startswith(f"{prefix}model/") and name.endswith("/timeline/slots"):
+            _, now, before = np.intersect1d(slots, slots + series["season"], return_indices=True)
+            labels = arrays[name.removesuffix("slots") + "labels"]
+            squares += np.ravel((labels[now] - labels[before]) ** 2).tolist()
+    series["root_variance"] = sum(squares) / max(2 * len(squares), 1)
 
 
 def _drop_null_metrics(node: object) -> None:

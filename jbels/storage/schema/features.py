@@ -6,7 +6,9 @@ from jbels.features import lags, series, time_gate
 from jbels.storage.schema.entry import Entry
 
 RECORDS = {
-    "series": Entry(series.Series, "origin step lags horizon lead season by_root"),
+    "series": Entry(
+        series.Series, "origin step lags horizon lead season by_root", {"root_variance": 0.0}
+    ),
     "timeline": Entry(series.Timeline, "slots labels"),
     "time_gate": Entry(time_gate.TimeGate, "is_open sums"),
     "lags": Entry(lags.Lags, "count width", {"series": None}),
