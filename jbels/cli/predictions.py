@@ -34,11 +34,8 @@ MAX_SHIFTS_LISTED = 10
 def predict_command(given: options.Predict) -> None:
     check_outputs(given.source, {"--predictions": given.predictions}, given.checkpoint)
     keep_compiled_programs()
-    runner, skipped, missing = (
-        answer_options_of(given).applied_to(load_runner(given.checkpoint)),
-        0,
-        0,
-    )
+    runner = answer_options_of(given).applied_to(load_runner(given.checkpoint))
+    skipped = missing = 0
     predictor = Predictor(runner if runner.forecasts else runner.drained(Log()), given.explain or 0)
     with (
         open_source(given, given.source) as table,
@@ -62,6 +59,7 @@ class Writer:
 
     Attributes:
         lines: The lines below the header.
+        line_column: For shuffled rows, the name of a first column with their lines in the source.
         known_names: The columns for the classes that the model had at the start.
     """
 
@@ -72,6 +70,7 @@ class Writer:
         self.path, self.encoder, self.lines = path, encoder, lines
         names = list(table.peek(SAMPLE_ROWS).columns) or encoder.columns
         self.keep = [find(name, names) for name in given.keep or []]
+        self.line_column = [table.unit] if vars(given).get("shuffle") else []
         self.probabilities, self.intervals = given.probabilities, given.intervals
         self.decides, self.n_reasons = runner.alerts is not None, given.explain or 0
         self.file: IO[bytes] | None = None
@@ -92,12 +91,16 @@ class Writer:
         if not len(rows.kept):
             return
         cells = np.full((len(rows.kept), len(self._names())), "", object)
-        for i, name in enumerate(self.keep):
+        first = len(self.line_column) + len(self.keep)
+        cells[:, : len(self.line_column)] = block.lines[: len(cells), None]
+        for i, name in enumerate(self.keep, len(self.line_column)):
             if name in block.columns:
                 texts, codes = distinct(as_text(block.columns[name][: len(cells)]))
                 cells[:, i] = safe_cells(texts)[codes]
         if answers:
-            cells[rows.kept, len(self.keep) :] = self._answers(answers)
+            cells[rows.kept, first:] = self._answers(answers)
+        if "unanswered" in answers:
+            cells[np.flatnonzero(rows.kept)[answers["unanswered"]], first:] = ""
         text = as_csv(cells.tolist())
         with self._naming_failure():
             self.file = self.file or self._open()
@@ -145,16 +148,16 @@ class Writer:
     def _names(self) -> list[str]:
         targets = self.encoder.roles.target
         kinds = ["prediction", *(["deviation", "lower", "upper"] if self.intervals else [])]
-        own = [
+        added = [
             kind if len(targets) == 1 else f"{kind}_{name}" for kind in kinds for name in targets
         ]
-        own += ["decision"] * self.decides
-        own += [
+        added += ["decision"] * self.decides
+        added += [
             f"{kind}_{i + 1}" for i in range(self.n_reasons) for kind in ("reason", "contribution")
         ]
-        own += [f"proba_{label}" for label in self.encoder.labels.values if self.probabilities]
-        kept = [f"kept_{name}" if name in own else name for name in self.keep]
-        return [name.replace("\n", " ") for name in safe_cells([*kept, *own])]
+        added += [f"proba_{label}" for label in self.encoder.labels.values if self.probabilities]
+        kept = [f"kept_{name}" if name in added + self.line_column else name for name in self.keep]
+        return [name.replace("\n", " ") for name in safe_cells([*self.line_column, *kept, *added])]
 
     def _answers(self, answers: Columns) -> NDArray:
         prediction = answers["prediction"]

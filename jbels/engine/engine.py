@@ -15,7 +15,7 @@ import numpy as np
 
 from jbels.data.encoding.categories import Coded, key_of
 from jbels.data.encoding.encoder import SAMPLE_ROWS
-from jbels.data.encoding.events import Event, EventReader, Label
+from jbels.data.encoding.events import Event, EventReader, Label, encode_features
 from jbels.data.encoding.offsets import offset_of
 from jbels.data.encoding.rows import BadValue, EncodedRow, Row
 from jbels.data.limits import UNLIMITED, Limits
@@ -328,22 +328,14 @@ class Engine:
     def _learn_block(self, table: Table, block: Block, labels: Sequence, weights: Sequence) -> None:
         self.settle()
         encoder, limits = self.runner.encoder, self.limits
-        if failure := encoder.transform(block, table).failure:
-            raise ValueError(failure.partition(" (see --")[0])
-        time = encoder.roles.time if encoder.roles.time in block.columns else None
-        roles = dataclasses.replace(
-            encoder.roles, target=[], task=None, weight=None, time=time, label_time=None
-        )
-        batch = dataclasses.replace(encoder, roles=roles).encode(block, table, limits)
+        batch = encode_features(encoder, block, table, limits)
         if encoder.regression:
             y = np.array(labels, float)
             for first in y[np.isfinite(y).all(axis=1)][:1].tolist():
                 self.make_room_for(Label(first, tuple(first)))
             y = y - encoder.target_offset
         else:
-            keys = {label: self.reader.label(label) for label in set(labels)}
-            index = {k: encoder.labels.index[str(v.key)] if v else -1 for k, v in keys.items()}
-            y = np.array([index.get(label, -1) for label in labels], np.int32)
+            y = self.reader.class_indices(labels)
         self._batcher.run(dataclasses.replace(batch, y=y, weight=np.array(weights, float)))
         self.n_events += len(block)
         self.reader = EventReader(encoder, limits, self._before_growth)

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.answers.shifts import about_shift
+from jbels.answers.decisions import Alerts
+from jbels.answers.shifts import OUTAGE, about_shift
 from jbels.core.columns import Columns
+from jbels.data.encoding.categories import Coded
 from jbels.data.encoding.encoder import Encoded, first_rows
 from jbels.data.limits import UNLIMITED
 from jbels.data.table import Block, Table
@@ -18,6 +20,7 @@ from jbels.engine.runner import Runner
 from jbels.features.lags import Lags
 
 AnsweredBlock = tuple[Block, Encoded, Columns]
+MAX_KEYS_NAMED = 5
 
 
 class Predictor:
@@ -35,10 +38,40 @@ class Predictor:
             self.runner = dataclasses.replace(runner, alerts=alerts, monitor=monitor)
         self.n_reasons, self.log, self.first_row = n_reasons, Log(), runner.rows
         self._last_seen = runner.of_each_queue(lambda queue: (queue.rows, queue.clock.now))
-        self._n_past = self._n_beyond = 0
+        self._n_past = self._n_beyond = self._n_unanswered = 0
+        self._unknown_keys: dict[str, None] = {}
 
     def batches(self, table: Table, skip_bad_rows: bool = False) -> Iterator[AnsweredBlock]:
-        """Yield each block with its answers."""
+        """Yield each block with its answers.
+
+        A budget goes to the highest scores of the whole table, so then all blocks are answered
+        first. Only a pipe, which may never end, is flagged as it comes.
+        """
+        blocks, alerts = self._answered(table, skip_bad_rows), self.runner.alerts
+        if alerts and alerts.policy.budget and not table.live:
+            blocks = self._with_top_flagged(blocks, copy.deepcopy(alerts))
+        for block, rows, answers in blocks:
+            if len(rows.kept):
+                yield block, rows, answers
+            if rows.failure:
+                raise ValueError(rows.failure)
+
+    def _with_top_flagged(
+        self, blocks: Iterator[AnsweredBlock], alerts: Alerts
+    ) -> Iterator[AnsweredBlock]:
+        held = []
+        for block, rows, answers in blocks:
+            answers.pop("x", None)
+            no_features = np.zeros((len(rows.x), 0))
+            held.append((block, dataclasses.replace(rows, x=no_features, filled_in=None), answers))
+        answered = [answers for *_, answers in held if answers]
+        scored = [alerts.scores_in(answers, self.runner.encoder) for answers in answered]
+        flags = alerts.top(np.concatenate([np.zeros(0), *(scores for _, scores in scored)]))
+        for answers, (indices, _) in zip(answered, scored, strict=True):
+            answers["decision"][indices], flags = flags[: len(indices)], flags[len(indices) :]
+        yield from held
+
+    def _answered(self, table: Table, skip_bad_rows: bool) -> Iterator[AnsweredBlock]:
         names = self.runner.encoder.match(table, learning=False)
         if self.runner.forecasts:
             self._check_clock(table, names)
@@ -47,13 +80,33 @@ class Predictor:
         size = reasons.explained_rows(runner) if explains else runner.batch_rows
         while (block := table.take(size)) is not None:
             rows, answers = answer(block.renamed(names), table, skip_bad_rows)
-            if len(rows.kept):
-                yield block, rows, answers
+            if rows.group and answers:
+                self._withhold_cold_answers(rows.group, answers)
+            yield block, rows, answers
             if rows.failure:
-                raise ValueError(rows.failure)
+                return
+
+    def _withhold_cold_answers(self, keys: Coded, answers: Columns) -> None:
+        """A fleet has no answer for a key without a label. Those rows are marked "unanswered"."""
+        answers["unanswered"] = cold = answers["cold"]
+        self._n_unanswered += int(cold.sum())
+        for code in np.unique(keys.codes[cold])[: MAX_KEYS_NAMED + 1].tolist():
+            self._unknown_keys[repr(str(keys.keys[code])[:40])] = None
+        if self.runner.encoder.regression:
+            for name in answers.keys() & {"prediction", "deviation", "lower", "upper"}:
+                answers[name] = np.where(cold[:, None], np.nan, answers[name])
+        for row in np.flatnonzero(cold) if "reasons" in answers else ():
+            answers["reasons"][row] = {}
 
     def notices(self) -> list[str]:
-        """Say which rows were not forecast as the backtest's rows were."""
+        """Say which rows have no answer, or were not forecast as the backtest's rows were."""
+        keys = [*self._unknown_keys]
+        unanswered = (
+            f"{self._n_unanswered:,} rows have no prediction, since the fleet has learned no label "
+            f"for their key: {', '.join(keys[:MAX_KEYS_NAMED])}"
+            + ", ..."
+            * (len(keys) > MAX_KEYS_NAMED)
+        )
         past = (
             f"{self._n_past:,} rows are no later than the model's last, but a model with lags or a "
             "horizon takes its rows for the next of its stream"
@@ -62,11 +115,16 @@ class Predictor:
             f"{self._n_beyond:,} rows lie further ahead than the model was tested, so their lags "
             "are older than it knows them, and any intervals too narrow (see --horizon)"
         )
-        return [past] * bool(self._n_past) + [beyond] * bool(self._n_beyond)
+        counts = {unanswered: self._n_unanswered, past: self._n_past, beyond: self._n_beyond}
+        return [notice for notice, count in counts.items() if count]
 
-    def shifts(self) -> list[str]:
+    def shifts(self, only_outages: bool = False) -> list[str]:
         """Say which columns have moved away from the rows that the model has learned."""
-        return [about_shift(row - self.first_row, name, how) for row, name, how in self.log.shifts]
+        return [
+            about_shift(row - self.first_row, name, how)
+            for row, name, how in self.log.shifts
+            if how.startswith(OUTAGE) or not only_outages
+        ]
 
     def _predict(self, block: Block, table: Table, skip_bad_rows: bool) -> tuple[Encoded, Columns]:
         runner = self.runner
@@ -82,7 +140,7 @@ class Predictor:
     def _forecast(self, block: Block, table: Table, skip_bad_rows: bool) -> tuple[Encoded, Columns]:
         runner, roles = self.runner, self.runner.encoder.roles
         unread = *roles.target, roles.label_time
-        columns = {name: own for name, own in block.columns.items() if name not in unread}
+        columns = {name: column for name, column in block.columns.items() if name not in unread}
         columns |= {name: np.full(len(block), np.nan) for name in roles.target}
         if roles.weight and roles.weight not in columns:
             columns[roles.weight] = np.ones(len(block))
@@ -113,7 +171,7 @@ class Predictor:
 
     def _count_untested(self, rows: Encoded, answers: Columns) -> None:
         series = self.runner.lags.series
-        if series is None or self.runner.delay.by_id:
+        if not (series and (series.lags or series.horizon)) or self.runner.delay.by_id:
             return
         members = answers.get("member", np.zeros(len(rows.x), int))
         # A new member has no last row.

@@ -3,35 +3,34 @@
 import copy
 import dataclasses
 import functools
-import itertools
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels import native
 from jbels.answers.bounds import hiding_offset, with_bounds
 from jbels.answers.decisions import Alerts, default_positive
 from jbels.answers.recent import RecentRows
 from jbels.answers.shifts import ShiftMonitor
 from jbels.core.chunk import USUAL_LEVEL, Shape
 from jbels.core.columns import Columns, count, join, take, widened
+from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding.categories import Coded, Labels
 from jbels.data.encoding.encoder import Encoded, Encoder
 from jbels.data.fingerprint import Fingerprint
 from jbels.data.limits import Limits
 from jbels.data.table import BLOCK_VALUES
-from jbels.engine import sizing
+from jbels.engine import execution, sizing
 from jbels.engine.backends import owners
 from jbels.engine.backends.batch import repeated
-from jbels.engine.backends.native import NativeStates, in_parallel
+from jbels.engine.backends.native import NativeStates
 from jbels.engine.backends.programs import BLOCK_ROWS, LIVE_BLOCK_ROWS
 from jbels.engine.backends.single import SingleState
 from jbels.engine.delays import LabelDelay
 from jbels.engine.forecasting import in_current_zone
-from jbels.engine.plan import Log, Plan, Span
+from jbels.engine.maturity import Maturity
+from jbels.engine.plan import Log, Plan
 from jbels.engine.queue import Queue
 from jbels.engine.routing import add_logs, routed
 from jbels.features.lags import Lags
@@ -56,6 +55,8 @@ class Runner:
         rows: How many rows it has been given.
         positive: The key of the class that the user has named as the one of interest.
         level: The share of the targets that its intervals are to cover.
+        weight_scale: The weight that counts as 1. It is 0 until a row has had a positive weight.
+        maturity: In a backtest with label times, it holds the labels of a class that comes sooner.
         share: Which of a fleet's members `states` and `queues` are those of. If other processes
             hold the rest, all of them must make the same calls.
         after_block: Is told how many blocks of a batch are left, and the seconds that the last one
@@ -76,6 +77,8 @@ class Runner:
     alerts: Alerts | None = None
     recent: RecentRows = dataclasses.field(default_factory=RecentRows)
     monitor: ShiftMonitor = dataclasses.field(default_factory=ShiftMonitor)
+    weight_scale: float = 1.0
+    maturity: Maturity | None = None
     share: Share = Share()  # noqa: RUF009
     after_block: Callable[[int, float], None] | None = dataclasses.field(default=None, init=False)
     _compiled_for: object = dataclasses.field(default=None, init=False, repr=False)
@@ -180,8 +183,8 @@ class Runner:
             answers = [join(*(part[i] for part in parts)) for i in everyone]
         unneeded = "x", "least", "margins"
         return [
-            self.lags.from_learner({name: a for name, a in own.items() if name not in unneeded})
-            for own in answers
+            self.lags.from_learner({name: a for name, a in part.items() if name not in unneeded})
+            for part in answers
         ]
 
     def catch_up(self, members: Sequence[int], log: Log) -> None:
@@ -279,8 +282,8 @@ class Runner:
 
     def snapshot(self) -> "Runner":
         """Return a copy that shares nothing that changes."""
-        names = "encoder", "queues", "members", "sources", "alerts", "recent", "monitor"
-        host = {name: vars(self)[name] for name in names}
+        names = "encoder queues members sources alerts recent monitor maturity"
+        host = {name: vars(self)[name] for name in names.split()}
         return dataclasses.replace(self, states=self.states.copy(), **copy.deepcopy(host))
 
     def drained(self, log: Log) -> "Runner":
@@ -291,7 +294,7 @@ class Runner:
             runner._execute({i: runner.queues[i].drain(layout, self.lags) for i in members}, log)
             return {}
 
-        runner._in_groups(drain, range(len(runner.queues)), own)
+        execution.in_groups(runner.states, drain, range(len(runner.queues)), own)
         add_logs(log, self.share.exchange("the last rows", own))
         return runner
 
@@ -343,45 +346,13 @@ class Runner:
             self._execute({i: plan for i, (plan, _) in work.items()}, log)
             return {i: plan.answers | baselines for i, (plan, baselines) in work.items()}
 
-        return self._in_groups(answer_group, [*rows], log)
-
-    def _in_groups(
-        self, work: Callable[[Iterable[int], Log], dict], members: Sequence[int], log: Log
-    ) -> dict:
-        """Do some work for all members together or, on the kernel, for each alone on a thread."""
-        if not isinstance(self.states, NativeStates) or len(members) < 2:
-            return work(members, log)
-        logs = {i: Log() for i in members}
-        results = in_parallel(lambda i: work([i], logs[i]), members)
-        add_logs(log, [*logs.values()], min(native.n_threads(), len(members)))
-        return {i: value for result in results for i, value in result.items()}
+        return execution.in_groups(self.states, answer_group, [*rows], log)
 
     def _execute(self, plans: dict[int, Plan], log: Log) -> None:
-        """Run the plans block by block, with the members of a page side by side."""
-        blocks = [
-            ({i: span for i, span in zip(page, spans, strict=True) if span}, final)
-            for page, final in itertools.product(self.states.pages(plans), (True, False))
-            for spans in itertools.zip_longest(*(plans[i].spans(final) for i in page))
-        ]
-        for n_done, (busy, final) in enumerate(blocks, 1):
-            work = {i: (plans[i], span) for i, span in busy.items()}
-            self._compile(work, log)
-            started = time.perf_counter()
-            outputs = self.states.run(work, final)
-            log.seconds += (seconds := time.perf_counter() - started)
-            for i, span in busy.items():
-                plans[i].receive(span, outputs[i], log)
-            if self.after_block:
-                self.after_block(len(blocks) - n_done, seconds)
-
-    def _compile(self, work: dict[int, tuple[Plan, Span]], log: Log) -> None:
-        """Run no steps of a program that may be new, so that compiling is timed apart."""
         program = self.states.layout, self.states.like.spec, self.delay.late
-        if not isinstance(self.states, NativeStates) and self._compiled_for != program:
-            (member, (plan, _)), started = next(iter(work.items())), time.perf_counter()
-            self.states.run({member: (plan, (0, 0))}, final=False)
-            log.compile_seconds += time.perf_counter() - started
+        if self._compiled_for != program and execution.compile_for(self.states, plans, log):
             self._compiled_for = program
+        execution.execute(self.states, plans, log, self.after_block)
 
     def _fitting_pieces(self, batch: Encoded, log: Log, limits: Limits) -> Iterator[Columns]:
         """Cut a batch where a row needs more room, and grow the states in between."""
@@ -390,6 +361,11 @@ class Runner:
         given = {name: vars(batch)[name] for name in names} | {"y": self.lags.to_learner(batch.y)}
         rows = {"weight": np.ones(n_rows)} | {k: a for k, a in given.items() if a is not None}
         rows["place"] = self.rows + np.arange(n_rows)
+        if not (self.weight_scale or self.delay.by_id):
+            self.weight_scale = float(rows["weight"][(rows["weight"] > 0).argmax()])
+        rows["weight"] = np.minimum(rows["weight"] / (self.weight_scale or 1), MAX_MAGNITUDE)
+        if self.maturity and not self.delay.by_id:
+            rows["label_time"] = self.maturity.label_times(batch)
         if self.members is not None and batch.group is not None:
             rows["member"] = self.admit(self.members, batch.group, limits)
             so_far = self.of_each_queue(lambda queue: queue.rows)

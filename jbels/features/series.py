@@ -31,8 +31,9 @@ class Series:
         lead: The nearest slot back whose label may be used: the horizon plus any delay.
         season: The lag of the seasonal naive forecast, or 0 for none.
         zone: The time zone in whose calendar a lag of whole days is counted, if it is known.
-        by_root: Whether the learner works on the square roots of the targets. The noise of counts
-            and amounts grows with their level, and their patterns multiply; roots tame both.
+        by_root: Whether the learner's arrays are for the square roots of the targets, as those of a
+            model from format 2 may be.
+        root_variance: Then, the variance of those roots for a learner that gives no deviation.
     """
 
     origin: float = 0.0
@@ -43,6 +44,7 @@ class Series:
     season: int = 0
     zone: str = ""
     by_root: bool = False
+    root_variance: float = 0.0
 
     @property
     def periods(self) -> tuple[int, ...]:

@@ -7,7 +7,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import jbels
+from jbels.features.lags import Lags
 from jbels.features.series import Series, Timeline
+from jbels.storage.migrations.version_2 import _add_root_variance
 
 ELM = jbels.AOSELM(n_hidden=10, chunk_size=4)
 QUICK = "--model=aoselm", "--set=n_hidden=10", "--set=chunk_size=4", "--task=regression"
@@ -95,6 +97,30 @@ def test_a_lag_is_the_latest_known_label_some_multiples_back(slots, lead, cut):
         timeline.add(*arriving, series)
         found += np.where(exists, values, -1).ravel().tolist()
     assert found == expected
+
+
+def test_forecasts_add_up_once_sales_turn_intermittent():
+    rng = np.random.default_rng(0)
+    sold = np.append(rng.poisson(12, 1200), rng.poisson(12, 4000) * (rng.random(4000) < 0.2))
+    table = {"day": np.arange(5200) % 7, "sold": sold}
+    report = jbels.evaluate(KALMAN, table, task="regression", horizon=7, lags=[7, 14])
+    plain = jbels.evaluate(KALMAN, table, task="regression").predictions[2500:].sum()
+    assert report.predictions[2500:].sum() == pytest.approx(plain, rel=0.03)
+    # The square of the mean root would be 80% low.
+    assert plain == pytest.approx(sold[2500:].sum(), rel=0.15)
+
+
+def test_a_stored_model_that_learned_roots_gives_means():
+    lags, roots = Lags(series=Series(by_root=True)), np.random.default_rng(0).normal(5, 2, 100_000)
+    answers = lags.from_learner({"prediction": np.array([5.0]), "deviation": np.array([2.0])})
+    assert answers["prediction"][0] == pytest.approx(np.mean(roots**2), rel=0.01)
+    # For a learner without deviations, the variance comes from the labels that the file has kept.
+    series = {"by_root": True, "season": 3}
+    arrays = {"slots": np.arange(100_000), "labels": (roots + np.arange(100_000) % 3)[:, None]}
+    arrays = {f"model/queues/0/timeline/{name}": values for name, values in arrays.items()}
+    _add_root_variance({"series": {"series": series}}, arrays, "")
+    answers = Lags(series=Series(**series)).from_learner({"prediction": np.array([5.0])})
+    assert answers["prediction"][0] == pytest.approx(np.mean(roots**2), rel=0.01)
 
 
 def test_gaps_in_time_do_not_shift_the_seasonal_naive_forecast():

@@ -7,13 +7,16 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding.categories import key_of
+from jbels.data.encoding.encoder import Encoded, Encoder
 from jbels.data.encoding.fields import Field
 from jbels.data.encoding.roles import about_misspelling, listed, misspellings, plain
 from jbels.data.encoding.rows import BadValue, Row, RowEncoder
-from jbels.data.table import is_null
+from jbels.data.limits import Limits
+from jbels.data.table import Block, Table, is_null
 
 # A label in the form that is compared: the key of a class, or the targets.
 LabelKey = str | tuple[float, ...]
@@ -90,6 +93,12 @@ class EventReader(RowEncoder):
             self.known_labels[given] = label
         return label
 
+    def class_indices(self, labels: Sequence) -> NDArray[np.int32]:
+        """Return the index of each label, whose class must be known, or -1 for a missing one."""
+        index, read = self.encoder.labels.index, {y: self.label(y) for y in set(labels)}
+        indices = {y: index[str(label.key)] for y, label in read.items() if label}
+        return np.array([indices.get(y, -1) for y in labels], np.int32)
+
     def _quantities(self, given: object) -> tuple[float, ...]:
         encoder, names = self.encoder, self.encoder.roles.target
         if isinstance(given, Mapping) and len(names) > 1:
@@ -136,3 +145,14 @@ class EventReader(RowEncoder):
         self._names = {*encoder.columns, *encoder.features.fields, *filter(None, self._apart)}
         self._usual_columns = encoder.usual_columns
         self._by_plain_name = {plain(name): name for name in encoder.columns}
+
+
+def encode_features(encoder: Encoder, block: Block, table: Table, limits: Limits) -> Encoded:
+    """Encode rows whose labels and weights come apart. If any cannot be read, none is taken."""
+    if failure := encoder.transform(block, table).failure:
+        raise ValueError(failure.partition(" (see --")[0])
+    time = encoder.roles.time if encoder.roles.time in block.columns else None
+    roles = dataclasses.replace(
+        encoder.roles, target=[], task=None, weight=None, time=time, label_time=None
+    )
+    return dataclasses.replace(encoder, roles=roles).encode(block, table, limits)
