@@ -263,7 +263,6 @@ class KalmanBELS final : public Kernel {
     const float* y = call.y + index * (shape_.regression ? shape_.n_outputs : 1);
     const auto [weight, label_weight] =
         screen(shape_, call.x + index * shape_.n_features, y, call.weight[index], row.raw);
-    labels_.observe(y, label_weight, row.task);
     row.novelty = 0;
     has_learned_ = has_learned_ || weight > 0;
     Floats n_varied{};
@@ -280,6 +279,7 @@ class KalmanBELS final : public Kernel {
         log_moments_.learn(i, x);
       }
     }
+    labels_.observe(y, label_weight, row.z_scores, row.task);
     const float factor = 1 / std::sqrt(std::max(sum(n_varied), 1.F));
     for (Index i = 0; i < shape_.n_features; ++i) {
       row.standardised[n_scores_ + i] = factor * row.z_scores[i];

@@ -7,6 +7,7 @@ namespace jbels {
 
 constexpr float kClipSigmas = 5;
 constexpr float kMaxMomentCount = 1e5F;
+constexpr float kSpikeSigmas = 24;
 
 inline Floats standardise(Floats x, Floats mean, Floats deviation) {
   return clip(divide(x - mean, deviation), -kClipSigmas, kClipSigmas);
@@ -25,6 +26,9 @@ class Scaler {
   // In all methods, `i` is the first column of the vector.
   [[nodiscard]] Floats mean(Index i) const { return load(mean_ + i); }
   [[nodiscard]] Floats deviation(Index i) const { return sqrt(load(variance_ + i)); }
+
+  [[nodiscard]] Floats count(Index i) const { return load(count_ + i); }
+  [[nodiscard]] Floats anomalies(Index i) const { return load(anomalies_ + i); }
 
   [[nodiscard]] Ints spikes(Index i, Floats x) const {
     const Floats variance = load(variance_ + i);
@@ -67,7 +71,6 @@ class Scaler {
   static constexpr float kOutlierSigmas = 8;
   static constexpr float kStepShrinkage = 30;
   static constexpr float kRestartAfter = 32;
-  static constexpr float kSpikeSigmas = 24;
   static constexpr float kSpikeAfterRows = 5;
   static constexpr float kSpikeRun = 2;
 

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "elementary.h"
+#include "extremes.h"
 #include "scaler.h"
 
 namespace jbels {
-
-constexpr float kTargetClipSigmas = 30;
 
 // The classes that may be predicted: 1 for each of them, and 0 for the others.
 struct Eligible {
@@ -42,7 +41,7 @@ struct Task {
 
   bool regression;
   bool has_label = false;
-  float weight = 0;  // It is 0 for a spike too.
+  float weight = 0;  // It is 0 for a spike that is not credible too.
   float* targets;    // The one-hot class, or the quantities less their mean.
   // For classes:
   Index label = 0;
@@ -60,14 +59,16 @@ class Labels {
       : n_classes_(shape.regression ? 0 : shape.n_outputs),
         n_targets_(shape.n_outputs - n_classes_),
         seen_(state.array<std::uint8_t>("the classes seen", {n_classes_})),
-        scaler_(state, n_targets_) {}
+        scaler_(state, n_targets_),
+        extremes_(state, shape.n_features, n_targets_),
+        distances_(state.zeros(n_targets_)) {}
 
-  void observe(const float* y, float weight, Task& task) {
+  void observe(const float* y, float weight, const float* z_scores, Task& task) {
     task.weight = weight;
     task.has_label = weight > 0;
     std::fill_n(task.targets, n_classes_ + n_targets_, 0.F);
     if (task.regression) {
-      observe_quantities(y, task);
+      observe_quantities(y, z_scores, task);
     } else {
       observe_class(y, task);
     }
@@ -90,28 +91,44 @@ class Labels {
     eligible.count = static_cast<float>(all ? n_classes_ : n_classes_ - n_unseen);
   }
 
-  void observe_quantities(const float* y, Task& task) {
-    const bool labelled = task.has_label;
-    if (labelled) std::copy_n(y, n_targets_, task.targets);
+  void observe_quantities(const float* y, const float* z_scores, Task& task) {
+    if (task.has_label) {
+      std::copy_n(y, n_targets_, task.targets);
+      extremes_.count_row(z_scores);
+    }
+    bool suspect = false;
     for (Index i = 0; i < n_targets_; i += kLanes) {
       const Floats mean = scaler_.mean(i);
       const Floats deviation = scaler_.deviation(i);
       store(task.mean + i, mean);
-      store(task.deviation + i, deviation);
-      if (!labelled) continue;
+      store(task.deviation + i, extremes_.unit(i, deviation));
+      if (!task.has_label) continue;
       const Floats values = load(task.targets + i);
       const Ints is_spike = scaler_.spikes(i, values);
+      const Ints may_be_suspect = (deviation > 0) & (scaler_.anomalies(i) == 0);
       scaler_.learn(i, values, deviation, is_spike);
-      const Floats limit = kTargetClipSigmas * deviation;
-      store(task.targets + i, min(max(values - mean, -limit), limit));
-      if (any(is_spike)) task.weight = 0;
+      store(distances_ + i, values - mean);
+      for (Index lane = 0; lane < std::min(kLanes, n_targets_ - i); ++lane) {
+        const Index target = i + lane;
+        const float distance = distances_[target];
+        const bool credible = extremes_.is_credible(target, distance, deviation[lane], z_scores);
+        extremes_.learn_size(target, credible ? std::abs(distance) : 0,
+                             scaler_.count(i)[lane] <= 1);
+        const float limit = kTargetClipSigmas * task.deviation[target];
+        task.targets[target] = credible ? distance : clip(distance, -limit, limit);
+        if (!credible && is_spike[lane] != 0) task.weight = 0;
+        suspect = suspect || (!credible && may_be_suspect[lane] != 0);
+      }
     }
+    if (suspect) extremes_.add_suspect(distances_, z_scores);
   }
 
   Index n_classes_;
   Index n_targets_;
   std::uint8_t* seen_;
   Scaler scaler_;
+  Extremes extremes_;
+  float* distances_;  // Of the row at hand.
 };
 
 }  // namespace jbels

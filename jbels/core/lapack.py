@@ -30,7 +30,7 @@ def in_small_batches(function: Callable) -> Callable:
         group = max(SMALL_BATCH // (rows * columns * max(a.shape[2] for a in stacks)), 1)
         if len(stacks[0]) <= group or jax.default_backend() != "cpu":
             return jax.vmap(function)(*stacks)
-        return jax.lax.map(lambda own: function(*own), stacks, batch_size=group)
+        return jax.lax.map(lambda matrices: function(*matrices), stacks, batch_size=group)
 
     def batch(stacked: bool, size: int, batched: list[bool], *arrays: Array) -> tuple[Tree, Tree]:
         pairs = zip(arrays, batched, strict=True)

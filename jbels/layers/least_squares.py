@@ -87,8 +87,8 @@ def assemble(root: Array, weights: Array) -> LeastSquares:
 
 def with_outputs(layer: LeastSquares, count: int, before: int | None = None) -> LeastSquares:
     """Add `count` outputs whose targets have all been 0, at the end or `before` an output."""
-    place = layer.packed.shape[-2] if before is None else layer.n_nodes + before
-    packed = jnp.insert(layer.packed, jnp.full(count, place), 0, axis=-2)
+    index = layer.packed.shape[-2] if before is None else layer.n_nodes + before
+    packed = jnp.insert(layer.packed, jnp.full(count, index), 0, axis=-2)
     return dataclasses.replace(layer, packed=packed)
 
 
@@ -135,9 +135,9 @@ def _to_square(inputs: Array, targets: Array) -> tuple[Array, Array, Array]:
 def _to_rank(inputs: Array, targets: Array) -> tuple[Array, Array, Array]:
     q, r, order = in_small_batches(functools.partial(qr, mode="economic", pivoting=True))(inputs)
     energy = jnp.sum(r * r, axis=1)
-    place = jnp.arange(len(r), dtype=jnp.int32)
-    rank = jnp.where(energy > jnp.finfo(r.dtype).eps ** 2 * energy.sum(), place + 1, 0).max()
-    kept = (place < rank)[:, None]
+    index = jnp.arange(len(r), dtype=jnp.int32)
+    rank = jnp.where(energy > jnp.finfo(r.dtype).eps ** 2 * energy.sum(), index + 1, 0).max()
+    kept = (index < rank)[:, None]
     back = jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=order.dtype))
     return jnp.where(kept, r[:, back], 0), jnp.where(kept, matmul(q.T, targets), 0), rank
 

@@ -6,6 +6,7 @@ to all rows so far. Nothing handles drift: this is the baseline that BELS improv
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
@@ -13,7 +14,7 @@ from jbels.core.checks import check_count
 from jbels.core.chunk import Output, Rows, Shape
 from jbels.core.numerics import matmul
 from jbels.core.pytree import choose, record, static
-from jbels.layers import broad, least_squares, shifts, voting
+from jbels.layers import broad, least_squares, shifts, tails, voting
 from jbels.layers.broad import BroadLayer
 from jbels.layers.least_squares import LeastSquares
 from jbels.layers.scaling import SCALINGS, Moments, Scaler
@@ -21,6 +22,8 @@ from jbels.learners.protocol import Learner, State
 
 # Half the range of a window of rows is about this many deviations.
 RADIUS_SIGMAS = 2.5
+# A cell of the first chunk is wild as far out as a spike of KalmanBELS is, in a normal column.
+WILD = tails.TailSpec(spike_distance=9)
 
 
 @record
@@ -146,7 +149,10 @@ def step(state: BLSState, rows: Rows) -> tuple[BLSState, Output]:
 
 def _fix_scaling(state: BLSState, rows: Rows) -> tuple[Scaler, shifts.ShiftDetector]:
     known, chunk = state.scaler.moments, Moments.empty(state.n_features)
-    chunk = chunk.including(rows.x, rows.weight)
+    x = jax.lax.cond(
+        state.frozen, lambda: rows.x, lambda: tails.without_spikes(WILD, rows.x, rows.weight > 0)
+    )
+    chunk = chunk.including(x, rows.weight)
     known = choose(known.weight.value > 0, known, chunk)
     # A column that was constant keeps its mean, so that its earlier rows still read as 0.
     mean, variance = known.mean.value, known.variance.value

@@ -34,7 +34,7 @@ for _kind in LEARNERS:
 
 def kind_named(name: str) -> type | None:
     """Return the type of config for which `name_of` gives this name."""
-    derived = {own: kind for own, kind in KINDS.items() if issubclass(kind, Part)}
+    derived = {label: kind for label, kind in KINDS.items() if issubclass(kind, Part)}
     return (derived | WRAPPERS | NAMES).get(name)
 
 

@@ -95,18 +95,20 @@ def _map_named(
     if jax.tree_util.all_leaves([node]):
         return function(name, node, False, absent)
     if not is_record(node):
-        children, structure = jax.tree.flatten_with_path(node, is_leaf=lambda own: own is not node)
+        children, structure = jax.tree.flatten_with_path(
+            node, is_leaf=lambda child: child is not node
+        )
         named = [(f"{name}/{jax.tree_util.keystr(path, simple=True)}", a) for path, a in children]
-        mapped = [_map_named(function, path, own, rebuild, absent) for path, own in named]
+        mapped = [_map_named(function, path, child, rebuild, absent) for path, child in named]
         return jax.tree.unflatten(structure, mapped)
     static = {f.name: f.metadata.get("static") for f in dataclasses.fields(node)}
     # A class that is not in the schema is a user's, and is stored under its own names.
     entry, values = ENTRIES.get(type(node)) or Entry(type(node), " ".join(static)), {}
-    for key, own in entry.attributes.items():
-        path, value, filler = f"{name}/{key}", vars(node)[own], entry.absent.get(key, absent)
-        values[own] = (
+    for key, attribute in entry.attributes.items():
+        path, value, filler = f"{name}/{key}", vars(node)[attribute], entry.absent.get(key, absent)
+        values[attribute] = (
             function(path, value, True, filler)
-            if static[own]
+            if static[attribute]
             else _map_named(function, path, value, rebuild, filler)
         )
     return dataclasses.replace(node, **values)

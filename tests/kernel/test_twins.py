@@ -123,6 +123,22 @@ def test_rare_events_are_alike():
     assert state.scaler.mean[3] > 9e3 and np.abs(state.heads["broad"].weights).max() < 1e3
 
 
+@pytest.mark.parametrize(("peak", "flagged"), [(400, False), (1e4, True), (-1e4, True)])
+def test_extremes_become_credible_alike(peak, flagged):
+    case, indices = CASES["one quantity"], np.arange(ROWS_AT_ONCE, dtype=np.int32)
+    rows, rare = stream(case, 640, 0), np.arange(640) % 41 == 40
+    rows.y[rare] += peak
+    rows.x[:, 4] = rare & flagged
+    state = on_kernel(fresh(case), rows[:32])[0]
+    for start in range(32, 640, ROWS_AT_ONCE):
+        block = rows[start : start + ROWS_AT_ONCE]
+        learned, output = on_kernel(state, block)
+        expected = on_jax(state, block, output["issued"], indices)[0]
+        assert_alike(by_name(learned.extremes), by_name(expected.extremes))
+        state = learned
+    assert state.extremes.largest[0] == pytest.approx(abs(peak), rel=0.05)
+
+
 @pytest.mark.parametrize("name", ["two classes", "one quantity"])
 def test_predicting_alone_is_alike(name):
     state, block = trained(CASES[name], 500, 0, cases.Faults(gaps=0.2, wild=0.02))

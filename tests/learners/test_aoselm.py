@@ -153,3 +153,15 @@ def test_regression_drift_is_found():
 def test_bad_fields_are_named(field):
     with pytest.raises(ValueError, match=next(iter(field))):
         jbels.init(dataclasses.replace(SMALL, **field), jax.random.key(0), 2, 2)
+
+
+def test_a_batch_of_states_has_the_matrices_of_each():
+    config, x = jbels.AOSELM(n_hidden=6), jax.random.normal(jax.random.key(0), (30, 2))
+    first = jbels.update(
+        jbels.init(config, jax.random.key(1), 2, n_targets=1), jbels.Chunk(x=x, y=5 + x[:, 0])
+    )
+    second = jbels.update(jbels.aoselm.start_concept(first), jbels.Chunk(x=x, y=x[:, 1]))
+    batch = jax.tree.map(lambda *leaves: jax.numpy.stack(leaves)[None], first, second)
+    for name in "gram", "cross", "weights":
+        expected = np.stack([getattr(first, name), getattr(second, name)])[None]
+        np.testing.assert_allclose(getattr(batch, name), expected, rtol=1e-3, atol=1e-3)

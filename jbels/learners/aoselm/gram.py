@@ -42,7 +42,7 @@ def _triangle(h: Float[Array, "rows nodes"]) -> Float[Array, "nodes nodes"]:
     return jnp.triu(jnp.concatenate(bands))
 
 
-def symmetric(upper: Float[Array, "nodes nodes"]) -> Float[Array, "nodes nodes"]:
+def symmetric(upper: Float[Array, "*runs nodes nodes"]) -> Float[Array, "*runs nodes nodes"]:
     return upper + jnp.triu(upper, 1).mT
 
 

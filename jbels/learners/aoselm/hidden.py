@@ -14,9 +14,8 @@ from jaxtyping import Array, Bool, Float
 
 from jbels.core.numerics import divide, matmul, normals
 from jbels.core.pytree import record
-from jbels.layers import shifts
-from jbels.learners.aoselm import tails
-from jbels.learners.aoselm.tails import TailSpec
+from jbels.layers import shifts, tails
+from jbels.layers.tails import TailSpec
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "sigmoid": jax.nn.sigmoid,
@@ -36,7 +35,7 @@ class HiddenLayer:
     """The weights `A`, the biases `b`, and the map of the inputs to about [-1, 1].
 
     Attributes:
-        log_units: See `tails.log_units`. The next two are on that scale. Empty without a spec.
+        log_units: See `tails.log_units`. The next two are on that scale.
         centre: The value of each column that reads as 0.
         radius: The distance from it that reads as 1; 0 until the column has varied.
         gain: Brings a row's product with a node's weights to a deviation of about 1; 0 until
@@ -44,7 +43,7 @@ class HiddenLayer:
         unplaced: The nodes whose hyperplane is still to be put through a row (ROS).
     """
 
-    log_units: Float[Array, " scaled"]
+    log_units: Float[Array, " features"]
     centre: Float[Array, " features"]
     radius: Float[Array, " features"]
     gain: Float[Array, ""]
@@ -54,12 +53,10 @@ class HiddenLayer:
     shift_detector: shifts.ShiftDetector
 
 
-def init(
-    key: Array, n_features: int, n_nodes: int, initializer: str, spec: TailSpec | None
-) -> HiddenLayer:
+def init(key: Array, n_features: int, n_nodes: int, initializer: str) -> HiddenLayer:
     weights, bias = normals(key, (n_features, n_nodes), (n_nodes,))
     return HiddenLayer(
-        log_units=jnp.zeros(n_features if spec else 0),
+        log_units=jnp.zeros(n_features),
         centre=jnp.zeros(n_features),
         radius=jnp.zeros(n_features),
         gain=jnp.zeros(()),
@@ -71,24 +68,22 @@ def init(
 
 
 def grow(
-    layer: HiddenLayer,
-    key: Array,
-    n_features: int,
-    n_nodes: int,
-    initializer: str,
-    spec: TailSpec | None,
+    layer: HiddenLayer, key: Array, n_features: int, n_nodes: int, initializer: str
 ) -> HiddenLayer:
     """Add columns and nodes with new random weights. A new column is centred on 0."""
-    fresh = init(key, n_features, n_nodes, initializer, spec)
+    fresh = init(key, n_features, n_nodes, initializer)
     return jax.tree.map(lambda new, old: new.at[*map(slice, old.shape)].set(old), fresh, layer)
+
+
+def scaled_inputs(layer: HiddenLayer, x: Array, missing: Array) -> Float[Array, "rows features"]:
+    return jnp.where(missing, 0, _scale(layer, tails.on_log_scale(x, layer.log_units)))
 
 
 def transform(
     layer: HiddenLayer, x: Array, missing: Array, activation: str, weight_scale: Array | float
 ) -> Float[Array, "rows nodes"]:
     """Return `H = g(X A + b)`."""
-    z = jnp.where(missing, 0, _scale(layer, tails.on_log_scale(x, layer.log_units)))
-    drive = matmul(layer.gain * z, layer.weights) + layer.bias[None]
+    drive = matmul(layer.gain * scaled_inputs(layer, x, missing), layer.weights) + layer.bias[None]
     return ACTIVATIONS[activation](weight_scale * drive)
 
 
@@ -96,17 +91,16 @@ def calibrate(
     layer: HiddenLayer,
     x: Float[Array, "rows features"],
     present: Bool[Array, " rows"],
-    spec: TailSpec | None,
+    spec: TailSpec,
 ) -> HiddenLayer:
     """Fix whatever is not fixed yet, from the rows that are `present`."""
     first = (layer.gain == 0) & present.any()
-    if spec:
-        units, x = jax.lax.cond(
-            first,
-            lambda: _tamed(spec, x, present),
-            lambda: (layer.log_units, tails.on_log_scale(x, layer.log_units)),
-        )
-        layer = dataclasses.replace(layer, log_units=units)
+    units, x = jax.lax.cond(
+        first,
+        lambda: _tamed(spec, x, present),
+        lambda: (layer.log_units, tails.on_log_scale(x, layer.log_units)),
+    )
+    layer = dataclasses.replace(layer, log_units=units)
     low = jnp.where(present[:, None], x, jnp.inf).min(axis=0)
     high = jnp.where(present[:, None], x, -jnp.inf).max(axis=0)
     centre = jnp.where(first, (low + high) / 2, layer.centre)

@@ -13,18 +13,26 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jbels.core.arrays import with_corner
 from jbels.core.checks import check_choice, check_count, check_number, check_ridge
 from jbels.core.chunk import Output, Rows, Shape
 from jbels.core.numerics import Sum, divide, matmul
 from jbels.core.pytree import choose, record, static
-from jbels.layers import least_squares, voting
+from jbels.layers import extremes, least_squares, scaler, tails, voting
+from jbels.layers.extremes import Extremes
+from jbels.layers.scaler import Scaler
 from jbels.layers.scaling import Moments
-from jbels.learners.aoselm import concepts, detector, gram, hidden, tails
+from jbels.layers.tails import RecentTargets, TailSpec
+from jbels.learners.aoselm import concepts, detector, gram, hidden
 from jbels.learners.aoselm.concepts import Concepts
 from jbels.learners.aoselm.detector import Detector
 from jbels.learners.aoselm.hidden import HiddenLayer
-from jbels.learners.aoselm.tails import RecentTargets, TailSpec
 from jbels.learners.protocol import Learner, State
+
+# The hidden layer's radius of a column is about this many deviations.
+RADIUS_SIGMAS = 2.5
+# A wild first target widens the targets' moments until they restart, which is within these rows.
+SETTLED_ROWS = 64
 
 
 @record
@@ -66,17 +74,20 @@ class AOSELM:
 class AOSELMState(State):
     """What AOS-ELM has learned. The properties give the paper's matrices for the active concept.
 
+    `runs` are the axes of a batch of states, if it is one.
+
     Attributes:
         upper: The upper triangle of `K`.
         rows: The weight of all rows in `K`.
         offset: Is taken from regression targets before they are summed, to keep their digits.
         targets: The moments of regression targets, which set the scale of the detector's loss.
-        recent: What tells a spike in a target, which is not learned.
+        recent: What tells a spike in a target, which is not learned unless it is credible.
+        target_scaler: The targets' robust moments, by which `extremes` judges that.
     """
 
     config: AOSELM
     regression: bool = static()
-    spec: TailSpec | None = static()
+    spec: TailSpec = static()
     key: Array
     hidden: HiddenLayer
     upper: Sum
@@ -84,6 +95,8 @@ class AOSELMState(State):
     offset: Float[Array, " outputs"]
     targets: Moments
     recent: RecentTargets
+    target_scaler: Scaler
+    extremes: Extremes
     concepts: Concepts
     detector: Detector
 
@@ -97,20 +110,23 @@ class AOSELMState(State):
         return self.concepts.active
 
     @property
-    def gram(self) -> Float[Array, "nodes nodes"]:
+    def gram(self) -> Float[Array, "*runs nodes nodes"]:
         """`K`."""
         return gram.symmetric(self.upper.value)
 
     @property
-    def cross(self) -> Float[Array, "nodes outputs"]:
+    def cross(self) -> Float[Array, "*runs nodes outputs"]:
         """`D`."""
-        block = self.concepts.block(self.concept)
-        return block[:-1, :-1] + block[:-1, -1:] * self.offset[None]
+        active = self.concept[..., None, None, None]
+        settled = jnp.take_along_axis(self.concepts.blocks.value, active, axis=-3)[..., 0, :, :]
+        block = settled + self.concepts.trial
+        return block[..., :-1, :-1] + block[..., :-1, -1:] * self.offset[..., None, :]
 
     @property
-    def weights(self) -> Float[Array, "nodes outputs"]:
+    def weights(self) -> Float[Array, "*runs nodes outputs"]:
         """`beta`, before amplification."""
-        return gram.solve(self.upper.value, self.cross, self.config.ridge)
+        solve = jnp.vectorize(gram.solve, signature="(n,n),(n,m),()->(n,m)")
+        return solve(self.upper.value, self.cross, self.config.ridge)
 
 
 def check(config: AOSELM) -> None:
@@ -127,19 +143,21 @@ def check(config: AOSELM) -> None:
     check_number("drift_level", config.drift_level, 0)
 
 
-def init(config: AOSELM, key: Array, shape: Shape, spec: TailSpec | None) -> AOSELMState:
-    window = spec.window if spec and shape.regression else 0
+def init(config: AOSELM, key: Array, shape: Shape, spec: TailSpec) -> AOSELMState:
+    n_targets = shape.n_outputs if shape.regression else 0
     return AOSELMState(
         config=config,
         regression=shape.regression,
         spec=spec,
         key=key,
-        hidden=hidden.init(key, shape.n_features, config.n_hidden, config.initializer, spec),
+        hidden=hidden.init(key, shape.n_features, config.n_hidden, config.initializer),
         upper=Sum.zeros(config.n_hidden, config.n_hidden),
         rows=Sum.zeros(),
         offset=jnp.zeros(shape.n_outputs),
         targets=Moments.empty(shape.n_outputs),
-        recent=RecentTargets.empty(window, shape.n_outputs if window else 0),
+        recent=RecentTargets.empty(spec.window if n_targets else 0, n_targets),
+        target_scaler=scaler.init(n_targets),
+        extremes=extremes.init(shape.n_features, n_targets),
         concepts=concepts.init(config.max_concepts, config.n_hidden, shape.n_outputs),
         detector=detector.init(config.max_concepts),
     )
@@ -149,15 +167,17 @@ def grow(state: AOSELMState, key: Array, shape: Shape, config: AOSELM) -> AOSELM
     """Virtual drift adds rows to `A`, real drift zero columns to `D`, and CEOS-ELM pads `K`."""
     new_nodes = config.n_hidden - state.config.n_hidden
     new_outputs = shape.n_outputs - len(state.offset)
+    wider = extremes.init(shape.n_features, len(state.extremes.largest))
     return dataclasses.replace(
         state,
         config=config,
         hidden=hidden.grow(
-            state.hidden, key, shape.n_features, config.n_hidden, config.initializer, state.spec
+            state.hidden, key, shape.n_features, config.n_hidden, config.initializer
         ),
         upper=jax.tree.map(lambda sums: jnp.pad(sums, (0, new_nodes)), state.upper),
         offset=jnp.pad(state.offset, (0, new_outputs)),
         targets=state.targets.widened(shape.n_outputs),
+        extremes=jax.tree.map(with_corner, wider, state.extremes),
         concepts=concepts.grow(state.concepts, config.n_hidden, shape.n_outputs),
     )
 
@@ -173,14 +193,10 @@ def predict_under(state: AOSELMState, x: Array, missing: Array, concept: Array) 
 
 
 def step(state: AOSELMState, rows: Rows) -> tuple[AOSELMState, Output]:
-    if state.spec and state.regression:
-        recent, spikes = tails.screen_targets(
-            state.spec, state.recent, rows.y, rows.label_weight > 0
-        )
-        state = dataclasses.replace(state, recent=recent)
-        rows = dataclasses.replace(rows, label_weight=jnp.where(spikes, 0, rows.label_weight))
-    config, weight = state.config, rows.label_weight
     layer = hidden.calibrate(state.hidden, rows.x, rows.weight > 0, state.spec)
+    if state.regression:
+        state, rows = _skip_glitches(state, rows, layer)
+    config, weight = state.config, rows.label_weight
     h = activations(config, layer, rows.x, rows.missing)
 
     # Test, with the layer as it was. It differs only while it is still being calibrated.
@@ -220,12 +236,27 @@ def activations(config: AOSELM, layer: HiddenLayer, x: Array, missing: Array) ->
     return hidden.transform(layer, x, missing, config.activation, config.weight_scale)
 
 
+def _skip_glitches(state: AOSELMState, rows: Rows, layer: HiddenLayer) -> tuple[AOSELMState, Rows]:
+    """Take the label from each row that has a spike in a target, unless that is credible."""
+    labelled = rows.label_weight > 0
+    recent, spikes = tails.screen_targets(state.spec, state.recent, rows.y, labelled)
+    z_scores = RADIUS_SIGMAS * hidden.scaled_inputs(layer, rows.x, rows.missing)
+    learned, moments, verdicts = extremes.learn(
+        state.extremes, state.target_scaler, rows.y, z_scores, labelled
+    )
+    glitches = (spikes & ~(verdicts.credible & (verdicts.count >= SETTLED_ROWS))).any(axis=1)
+    return (
+        dataclasses.replace(state, recent=recent, target_scaler=moments, extremes=learned),
+        dataclasses.replace(rows, label_weight=jnp.where(glitches, 0, rows.label_weight)),
+    )
+
+
 def _calibration(layer: HiddenLayer) -> list[Array]:
     return [layer.centre, layer.radius, layer.gain, layer.unplaced]
 
 
 def _tested_blocks(state: AOSELMState) -> tuple[Array, Array | int]:
-    """Return the blocks that must predict, and the place of the active one among them."""
+    """Return the blocks that must predict, and the index of the active one among them."""
     active = state.concepts.block(state.concept)
     if not state.config.detect_drift:
         return active[None], 0
@@ -276,8 +307,8 @@ def _detect(
     )
     tests, blocks = choose(labelled.any(), (tests, blocks), (state.detector, state.concepts))
     # The decision falls on the last row that it has seen.
-    place = jnp.arange(len(labelled))
-    last = place == jnp.where(labelled, place, -1).max()
+    index = jnp.arange(len(labelled))
+    last = index == jnp.where(labelled, index, -1).max()
     state = dataclasses.replace(state, detector=tests, concepts=blocks)
     return state, dataclasses.replace(output, warning=last & warning, drift=last & drift)
 

@@ -29,7 +29,8 @@ class BELS(BroadConfig, Part):
         group_size: Feature nodes in a group.
         n_enhancement: Enhancement nodes (`m`).
         scaling: `"none"`; `"row"`, each row to mean 0 and deviation 1; or `"standard"`, each
-            column by its running mean and deviation, clipped to ±5.
+            column by its running mean and deviation, clipped to ±5. The first two are the
+            paper's. Only the last bears wild cells.
         chunk_size: Rows in a chunk (`S_c`), for drivers that cut a stream. It also sets the
             accuracy that a head must reach (`delta`): 0.5 for chunks of 2, else the ensemble's.
         max_heads: The size of the ensemble (`M_o`).

@@ -114,8 +114,8 @@ def _members_in_turn(learn_rows: Callable) -> Callable:
         shape = heads.packed.shape
 
         def learn_member(i: Array, stack: LeastSquares) -> LeastSquares:
-            own = jnp.where(slots[i] < shape[1], slots[i] + i * shape[1], size * shape[1])
-            return wrapped(stack, own, inputs[i], targets[i])
+            stacked_slots = jnp.where(slots[i] < shape[1], slots[i] + i * shape[1], size * shape[1])
+            return wrapped(stack, stacked_slots, inputs[i], targets[i])
 
         stack = dataclasses.replace(heads, packed=heads.packed.reshape(-1, *shape[2:]))
         stack = jax.lax.fori_loop(jnp.int32(0), jnp.int32(size), learn_member, stack)

@@ -13,16 +13,19 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jbels.core.arrays import with_corner
 from jbels.core.chunk import Output, Rows, Shape
 from jbels.core.numerics import Sum, divide, typed_key
 from jbels.core.pytree import Tree, choose
 from jbels.layers import least_squares, voting
+from jbels.layers import scaler as robust
 from jbels.layers.least_squares import LeastSquares
 from jbels.layers.scaling import SCALINGS, Scaler
 from jbels.learners.bels import features, heads, slots, vote
 from jbels.learners.bels.config import BELS, check
 from jbels.learners.bels.history import HeadHistory
 from jbels.learners.bels.pruning import Review
+from jbels.learners.bels.scaling import scale
 from jbels.learners.bels.slots import EnsembleSlots
 from jbels.learners.bels.state import BELSState
 from jbels.learners.protocol import Learner
@@ -37,6 +40,7 @@ def init(config: BELS, key: Array, shape: Shape, spec: None) -> BELSState:
         config=config,
         key=key,
         scaler=Scaler.empty(shape.n_features),
+        robust_scaler=robust.init(shape.n_features),
         features=learned,
         heads=least_squares.empty(nodes.shape[1], shape.n_outputs, config.ridge, (n_slots,)),
         slots=slots.init(config.max_heads, config.max_pool),
@@ -54,6 +58,7 @@ def grow(state: BELSState, key: Array, shape: Shape, config: BELS) -> BELSState:
     return dataclasses.replace(
         state,
         scaler=state.scaler.widened(shape.n_features),
+        robust_scaler=jax.tree.map(with_corner, robust.init(shape.n_features), state.robust_scaler),
         features=learned,
         heads=least_squares.with_outputs(state.heads, new_classes),
         seen=jnp.pad(state.seen, (0, new_classes)),
@@ -86,7 +91,7 @@ def step_as(
     revised = _revise(state, accuracy, delta, nodes, rows)
 
     # Train: the feature layer, then every head that was in the ensemble for this chunk.
-    scaler, learned, nodes = _learn_features(state, rows, scaling)
+    scaler, robust_scaler, learned, nodes = _learn_features(state, rows, scaling)
     targets, seen = voting.one_hot(rows.y, rows.label_weight, state.seen)
     trained = _learn_heads(state, revised, nodes, targets, rows.label_weight, block)
 
@@ -94,6 +99,7 @@ def step_as(
     state = dataclasses.replace(
         state,
         scaler=scaler,
+        robust_scaler=robust_scaler,
         features=learned,
         heads=heads.reset(trained, revised.untrained, state.config.ridge),
         slots=revised,
@@ -108,7 +114,7 @@ def step_as(
 
 
 def _nodes(state: BELSState, scaling: int | Array, x: Array, missing: Array) -> Array:
-    scaled = state.scaler.scale(scaling, x, missing)
+    scaled = scale(state.scaler, state.robust_scaler, scaling, x, missing)
     return state.config.feature_map.transform(state.config, state.features, scaled)
 
 
@@ -145,12 +151,13 @@ def _revise(
 
 def _learn_features(
     state: BELSState, rows: Rows, scaling: int | Array
-) -> tuple[Scaler, Tree, Float[Array, "rows nodes"]]:
-    scaler = state.scaler
+) -> tuple[Scaler, robust.Scaler, Tree, Float[Array, "rows nodes"]]:
+    scaler, robust_scaler = state.scaler, state.robust_scaler
     if not isinstance(scaling, int) or SCALINGS[scaling] == "standard":
         scaler = scaler.including(rows.x, rows.weight)
-    scaled = scaler.scale(scaling, rows.x, rows.missing)
-    return scaler, *features.refit(state.config, state.features, scaled, rows.weight)
+        robust_scaler, _, _ = robust.learn(robust_scaler, rows.x, rows.weight > 0)
+    scaled = scale(scaler, robust_scaler, scaling, rows.x, rows.missing)
+    return scaler, robust_scaler, *features.refit(state.config, state.features, scaled, rows.weight)
 
 
 def _learn_heads(

@@ -12,7 +12,7 @@ class Review:
     """What a `Pruning` is given, once the labels of a chunk are known.
 
     `heads` runs over the places of the ensemble, or over some of the pool's, longest-standing
-    member first. What a rule answers for an idle place is ignored.
+    member first. What a rule answers for an idle slot is ignored.
 
     Attributes:
         judged: Which places hold a head that has predicted this chunk.
@@ -62,8 +62,8 @@ class Pruning(Part):
         The first head of the ensemble and the newest marked one are spared.
         """
         marked = self._marked(ensemble)
-        place = jnp.arange(len(marked), dtype=jnp.int32)
-        spared = (place == 0) | (place >= jnp.where(marked, place, 0).max())
+        index = jnp.arange(len(marked), dtype=jnp.int32)
+        spared = (index == 0) | (index >= jnp.where(marked, index, 0).max())
         return (ensemble.full | self._most_marked(ensemble)) & marked & ~spared
 
     def pool(self, ensemble: Review) -> Array:

@@ -6,6 +6,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jbels.core.chunk import Shape
 from jbels.core.numerics import Sum
 from jbels.core.pytree import Tree, record
+from jbels.layers import scaler as robust
 from jbels.layers.broad import BroadLayer
 from jbels.layers.least_squares import LeastSquares
 from jbels.layers.scaling import Scaler
@@ -23,6 +24,7 @@ class BELSState(State):
     nor `pooled` reads as 0. `runs` are the axes of a batch of states, if it is one.
 
     Attributes:
+        robust_scaler: The columns' moments without their wild cells; see `scaling`.
         features: What the feature map has learned.
         seen: The classes that have occurred.
         hits: The weight of the rows that the ensemble got right.
@@ -32,6 +34,7 @@ class BELSState(State):
     config: BELS
     key: Array
     scaler: Scaler
+    robust_scaler: robust.Scaler
     features: Tree
     heads: LeastSquares
     slots: EnsembleSlots

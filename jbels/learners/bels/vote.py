@@ -15,12 +15,12 @@ class Ballots:
     """What a `Vote` is given. `heads` runs over the places of the ensemble, of which some are idle.
 
     Attributes:
-        scores: Each head's `A W`; 0 in an idle place.
-        choices: Each head's best class; -1 in an idle place.
+        scores: Each head's `A W`; 0 in an idle slot.
+        choices: Each head's best class; -1 in an idle slot.
         voting: Which places hold a head that has learned something.
         seen: The classes that have occurred; all of them before the first label.
-        age: As the state's `age`; 0 in an idle place.
-        recent_accuracy: As the state's `recent_accuracy`; 0 in an idle place.
+        age: As the state's `age`; 0 in an idle slot.
+        recent_accuracy: As the state's `recent_accuracy`; 0 in an idle slot.
     """
 
     scores: Float[Array, "heads rows classes"]

@@ -20,8 +20,7 @@ A good order in which to read:
     combiner.py     from the heads' predictions to one
     advantage.py    how the trees compare with the other heads
     spec.py         which heads there are, and their settings
-    scaler.py       running standardisation
-    skew.py         logarithms of skewed columns
+    skew.py         logarithms of skewed columns, beside `layers/scaler.py` and `layers/extremes.py`
     drift.py        the drift signal for classes
     monitors.py     the drift signal for quantities
     intervals.py    the width of prediction intervals

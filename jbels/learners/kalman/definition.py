@@ -10,13 +10,13 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jbels.core.chunk import Output, Rows
 from jbels.core.loops import in_blocks
-from jbels.layers import fourier
-from jbels.learners.kalman import advantage, drift, intervals, monitors, scaler, skew, tasks
+from jbels.layers import extremes, fourier, scaler
+from jbels.layers.scaler import Scale
+from jbels.learners.kalman import advantage, drift, intervals, monitors, skew, tasks
 from jbels.learners.kalman.combiner import Combined
 from jbels.learners.kalman.heads import ROWS_AT_ONCE, HeadPredictions, Inputs
 from jbels.learners.kalman.heads.boosted import with_advantage
 from jbels.learners.kalman.intervals import Intervals
-from jbels.learners.kalman.scaler import Scale
 from jbels.learners.kalman.skew import LogMoments
 from jbels.learners.kalman.spec import Spec
 from jbels.learners.kalman.state import KalmanState
@@ -81,11 +81,13 @@ def _step_block(
     moments, scale, spikes = scaler.learn(state.scaler, numbers, present)
     log_moments, logs_before = skew.learn(state.log_moments, numbers, present)
     z_scores, z = _z_scores(scale, logs_before, numbers, rows.missing, spikes)
-    seen, target_scaler = state.seen, state.target_scaler
+    seen, target_scaler, tails = state.seen, state.target_scaler, state.extremes
     if isinstance(task, Classification):
         seen, task, targets = tasks.observe_classes(seen, rows)
     else:
-        target_scaler, task, targets = tasks.observe_quantities(target_scaler, rows)
+        target_scaler, tails, task, targets = tasks.observe_quantities(
+            target_scaler, tails, rows, z_scores
+        )
 
     inputs, head_states, heads = _inputs(state, z, task, rows.x, rows.missing, []), {}, []
     for name, family in spec.families:
@@ -128,6 +130,7 @@ def _step_block(
         combiner=combiner,
         seen=seen,
         target_scaler=target_scaler,
+        extremes=tails,
         memory_level=memory_level,
         drift_tests=tests,
         intervals=widths,
@@ -139,7 +142,7 @@ def _step_block(
 
 def _current_task(state: KalmanState) -> Task:
     if state.data_shape.regression:
-        return Regression(scale=scaler.current(state.target_scaler))
+        return Regression(scale=extremes.current_scale(state.extremes, state.target_scaler))
     return Classification(seen=state.seen[None])
 
 

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 from jbels.core.arrays import zeros
 from jbels.core.numerics import divide
 from jbels.core.pytree import choose, record
-from jbels.learners.kalman.scaler import MAX_COUNT, Scale
+from jbels.layers.scaler import MAX_COUNT, Scale
 
 # The logarithm's share rises from 0 to 1 between these gains of log-likelihood for each row.
 LEAST_GAIN, FULL_GAIN = 0.1, 0.3

@@ -10,16 +10,17 @@ from jbels.core.arrays import AnyArray, zeros
 from jbels.core.chunk import Shape
 from jbels.core.numerics import typed_key
 from jbels.core.pytree import Tree, record, static
-from jbels.layers import fourier
+from jbels.layers import extremes, fourier, scaler
+from jbels.layers.extremes import Extremes
 from jbels.layers.fourier import FourierLayer
-from jbels.learners.kalman import advantage, drift, intervals, scaler, skew
+from jbels.layers.scaler import Scaler
+from jbels.learners.kalman import advantage, drift, intervals, skew
 from jbels.learners.kalman.combiner import CombinerState
 from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.kalman.drift import DriftTests
 from jbels.learners.kalman.heads import overlay
 from jbels.learners.kalman.heads.neighbours import Window
 from jbels.learners.kalman.intervals import Intervals
-from jbels.learners.kalman.scaler import Scaler
 from jbels.learners.kalman.skew import LogMoments
 from jbels.learners.kalman.spec import Spec
 from jbels.learners.kalman.trees.periods import Forests
@@ -35,6 +36,7 @@ class KalmanState(State):
         heads: What each family of the spec has learned, under its name.
         seen: The classes that have occurred.
         target_scaler: The moments of the regression targets.
+        extremes: What tells their true extremes from glitches.
         memory_level: The recent level of the log of the effective memory; see `monitors`.
         was_negative: The targets that have had a negative value.
         tree_losses: What the trees' advantage comes from; see `advantage`.
@@ -50,6 +52,7 @@ class KalmanState(State):
     combiner: CombinerState
     seen: Bool[Array, " classes"]
     target_scaler: Scaler
+    extremes: Extremes
     memory_level: Float[Array, ""]
     drift_tests: DriftTests
     intervals: Intervals
@@ -93,6 +96,7 @@ def init(config: KalmanBELS, key: AnyArray, shape: Shape, spec: Spec) -> KalmanS
         combiner=spec.combiner.init(spec.n_heads),
         seen=zeros(n_classes, bool),
         target_scaler=scaler.init(n_targets),
+        extremes=extremes.init(n_features, n_targets),
         memory_level=zeros(()),
         drift_tests=drift.init(n_classes),
         intervals=intervals.init(n_features, n_targets),

@@ -10,11 +10,9 @@ from jaxtyping import Array, Bool, Float
 
 from jbels.core.chunk import Rows
 from jbels.core.pytree import record
-from jbels.learners.kalman import scaler
-from jbels.learners.kalman.scaler import Scale, Scaler
-
-# A quantity is learned as if it lay at most this many deviations from its mean.
-TARGET_CLIP_SIGMAS = 30.0
+from jbels.layers import extremes
+from jbels.layers.extremes import TARGET_CLIP_SIGMAS, Extremes
+from jbels.layers.scaler import Scale, Scaler
 
 
 @record
@@ -93,14 +91,19 @@ def observe_classes(
     return so_far[-1], Classification(seen=so_far[:-1]), targets
 
 
-def observe_quantities(moments: Scaler, rows: Rows) -> tuple[Scaler, Regression, Targets]:
-    """Return the targets' moments after a block, the task before each row, and the targets.
+def observe_quantities(
+    moments: Scaler, tails: Extremes, rows: Rows, z_scores: Float[Array, "rows columns"]
+) -> tuple[Scaler, Extremes, Regression, Targets]:
+    """Return the moments and extremes after a block, the task before each row, and the targets.
 
-    A row with a spike in any target counts as unlabelled; see `scaler`.
+    A row counts as unlabelled if any target is a spike and not credible; see `extremes`.
     """
-    moments, scale, spikes = scaler.learn(moments, rows.y, rows.label_weight > 0)
-    weight = jnp.where(spikes.any(axis=1), 0, rows.label_weight)
+    tails, moments, verdicts = extremes.learn(
+        tails, moments, rows.y, z_scores, rows.label_weight > 0
+    )
+    scale, credible = verdicts.scale, verdicts.credible
+    weight = jnp.where((verdicts.spikes & ~credible).any(axis=1), 0, rows.label_weight)
     # Until a target has varied this gives 0, since its mean is all that there is to know.
-    limit = TARGET_CLIP_SIGMAS * scale.deviation
+    limit = jnp.where(credible, jnp.inf, TARGET_CLIP_SIGMAS * scale.deviation)
     centred = jnp.clip(rows.y - scale.mean, -limit, limit)
-    return moments, Regression(scale=scale), Targets(values=centred, weight=weight)
+    return moments, tails, Regression(scale=scale), Targets(values=centred, weight=weight)

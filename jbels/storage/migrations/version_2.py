@@ -2,6 +2,7 @@
 
 In format 2, a KalmanBELS could lack the handling of skew, the drift tests, the floor at 0 or the
 intervals' first stage. It gains each in a state that leaves its next predictions as they were.
+So does an AOS-ELM that lacks the handling of tails, and every BELS its robust moments.
 """
 
 import numpy as np
@@ -19,14 +20,42 @@ def from_version_2(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
             _complete_kalman(spec, arrays, prefix)
             for name in DROPPED_FROM_SPEC:
                 spec.pop(name, None)
+        for path in _paths(arrays, prefix, "/hidden/unplaced"):
+            _complete_aoselm(part["state"], arrays, path)
+        for path in _paths(arrays, prefix, "/slots/ensemble"):
+            _complete_bels(arrays, path)
     split_live_part(header, arrays)
     return header, arrays
 
 
+def _paths(arrays: Arrays, prefix: str, last: str) -> list[str]:
+    """Return the path of the state that has the array `last`, which may be inside a wrapper."""
+    names = [name for name in arrays if name.startswith(f"{prefix}state/") and name.endswith(last)]
+    return [name.removesuffix(last) for name in names]
+
+
+def _complete_aoselm(state: Json, arrays: Arrays, path: str) -> None:
+    if state["spec"] is not None:
+        return
+    state["spec"] = {"tail_spec": {"spike_distance": 5.0, "window": 64, "skew": 3.0}}
+    centre, n_targets = arrays[f"{path}/hidden/centre"], state["shape"]["n_targets"] or 0
+    window = *centre.shape[:-1], 64 if n_targets else 0
+    arrays[f"{path}/hidden/log_units"] = np.zeros_like(centre)
+    arrays[f"{path}/recent/known"] = np.zeros(window, centre.dtype)
+    arrays[f"{path}/recent/values"] = np.zeros((*window, n_targets), centre.dtype)
+
+
+def _complete_bels(arrays: Arrays, path: str) -> None:
+    weight, mean, variance = (
+        arrays[f"{path}/scaler/moments/{name}/value"] for name in ("weight", "mean", "variance")
+    )
+    robust = {"count": weight, "mean": mean, "variance": variance.clip(0), "last": mean}
+    robust |= {"mean_step": np.zeros_like(mean), "anomalies": np.zeros_like(mean)}
+    arrays |= {f"{path}/robust_scaler/{name}": values.copy() for name, values in robust.items()}
+
+
 def _complete_kalman(spec: Json, arrays: Arrays, prefix: str) -> None:
-    last = "/memory_level"
-    [name] = [key for key in arrays if key.startswith(f"{prefix}state/") and key.endswith(last)]
-    path = name.removesuffix(last)
+    [path] = _paths(arrays, prefix, "/memory_level")
     count = arrays[f"{path}/scaler/count"]
     # Format 1 left out the empty arrays of the other task.
     log_factor = arrays.pop(f"{path}/log_interval_factor", count[..., :0])

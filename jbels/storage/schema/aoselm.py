@@ -1,6 +1,7 @@
 """The names on disk of AOS-ELM."""
 
-from jbels.learners.aoselm import concepts, detector, hidden, tails
+from jbels.layers import tails
+from jbels.learners.aoselm import concepts, detector, hidden
 from jbels.learners.aoselm import learner as aoselm
 from jbels.storage.schema.entry import Entry
 
@@ -11,7 +12,9 @@ _AOSELM |= {"warning_level": 5.0, "drift_level": 5.0}
 STATES = (
     Entry(aoselm.AOSELM, absent=_AOSELM),
     Entry(
-        aoselm.AOSELMState, "config key hidden upper rows offset targets recent concepts detector"
+        aoselm.AOSELMState,
+        "config key hidden upper rows offset targets recent concepts detector",
+        absent={"target_scaler": 0, "extremes": 0},
     ),
     Entry(tails.RecentTargets, "values known"),
     Entry(

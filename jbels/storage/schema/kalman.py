@@ -1,6 +1,6 @@
 """The names on disk of KalmanBELS's state and of its spec."""
 
-from jbels.learners.kalman import combiner, drift, filters, intervals, scaler, skew, spec
+from jbels.learners.kalman import combiner, drift, filters, intervals, skew, spec
 from jbels.learners.kalman.config import KalmanBELS
 from jbels.learners.kalman.heads import boosted, logistic, neighbours
 from jbels.learners.kalman.heads import broad as broad_heads
@@ -27,9 +27,9 @@ STATES = (
         KalmanState,
         "config key scaler features heads combiner seen targets=target_scaler "
         "memory_level log_moments drift_tests intervals was_negative tree_losses",
+        absent={"extremes": 0},
     ),
     Entry(intervals.Intervals, "by_column by_prediction by_level"),
-    Entry(scaler.Scaler, "count mean variance last mean_step anomalies"),
     Entry(skew.LogMoments, "count mean variance others"),
     Entry(drift.DriftTests, "noise shifts waited"),
     Entry(filters.Filters, "weights covariance"),

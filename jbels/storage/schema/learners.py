@@ -2,7 +2,7 @@
 
 from jbels import layers
 from jbels.core.numerics import Sum
-from jbels.layers import broad, fourier, scaling, shifts
+from jbels.layers import broad, extremes, fourier, scaler, scaling, shifts
 from jbels.learners import bls, protocol
 from jbels.learners.bels import config, features, history, pruning, slots, state, vote
 from jbels.storage.schema.entry import Entry
@@ -35,13 +35,15 @@ STATES = (
     Entry(scaling.Moments, "weight mean variance"),
     Entry(scaling.Range, "low high"),
     Entry(scaling.Scaler, "moments width"),
+    Entry(scaler.Scaler, "count mean variance last mean_step anomalies"),
+    Entry(extremes.Extremes, "largest distances z_scores n_matches age"),
     Entry(shifts.ShiftDetector, "rows last low high far travel=path_length"),
     Entry(fourier.FourierLayer, "seed projection weights phase"),
     Entry(broad.BroadLayer, "projection projected_range decoder mapping mapped_range enhancement"),
     Entry(bls.BLSState, "config key scaler shifts=shift_detector features frozen head seen"),
     Entry(
         state.BELSState,
-        "config key scaler features heads slots seen hits tries=attempts",
+        "config key scaler robust_scaler features heads slots seen hits tries=attempts",
         absent={"history": 0},
     ),
     Entry(history.HeadHistory, "age tally"),

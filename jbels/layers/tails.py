@@ -13,7 +13,7 @@ MIN_ROWS = 10
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TailSpec:
-    """A checkpoint stores these settings. A state without them takes every value as it comes.
+    """A checkpoint stores these settings.
 
     Attributes:
         spike_distance: A value is a spike if it lies this many times the range of the middle 80%
@@ -30,7 +30,7 @@ class TailSpec:
 
 @record
 class RecentTargets:
-    """The latest targets, newest first. `known` is 0 for a place that has none yet."""
+    """The latest targets, newest first. `known` is 0 for a slot that has none yet."""
 
     values: Float[Array, "window targets"]
     known: Float[Array, " window"]
@@ -42,11 +42,11 @@ class RecentTargets:
 
 def screen_targets(
     spec: TailSpec, recent: RecentTargets, y: Array, labelled: Bool[Array, " rows"]
-) -> tuple[RecentTargets, Bool[Array, " rows"]]:
-    """Also return the rows with a spike. A new level is none, once a tenth of the rows have it."""
+) -> tuple[RecentTargets, Bool[Array, "rows targets"]]:
+    """Also return the spikes among `y`. A new level is none, once a tenth of the rows have it."""
     values = jnp.concatenate([y[::-1], recent.values])
     known = jnp.concatenate([labelled[::-1], recent.known > 0])
-    spikes = _is_spike(spec, y, _deciles(values, known)).any(axis=1)
+    spikes = _is_spike(spec, y, _deciles(values, known))
     newest = jnp.argsort(~known, stable=True)[: spec.window]
     return RecentTargets(values=values[newest], known=known[newest].astype(float)), spikes
 
@@ -66,8 +66,6 @@ def log_units(spec: TailSpec, x: Array, present: Bool[Array, " rows"]) -> Float[
 
 def on_log_scale(x: Array, units: Array) -> Array:
     """The inverse hyperbolic sine is a logarithm that also takes 0 and negative values."""
-    if units.size == 0:
-        return x
     scaled = jnp.clip(x / jnp.where(units > 0, units, 1)[None], -1e18, 1e18)
     return jnp.where(units[None] > 0, jnp.arcsinh(scaled), x)
 

@@ -70,16 +70,21 @@ def learn(
     """
 
     def advance(scaler: Scaler, row: tuple[Array, Array]) -> tuple[Scaler, tuple]:
-        x, present = row
-        # Leading zeros do not count, so a column that is added later loses nothing.
-        begun = present & ((scaler.count > 0) | (x != 0))
-        is_spike = spikes(scaler, x[None])[0]
-        skipped = dataclasses.replace(scaler, anomalies=scaler.anomalies + 1)
-        learned = choose(is_spike, skipped, _including(scaler, x))
-        return choose(begun, learned, scaler), (scaler.mean, scaler.variance, is_spike)
+        learned, is_spike = learn_row(scaler, row[0])
+        return choose(row[1], learned, scaler), (scaler.mean, scaler.variance, is_spike)
 
     scaler, (mean, variance, is_spike) = jax.lax.scan(advance, scaler, (x, present))
     return scaler, Scale(mean=mean, deviation=jnp.sqrt(variance)), is_spike
+
+
+def learn_row(
+    scaler: Scaler, x: Float[Array, " columns"]
+) -> tuple[Scaler, Bool[Array, " columns"]]:
+    is_spike = spikes(scaler, x[None])[0]
+    skipped = dataclasses.replace(scaler, anomalies=scaler.anomalies + 1)
+    learned = choose(is_spike, skipped, _including(scaler, x))
+    # Leading zeros do not count, so a column that is added later loses nothing.
+    return choose((scaler.count > 0) | (x != 0), learned, scaler), is_spike
 
 
 def spikes(scaler: Scaler, x: Float[Array, "rows columns"]) -> Bool[Array, "rows columns"]:
