@@ -15,6 +15,8 @@ def new_bar(wanted: bool | None) -> Progress:
     console = Console(stderr=True)
     if wanted is None:
         wanted = console.is_terminal or (console.is_jupyter and "ipywidgets" in sys.modules)
+    # Before version 14.3, rich ends even a disabled bar with an empty line.
+    console.quiet = not wanted
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn()
     return Progress(
         *columns, console=console, transient=True, disable=not wanted, redirect_stdout=False
