@@ -74,6 +74,7 @@ class Spill:
             self._db = db = sqlite3.connect(path or "", check_same_thread=False)
             weakref.finalize(self, db.close)
             db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;" + TABLES)
+            db.execute("PRAGMA fullfsync = ON")
             stored = db.execute("SELECT fields FROM layouts ORDER BY id").fetchall()
         self._layouts = [tuple(map(_as_dtype, json.loads(fields))) for (fields,) in stored]
 
@@ -157,6 +158,11 @@ class Spill:
         """Put every change on disk."""
         with self._using():
             self._db.commit()
+
+    def close(self) -> None:
+        """Undo what came after the last `commit`, and let go of the file."""
+        with self._using():
+            self._db.close()
 
     def select(self, condition: str, **values: object) -> list[Ticket]:
         with self._using():

@@ -84,6 +84,11 @@ class WaitingRows:
             for _ in range(n_over):
                 self._recent.popitem(last=False)
 
+    def close(self) -> None:
+        """Give the rows up, so that others may take over the file at `spill_path`."""
+        if self._spill:
+            self._spill.close()
+
     def snapshot(self) -> "WaitingSnapshot":
         spilled = self._spill.snapshot() if self._spill and self._spill.count else None
         return WaitingSnapshot(spilled, [*self._recent.values()], self.n_held)
