@@ -28,7 +28,10 @@ def serve_command(given: Serve) -> None:
     token = guard.token_for(given.host, os.environ.get("JBELS_TOKEN"))
     logging.basicConfig(format="jbels: %(message)s")
     keep_compiled_programs()
-    with open_folder(given.folder) as folder, server.listen(given.host, given.port) as listener:
+    with (
+        open_folder(given.folder, given.accept_loss) as folder,
+        server.listen(given.host, given.port) as listener,
+    ):
         service = _begin(given, folder) if folder.is_new else _go_on(given, folder)
         # Bad options are refused here, and good ones taken once the journal has been replayed.
         (answer_options := answer_options_of(given)).applied_to(service.engine.runner)
@@ -62,12 +65,12 @@ def _begin(given: Serve, folder: Folder) -> Service:
 
 def _go_on(given: Serve, folder: Folder) -> Service:
     """The command that began a folder may be given again, but not one for another model."""
-    if _digest(given) not in ("", folder.journal.origin):
+    service = folder.load()
+    if (digest := _digest(given)) and folder.journal.version and digest != folder.journal.origin:
         raise ValueError(
             f"{given.folder} holds a model that did not begin as {given.start_from} is now: "
             "leave --from out to go on with it, or name a new folder"
         )
-    service = folder.load()
     runner, metrics = service.engine.runner, service.state.metrics.progress.metrics
     check_config(given, runner)
     starting.check_fits(Model(runner), roles_of(given), given.lags)

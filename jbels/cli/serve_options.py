@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from jbels.cli.options import Deciding, Lags, Names, argument, columns, option, options
+from jbels.cli.options import Deciding, Lags, Names, argument, columns, option, options, switch
 
 
 @options
@@ -20,6 +20,9 @@ class Serve(Deciding):
     ] = None
     host: Annotated[str, option("ADDRESS", "Where to listen.  [default: 127.0.0.1]")] = "127.0.0.1"
     port: Annotated[int, option("N", "0 takes a free one.  [default: 8000]", least=0)] = 8000
+    accept_loss: Annotated[
+        bool, switch("--accept-loss", "Start without the requests that a damaged journal has lost.")
+    ] = False
     max_waiting: Annotated[
         int | None,
         option("N", "Without --expire, the most rows that wait.  [default: 100000]", least=1),

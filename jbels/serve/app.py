@@ -1,5 +1,6 @@
 """The routes."""
 
+import asyncio
 import functools
 import io
 import json
@@ -10,7 +11,7 @@ import numpy as np
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
@@ -24,20 +25,51 @@ from jbels.serve.page import Page
 from jbels.serve.worker import Worker
 from jbels.storage import archive, checkpoint
 
+# All bodies that are being received or wait for the model have so many bytes at most. Small ones
+# get in regardless, so that stalled uploads do not keep them out.
+MAX_HELD_BYTES, SMALL_BODY_BYTES = 64_000_000, 16_384
+# A body must arrive within so long.
+BODY_SECONDS = 30
+HEADERS = {408: {"connection": "close"}, 429: {"retry-after": "1"}, 503: {"retry-after": "1"}}
 
-def new_app(worker: Worker, token: str | None) -> ASGIApp:
+
+def new_app(worker: Worker, token: str, secured: bool) -> ASGIApp:
+    """If it is `secured`, every request needs the token."""
     checkpointer, metrics = worker.checkpointer, Metrics(worker)
-    page = Page(worker, metrics.traffic)
+    page, held_bytes = Page(worker, metrics.traffic), 0
+
+    async def receive_into(parts: list[bytes], request: Request) -> None:
+        nonlocal held_bytes
+        size, message = 0, {"more_body": True}
+        while message.get("more_body"):
+            if (message := await request.receive())["type"] == "http.disconnect":
+                raise Refusal(400, "it was cut short", "body")
+            parts.append(part := message.get("body", b""))
+            size, held_bytes = size + len(part), held_bytes + len(part)
+            if size > MAX_BODY_BYTES:
+                raise Refusal(413, f"it is longer than {MAX_BODY_BYTES:,} bytes", "body")
+            if held_bytes > MAX_HELD_BYTES and size > SMALL_BODY_BYTES:
+                raise Refusal(429, f"the server holds {held_bytes:,} bytes of bodies; try again")
 
     async def post(kind: Kind, request: Request) -> Response:
-        started = time.perf_counter()
+        nonlocal held_bytes
+        started, parts = time.perf_counter(), list[bytes]()
         try:
-            body = await read_body(request)
-            call = Call(kind, time.time(), secrets.token_hex(12), body)
+            try:
+                async with asyncio.timeout(BODY_SECONDS):
+                    await receive_into(parts, request)
+            except TimeoutError:
+                raise Refusal(408, f"it did not arrive within {BODY_SECONDS} s", "body") from None
+            parts = [b"".join(parts)]
+            nonce = secrets.token_hex(12) if kind == "predict" else ""
+            call = Call(kind, time.time(), nonce, parts[0])
             answers = [*map(answer_to, call.items, await worker.submit(call))]
         except Refusal as refusal:
             metrics.count(kind, [refusal.status], time.perf_counter() - started)
-            raise
+            return as_response(refusal.as_json(), refusal.status)
+        finally:
+            held_bytes -= sum(map(len, parts))
+            parts.clear()
         statuses = [answer.get("status", 200) for answer in answers]
         metrics.count(kind, statuses, time.perf_counter() - started)
         return as_response(answers) if call.is_list else as_response(answers[0], statuses[0])
@@ -54,14 +86,17 @@ def new_app(worker: Worker, token: str | None) -> ASGIApp:
         return Response(content, 200, headers, "application/octet-stream")
 
     async def scrape(request: Request) -> Response:
-        return Response(await worker.between_requests(metrics.text), media_type=CONTENT_TYPE)
+        return Response(await metrics.text(), media_type=CONTENT_TYPE)
 
     async def health(request: Request) -> Response:
-        ready = worker.ready and not checkpointer.fault
-        return as_response({"ready": ready}, 200 if ready else 503)
+        if trouble := worker.trouble:
+            # Anyone may ask, and a fault names the folder.
+            cause = "the journal cannot be written" if trouble == checkpointer.fault else trouble
+            return as_response({"ready": False, "cause": cause}, 503)
+        return as_response({"ready": True})
 
     async def schema(request: Request) -> Response:
-        return as_response(openapi.document(secured=token is not None))
+        return as_response(openapi.document(secured))
 
     async def status(request: Request) -> Response:
         return HTMLResponse(await page.html())
@@ -71,24 +106,11 @@ def new_app(worker: Worker, token: str | None) -> ASGIApp:
     pages = {"": status, "report": report, "model": model, "metrics": scrape, "healthz": health}
     routes += [Route(f"/{path}", get) for path, get in (pages | {"openapi.json": schema}).items()]
     handlers = {Refusal: _refused, HTTPException: _refused}
-    return Guard(Starlette(routes=routes, exception_handlers=handlers), token)
-
-
-async def read_body(request: Request) -> bytes:
-    body = bytearray()
-    try:
-        async for part in request.stream():
-            body += part
-            if len(body) > MAX_BODY_BYTES:
-                raise Refusal(413, f"it is longer than {MAX_BODY_BYTES:,} bytes", "body")
-    except ClientDisconnect:
-        raise Refusal(400, "it was cut short", "body") from None
-    return bytes(body)
+    return Guard(Starlette(routes=routes, exception_handlers=handlers), token, secured)
 
 
 def as_response(content: object, status: int = 200) -> Response:
-    headers = {"retry-after": "1"} if status in (429, 503) else None
-    return Response(json.dumps(content) + "\n", status, headers, "application/json")
+    return Response(json.dumps(content) + "\n", status, HEADERS.get(status), "application/json")
 
 
 async def _refused(request: Request, error: Exception) -> Response:

@@ -1,21 +1,20 @@
 """A request's body as items for the live model, and their results as JSON."""
 
-import dataclasses
-import functools
 import json
+import math
 from typing import Literal
 
 from jbels.evaluation.report import as_json
-from jbels.live.items import Answer, BadItem, Contradiction, Item, UnknownId, shown
+from jbels.live.items import BadItem, Contradiction, Item, UnknownId, shown
 from jbels.live.service import Result
 
 MAX_BODY_BYTES, MAX_ITEMS = 4_000_000, 1000
 Kind = Literal["predict", "label", "learn", "tick"]
 FIELDS = {
-    "predict": ("id", "features"),
-    "label": ("id", "label"),
-    "learn": ("id", "features", "label"),
-    "tick": (),
+    "predict": dict.fromkeys(["id", "features"]),
+    "label": dict.fromkeys(["id", "label"]),
+    "learn": dict.fromkeys(["id", "features", "label"]),
+    "tick": {},
 }
 
 
@@ -31,7 +30,6 @@ class Refusal(Exception):
         return {"status": self.status, "field": self.field, "error": error}
 
 
-@dataclasses.dataclass(frozen=True)
 class Call:
     """One request, as the journal keeps it. Reading it again gives the same items.
 
@@ -40,56 +38,50 @@ class Call:
         nonce: The random part of the ids that are made up for its events.
     """
 
-    kind: Kind
-    received: float
-    nonce: str = ""
-    body: bytes = b"{}"
+    __slots__ = "body", "is_list", "items", "kind", "nonce", "received"
 
-    @functools.cached_property
-    def content(self) -> object:
+    def __init__(self, kind: Kind, received: float, nonce: str = "", body: bytes = b"{}") -> None:
+        self.kind, self.received, self.nonce, self.body = kind, received, nonce, body
         try:
-            return json.loads(self.body)
+            content = json.loads(body)
         except (ValueError, RecursionError) as error:
             raise Refusal(400, f"it is not JSON: {error}", "body") from None
-
-    @property
-    def is_list(self) -> bool:
-        return isinstance(self.content, list)
-
-    @functools.cached_property
-    def items(self) -> list[Item | BadItem]:
-        given = self.content if isinstance(self.content, list) else [self.content]
-        if len(given) > MAX_ITEMS:
-            cause = f"it has {len(given):,} items, and a list may have {MAX_ITEMS:,}"
+        self.is_list = isinstance(content, list)
+        if self.is_list and len(content) > MAX_ITEMS:
+            cause = f"it has {len(content):,} items, and a list may have {MAX_ITEMS:,}"
             raise Refusal(413, cause, "body")
-        return [self._item(own, place) for place, own in enumerate(given)]
+        given = content if self.is_list else [content]
+        self.items = [*map(self._item, given, range(len(given)))]
 
-    def _item(self, given: object, place: int) -> Item | BadItem:
-        fields = FIELDS[self.kind]
+    def _item(self, given: object, index: int) -> Item | BadItem:
+        kind, fields = self.kind, FIELDS[self.kind]
         if not isinstance(given, dict):
             return BadItem("body", f"an item must be an object, not {shown(given)}")
-        if unknown := given.keys() - fields:
-            cause = f"/{self.kind} has no such field; it takes {', '.join(fields)}"
-            return BadItem(shown(min(unknown))[1:-1], cause)
-        item = Item(self.kind, self.received, **given)
-        if self.kind == "predict" and item.id is None:
-            item.id = f"{self.nonce}-{place}"
-        return item
+        if not given.keys() <= fields.keys():
+            cause = f"/{kind} has no such field; it takes {', '.join(fields)}"
+            return BadItem(shown(min(given.keys() - fields))[1:-1], cause)
+        if (id := given.get("id")) is None and kind == "predict":
+            id = f"{self.nonce}-{index}"
+        return Item(kind, self.received, id, given.get("features"), given.get("label"))
 
 
 def answer_to(item: Item | BadItem, result: Result) -> dict:
+    if result is None:
+        assert isinstance(item, Item)
+        return {"id": item.id, "status": 200}
     if isinstance(result, BadItem):
         status = {UnknownId: 404, Contradiction: 409}.get(type(result), 422)
         return Refusal(status, result.cause, result.field).as_json()
-    if not isinstance(result, Answer):
-        assert isinstance(item, Item)
-        return {"id": item.id, "status": 200}
     answer = {"id": result.id, "prediction": as_json(result.prediction)}
     if result.probabilities is None:
         return answer | {k: as_json(vars(result)[k]) for k in ("deviation", "lower", "upper")}
-    answer |= {} if result.decision is None else {"decision": result.decision}
-    shares = {name_of(label): as_json(share) for label, share in result.probabilities.items()}
-    return answer | {"probabilities": shares}
+    if result.decision is not None:
+        answer["decision"] = result.decision
+    answer["probabilities"] = {
+        name_of(label): share if math.isfinite(share) else None
+        for label, share in result.probabilities.items()
+    }
+    return answer
 
 
 def name_of(label: object) -> str:

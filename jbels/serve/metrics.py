@@ -7,8 +7,9 @@ from collections.abc import Iterator
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from jbels.evaluation.report import Report
 from jbels.serve.calls import name_of
-from jbels.serve.worker import Worker
+from jbels.serve.worker import Reading, Worker
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 BUCKETS = 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10
@@ -17,6 +18,19 @@ SCORES = {
     "classification": "accuracy no_change_accuracy majority_accuracy kappa log_loss roc_auc "
     "average_precision flagged_share decision_precision decision_recall",
     "regression": "mae last_value_mae rmse coverage mase",
+}
+# The counts of a report that only rise, and those that also fall.
+COUNTERS = {
+    "rows": ("rows", "Events predicted."),
+    "labelled_rows": ("labelled_rows", "Rows learned with a label."),
+    "expired_rows": ("expired", "Rows that stopped waiting for a label."),
+    "unanswered_rows": ("unanswered_rows", "Labelled rows whose prediction was null."),
+    "unknown_keys": ("unknown_keys", "Events whose key the fleet had no member for."),
+    "unknown_values": ("unknown_values", "Values left out, since the model has no such column."),
+}
+GAUGES = {
+    "waiting_rows": ("waiting", "Rows that wait for a label."),
+    "held_labels": ("held_labels", "Labels held until the rows before them have theirs."),
 }
 MINUTES = 60
 
@@ -29,8 +43,9 @@ class Traffic:
 
     def add(self, kind: str, taken: int, refused: int) -> None:
         if (minute := int(time.time() // 60)) not in self._minutes:
-            self._minutes = {m: own for m, own in self._minutes.items() if m > minute - MINUTES}
-        counts = self._minutes.setdefault(minute, collections.Counter())
+            self._minutes = {m: c for m, c in self._minutes.items() if m > minute - MINUTES}
+            self._minutes[minute] = collections.Counter()
+        counts = self._minutes[minute]
         counts["events"] += taken * (kind != "label")
         counts["labels"] += taken * (kind != "predict")
         counts["refused"] += refused
@@ -38,70 +53,85 @@ class Traffic:
     def series(self) -> dict[str, list[int]]:
         now, none = int(time.time() // 60), collections.Counter[str]()
         minutes = [self._minutes.get(now - age, none) for age in reversed(range(MINUTES))]
-        return {name: [own[name] for own in minutes] for name in ("events", "labels", "refused")}
+        return {
+            name: [counts[name] for counts in minutes] for name in ("events", "labels", "refused")
+        }
 
 
 class Metrics:
     def __init__(self, worker: Worker) -> None:
         self.worker, self.traffic = worker, Traffic()
         self._registry = registry = prometheus.CollectorRegistry(auto_describe=False)
-        self._items = prometheus.Counter(
-            "jbels_items", "Items posted, by their answer.", ["route", "status"], registry=registry
-        )
-        self._seconds = prometheus.Histogram(
+        self._items = collections.Counter[tuple[str, int]]()
+        seconds = prometheus.Histogram(
             "jbels_request_seconds",
             "The time to answer a POST.",
             ["route"],
             buckets=BUCKETS,
             registry=registry,
         )
+        self._seconds = {kind: seconds.labels(kind) for kind in ("predict", "label", "learn")}
+        self._reading = Reading(worker, lambda: [*_of_report(worker.checkpointer.service.report())])
+        self._of_model: list[Metric] = []
         prometheus.ProcessCollector(registry=registry)
         registry.register(self)
 
     def count(self, kind: str, statuses: list[int], seconds: float) -> None:
         for status in set(statuses):
-            self._items.labels(kind, status).inc(statuses.count(status))
-        self._seconds.labels(kind).observe(seconds)
+            self._items[kind, status] += statuses.count(status)
+        self._seconds[kind].observe(seconds)
         self.traffic.add(kind, taken := statuses.count(200), len(statuses) - taken)
 
-    def text(self) -> bytes:
-        """Call this on the model's thread."""
+    async def text(self) -> bytes:
+        self._of_model = await self._reading.latest() or []
         return prometheus.generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
         worker, checkpointer = self.worker, self.worker.checkpointer
-        report = checkpointer.service.report()
-        moved = max((d["row"] for d in report.column_drifts + report.score_drifts), default=-1)
-        for name, about, count in (
-            ("rows", "Events predicted.", report.rows),
-            ("labelled_rows", "Rows learned and scored.", report.labelled_rows),
-            ("expired_rows", "Rows that stopped waiting for a label.", report.expired),
-            ("batches", "Groups of requests that the model has taken.", worker.batches),
-        ):
-            yield CounterMetricFamily(f"jbels_{name}", about, count)
+        about = "Items posted, by their answer."
+        items = CounterMetricFamily("jbels_items", about, labels=["route", "status"])
+        for (kind, status), count in self._items.items():
+            items.add_metric([kind, str(status)], count)
+        yield items
+        about = "Groups of requests that the model has taken."
+        yield CounterMetricFamily("jbels_batches", about, worker.batches)
+        is_failing = bool(checkpointer.fault or checkpointer.save_fault)
         for name, about, value in (
-            ("waiting_rows", "Rows that wait for a label.", report.waiting),
             ("queued_items", "Items that wait for the model.", worker.queued_items),
-            ("last_drift_row", "The row of the last drift, or -1.", report.drifts.max(initial=-1)),
-            ("last_shift_row", "The row by which a column or the scores last moved, or -1.", moved),
-            (
-                "checkpoint_timestamp_seconds",
-                "When the model was last saved.",
-                checkpointer.saved_at,
-            ),
-            ("write_failing", "1 while the folder cannot be written.", bool(checkpointer.trouble)),
+            ("busy_seconds", "How long the model has been at one job.", worker.busy_seconds),
+            ("report_timestamp_seconds", "When the model was last read.", self._reading.read_at),
+            ("checkpoint_timestamp_seconds", "When it was last saved.", checkpointer.saved_at),
+            ("write_failing", "1 while the folder cannot be written.", is_failing),
             ("preparing", "1 while the model's next size is compiled.", checkpointer.preparer.busy),
         ):
             yield GaugeMetricFamily(f"jbels_{name}", about, float(value))
-        scores = GaugeMetricFamily("jbels_score", "A figure of /report.", labels=["name"])
-        figures = {name: getattr(report, name) for name in SCORES[report.task].split()}
-        curves = {"window_accuracy": report.window_accuracy, "window_mae": report.window_mae}
-        figures |= {name: curve[-1] for name, curve in curves.items() if len(curve)}
-        for name, value in figures.items():
-            if value == value:
-                scores.add_metric([name], value)
-        yield scores
-        classes = CounterMetricFamily("jbels_class_rows", "Labels, by class.", labels=["label"])
-        for label, row in zip(report.labels.tolist(), report.confusion, strict=False):
-            classes.add_metric([name_of(label)], row.sum())
-        yield classes
+        yield from self._of_model
+
+
+def _of_report(report: Report) -> Iterator[Metric]:
+    for family, names in (CounterMetricFamily, COUNTERS), (GaugeMetricFamily, GAUGES):
+        for name, (field, about) in names.items():
+            yield family(f"jbels_{name}", about, getattr(report, field))
+    moved = max((d["row"] for d in report.column_drifts + report.score_drifts), default=-1)
+    for name, about, row in (
+        ("last_drift_row", "The row of the last drift, or -1.", report.drifts.max(initial=-1)),
+        ("last_shift_row", "The row by which a column or the scores last moved, or -1.", moved),
+    ):
+        yield GaugeMetricFamily(f"jbels_{name}", about, float(row))
+    scores = GaugeMetricFamily("jbels_score", "A figure of /report.", labels=["name"])
+    figures = {name: getattr(report, name) for name in SCORES[report.task].split()}
+    curves = {"window_accuracy": report.window_accuracy, "window_mae": report.window_mae}
+    figures |= {name: curve[-1] for name, curve in curves.items() if len(curve)}
+    for name, value in figures.items():
+        if value == value:
+            scores.add_metric([name], value)
+    yield scores
+    classes = CounterMetricFamily("jbels_class_rows", "Scored rows, by class.", labels=["label"])
+    for label, counts in zip(report.labels.tolist(), report.confusion, strict=False):
+        classes.add_metric([name_of(label)], counts.sum())
+    yield classes
+    about = "Values left out, by the first columns that the model lacked."
+    columns = CounterMetricFamily("jbels_unknown_column_values", about, labels=["column"])
+    for name, count in report.unknown_columns.items():
+        columns.add_metric([name], count)
+    yield columns

@@ -33,6 +33,10 @@ LABEL = {
     "items": {"type": "number"},
     "additionalProperties": {"type": "number"},
 }
+PREDICTION = (
+    "A class, or the quantities. It is null while no class is known, and for a key of a fleet "
+    "that has had no label."
+)
 SCHEMAS = {
     "Event": _object("features", id=ID, features=FEATURES),
     "Label": _object("id label", id=ID, label=LABEL),
@@ -40,7 +44,7 @@ SCHEMAS = {
     "Answer": _object(
         "id prediction",
         id=ID,
-        prediction={"description": "A class, or null while none is known; or the quantities."},
+        prediction={"description": PREDICTION},
         probabilities={"type": "object", "additionalProperties": {"type": "number"}},
         decision={"type": "boolean", "description": "Whether the event is flagged."},
         **{name: {"type": ["number", "array", "null"]} for name in ("deviation", "lower", "upper")},
@@ -56,9 +60,10 @@ SCHEMAS = {
 GUARDED = {401: "The token is missing or wrong.", 403: "It comes from another origin."}
 REFUSALS = GUARDED | {
     400: "The body is not JSON.",
+    408: "The body did not arrive in time.",
     413: f"The body is over {MAX_BODY_BYTES:,} bytes or {MAX_ITEMS:,} items.",
     422: "The item cannot be read.",
-    429: "Too much waits for the model. Try again.",
+    429: "The server holds too many requests. Try again.",
     503: "The request could not be kept. Try again.",
 }
 BY_ID = {404: "No row with this id waits.", 409: "The row has another label."}
@@ -67,8 +72,10 @@ BY_ID = {404: "No row with this id waits.", 409: "The row has another label."}
 def document(secured: bool) -> dict:
     data, text = {"type": "object"}, {"type": "string"}
     health = _get("Whether requests are taken. It needs no token.", "application/json", data)
-    health["get"]["responses"]["503"] = _json("It is starting, or cannot write.", data)
+    health["get"]["responses"]["503"] = _json("It is starting, stuck, or cannot write.", data)
     health["get"]["security"] = []
+    model = _get("A checkpoint, with the waiting rows.", "application/octet-stream", {})
+    model["get"]["security"] = [{"token": []}]
     paths = {
         "/predict": _post("Answer an event, and keep it for its label.", "Event", "Answer", {}),
         "/label": _post("Learn the event with this id.", "Label", "Taken", BY_ID),
@@ -76,7 +83,7 @@ def document(secured: bool) -> dict:
             "Score and learn an event with its label.", "LabelledEvent", "Taken", BY_ID
         ),
         "/report": _get("The figures so far.", "application/json", data),
-        "/model": _get("A checkpoint, with the waiting rows.", "application/octet-stream", {}),
+        "/model": model,
         "/metrics": _get("For Prometheus.", "text/plain", text),
         "/healthz": health,
         "/": _get("The status page.", "text/html", text),

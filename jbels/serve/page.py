@@ -1,6 +1,7 @@
 """The status page. It has no script, and loads nothing."""
 
 import asyncio
+import contextlib
 import math
 import time
 
@@ -12,14 +13,16 @@ from jbels.engine import reasons
 from jbels.engine.runner import Runner
 from jbels.evaluation.report import Report, leads_with_ranking
 from jbels.live.service import Service
-from jbels.serve.calls import name_of
+from jbels.serve.calls import Refusal, name_of
 from jbels.serve.charts import Chart, chart, round_ticks
 from jbels.serve.metrics import MINUTES, Traffic
-from jbels.serve.worker import Worker
+from jbels.serve.worker import Reading, Worker
 
-# The columns are weighed again when the page is asked for so long after the last time, and the page
-# waits only so long for that.
-WEIGH_EVERY_SECONDS, WAIT_SECONDS = 60, 1
+# The columns are weighed again, in the background, when the page is asked for so long after.
+WEIGH_EVERY_SECONDS = 60
+COUNTS = (
+    "rows labelled_rows waiting expired held_labels unanswered_rows unknown_keys unknown_values"
+)
 MAX_LISTED, LEAST_ROWS = 10, 20
 FIGURES = {
     "accuracy": ("Accuracy", ".1%", "no_change_accuracy", "no-change"),
@@ -43,19 +46,20 @@ class Page:
         self._shares: dict[str, float] = {}
         self._weighing: asyncio.Task | None = None
         self._weighed_at = -math.inf
+        self._facts = Reading(worker, lambda: _facts(worker.checkpointer.service))
 
     async def html(self) -> str:
         checkpointer, series = self.worker.checkpointer, self.traffic.series()
         stale = time.monotonic() - self._weighed_at > WEIGH_EVERY_SECONDS or not self._shares
         if stale and (self._weighing is None or self._weighing.done()):
             self._weighing = asyncio.create_task(self._weigh())
-            await asyncio.wait([self._weighing], timeout=WAIT_SECONDS)
-        facts = await self.worker.between_requests(lambda: _facts(checkpointer.service))
+        facts = await self._facts.latest() or {"report": None}
         minutes, ticks = np.arange(1 - MINUTES, 1), {1.0 - MINUTES: "an hour ago", 0.0: "now"}
         curves = {name: (minutes, np.array(counts)) for name, counts in series.items()}
         return self._template.render(
             folder=checkpointer.folder.path.resolve().name,
-            trouble=checkpointer.trouble,
+            trouble=self.worker.trouble or checkpointer.save_fault,
+            read_ago=time.time() - self._facts.read_at,
             saved_ago=time.time() - checkpointer.saved_at,
             totals={name: sum(counts) for name, counts in series.items()},
             traffic=chart(curves, ticks, ",.0f", least_step=1),
@@ -68,17 +72,19 @@ class Page:
             (engine := self.worker.checkpointer.service.engine).settle()
             return engine.runner.snapshot()
 
-        runner = await self.worker.between_requests(snapshot)
-        if runner.recent.count >= LEAST_ROWS and reasons.importances_are_quick(runner):
-            # The program that learns is compiled already, so the first page need not wait.
-            shares = await run_in_threadpool(reasons.importances, runner, runner.predict_by_steps)
-            self._shares = shares if any(shares.values()) else {}
+        with contextlib.suppress(Refusal):
+            runner = await self.worker.between_requests(snapshot)
+            if runner.recent.count >= LEAST_ROWS and reasons.importances_are_quick(runner):
+                # The program that learns is compiled already, so this needs no other.
+                predict = runner.predict_by_steps
+                shares = await run_in_threadpool(reasons.importances, runner, predict)
+                self._shares = shares if any(shares.values()) else {}
         self._weighed_at = time.monotonic()
 
 
 def _facts(service: Service) -> dict[str, object]:
     """Return what the page says of the model. It holds nothing that later items change."""
-    report, runner = service.report(), service.engine.runner
+    report, runner, rules = service.report(), service.engine.runner, service.state.rules
     counts = [int(row.sum()) for row in report.confusion]
     classes = zip(map(name_of, report.labels.tolist()), counts, report.precision, report.recall)  # noqa: B905
     members, figure = report.members, "mae" if report.task == "regression" else "accuracy"
@@ -88,10 +94,9 @@ def _facts(service: Service) -> dict[str, object]:
     return {
         "learner": type(report.config).__name__,
         "target": ", ".join(runner.encoder.roles.target),
-        "report": {
-            k: vars(report)[k] for k in ("task", "rows", "labelled_rows", "waiting", "expired")
-        },
-        "max_waiting": service.state.rules.max_waiting,
+        "report": {name: vars(report)[name] for name in ["task", *COUNTS.split()]},
+        "unknown_columns": sorted(report.unknown_columns.items(), key=lambda c: -c[1])[:MAX_LISTED],
+        "max_waiting": None if rules.expire else rules.max_waiting,
         "figures": [
             (title, format(value, style), other_title, _shown(vars(report)[other], style))
             for name, (title, style, other, other_title) in _figures_for(report).items()

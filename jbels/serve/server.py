@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import logging
 import signal
 import socket
 import sys
@@ -19,7 +20,8 @@ from jbels.serve.worker import Worker
 # After a signal, requests that are still being sent or answered get so long.
 DRAIN_SECONDS = 20
 # While a checkpoint is packed or a program traced, a request gets the interpreter this soon.
-SWITCH_SECONDS = 0.0001
+SWITCH_SECONDS = 0.001
+MAX_HEADER_BYTES = 65_536
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -39,9 +41,13 @@ def url_of(listener: socket.socket) -> str:
 
 
 def new_server(app: ASGIApp) -> uvicorn.Server:
+    logging.getLogger("uvicorn.error").addFilter(_is_not_about_an_upgrade)
     return _Server(
         uvicorn.Config(
             app,
+            # httptools has no bound on headers, and drops the body after `Upgrade: h2c`.
+            http="h11",
+            h11_max_incomplete_event_size=MAX_HEADER_BYTES,
             lifespan="off",
             ws="none",
             log_config=None,
@@ -61,29 +67,42 @@ def serve(
     token: str | None,
     announce: Callable[[], None],
 ) -> None:
-    """Requests that come while the journal is replayed wait for that."""
+    """Requests that come while the journal is replayed wait for that.
+
+    Args:
+        token: What every request needs. Without it, those that need one need the folder's.
+    """
     worker = Worker(checkpointer)
-    server = new_server(new_app(worker, token))
+    server = new_server(new_app(worker, token or checkpointer.folder.token(), bool(token)))
+
+    def start() -> None:
+        checkpointer.start(rules)
+        # What has been imported and compiled lasts, and each search for cycles would cross it.
+        gc.freeze()
+        worker.ready = True
+        announce()
 
     async def work() -> None:
         try:
-            await worker.between_requests(lambda: checkpointer.start(rules))
-            # What has been imported and compiled lasts, and each search for cycles would cross it.
-            gc.freeze()
-            announce()
-            await worker.run()
+            await worker.run(start)
         finally:
-            worker.give_up()
             server.should_exit = True
 
     async def main() -> None:
         working = asyncio.create_task(work())
-        await server.serve([listener])
-        worker.stop()
+        try:
+            await server.serve([listener])
+        finally:
+            worker.stop()
         await working
 
     sys.setswitchinterval(SWITCH_SECONDS)
     asyncio.run(main())
+
+
+def _is_not_about_an_upgrade(record: logging.LogRecord) -> bool:
+    """Some clients offer HTTP/2 with every request, and go on without it."""
+    return not str(record.msg).startswith(("Unsupported upgrade", "No supported WebSocket"))
 
 
 class _Server(uvicorn.Server):

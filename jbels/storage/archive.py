@@ -6,6 +6,8 @@ import itertools
 import json
 import math
 import os
+import sys
+import time
 import tokenize
 import zipfile
 import zlib
@@ -30,6 +32,8 @@ DAMAGE = (
 # Takes the header and an array's name. Returns which of its rows to read, or `None` to skip it.
 Selection = Callable[[Json, str], slice | None]
 EVERY_ROW = slice(None)
+# On Windows, a file that is open elsewhere is tried again after these pauses.
+RETRY_SECONDS = 0.01, 0.05, 0.2, 0.5, 1, 2, 4
 
 
 class InPieces(NamedTuple):
@@ -52,10 +56,10 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         with draft.open("wb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            _sync(file.fileno())
         if path.exists():
             draft.chmod(path.stat().st_mode)
-        draft.replace(path)
+        _replace(draft, path)
     except JobFailed:
         # It must keep its type, or it would be sent to processes that no longer listen.
         raise
@@ -64,6 +68,36 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def sync_folder(path: Path) -> None:
+    """Put the names of a folder's files on disk. Windows cannot open a folder for that."""
+    if sys.platform != "win32":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            _sync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _sync(descriptor: int) -> None:
+    if sys.platform == "darwin":
+        import fcntl
+
+        # There `fsync` leaves the data in the drive's cache. Network drives have nothing better.
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Windows refuses while a reader, such as a backup or a virus scanner, has either file open."""
+    for seconds in RETRY_SECONDS if sys.platform == "win32" else ():
+        with contextlib.suppress(PermissionError):
+            return os.replace(draft, path)
+        time.sleep(seconds)
+    os.replace(draft, path)
 
 
 @contextlib.contextmanager
@@ -155,8 +189,8 @@ def _read_rows(archive: zipfile.ZipFile, name: str, rows: slice) -> NDArray:
                 wanted, size = range(shape[0])[rows], math.prod(shape[1:]) * dtype.itemsize
                 content = bytearray()
                 for row in range(shape[0]):
-                    own = member.read(size)
-                    content += own if row in wanted else b""
+                    data = member.read(size)
+                    content += data if row in wanted else b""
                 return np.frombuffer(content, dtype).reshape(len(wanted), *shape[1:])
         member.seek(0)
         return np.lib.format.read_array(member, allow_pickle=False)[rows].copy()

@@ -1,7 +1,7 @@
 """The application in the test's own process, without a socket."""
 
-import asyncio
 import contextlib
+from unittest import mock
 
 import httpx
 from anyio.from_thread import start_blocking_portal
@@ -11,13 +11,13 @@ from jbels.serve.app import new_app
 from jbels.serve.checkpointer import Checkpointer
 from jbels.serve.folder import open_folder
 from jbels.serve.worker import Worker
-from tests.live.feeds import SMALL
 
 
 class Local:
     def __init__(self, portal, worker, token):
         self.portal, self.worker, self.checkpointer = portal, worker, worker.checkpointer
-        transport = httpx.ASGITransport(new_app(worker, token))
+        self.token = token or self.checkpointer.folder.token()
+        transport = httpx.ASGITransport(new_app(worker, self.token, bool(token)))
         self.client = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1:8000")
 
     def request(self, method, path, **options):
@@ -29,27 +29,29 @@ class Local:
     def post(self, path, json=None, **options):
         return self.request("POST", path, json=json, **options)
 
-    def post_together(self, path, bodies):
-        async def together():
-            return await asyncio.gather(*(self.client.post(path, json=body) for body in bodies))
-
-        return self.portal.call(together)
-
 
 @contextlib.contextmanager
-def serving(path, config=SMALL, token=None, crash=False, **options):
+def serving(path, config=None, token=None, crash=False, accept_loss=False, **options):
     """With `crash` it ends without saving, as a killed server does."""
-    with open_folder(path) as folder, start_blocking_portal() as portal:
+    with (
+        open_folder(path, accept_loss) as folder,
+        start_blocking_portal() as portal,
+        # However busy the machine is, the page and the metrics are up to date.
+        mock.patch("jbels.serve.worker.READING_SECONDS", 100),
+    ):
         if folder.is_new:
-            folder.begin(jbels.Online(config, **options)._service, "")
+            folder.begin(jbels.Online(config or jbels.KalmanBELS(), **options)._service, "")
         worker = Worker(checkpointer := Checkpointer(folder, folder.load()))
         checkpointer.preparer.close()
-        checkpointer.start(checkpointer.service.state.rules)
-        running = portal.start_task_soon(worker.run)
         try:
-            yield Local(portal, worker, token)
+            checkpointer.start(checkpointer.service.state.rules)
+            worker.ready, running = True, portal.start_task_soon(worker.run, lambda: None)
+            try:
+                yield Local(portal, worker, token)
+            finally:
+                if crash:
+                    checkpointer.close = checkpointer._saver.shutdown
+                portal.call(worker.stop)
+                running.result()
         finally:
-            if crash:
-                checkpointer.close = checkpointer._saver.shutdown
-            portal.call(worker.stop)
-            running.result()
+            checkpointer.service.engine.waiting.close()

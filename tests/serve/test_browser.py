@@ -21,15 +21,17 @@ def page():
 
     path = os.environ.get("CHROMIUM") or shutil.which("chromium")
     assert path, "install Chromium, or name it in CHROMIUM"
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path) as own:
-        yield own.new_page()
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=path) as browser,
+    ):
+        yield browser.new_page()
 
 
 @pytest.fixture
 def server(tmp_path):
-    small = "--model", "aoselm", "--set", "n_hidden=20", "--set", "chunk_size=1"
     with (
-        jbels_serve(tmp_path / "shop", *small) as (_, port),
+        jbels_serve(tmp_path / "shop") as (_, port),
         contextlib.closing(Client(port)) as client,
     ):
         yield f"http://127.0.0.1:{port}/", client

@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import random
+import socket
 import sqlite3
 import threading
 import time
@@ -56,9 +57,30 @@ class Load:
                 break
 
 
+def test_an_offer_of_http2_a_long_header_and_a_bare_proxy(tmp_path):
+    def status(head, body=b""):
+        with socket.create_connection(("127.0.0.1", port), timeout=60) as connection:
+            try:
+                connection.sendall(f"{head}\r\nHost: localhost\r\n\r\n".encode() + body)
+                return int(connection.recv(12)[-3:])
+            except ConnectionError:
+                return None
+
+    body = b'{"features": {"amount": 1}}'
+    offer = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk"
+    with jbels_serve(tmp_path) as (process, port):
+        head = f"POST /predict HTTP/1.1\r\n{offer}\r\nContent-Length: {len(body)}"
+        assert status(head, body) == 200
+        assert status("GET /report HTTP/1.1\r\nCookie: " + "x" * 1_000_000) in (400, None)
+        assert status("GET /report HTTP/1.0\r\nConnection: close") == 401
+        assert status("GET /report HTTP/1.0") == 200
+        process.terminate()
+        assert "upgrade" not in process.stderr.read()
+        assert process.wait() == 0
+
+
 def test_twenty_kills_lose_nothing_and_repeat_nothing(tmp_path):
-    # Trees would double the time of each start.
-    with jbels_serve(tmp_path, "--set", "trees=false"):
+    with jbels_serve(tmp_path):
         pass
     with contextlib.closing(sqlite3.connect(tmp_path / "journal.sqlite")) as db:
         db.executescript(KEEP_HISTORY)
@@ -70,7 +92,7 @@ def test_twenty_kills_lose_nothing_and_repeat_nothing(tmp_path):
             with jbels_serve(tmp_path) as (process, load.port):
                 load.serving.set()
                 if kill < 20:
-                    # Each server answers something, though the first ones must compile for that.
+                    # Each server answers something.
                     before, deadline = len(load.answers), time.monotonic() + 200
                     while len(load.answers) == before and time.monotonic() < deadline:
                         time.sleep(0.01)
@@ -89,7 +111,7 @@ def test_twenty_kills_lose_nothing_and_repeat_nothing(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "journal.sqlite")) as db:
         assert db.execute("SELECT count(*) FROM calls").fetchone() == (0,)
         history = db.execute("SELECT kind, body FROM history ORDER BY position").fetchall()
-    unbroken = jbels.Online(jbels.KalmanBELS(trees=False))
+    unbroken = jbels.Online()
     for answer in play(unbroken, [(kind, json.loads(body)) for kind, body in history]):
         assert load.answers[answer.id]["probabilities"] == answer.probabilities
     assert same_states(jbels.load_model(tmp_path / "checkpoint.npz"), unbroken.model)

@@ -1,4 +1,7 @@
+import asyncio
+import contextlib
 import json
+import threading
 
 import jsonschema
 import pytest
@@ -8,8 +11,8 @@ from hypothesis_jsonschema import from_schema
 from prometheus_client.parser import text_string_to_metric_families
 
 import jbels
-from jbels.serve import guard, openapi, worker
-from tests.live.feeds import SMALL, feeds, joined_table, play, runs, same_states
+from jbels.serve import app, guard, openapi, worker
+from tests.live.feeds import feeds, joined_table, play, runs, same_states
 from tests.serve.local import serving
 
 ROW = {"shop": "north", "amount": 1.5}
@@ -26,15 +29,15 @@ def server(tmp_path):
 
 
 def test_it_answers_as_online_does(tmp_path):
-    steps, live, answers = feeds(joined_table(60)), jbels.Online(SMALL, time="ts"), []
+    steps, live, answers = feeds(joined_table(60)), jbels.Online(time="ts"), []
     with serving(tmp_path / "served", time="ts") as server:
         for route, items in runs(steps):
             found = server.post(f"/{route}", items).json()
             answers += found if route == "predict" else []
-        (tmp_path / "m.npz").write_bytes(server.get("/model").content)
+        (tmp_path / "m.npz").write_bytes(server.get("/model", auth=("", server.token)).content)
         report = server.get("/report").json()
     names = "id", "prediction", "probabilities"
-    assert answers == [{name: vars(own)[name] for name in names} for own in play(live, steps)]
+    assert answers == [{name: vars(a)[name] for name in names} for a in play(live, steps)]
     assert (report["rows"], report["waiting"]) == (60, live.report().waiting)
     downloaded = jbels.Online(jbels.load_model(tmp_path / "m.npz"))
     assert same_states(downloaded.model, live.model)
@@ -52,7 +55,7 @@ def test_it_answers_as_online_does(tmp_path):
         ("/predict", 3, 422, "body: an item must be an object"),
         ("/predict", ROW, 422, "amount: /predict has no such field; it takes id, features"),
         ("/predict", {}, 422, "features: they are missing"),
-        ("/predict", {"features": {"amount": "x"}}, 422, "features.amount: 'x' is not a number"),
+        ("/predict", {"features": {"amount": [1]}}, 422, "features.amount: it must be a number"),
         ("/predict", b'{"features": {"amount": 1e999}}', 422, "features.amount: the number is too"),
         ("/predict", b'{"features": {"shop": "\\ud800"}}', 422, "is not valid Unicode"),
         ("/learn", {"features": ROW}, 422, "label: it is missing"),
@@ -82,13 +85,109 @@ def test_a_bad_item_harms_no_other(server):
     assert server.get("/report").json()["labelled_rows"] == 3
 
 
+@contextlib.contextmanager
+def stuck(server):
+    """Keep the model's thread busy."""
+    began, done = threading.Event(), threading.Event()
+    job = server.portal.start_task_soon(
+        server.worker.between_requests, lambda: (began.set(), done.wait())
+    )
+    began.wait()
+    try:
+        yield
+    finally:
+        done.set()
+        job.result()
+
+
+def until(server, condition):
+    async def wait():
+        async with asyncio.timeout(60):
+            while not condition():
+                await asyncio.sleep(0.001)
+
+    server.portal.call(wait)
+
+
+def post_soon(server, **options):
+    return server.portal.start_task_soon(lambda: server.client.post("/predict", **options))
+
+
+def samples(server):
+    families = text_string_to_metric_families(server.get("/metrics").text)
+    return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+
+
 def test_requests_that_come_together_share_a_call_and_too_many_get_429(server, monkeypatch):
     monkeypatch.setattr(worker, "MAX_QUEUED_ITEMS", 20)
-    before = server.worker.batches
-    responses = server.post_together("/predict", [{"features": ROW}] * 25)
-    assert [response.status_code for response in responses] == [200] * 20 + [429] * 5
+    with stuck(server):
+        before = server.worker.batches
+        posts = [post_soon(server, json={"features": ROW}) for _ in range(20)]
+        until(server, lambda: server.worker.queued_items == 20)
+        assert server.post("/predict", {"features": ROW}).status_code == 429
+    assert [post.result().status_code for post in posts] == [200] * 20
     assert server.worker.batches == before + 1
     assert server.post("/predict", {"features": ROW}).status_code == 200
+
+
+def test_a_stuck_model_is_told_and_holds_up_neither_the_metrics_nor_the_page(server, monkeypatch):
+    assert samples(server)["jbels_rows_total",] == 1
+    monkeypatch.setattr(worker, "READING_SECONDS", 0.01)
+    with stuck(server):
+        assert server.get("/healthz").json() == {"ready": True}
+        monkeypatch.setattr(worker, "STUCK_SECONDS", 0)
+        health, found, page = server.get("/healthz"), samples(server), server.get("/").text
+    assert health.status_code == 503
+    assert "the model has not answered" in health.json()["cause"]
+    assert found["jbels_rows_total",] == 1
+    assert found["jbels_busy_seconds",] > 0
+    assert "the model has not answered" in page
+
+
+def test_stalled_uploads_share_a_bound_and_end_at_a_deadline(server, monkeypatch):
+    monkeypatch.setattr(app, "MAX_HELD_BYTES", 250_000)
+    sent, resume = [], asyncio.Event()
+    body = json.dumps({"features": ROW}).encode()
+
+    async def stalling():
+        yield b" " * 120_000
+        sent.append(True)
+        await resume.wait()
+        yield body
+
+    uploads = [post_soon(server, content=stalling()) for _ in range(2)]
+    until(server, lambda: len(sent) == 2)
+    assert server.post("/predict", content=body.ljust(20_000)).status_code == 429
+    assert server.post("/predict", content=body.ljust(15_000)).status_code == 200
+    with monkeypatch.context() as patch:
+        patch.setattr(app, "MAX_HELD_BYTES", 10**6)
+        patch.setattr(app, "BODY_SECONDS", 0.01)
+        late = server.post("/predict", content=stalling())
+    assert (late.status_code, late.headers["connection"]) == (408, "close")
+    server.portal.call(resume.set)
+    assert [upload.result().status_code for upload in uploads] == [200, 200]
+    # Every body has given its bytes back.
+    assert server.post("/predict", content=body.ljust(250_000)).status_code == 200
+    assert server.post("/predict", content=body.ljust(250_001)).status_code == 429
+
+
+def test_what_was_left_out_held_or_unanswered_is_counted(tmp_path):
+    table = {"shop": [*"ab"] * 20, "amount": [i / 7 for i in range(40)], "y": [0, 0, 1, 1] * 10}
+    model = jbels.evaluate(jbels.KalmanBELS(), table, group="shop").model
+    with serving(tmp_path, model, expire=1000, default_label=0) as server:
+        rows = [{"shop": shop, "amount": 1.0} for shop in "zaaa"]
+        rows[1]["amout"] = rows[2]["amout"] = rows[2][SCRIPT] = 5
+        events = [{"id": i, "features": row} for i, row in enumerate(rows)]
+        answers = server.post("/predict", events).json()
+        server.post("/label", [{"id": i, "label": 1} for i in (0, 2, 3)])
+        found, page = samples(server), server.get("/").text
+    assert answers[0] == {"id": 0, "prediction": None, "probabilities": {}}
+    names = "unknown_keys_total", "unanswered_rows_total", "held_labels", "unknown_values_total"
+    assert [found[f"jbels_{name}",] for name in names] == [1, 1, 2, 3]
+    assert found["jbels_unknown_column_values_total", "amout"] == 2
+    for text in "1 with an unknown key", "1 had no prediction", "2 labels held", "<td>amout</td>":
+        assert text in page
+    assert "<script" not in page
 
 
 def test_a_label_stays_text(server):
@@ -98,7 +197,8 @@ def test_a_label_stays_text(server):
     assert "&lt;script&gt;" in page
     families = {f.name: f for f in text_string_to_metric_families(server.get("/metrics").text)}
     counts = {s.labels["label"]: s.value for s in families["jbels_class_rows"].samples}
-    assert counts == {"ok": 1, SCRIPT: 2}
+    # The first row came before any class was known, and had no prediction to score.
+    assert counts == {"ok": 0, SCRIPT: 2}
 
 
 @pytest.mark.parametrize("options", [{"task": "regression"}, {"group": "shop"}])
@@ -120,6 +220,26 @@ def test_with_a_token_only_healthz_answers_without_it(tmp_path):
         headers = {"authorization": "Bearer sesame", "host": "scores.example"}
         assert server.post("/predict", {"features": ROW}, headers=headers).status_code == 200
         assert server.get("/", auth=("anyone", "sesame")).status_code == 200
+
+
+@pytest.mark.parametrize("name", ["Forwarded", "X-Forwarded-For", "X-Real-IP", "Via"])
+def test_a_request_through_a_proxy_needs_the_folders_token(server, tmp_path, name):
+    headers, token = {name: "proxy"}, (tmp_path / "served/token").read_text().strip()
+    assert server.post("/predict", {"features": ROW}, headers=headers).status_code == 401
+    assert server.get("/report", headers=headers).status_code == 401
+    assert server.get("/healthz", headers=headers).status_code == 200
+    headers |= {"authorization": f"Bearer {token}", "host": "scores.example"}
+    assert server.get("/report", headers=headers).json()["rows"] == 1
+
+
+def test_the_model_always_needs_a_token_that_lasts_and_only_its_owner_can_read(tmp_path):
+    with serving(tmp_path) as server:
+        for headers in {}, {"authorization": "Bearer"}, {"authorization": "Bearer x"}:
+            assert server.get("/model", headers=headers).status_code == 401
+    assert len(token := (tmp_path / "token").read_text().strip()) > 40
+    assert (tmp_path / "token").stat().st_mode & 0o777 == 0o600
+    with serving(tmp_path) as server:
+        assert server.get("/model", auth=("", token)).content.startswith(b"PK")
 
 
 def test_only_loopback_goes_without_a_token():
@@ -171,5 +291,5 @@ def test_requests_from_the_schema_get_answers_from_the_schema(tmp_path, options)
 
         check()
         for path in "/", "/report", "/metrics", "/model":
-            assert server.get(path).status_code == 200
+            assert server.get(path, auth=("", server.token)).status_code == 200
         assert server.get("/openapi.json").json() == DOCUMENT
