@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
@@ -23,8 +24,6 @@ T = TypeVar("T")
 # exchange begins with the same one, so that a process that has failed can join whichever is next.
 FIRST_FRAME, SMALL_FRAME, LARGE_FRAME = 2**10, 2**16, 2**20
 FAILURE = "a failure"
-# How late a process may be for the first exchange. XLA allows as much for the later ones.
-PATIENCE_SECONDS = 1800
 
 
 class JobFailed(OSError):
@@ -64,7 +63,7 @@ class Share:
         topics, values = zip(*_messages(topic, value), strict=True)
         if FAILURE in topics:
             raise JobFailed(f"process {(i := topics.index(FAILURE))} failed: {values[i]}")
-        if others := [i for i, own in enumerate(topics) if own != topics[0]]:
+        if others := [i for i, other in enumerate(topics) if other != topics[0]]:
             raise JobFailed(
                 f"every process needs the same data and options, but process 0 is at {topics[0]} "
                 f"and process {others[0]} at {topics[others[0]]}"
@@ -116,7 +115,7 @@ class _Unpickler(pickle.Unpickler):
         is_record = module.startswith(
             ("jbels.engine.", "jbels.features.")
         ) and dataclasses.is_dataclass(found)
-        if is_record or any(found is own.__reduce__()[0] for own in (np.zeros(0), np.float64())):
+        if is_record or any(found is x.__reduce__()[0] for x in (np.zeros(0), np.float64())):
             return found
         raise pickle.UnpicklingError(f"a message between processes may not hold {module}.{name}")
 
@@ -126,11 +125,11 @@ def _messages(topic: str, value: object) -> list[tuple[str, Any]]:
     body = pickle.dumps((topic, value), protocol=4)
     message = np.frombuffer(len(body).to_bytes(8, "little") + body, np.uint8)
     frames = [_all_gather(message, FIRST_FRAME)]
-    ends = [8 + int.from_bytes(own[:8].tobytes(), "little") for own in frames[0]]
+    ends = [8 + int.from_bytes(frame[:8].tobytes(), "little") for frame in frames[0]]
     size = SMALL_FRAME if max(ends) <= 4 * SMALL_FRAME else LARGE_FRAME
     frames += [_all_gather(message[start:], size) for start in range(FIRST_FRAME, max(ends), size)]
     received = zip(np.hstack(frames), ends, strict=True)
-    return [_Unpickler(io.BytesIO(own[8:end].tobytes())).load() for own, end in received]
+    return [_Unpickler(io.BytesIO(row[8:end].tobytes())).load() for row, end in received]
 
 
 def _all_gather(message: NDArray, size: int) -> NDArray:
@@ -158,8 +157,9 @@ def _all_gather_program() -> tuple[NamedSharding, Callable]:
 @functools.cache
 def _wait_for_all_once() -> None:
     """The first exchange connects the processes, and waits only 30 s for one that is late."""
-    # JAX's public barrier is itself such an exchange, so this asks the coordinator.
-    from jax._src.distributed import global_state
-
-    if global_state.client is not None:
-        global_state.client.wait_at_barrier("jbels", 1000 * PATIENCE_SECONDS)
+    # `sync_global_devices` is itself such an exchange. This barrier is the coordinator's.
+    if jax.distributed.is_initialized():
+        with multihost_utils.live_devices(jax.devices()) as alive:
+            lost = {device.process_index for device in {*jax.devices()} - {*alive}}
+        if lost:
+            raise ProcessLost(f"process {min(lost)} of the job no longer answers")
