@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+import threading
 from collections.abc import Iterator
 
 import jax
@@ -15,6 +16,8 @@ from jbels.cli.terminal import say
 from jbels.parallel.hosts import ProcessLost, Share
 
 NO_PIPE = "several processes cannot share a pipe: give each of them the same file"
+# How long a process waits for the others to start.
+JOIN_SECONDS = 300
 
 
 @contextlib.contextmanager
@@ -33,9 +36,13 @@ def joined(given: options.Run | options.Sweep) -> Iterator[Share]:
             with share.together():
                 yield share
     except ProcessLost as error:
-        say("error", error)
-        # At an ordinary exit JAX would wait minutes for the process that is gone.
-        os._exit(2)
+        _end_alone(error)
+
+
+def _end_alone(cause: object) -> None:
+    say("error", cause)
+    # At an ordinary exit JAX would wait minutes for the process that is gone.
+    os._exit(2)
 
 
 def is_asked_for(given: options.Hosts) -> bool:
@@ -59,13 +66,20 @@ def _join(given: options.Run | options.Sweep) -> Share:
         _check_port(host if is_loopback else "", int(port))
     use_every_core()
     on_sigterm = signal.getsignal(signal.SIGTERM)
-    jax.distributed.initialize(
-        address,
-        count,
-        index,
-        cluster_detection_method="deactivate",
-        coordinator_bind_address=address if is_loopback else None,
-    )
+    # At its own deadline JAX would abort with a C++ trace, so this one comes first.
+    cause = f"not all {count} processes joined the job at {address} within {JOIN_SECONDS} s"
+    (deadline := threading.Timer(JOIN_SECONDS, _end_alone, [cause])).start()
+    try:
+        jax.distributed.initialize(
+            address,
+            count,
+            index,
+            cluster_detection_method="deactivate",
+            initialization_timeout=2 * JOIN_SECONDS + 60,
+            coordinator_bind_address=address if is_loopback else None,
+        )
+    finally:
+        deadline.cancel()
     # JAX has taken the signal for a notice of preemption, and would go on.
     signal.signal(signal.SIGTERM, on_sigterm)
     share = Share.of_this_process()

@@ -77,6 +77,16 @@ def test_an_error_in_one_process_ends_all(shops):
     assert all("absent.csv" in own for own in (errors, cause))
 
 
+@pytest.mark.slow
+def test_a_process_that_never_comes_is_named_in_one_line():
+    """Each is in a job of its own: one lacks its coordinator, and the other its second process."""
+    impatient = "from jbels.cli import job, main; job.JOIN_SECONDS = 3; main.main()"
+    commands = [["-c", impatient, *job("sweep", "sea")[i][2:]] for i in range(2)]
+    for status, _, errors in finished(*commands):
+        assert (status, errors.count("\n")) == (2, 1), errors
+        assert "not all 2 processes joined" in errors
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
