@@ -54,11 +54,11 @@ def running(module: str, *arguments: object) -> Iterator[tuple[subprocess.Popen,
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert process.stderr is not None
-            said = ""
-            while not (found := re.search(r"http://127.0.0.1:(\d+)", said)):
+            printed = ""
+            while not (found := re.search(r"http://127.0.0.1:(\d+)", printed)):
                 if not (line := process.stderr.readline()):
-                    raise RuntimeError(f"the server did not start: {said}")
-                said += line
+                    raise RuntimeError(f"the server did not start: {printed}")
+                printed += line
             yield process, int(found[1])
         finally:
             process.kill()

@@ -23,7 +23,7 @@ from experiments.common import load, parser, print_table, stored_as
 from experiments.servers import Client, jbels_serve, running
 
 N_CLIENTS = 8
-# The first rows fix the columns and compile, and are not timed.
+# The first rows fix the columns, and are not timed.
 FIRST_ROWS = 2000
 # Gives the features and the label of a row, by its number.
 Rows = Callable[[int], tuple[dict, Any]]
@@ -38,10 +38,10 @@ def play(port: int, rows: Rows, numbers: range, size: int) -> tuple[float, list[
     """Return the labelled events a second, and each request's seconds."""
 
     def bodies(start: int) -> list[tuple[str, bytes]]:
-        own = [(i, *rows(i)) for i in range(start, start + size)]
+        events = [(i, *rows(i)) for i in range(start, start + size)]
         lists = {
-            "predict": [{"id": i, "features": x} for i, x, _ in own],
-            "label": [{"id": i, "label": y} for i, _, y in own],
+            "predict": [{"id": i, "features": x} for i, x, _ in events],
+            "label": [{"id": i, "label": y} for i, _, y in events],
         }
         return [(k, json.dumps(v if size > 1 else v[0]).encode()) for k, v in lists.items()]
 
@@ -68,12 +68,7 @@ def metric(port: int, name: str) -> float:
 
 
 def warm_up(port: int, rows: Rows) -> None:
-    """Send the first rows, and wait until the server has nothing left to compile."""
     play(port, rows, range(FIRST_ROWS), 100)
-    used = -1.0
-    while (now := metric(port, "process_cpu_seconds_total")) - used > 0.1:
-        used = now
-        time.sleep(1)
 
 
 def rates(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
@@ -83,19 +78,19 @@ def rates(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
         jbels_serve(folder / "default") as (_, default),
     ):
         ports = {"River's forest": river, "jbels": default}
-        play(river, rows, range(FIRST_ROWS), 100)
+        warm_up(river, rows)
         warm_up(default, rows)
         start = FIRST_ROWS
         for size, n_rows in (1, 1500), (100, 10_000):
             rounds = [range(start + i * n_rows, start + (i + 1) * n_rows) for i in range(3)]
-            timed = [[play(port, rows, own, size)[0] for port in ports.values()] for own in rounds]
+            timed = [[play(port, rows, r, size)[0] for port in ports.values()] for r in rounds]
             best, start = np.max(timed, axis=0), rounds[-1].stop
             for name, rate in zip(ports, best, strict=True):
                 yield [size, name, f"{rate:,.0f}", rate / best[0]]
 
 
 def latency(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
-    n_rows = 15_000
+    n_rows = 6000
 
     def growing(i: int) -> tuple[dict, Any]:
         """There are 3 shops and 2 classes at first, and in the end 23 and 6."""
@@ -104,7 +99,7 @@ def latency(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
         return x | {"shop": f"s{i % int(3 + 21 * share)}"}, f"c{int(5 * share)}" if rare else y
 
     yield ["Requests", "Median (ms)", "99% (ms)", "Ratio", "Slowest (ms)"]
-    with jbels_serve(folder) as (_, port):
+    with jbels_serve(folder, "--new-classes") as (_, port):
         warm_up(port, growing)
         seconds = play(port, growing, range(FIRST_ROWS, FIRST_ROWS + n_rows), 1)[1]
     median, slow, slowest = 1000 * np.percentile(seconds, [50, 99, 100])

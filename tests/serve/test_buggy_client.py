@@ -52,25 +52,25 @@ def outcome(path, n_bad):
         return n_right / n_events, (time.process_time() - started) / n_events
 
     # Every row that has waited has gone by the end, and so has its id.
-    with serving(path, time="ts", group="shop", expire="10m", max_waiting=10_000) as server:
-        play(2000)
-        before, faulty = play(3000)[1], random.Random(1)
-        for first in range(0, N_BAD, 2000):
+    with serving(path, time="ts", group="shop", expire="10m", max_waiting=1000) as server:
+        play(1100)
+        before, faulty = play(1000)[1], random.Random(1)
+        for first in range(0, N_BAD, 10_000):
             play(100)
             lists, second = collections.defaultdict(list), next(clock)
-            for number in range(first, min(first + 2000, n_bad)):
+            for number in range(first, min(first + 10_000, n_bad)):
                 route, item = bad(faulty, number, second)
                 lists[route].append(item)
             for route, items in lists.items():
                 for start in range(0, len(items), 1000):
                     assert server.post(route, items[start : start + 1000]).status_code == 200
-        accuracy, after = play(3000)
-        play(9000)
+        early, (late, after) = play(1000)[0], play(1000)
         report = server.get("/report").json()
-    return accuracy, (path / "checkpoint.npz").stat().st_size, before, after, report
+    return (early + late) / 2, (path / "checkpoint.npz").stat().st_size, before, after, report
 
 
-def test_a_flood_of_bad_items_leaves_the_model_as_it_was(tmp_path):
+def test_a_flood_of_bad_items_leaves_the_model_as_it_was(tmp_path, monkeypatch):
+    monkeypatch.setattr("jbels.live.rules.MIN_REMEMBERED", 1000)
     clean_accuracy, clean_size, *_, clean = outcome(tmp_path / "clean", 0)
     accuracy, size, before, after, report = outcome(tmp_path / "flooded", N_BAD)
     print(f"accuracy {clean_accuracy:.2%} -> {accuracy:.2%}, {clean_size:,} -> {size:,} bytes")

@@ -84,7 +84,7 @@ def test_a_killed_server_of_version_1_keeps_its_new_class_and_column(tmp_path):
             assert "device" in server.checkpointer.service.engine.runner.encoder.features.fields
             first = server.post("/predict", event(7)).json()["probabilities"]
             assert first == pytest.approx({"fraud": 0.970592, "ok": 0.029408}, abs=1e-4)
-            labels = [{"id": "T2", "label": "typo"}, {"id": "T2", "label": "ok"}]
+            labels = [{"id": "T3", "label": "typo"}, {"id": "T2", "label": "ok"}]
             assert [a["status"] for a in server.post("/label", labels).json()] == [422, 200]
 
 
