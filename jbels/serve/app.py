@@ -40,11 +40,12 @@ def new_app(worker: Worker, token: str, secured: bool) -> ASGIApp:
 
     async def receive_into(parts: list[bytes], request: Request) -> None:
         nonlocal held_bytes
-        size, message = 0, {"more_body": True}
-        while message.get("more_body"):
+        size, has_more = 0, True
+        while has_more:
             if (message := await request.receive())["type"] == "http.disconnect":
                 raise Refusal(400, "it was cut short", "body")
             parts.append(part := message.get("body", b""))
+            has_more = message.get("more_body", False)
             size, held_bytes = size + len(part), held_bytes + len(part)
             if size > MAX_BODY_BYTES:
                 raise Refusal(413, f"it is longer than {MAX_BODY_BYTES:,} bytes", "body")

@@ -185,7 +185,12 @@ def test_what_was_left_out_held_or_unanswered_is_counted(tmp_path):
     names = "unknown_keys_total", "unanswered_rows_total", "held_labels", "unknown_values_total"
     assert [found[f"jbels_{name}",] for name in names] == [1, 1, 2, 3]
     assert found["jbels_unknown_column_values_total", "amout"] == 2
-    for text in "1 with an unknown key", "1 had no prediction", "2 labels held", "<td>amout</td>":
+    for text in (
+        "1 with an unknown key",
+        "1 had no prediction",
+        "2 more with a held label",
+        "<td>amout</td>",
+    ):
         assert text in page
     assert "<script" not in page
 
