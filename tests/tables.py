@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from jbels.core.columns import widened
+from jbels.data.columns import widened
 from jbels.data.encoding import doubts
 from jbels.data.encoding.inference import infer_encoder
 from jbels.data.encoding.roles import Roles

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from jbels.core.checks import check_number
 from jbels.core.chunk import INTERVAL_LEVELS, sigmas_at
-from jbels.core.columns import Columns
+from jbels.data.columns import Columns
 
 
 def check_level(level: float, outputs: Container[str]) -> None:

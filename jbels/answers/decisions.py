@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.checks import check_number
-from jbels.core.columns import Columns, scores_of
+from jbels.data.columns import Columns, scores_of
 from jbels.data.encoding.categories import key_of
 from jbels.data.encoding.encoder import Encoder
 from jbels.data.encoding.roles import listed

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.columns import widened
+from jbels.data.columns import widened
 
 # It holds so many rows, or fewer wide ones. Their mean age is twice their number.
 MAX_ROWS, MIN_ROWS, MAX_VALUES = 512, 64, 2**19

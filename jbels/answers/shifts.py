@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.answers.outages import Outages
-from jbels.core.columns import Columns, scores_of, widened
+from jbels.data.columns import Columns, scores_of, widened
 from jbels.data.encoding.encoder import Encoder
 from jbels.data.encoding.features import BUCKETS
 

@@ -17,7 +17,7 @@ from jbels.cli import options
 from jbels.cli.paths import STANDARD_OUTPUT, check_outputs
 from jbels.cli.settings import answer_options_of, keep_compiled_programs, open_source
 from jbels.cli.terminal import say
-from jbels.core.columns import Columns, over_known_classes
+from jbels.data.columns import Columns, over_known_classes
 from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoded
 from jbels.data.encoding.numbers import is_number
 from jbels.data.encoding.roles import find

@@ -10,7 +10,7 @@ from jbels.cli.predictions import Writer
 from jbels.cli.settings import limits_of
 from jbels.cli.stopping import MIN_BATCH_ROWS, Stopper, patient_batch_rows
 from jbels.cli.terminal import say
-from jbels.core.columns import Columns
+from jbels.data.columns import Columns
 from jbels.data.encoding.encoder import Encoded
 from jbels.data.table import Block, Table
 from jbels.engine.runner import Runner

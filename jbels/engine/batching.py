@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.columns import Columns, count, group_rows, join, take, widened
+from jbels.data.columns import Columns, count, group_rows, join, take, widened
 from jbels.data.encoding.categories import Coded, key_of
 from jbels.data.encoding.encoder import Encoded
 from jbels.data.encoding.rows import EncodedRow

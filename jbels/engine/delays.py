@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.checks import check_number, check_seed
-from jbels.core.columns import Columns
+from jbels.data.columns import Columns
 from jbels.data.encoding.dates import read_duration
 from jbels.data.encoding.encoder import Encoder, first_rows
 from jbels.data.table import Table

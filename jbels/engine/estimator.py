@@ -8,9 +8,9 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 import numpy as np
 
 from jbels.core.checks import check_number, check_seed
-from jbels.core.columns import Columns, join, over_known_classes, scores_of
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.arguments import Values, as_texts
+from jbels.data.columns import Columns, join, over_known_classes, scores_of
 from jbels.data.encoding.events import Event
 from jbels.data.encoding.markers import Markers
 from jbels.data.encoding.roles import Roles

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from jbels.answers.bounds import check_level
 from jbels.answers.recent import MIN_ROWS, RecentRows
 from jbels.core.checks import check_count
-from jbels.core.columns import Columns, join, over_known_classes
 from jbels.core.pytree import Tree
+from jbels.data.columns import Columns, join, over_known_classes
 from jbels.data.encoding.categories import Labels, key_of
 from jbels.data.encoding.encoder import by_target
 from jbels.data.encoding.fields import Field

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.columns import Columns, count, widened
+from jbels.data.columns import Columns, count, widened
 
 
 class Packed:

@@ -3,7 +3,7 @@
 import dataclasses
 from pathlib import Path
 
-from jbels.core.columns import Columns
+from jbels.data.columns import Columns
 from jbels.engine.packing import Packed, packed, unpacked
 from jbels.engine.sample import Sample
 from jbels.engine.waiting import SavedWaiting, WaitingSnapshot

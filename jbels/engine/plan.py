@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.chunk import Chunk
-from jbels.core.columns import Columns, count, join, take
+from jbels.data.columns import Columns, count, join, take
 from jbels.engine.backends.programs import ANSWERS, EVENTS, Layout, Steps, for_device
 from jbels.engine.clock import Disorder
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from jbels.answers.decisions import Alerts
 from jbels.answers.shifts import OUTAGE, about_shift
-from jbels.core.columns import Columns
+from jbels.data.columns import Columns
 from jbels.data.encoding.categories import Coded
 from jbels.data.encoding.encoder import Encoded, first_rows
 from jbels.data.limits import UNLIMITED

@@ -7,7 +7,7 @@ from copy import deepcopy
 
 import numpy as np
 
-from jbels.core.columns import Columns
+from jbels.data.columns import Columns
 from jbels.data.limits import Limits
 from jbels.engine.backends.native import NativeStates
 from jbels.engine.engine import Engine

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.columns import Columns, count, join, take, take_from_both, widened
+from jbels.data.columns import Columns, count, join, take, take_from_both, widened
 from jbels.engine.backends.programs import Layout, for_device
 from jbels.engine.clock import Clock, arrivals
 from jbels.engine.delays import LabelDelay

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.columns import Columns, scores_of, widened
+from jbels.data.columns import Columns, scores_of, widened
 from jbels.data.encoding.encoder import Encoded
 from jbels.data.encoding.features import BUCKETS
 from jbels.data.encoding.fields import Field

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.columns import Columns, count, over_known_classes, scores_of, widened
+from jbels.data.columns import Columns, count, over_known_classes, scores_of, widened
 from jbels.data.encoding.encoder import by_target
 from jbels.engine.runner import Runner
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from numpy.typing import NDArray
 
-from jbels.core.columns import Columns, group_rows, ungroup
+from jbels.data.columns import Columns, group_rows, ungroup
 from jbels.engine.plan import Log
 from jbels.parallel.hosts import Share
 

@@ -14,8 +14,8 @@ from jbels.answers.decisions import Alerts, default_positive
 from jbels.answers.recent import RecentRows
 from jbels.answers.shifts import ShiftMonitor
 from jbels.core.chunk import USUAL_LEVEL, Shape
-from jbels.core.columns import Columns, count, join, take, widened
 from jbels.core.screening import MAX_MAGNITUDE
+from jbels.data.columns import Columns, count, join, take, widened
 from jbels.data.encoding.categories import Coded, Labels
 from jbels.data.encoding.encoder import Encoded, Encoder
 from jbels.data.fingerprint import Fingerprint

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.columns import Columns
 from jbels.core.screening import MAX_MAGNITUDE
+from jbels.data.columns import Columns
 from jbels.data.limits import UNLIMITED
 from jbels.engine import results
 from jbels.engine.backends.native import NativeStates

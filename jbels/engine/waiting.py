@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.columns import Columns, take
+from jbels.data.columns import Columns, take
 from jbels.engine.packing import as_json_lines, from_json_lines, packed, stacked, unpacked
 from jbels.engine.spill import PAGE_ROWS, Spill, SpillSnapshot
 from jbels.engine.tickets import NO_MEMBER, Ticket
@@ -84,10 +84,10 @@ class WaitingRows:
             for _ in range(n_over):
                 self._recent.popitem(last=False)
 
-    def commit(self) -> None:
-        """End the spill's transaction, so that another connection can take it over."""
+    def close(self) -> None:
+        """Give the rows up, so that others may take over the file at `spill_path`."""
         if self._spill:
-            self._spill.commit()
+            self._spill.close()
 
     def snapshot(self) -> "WaitingSnapshot":
         spilled = self._spill.snapshot() if self._spill and self._spill.count else None

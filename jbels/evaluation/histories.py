@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.columns import Columns, count, group_rows, join, take
+from jbels.data.columns import Columns, count, group_rows, join, take
 from jbels.evaluation.accumulators import N_RANKS, areas
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from jbels.answers.decisions import default_positive
 from jbels.core.checks import check_count
-from jbels.core.columns import Columns, over_known_classes, take
+from jbels.data.columns import Columns, over_known_classes, take
 from jbels.data.encoding.categories import Labels, key_of
 from jbels.data.encoding.encoder import Encoder
 from jbels.evaluation.accumulators import (

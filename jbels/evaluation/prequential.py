@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.answers.decisions import Policy
-from jbels.core.columns import over_known_classes, take
 from jbels.data.arguments import Names, Values, first_encoder, has_columns, roles_for
+from jbels.data.columns import over_known_classes, take
 from jbels.data.encoding.encoder import Encoder, by_target
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table

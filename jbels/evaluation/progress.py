@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.answers.shifts import Shift
-from jbels.core.columns import Columns
+from jbels.data.columns import Columns
 from jbels.data.encoding import doubts
 from jbels.engine.plan import Log
 from jbels.engine.runner import Runner

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jbels.core.columns import Columns
 from jbels.core.screening import MAX_MAGNITUDE
+from jbels.data.columns import Columns
 from jbels.data.encoding import doubts
 from jbels.data.encoding.encoder import Encoded, Encoder, first_rows
 from jbels.data.encoding.roles import Roles

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.chunk import Shape
-from jbels.core.columns import Columns
 from jbels.core.screening import MAX_MAGNITUDE
+from jbels.data.columns import Columns
 from jbels.features.series import Series
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.columns import Columns
+from jbels.data.columns import Columns
 from jbels.data.encoding.events import LabelKey
 from jbels.engine.packing import Packed, as_json_lines, from_json_lines, packed, unpacked
 

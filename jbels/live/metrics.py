@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.columns import Columns, take, widened
 from jbels.core.screening import MAX_MAGNITUDE
+from jbels.data.columns import Columns, take, widened
 from jbels.data.encoding.encoder import Encoded
 from jbels.engine.results import was_answered
 from jbels.engine.runner import Runner

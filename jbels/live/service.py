@@ -8,8 +8,8 @@ from pathlib import Path
 
 from numpy.typing import NDArray
 
-from jbels.core.columns import Columns
 from jbels.core.screening import MAX_MAGNITUDE
+from jbels.data.columns import Columns
 from jbels.data.encoding.encoder import Encoded
 from jbels.data.encoding.events import Event, Label
 from jbels.data.encoding.rows import BadValue, Row

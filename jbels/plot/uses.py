@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jbels.core.columns import take
 from jbels.core.extras import require
 from jbels.core.parts import title
+from jbels.data.columns import take
 from jbels.data.encoding.categories import key_of
 from jbels.engine.model import runner_of
 from jbels.evaluation.report import Report

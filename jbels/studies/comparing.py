@@ -14,10 +14,10 @@ import numpy as np
 
 from jbels.answers.decisions import RARE_SHARE
 from jbels.core.checks import check_choice
-from jbels.core.columns import Columns
 from jbels.core.parts import title
 from jbels.data import named
 from jbels.data.arguments import Names, roles_for
+from jbels.data.columns import Columns
 from jbels.data.encoding.roles import listed
 from jbels.data.reading import Stream, read
 from jbels.data.table import Data

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.checks import check_count
-from jbels.core.columns import widened
 from jbels.data.arguments import first_encoder
+from jbels.data.columns import widened
 from jbels.data.encoding import doubts
 from jbels.data.encoding.categories import Labels
 from jbels.data.encoding.encoder import Encoded, Encoder, first_rows

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.columns import Columns, group_rows, join, take, ungroup
+from jbels.data.columns import Columns, group_rows, join, take, ungroup
 from jbels.data.encoding.categories import Labels
 from jbels.engine.backends.programs import for_device
 from jbels.engine.delays import LabelDelay, with_inferred_clock

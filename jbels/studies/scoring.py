@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jbels.core.checks import check_choice
-from jbels.core.columns import take
+from jbels.data.columns import take
 from jbels.engine.plan import Log
 from jbels.engine.runner import Runner
 from jbels.evaluation.accumulators import METRICS, ratio

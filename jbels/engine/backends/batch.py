@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jbels.core.columns import Columns
 from jbels.core.loops import split
 from jbels.core.pytree import Tree
+from jbels.data.columns import Columns
 from jbels.engine.backends.predict_only import predict_in_blocks
 from jbels.engine.backends.programs import Layout, run_steps
 from jbels.engine.plan import Plan, Span

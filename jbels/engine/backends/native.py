@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from jbels import native
 from jbels.core.arrays import writable, writable_copy
-from jbels.core.columns import Columns, count, take
+from jbels.data.columns import Columns, count, take
 from jbels.engine.backends.programs import Layout, for_device
 from jbels.engine.plan import Plan, Span
 from jbels.engine.sizing import shapes_of

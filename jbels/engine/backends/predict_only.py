@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.columns import Columns, join, widened
+from jbels.data.columns import Columns, join, widened
 from jbels.engine.backends.programs import for_device
 from jbels.learners.functional import predict
 from jbels.learners.protocol import State

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.core.columns import Columns
+from jbels.data.columns import Columns
 from jbels.engine.backends.predict_only import predict_in_blocks
 from jbels.engine.backends.programs import BLOCK_ROWS, Layout, run_steps
 from jbels.engine.plan import Plan, Span

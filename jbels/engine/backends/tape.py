@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels import native
-from jbels.core.columns import Columns, group_rows, take
+from jbels.data.columns import Columns, group_rows, take
 from jbels.engine.backends.native import MAX_OPEN, NativeStates
 
 MAX_ROWS = 4096

@@ -5,7 +5,7 @@ from jbels.storage.migrations.encoders import complete_encoders
 from jbels.storage.migrations.version_1 import from_version_1
 from jbels.storage.migrations.version_2 import from_version_2
 
-STEPS = {1: from_version_1, 2: from_version_2, 3: complete_encoders}
+STEPS = {1: from_version_1, 2: from_version_2}
 
 
 def to_current(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:

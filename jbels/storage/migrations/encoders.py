@@ -1,4 +1,4 @@
-"""Bring the encoder of a checkpoint up to date. One that is so already stays as it is."""
+"""Turn the encoder of a checkpoint of format 2 into that of format 3."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from jbels.storage.archive import Arrays, Json
 N_RINGS = 3
 
 
-def complete_encoders(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
+def complete_encoders(header: Json, arrays: Arrays) -> None:
     """Rings that start infinitely far out leave each feature's mean the plain one."""
     for prefix, part in ("", header), ("rewound/", header.get("rewound")):
         if not (part and part.get("model")):
@@ -21,4 +21,3 @@ def complete_encoders(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
             rings |= {name: np.zeros((N_RINGS, width)) for name in ("total", "count")}
             arrays |= {f"{path}/{name}": array for name, array in rings.items()}
             features["rings"] = {"rings": {name: {"array": f"{path}/{name}"} for name in rings}}
-    return header, arrays

@@ -8,6 +8,7 @@ So does an AOS-ELM that lacks the handling of tails, and every BELS its robust m
 import numpy as np
 
 from jbels.storage.archive import Arrays, Json
+from jbels.storage.migrations.encoders import complete_encoders
 from jbels.storage.migrations.live_2 import split_live_part
 
 DROPPED_FROM_SPEC = "robust", "tests_for_drift", "row_intervals", "keeps_sign", "not_rivals"
@@ -22,11 +23,12 @@ def from_version_2(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
                 spec.pop(name, None)
         if part and part.get("model"):
             _add_root_variance(part["model"]["model"]["lags"]["lags"], arrays, prefix)
-    _drop_null_metrics(header)
         for path in _paths(arrays, prefix, "/hidden/unplaced"):
             _complete_aoselm(part["state"], arrays, path)
         for path in _paths(arrays, prefix, "/slots/ensemble"):
             _complete_bels(arrays, path)
+    complete_encoders(header, arrays)
+    _drop_null_metrics(header)
     split_live_part(header, arrays)
     return header, arrays
 
@@ -53,6 +55,8 @@ def _drop_null_metrics(node: object) -> None:
                 del metrics[name]
         for child in node.values():
             _drop_null_metrics(child)
+
+
 def _paths(arrays: Arrays, prefix: str, last: str) -> list[str]:
     """Return the path of the state that has the array `last`, which may be inside a wrapper."""
     names = [name for name in arrays if name.startswith(f"{prefix}state/") and name.endswith(last)]
