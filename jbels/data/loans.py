@@ -38,7 +38,7 @@ def agrawal(
     concept = in_turn(key, n_rows, concepts, width, known=10)
     low, high = (jnp.array([bounds], jnp.float32) for bounds in (LOW, HIGH))
     is_whole, is_category = (
-        jnp.array([[i in own for i in range(9)]]) for own in (WHOLE, CATEGORIES)
+        jnp.array([[i in columns for i in range(9)]]) for columns in (WHOLE, CATEGORIES)
     )
 
     draws = uniform(x_key, n_rows, 9)

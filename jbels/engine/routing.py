@@ -21,13 +21,13 @@ def routed(share: Share, members: NDArray, work: Work, log: Log, *same: NDArray)
     if share.count == 1:
         groups = group_rows(members)
         return ungroup(groups, work(groups, log))
-    by_owner, own, own_log = group_rows(members % share.count), {}, Log()
+    by_owner, local, local_log = group_rows(members % share.count), {}, Log()
     if (rows := by_owner.get(share.index)) is not None:
         groups = {i: rows[its] for i, its in group_rows(members[rows] // share.count).items()}
-        own = ungroup(groups, work(groups, own_log))
+        local = ungroup(groups, work(groups, local_log))
     digest = zlib.crc32(b"".join(column.tobytes() for column in (members, *same)))
     topic = f"{len(members):,} rows with the checksum {digest:08x}"
-    answers, logs = zip(*share.exchange(topic, (own, own_log)), strict=True)
+    answers, logs = zip(*share.exchange(topic, (local, local_log)), strict=True)
     add_logs(log, [*logs])
     return ungroup(by_owner, dict(enumerate(answers)))
 

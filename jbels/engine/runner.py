@@ -208,20 +208,20 @@ class Runner:
         """Predict at least one row, and learn nothing. Lags are the latest labels to have come."""
         members = self.members.indices(group) if self.members and group else np.zeros(len(x), int)
 
-        def answer(i: int, own: NDArray) -> Columns:
+        def answer(i: int, among: NDArray) -> Columns:
             queue = Queue() if i < 0 else self.queues[i]
             known, recent = queue.history.peek(
-                len(own), self.lags.count, self.states.like.data_shape
+                len(among), self.lags.count, self.states.like.data_shape
             )
-            rows = self.lags.before(queue.shut(x[own], self.gated), recent)
+            rows = self.lags.before(queue.shut(x[among], self.gated), recent)
             answers = known | self._predict_member(i, rows) | {"x": rows}
-            return answers | {"member": members[own], "cold": np.full(len(own), not queue.warm)}
+            return answers | {"member": members[among], "cold": np.full(len(among), not queue.warm)}
 
         return self._with_bounds(self._by_member(members, answer))
 
     def predict_features(self, x: NDArray, members: NDArray) -> Columns:
         """Predict rows that have their lags already, and are past the time gate."""
-        answers = self._by_member(members, lambda i, own: self._predict_member(i, x[own]))
+        answers = self._by_member(members, lambda i, among: self._predict_member(i, x[among]))
         return self.lags.from_learner(answers)
 
     def predict_by_steps(self, x: NDArray, members: NDArray) -> Columns:
@@ -231,8 +231,8 @@ class Runner:
 
         def work(groups: dict[int, NDArray], log: Log) -> dict[int, Columns]:
             layout, plans = self.states.layout, {}
-            for i, own in groups.items():
-                rows = {"x": widened(x[own], layout.n_features), "row": np.arange(len(own))}
+            for i, among in groups.items():
+                rows = {"x": widened(x[among], layout.n_features), "row": np.arange(len(among))}
                 plans[i] = Plan.to_predict(layout, rows, self.encoder.regression, self.delay.late)
             self._execute(plans, log)
             return {i: plan.answers for i, plan in plans.items()}
@@ -241,7 +241,7 @@ class Runner:
 
     def _by_member(self, members: NDArray, answer: Callable[[int, NDArray], Columns]) -> Columns:
         def work(groups: dict[int, NDArray], log: Log) -> dict[int, Columns]:
-            return {i: answer(i, own) for i, own in groups.items()}
+            return {i: answer(i, among) for i, among in groups.items()}
 
         return routed(self.share, members, work, Log())
 
@@ -288,14 +288,14 @@ class Runner:
 
     def drained(self, log: Log) -> "Runner":
         """Return a snapshot that has learned every row, as if the stream ended here."""
-        runner, layout, own = self.snapshot(), self.states.layout, Log()
+        runner, layout, local_log = self.snapshot(), self.states.layout, Log()
 
         def drain(members: Iterable[int], log: Log) -> Columns:
             runner._execute({i: runner.queues[i].drain(layout, self.lags) for i in members}, log)
             return {}
 
-        execution.in_groups(runner.states, drain, range(len(runner.queues)), own)
-        add_logs(log, self.share.exchange("the last rows", own))
+        execution.in_groups(runner.states, drain, range(len(runner.queues)), local_log)
+        add_logs(log, self.share.exchange("the last rows", local_log))
         return runner
 
     def retimed(self, delay: LabelDelay) -> "Runner":
@@ -331,7 +331,7 @@ class Runner:
     def _answer_groups(
         self, rows: Columns, groups: dict[int, NDArray], log: Log
     ) -> dict[int, Columns]:
-        return self.answer({i: take(rows, own) for i, own in groups.items()}, log)
+        return self.answer({i: take(rows, among) for i, among in groups.items()}, log)
 
     def _with_bounds(self, answers: Columns) -> Columns:
         return self.lags.from_learner(with_bounds(answers, self.level, self.encoder.target_offset))

@@ -72,7 +72,9 @@ def cropped(state: State, config: Config, n_features: int) -> State:
         return state
     shape = state.data_shape._replace(n_features=n_features)
     like = shapes_for(config, shape, state.spec)
-    return jax.tree.map(lambda own, wide: np.asarray(wide)[*map(slice, own.shape)], like, state)
+    return jax.tree.map(
+        lambda narrow, wide: np.asarray(wide)[*map(slice, narrow.shape)], like, state
+    )
 
 
 def _rounded(config: Config, n_features: int) -> int:

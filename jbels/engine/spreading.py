@@ -19,14 +19,16 @@ def spread(runner: Runner) -> Runner:
     """
     if runner.members is None or runner.share == (share := Share.of_this_process()):
         return runner
-    own = operator.itemgetter(held_states(share, runner.n_members))
-    states = owners.for_fleet(jax.tree.map(own, runner.states.state))
-    return dataclasses.replace(runner, states=states, queues=runner.queues[share.own], share=share)
+    pick_local = operator.itemgetter(held_states(share, runner.n_members))
+    states = owners.for_fleet(jax.tree.map(pick_local, runner.states.state))
+    return dataclasses.replace(
+        runner, states=states, queues=runner.queues[share.local], share=share
+    )
 
 
 def held_states(share: Share, n_members: int) -> slice:
     """A process without a member holds a spare state, which tells it the shapes."""
-    return share.own if share.size(n_members) else slice(1)
+    return share.local if share.size(n_members) else slice(1)
 
 
 def whole(runner: Runner) -> Runner:
@@ -39,10 +41,10 @@ def whole(runner: Runner) -> Runner:
 
 
 def whole_state(runner: Runner) -> State:
-    share, state, n_own = runner.share, runner.states.state, len(runner.queues)
+    share, state, n_local = runner.share, runner.states.state, len(runner.queues)
     if share.count == 1:
         return state
-    return jax.tree.map(lambda leaf: share.collect_rows("the states", leaf[:n_own]), state)
+    return jax.tree.map(lambda leaf: share.collect_rows("the states", leaf[:n_local]), state)
 
 
 def member_of(runner: Runner, member: int) -> tuple[State, Queue]:
@@ -50,9 +52,9 @@ def member_of(runner: Runner, member: int) -> tuple[State, Queue]:
     share = runner.share
     if share.count == 1:
         return runner.states.member(member), runner.queues[member]
-    place, owner = divmod(member, share.count)
-    own: tuple = ()
+    index, owner = divmod(member, share.count)
+    local: tuple = ()
     if owner == share.index:
-        own = jax.device_get(jax.tree.leaves(runner.states.member(place))), runner.queues[place]
-    leaves, queue = share.exchange(f"member {member}", own)[owner]
+        local = jax.device_get(jax.tree.leaves(runner.states.member(index))), runner.queues[index]
+    leaves, queue = share.exchange(f"member {member}", local)[owner]
     return jax.tree.unflatten(jax.tree.structure(runner.states.like), leaves), queue

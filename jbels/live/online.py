@@ -140,7 +140,7 @@ class Online:
         return self._apply([Item("predict", now, *pair) for pair in zip(ids, rows, strict=True)])
 
     def label(self, id: Any, label: Any) -> None:
-        """Learn the row with this id, and score what was said of it. A repeat does nothing."""
+        """Learn the row with this id, and score the answer that it got. A repeat does nothing."""
         if not _is_column(id):
             self._apply_one(Item("label", wall_clock(), id, None, label))
             return

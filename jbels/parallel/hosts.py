@@ -50,11 +50,11 @@ class Share:
         return self.index == 0
 
     @property
-    def own(self) -> slice:
+    def local(self) -> slice:
         return slice(self.index, None, self.count)
 
     def size(self, n_items: int) -> int:
-        return len(range(n_items)[self.own])
+        return len(range(n_items)[self.local])
 
     def exchange(self, topic: str, value: T) -> list[T]:
         """Return each process's value. `topic` says what all of them should be doing."""

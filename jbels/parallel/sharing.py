@@ -44,21 +44,23 @@ def reached(program: Callable, arguments: tuple, batched: Batched) -> Batched:
 
     leaves, structure = jax.tree.flatten(arguments)
     pairs = [
-        jax.ShapeDtypeStruct((2,) * own + leaf.shape, leaf.dtype)
-        for leaf, own in zip(leaves, batched, strict=True)
+        jax.ShapeDtypeStruct((2,) * is_batched + leaf.shape, leaf.dtype)
+        for leaf, is_batched in zip(leaves, batched, strict=True)
     ]
 
     def run(*leaves: jax.Array) -> list:
         return probe(jax.tree.leaves(program(*jax.tree.unflatten(structure, leaves))[0]))
 
     jax.eval_shape(jax.vmap(run, _axes(batched), axis_size=2), *pairs)
-    return tuple(own or found[i : i + 1] == [True] for i, own in enumerate(batched))
+    return tuple(is_batched or found[i : i + 1] == [True] for i, is_batched in enumerate(batched))
 
 
 def run_together(program: Callable, batched: Batched, states: State, *others: Tree) -> Tree:
     """Do as `vmap(program)` does, given that the leaves that are not `batched` repeat one value."""
     leaves, structure = jax.tree.flatten((states, *others))
-    given = [leaf if own else leaf[0] for leaf, own in zip(leaves, batched, strict=True)]
+    given = [
+        leaf if is_batched else leaf[0] for leaf, is_batched in zip(leaves, batched, strict=True)
+    ]
 
     def run(*leaves: jax.Array) -> Tree:
         return program(*jax.tree.unflatten(structure, leaves))
@@ -67,4 +69,4 @@ def run_together(program: Callable, batched: Batched, states: State, *others: Tr
 
 
 def _axes(batched: Batched) -> tuple[int | None, ...]:
-    return tuple(0 if own else None for own in batched)
+    return tuple(0 if is_batched else None for is_batched in batched)

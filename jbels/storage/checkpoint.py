@@ -129,7 +129,7 @@ def write(
     if rewound:
         header["rewound"], earlier, rest = _pack(*rewound)
         arrays |= {REWOUND + name: array for name, array in earlier.items()}
-        more = itertools.chain(more, (own._replace(name=REWOUND + own.name) for own in rest))
+        more = itertools.chain(more, (array._replace(name=REWOUND + array.name) for array in rest))
     if path:
         archive.write(path, header, arrays, more)
     else:

@@ -29,14 +29,14 @@ def gather(runner: Runner, config: Config, header: Json, arrays: Arrays) -> Iter
     Every process must then go through all pieces of the result, in order.
     """
     share, n_members = runner.share, runner.n_members
-    numbers = range(n_members)[share.own]
+    numbers = range(n_members)[share.local]
     queues: list[Arrays] = [{} for _ in numbers]
     packed = [
-        records.pack(queue, f"model/queues/{number}", own)
-        for number, queue, own in zip(numbers, runner.queues, queues, strict=True)
+        records.pack(queue, f"model/queues/{number}", queue_arrays)
+        for number, queue, queue_arrays in zip(numbers, runner.queues, queues, strict=True)
     ]
     _model(header)["queues"] = share.collect("a save", packed)
-    config = jax.tree.map(lambda own: share.collect_rows("a save", own[: len(numbers)]), config)
+    config = jax.tree.map(lambda leaf: share.collect_rows("a save", leaf[: len(numbers)]), config)
     header["state"] |= configs.pack(config)
     states = {name: arrays.pop(name) for name in [*arrays] if name.startswith("state/")}
 
@@ -44,16 +44,16 @@ def gather(runner: Runner, config: Config, header: Json, arrays: Arrays) -> Iter
         step = max(size // share.count, 1)
         return [slice(i, i + step) for i in range(0, -(-n_members // share.count), step)]
 
-    def pieces(name: str, own: NDArray) -> Iterator[NDArray]:
-        for rows in rounds(PIECE_BYTES // max(own[0].nbytes, 1)):
-            yield share.collect_rows(f"a save of {name}", own[: len(numbers)][rows])
+    def pieces(name: str, leaf: NDArray) -> Iterator[NDArray]:
+        for rows in rounds(PIECE_BYTES // max(leaf[0].nbytes, 1)):
+            yield share.collect_rows(f"a save of {name}", leaf[: len(numbers)][rows])
 
     def everything() -> Iterator[InPieces]:
         for members in rounds(PIECE_QUEUES):
             for queue in share.collect("a save of the queues", queues[members]):
                 yield from (InPieces(name, a.shape, a.dtype, [a]) for name, a in queue.items())
-        for name, own in states.items():
-            yield InPieces(name, (n_members, *own.shape[1:]), own.dtype, pieces(name, own))
+        for name, leaf in states.items():
+            yield InPieces(name, (n_members, *leaf.shape[1:]), leaf.dtype, pieces(name, leaf))
 
     return everything()
 
@@ -75,7 +75,7 @@ def own_rows(share: Share, header: Json, name: str) -> slice | None:
 
 
 def drop_other_queues(share: Share, header: Json) -> None:
-    _model(header)["queues"] = _model(header)["queues"][share.own]
+    _model(header)["queues"] = _model(header)["queues"][share.local]
 
 
 def _model(header: Json) -> Json:

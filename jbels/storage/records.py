@@ -28,7 +28,9 @@ def pack(value: object, name: str, arrays: Arrays) -> Json:
     if dataclasses.is_dataclass(value):
         for kind, entry in _entries().items():
             if entry.kind is type(value):
-                fields = {key: vars(value)[own] for key, own in entry.attributes.items()}
+                fields = {
+                    key: vars(value)[attribute] for key, attribute in entry.attributes.items()
+                }
                 return {kind: pack(fields, name, arrays)["dict"]}
     value = value.item() if isinstance(value, np.generic) else value
     if not isinstance(value, str | int | float | None):
@@ -52,8 +54,12 @@ def unpack(value: Json, arrays: Arrays, **unstored: object) -> Tree:
         raise UnknownName(f"{kind!r} (if it is a head family of yours, import it)")
     if unknown := items.keys() - entry.attributes.keys():
         raise UnknownName(f"{kind}.{min(unknown)}")
-    items = {key: own() if callable(own) else own for key, own in entry.absent.items()} | items
-    return entry.kind(**{own: items[key] for key, own in entry.attributes.items()}, **unstored)
+    items = {
+        key: default() if callable(default) else default for key, default in entry.absent.items()
+    } | items
+    return entry.kind(
+        **{attribute: items[key] for key, attribute in entry.attributes.items()}, **unstored
+    )
 
 
 def _entries() -> dict[str, Entry]:

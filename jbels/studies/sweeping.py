@@ -165,7 +165,7 @@ def run_trials(
             found[i] = {"error": str(error)}
 
     to_run = [i for group in groups.values() for i in group]
-    local = set(to_run[share.own])
+    local = set(to_run[share.local])
     local_groups = ({i: trials[i] for i in group if i in local} for group in groups.values())
     with progress_bar(f"{len(to_run):,} runs", len(local) * recording.rows, progress) as advance:
         settings = recording, options, choose_on, memory_mb, advance

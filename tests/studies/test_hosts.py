@@ -65,7 +65,7 @@ def test_a_checkpoint_opens_with_any_number_of_processes(alone, count):
     for share in Share(1, count), Share(count - 1, count):
         own = checkpoint.load_runner(path, share)
         assert (own.n_members, own.states.size) == (7, max(share.size(7), 1))
-        assert repr(own.queues) == repr(whole.queues[share.own])
+        assert repr(own.queues) == repr(whole.queues[share.local])
         for place in range(share.size(7)):
             expected = whole.states.member(share.index + count * place)
             chex.assert_trees_all_equal(own.states.member(place), expected)

@@ -175,8 +175,8 @@ def _batched_leaves(structure: Tree, leaves: tuple, differs: Batched) -> Batched
     arguments = jax.tree.unflatten(structure, leaves)
     batched = sharing.reached(run_steps, arguments, differs)
     state = jax.tree.leaves(arguments[0])
-    own = size_in_bytes([*itertools.compress(state, batched)])
-    pays = own <= min((1 - MIN_SHARED) * size_in_bytes(state), MAX_OWN_BYTES)
+    unshared = size_in_bytes([*itertools.compress(state, batched)])
+    pays = unshared <= min((1 - MIN_SHARED) * size_in_bytes(state), MAX_OWN_BYTES)
     return batched if pays or not on_cpu() else None
 
 
@@ -191,7 +191,7 @@ def _for_each_member(program: Callable, batched: Batched | None) -> Callable:
         fit = CACHE_BYTES * n_members // size_in_bytes(states) if on_cpu() else n_members
         width = max(n for n in range(1, n_members + 1) if n_members % n == 0 and n <= max(fit, 1))
         if width == 1:
-            return jax.lax.map(lambda own: program(*own), (states, *arguments))
+            return jax.lax.map(lambda member: program(*member), (states, *arguments))
         groups = jax.tree.map(lambda a: split(a, width), (states, *arguments))
         results = jax.lax.map(lambda group: jax.vmap(program)(*group), groups)
         return jax.tree.map(lambda a: a.reshape(n_members, *a.shape[2:]), results)

@@ -94,26 +94,26 @@ def run_steps(state: State, steps: Steps, n_steps: Array) -> tuple[State, dict[s
     """Run the first `n_steps`, and return `ANSWERS`, `EVENTS` and any "issued" for each place."""
     learner, (n_all, size) = learner_of_state(state), np.shape(steps.chunks.x)[:2]
 
-    def with_issued(issued: Array | None, own: Steps, output: Output) -> Array | None:
+    def with_issued(issued: Array | None, step_input: Steps, output: Output) -> Array | None:
         """Pass what was just issued on to the places at which its labels are learned."""
         if issued is None:
             return None
-        return issued.at[own.label_at].set(output.issued, mode="drop")
+        return issued.at[step_input.label_at].set(output.issued, mode="drop")
 
     def advance(carry: tuple, item: tuple[Array, Steps]) -> tuple[tuple, dict[str, Array]]:
-        (state, issued), (first, own) = carry, item
-        if own.x is not None:
-            answer = predict(state, own.x)
-            issued = with_issued(issued, own, answer)
-        mine = None if issued is None else jax.lax.dynamic_slice_in_dim(issued, first, size)
-        chunk = dataclasses.replace(own.chunks, issued=mine)
+        (state, issued), (first, step_input) = carry, item
+        if step_input.x is not None:
+            answer = predict(state, step_input.x)
+            issued = with_issued(issued, step_input, answer)
+        given = None if issued is None else jax.lax.dynamic_slice_in_dim(issued, first, size)
+        chunk = dataclasses.replace(step_input.chunks, issued=given)
         if learner.step_rows and size > state.config.chunk_size:
             rows = screen(chunk, state.data_shape)[0]
-            state, output = learner.step_rows(state, rows, own.issued_at)
+            state, output = learner.step_rows(state, rows, step_input.issued_at)
         else:
             state, output = step(state, chunk)
-        if own.x is None:
-            answer, issued = output, with_issued(issued, own, output)
+        if step_input.x is None:
+            answer, issued = output, with_issued(issued, step_input, output)
         names = ANSWERS if issued is None else (*ANSWERS, "issued")
         return (state, issued), _per_row(answer, names) | _events(state, output)
 

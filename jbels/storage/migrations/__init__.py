@@ -1,7 +1,6 @@
 """Bring a checkpoint of an earlier format up to date. Each step knows only names on disk."""
 
 from jbels.storage.archive import Arrays, Json
-from jbels.storage.migrations.encoders import complete_encoders
 from jbels.storage.migrations.version_1 import from_version_1
 from jbels.storage.migrations.version_2 import from_version_2
 

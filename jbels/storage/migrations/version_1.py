@@ -75,7 +75,7 @@ def from_version_1(header: Json, old_arrays: Arrays) -> tuple[Json, Arrays]:
         parts = _renamed(header["model"])["dict"]
         model = parts.pop("driver")["model"] | parts
         del model["engine"], model["config"]
-        for i, queue in enumerate(own["queue"] for own in model["queues"]):
+        for i, queue in enumerate(record["queue"] for record in model["queues"]):
             # Its unfinished step held labels only.
             ready = queue["ready"]["dict"].get("row")
             arrays[f"open_step/{i}"] = np.ones(len(arrays[ready["array"]]) if ready else 0, bool)
