@@ -114,8 +114,9 @@ class Engine:
             step = "event", None, cells, 0.0, None
             if not self.sample.steps:
                 self._learn_again([step])
+            event = self.reader.event(cells, self.new_columns)
             try:
-                self.reader.encode(self.reader.event(cells, self.new_columns).cells, learn=False)
+                self.check(event)
             except BadValue:
                 # The rows so far may have hidden the kind of a column.
                 with contextlib.suppress(ValueError):

@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import jbels
@@ -320,3 +321,4 @@ if __name__ == "__main__":
     fill(folder := HERE / f"version-{journal.VERSION}")
     for name in "lock", "token":
         (folder / name).unlink(missing_ok=True)
+    np.savez_compressed(path := folder / "checkpoint.npz", **dict(np.load(path)))
