@@ -78,7 +78,9 @@ class Classifier(_Adapter, base.MiniBatchClassifier):
         return True
 
     def predict_proba_one(self, x: dict[Hashable, Data], **_: Data) -> dict[Data, float]:
-        return self._estimator.predict_one(x).probabilities or {}
+        # River wants a sum that is 1 to more digits than float32 has.
+        total = sum((shares := self._estimator.predict_one(x).probabilities or {}).values())
+        return {label: share / total for label, share in shares.items()}
 
     def predict_one(self, x: dict[Hashable, Data], **_: Data) -> Data:
         return self._estimator.predict_one(x).prediction

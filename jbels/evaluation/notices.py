@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import math
 
 import numpy as np
 
@@ -31,13 +32,12 @@ def about_metrics(metrics: Metrics, encoder: Encoder) -> list[str]:
                 f"the positive label never occurred, so nothing is ranked; the labels are {known}"
             )
         scored, base = metrics.probabilities, metrics.scores.base_rate_log_loss
-        if (
-            scored.rows >= MIN_SCORED_ROWS
-            and not constant
-            and scored.log_loss >= base * scored.rows
-        ):
+        # Rows that came before any label gave every class the same share, and say nothing of it.
+        n_warm, n_classes = scored.rows - metrics.cold_rows, max(encoder.n_outputs, 1)
+        loss = (scored.log_loss - metrics.cold_rows * math.log(n_classes)) / max(n_warm, 1)
+        if n_warm >= MIN_SCORED_ROWS and not constant and loss >= base:
             notices.append(
-                f"the log loss of {scored.log_loss / scored.rows:.4g} does not beat the {base:.4g} "
+                f"the log loss of {loss:.4g}, once labels had come, does not beat the {base:.4g} "
                 "of giving each class its base rate, so the probabilities should not be trusted"
             )
     else:

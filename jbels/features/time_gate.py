@@ -16,8 +16,8 @@ from jbels.features.lags import has_label
 
 # The test is made again and again, so it asks for many standard errors.
 MIN_LABELS, MIN_Z_SCORE = 30, 4.5
-# It is made 2^4 times while the number of labels doubles.
-TEST_BITS = 4
+# It is made 2^8 times while the number of labels doubles. In between, an engine can count on it.
+TEST_BITS = 8
 # Classes are folded into this many, which bounds the cost.
 N_CLASSES = 8
 

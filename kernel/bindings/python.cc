@@ -51,8 +51,8 @@ class BoundRows {
   std::pair<Rows, Outputs> range(std::int64_t start, std::int64_t stop) {
     std::array<Buffer, kArrays> parts;
     for (std::size_t i = 0; i < kArrays; ++i) {
-      if (!arrays_.at(i).is_valid()) continue;
       Buffer& part = parts.at(i) = buffer_of(arrays_.at(i));
+      if (part.data == nullptr) continue;
       if (part.shape.empty() || start < 0 || stop <= start || stop > part.shape[0]) {
         throw std::invalid_argument("the range is not one of the rows");
       }
