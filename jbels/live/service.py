@@ -323,7 +323,9 @@ class Service:
             self._close(ticket, label)
             return
         in_order = state.rules.default_label is not None
-        if in_order or state.label_waits.one_class_comes_sooner(len(waiting)):
+        # A model that knows one class has no shares to get wrong.
+        has_shares = len(engine.classes) > 1
+        if in_order or (has_shares and state.label_waits.one_class_comes_sooner(len(waiting))):
             engine.hold(ticket, label)
             self._learn_mature_labels()
             return
