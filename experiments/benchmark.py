@@ -135,15 +135,19 @@ def suites(data: Path, limit: int | None) -> dict[str, dict[str, Callable[[], Fi
     forest = {"River ARFClassifier": partial(time_river, data, limit)}
     kalman = {"KalmanBELS": partial(time_jbels, data, limit, "electricity", jbels.KalmanBELS())}
     return {
+        "events": {
+            **forest,
+            **kalman,
+            "Single events through `jbels.river`": partial(
+                time_river, data, limit, jbels.KalmanBELS()
+            ),
+            "Single events through `Online`, with ids": partial(time_online, data, limit),
+        },
         "yardstick": {
             **forest,
             **kalman,
             "KalmanBELS in JAX alone": partial(without_kernel, kalman["KalmanBELS"]),
             "KalmanBELS, labels 50 rows late": partial(kalman["KalmanBELS"], delay=50),
-            "KalmanBELS through `jbels.river`": partial(
-                time_river, data, limit, jbels.KalmanBELS()
-            ),
-            "KalmanBELS through `Online`, with ids": partial(time_online, data, limit),
             **{
                 f"KalmanBELS in a `lax.scan` of `step`, chunks of {size}": partial(
                     time_scan, data, limit, size

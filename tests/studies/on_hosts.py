@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 
 import jbels
 from jbels.engine.model import runner_of
@@ -49,11 +50,16 @@ def second_part(model):
     report = jbels.evaluate(model, rows(700, 900), importances=True, **LATE)
     model, later = report.model, rows(0, 50) | {"shop": np.arange(50), "t": 900 + TIMES[100:150]}
     live = jbels.Online(model).predict({name: later[name][1] for name in later if name != "y"})
+    with pytest.warns(UserWarning, match="13 rows have no prediction"):
+        proba, pickled = (
+            model.predict_proba(later),
+            pickle.loads(pickle.dumps(model)).predict(later),
+        )
     return figures(report) | {
-        "later": model.predict_proba(later).tolist(),
+        "later": np.nan_to_num(proba, nan=-1).tolist(),
         "reasons": model.explain({name: column[:3] for name, column in later.items()}),
         "member": model.member(36).predict(later).tolist(),
-        "pickled": pickle.loads(pickle.dumps(model)).predict(later).tolist(),
+        "pickled": pickled.tolist(),
         "state": [np.asarray(leaf).tolist() for leaf in jax.tree.leaves(model.state)],
         "live": live.probabilities,
     }
