@@ -129,15 +129,15 @@ def _cuts(
 ) -> tuple[Int[Array, "tests cuts"], Int[Array, "tests cuts"]]:
     """Return how many values precede each cut, below 1 for none, and their place in `table`."""
     n_cuts = N_LEVELS * config.n_buckets
-    cuts = jnp.arange(n_cuts, dtype=jnp.int32)[None]
-    level, back = jnp.divmod(cuts, config.n_buckets)
+    entries = jnp.arange(n_cuts, dtype=jnp.int32)[None]
+    level, back = jnp.divmod(entries, config.n_buckets)
 
     def n_odd_multiples(count: Array) -> Array:
         return (count + (1 << level)) >> (level + 1)
 
     so_far = n_odd_multiples(counts[:, None])
     cuts = (2 * jnp.maximum(so_far - back, 0) - 1) << level
-    moved = cuts - (so_far - n_odd_multiples(old_count))
+    moved = entries - (so_far - n_odd_multiples(old_count))
     return cuts, jnp.where(cuts > old_count, n_cuts + cuts - old_count - 1, jnp.maximum(moved, 0))
 
 
