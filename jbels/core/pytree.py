@@ -1,6 +1,7 @@
 """Immutable records that JAX can trace."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 import jax
@@ -35,7 +36,34 @@ def record(cls: type[T]) -> type[T]:
     """
     shows_itself = hasattr(cls, "_repr_html_")
     frozen = dataclasses.dataclass(frozen=True, kw_only=True, repr=not shows_itself)(cls)
-    return jax.tree_util.register_dataclass(frozen)
+    _register(frozen)
+    return frozen
+
+
+def _register(cls: Any) -> None:
+    """Do as `jax.tree_util.register_dataclass` does, but keep classes apart.
+
+    Its tree structures are equal for two classes with equal static values and as many leaves, so
+    `jit` now and then runs one class's program for the other.
+    """
+    fields = [field for field in dataclasses.fields(cls) if field.init]
+    statics = [field.name for field in fields if field.metadata.get("static")]
+    children = [field.name for field in fields if field.name not in statics]
+    keys = [*map(jax.tree_util.GetAttrKey, children)]
+    names = statics + children
+
+    def flatten(node: object) -> tuple[list, tuple]:
+        values = vars(node)
+        return [values[name] for name in children], tuple(values[name] for name in statics)
+
+    def flatten_with_keys(node: object) -> tuple[list, tuple]:
+        values, static_values = flatten(node)
+        return [*zip(keys, values, strict=True)], static_values
+
+    def unflatten(static_values: tuple, values: Iterable) -> object:
+        return cls(**dict(zip(names, (*static_values, *values), strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
 
 
 def choose(condition: jax.Array, new: T, old: T) -> T:
