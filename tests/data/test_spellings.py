@@ -7,7 +7,7 @@ import pytest
 
 import jbels
 from jbels.data import Limits
-from jbels.data.encoding.categories import Labels
+from jbels.data.encoding.categories import Coded, Labels
 from jbels.data.encoding.events import EventReader
 from jbels.data.encoding.rows import BadValue
 from tests.tables import encoded
@@ -157,3 +157,29 @@ def test_an_event_with_a_misspelled_key_is_refused_with_both_names():
         reader.event({"prize": 1.0, "shop": "a"}, new_columns=False)
     unknown = reader.event({"price": 1.0, "prize": 1.0, "sensor 2": 1}, new_columns=False).unknown
     assert unknown == ["prize", "sensor 2"]
+
+
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f", "\u2009", "\u3000"])
+def test_any_space_in_a_category_or_a_label_is_a_plain_one(space, tmp_path):
+    towns = ["Le Mans", "La Paz", "Puerto de la Cruz de Tenerife y sus alrededores"] * 40
+    plain = pd.DataFrame({"town": towns, "y": ["on time", "too late", "too late"] * 40})
+    odd = plain.replace(" ", space, regex=True)
+    expected = jbels.evaluate(jbels.KalmanBELS(), plain)
+    mixed = jbels.evaluate(jbels.KalmanBELS(), pd.concat([plain[:60], odd[60:]]))
+    assert mixed.labels.tolist() == ["on time", "too late"]
+    np.testing.assert_array_equal(mixed.proba, expected.proba)
+    for taught, asked in (plain, odd), (odd, plain):
+        jbels.save(tmp_path / "m.npz", jbels.evaluate(jbels.KalmanBELS(), taught).model)
+        model = jbels.load_model(tmp_path / "m.npz")
+        np.testing.assert_array_equal(model.predict_proba(asked), model.predict_proba(taught))
+        live, row = jbels.Online(model), {"town": asked.town[0]}
+        assert live.predict(row).prediction == taught.y[0]
+        live.learn(row, asked.y[0])
+        assert live.report().accuracy == 1
+
+
+def test_categories_beyond_those_with_a_feature_share_a_bucket_whatever_their_spaces():
+    known = [f"shop {i}" for i in range(5)]
+    found = Coded.of(np.array(["shop\u00a09", "shop 9", "shop\u20023"], object))
+    found = found.respelled(known, room=5)
+    assert [found.keys[code] for code in found.codes] == ["shop 9", "shop 9", "shop 3"]

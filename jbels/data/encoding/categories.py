@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.data.encoding.numbers import read_number
-from jbels.data.encoding.spellings import Spellings, has_spellings
+from jbels.data.encoding.spellings import Spellings, has_spellings, with_plain_spaces
 from jbels.data.table import Column, distinct, is_null
 
 WHOLE = re.compile(r"\+?(-?[0-9]+)(\.0*)?")
@@ -135,8 +135,10 @@ class Labels:
 
     def add_sorted(self, values: list[object]) -> None:
         """Add classes in an order that tells nothing of which came first."""
+        firsts = {with_plain_spaces(key): key for key in self.index}
         for value in sorted(values, key=label_order):
-            self.add(value)
+            if (key := key_of(value)) and firsts.setdefault(with_plain_spaces(key), key) == key:
+                self.add(value)
 
     def indices(self, column: Coded) -> NDArray[np.int32]:
         return np.array([self.index.get(key or "", -1) for key in column.keys], np.int32)[

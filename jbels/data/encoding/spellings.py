@@ -7,6 +7,8 @@ from collections.abc import Iterable
 TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], 1.0)
 TRUTH |= dict.fromkeys(["false", "f", "no", "n", "0"], 0.0)
 BOOLEANS = "true", "false"
+# Unicode's space separators, such as the no-break space.
+SPACE = re.compile("[ \u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
 
 
 class Spellings:
@@ -41,6 +43,8 @@ class Spellings:
         if key in self._known or not (meaning := _meaning(key)):
             return key
         fitting = self._by_meaning.get(meaning, [])
+        if " " in meaning:
+            return fitting[0] if fitting else meaning if self.hashes_others else key
         if len(fitting) == 1 and self._fits(key, fitting[0]):
             return fitting[0]
         if self.hashes_others and meaning.isdigit() and key.isdigit():
@@ -66,8 +70,14 @@ def has_spellings(key: str) -> bool:
     return _meaning(key) is not None
 
 
+def with_plain_spaces(key: str) -> str:
+    return key if key.isascii() else SPACE.sub(" ", key)
+
+
 def _meaning(key: str) -> str | None:
-    """Return a truth value or a number in one spelling, and `None` for any other text."""
+    """Return a truth value, a number or a text with spaces in one spelling, or else `None`."""
+    if " " in (spaced := with_plain_spaces(key)):
+        return spaced
     return _short_meaning(key) if len(key) <= 40 else None
 
 
