@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <span>
 #include <vector>
 
 #include "elementary.h"
@@ -21,7 +22,9 @@ class Extremes {
         distances_(state.copy("the suspects' distances", {n_suspects_, n_targets})),
         z_scores_(state.copy("the suspects' columns", {n_suspects_, n_columns})),
         n_matches_(state.copy("the suspects' matches", {n_suspects_, n_columns})),
-        age_(state.copy("the suspects' ages", {n_suspects_}).data) {}
+        age_(state.copy("the suspects' ages", {n_suspects_}).data),
+        tail_(state.copy("the targets' tails", {n_targets, kTail})),
+        n_leading_(state.copy("the targets' leading rows", {n_targets}).data) {}
 
   // `i` is the first target of the vector.
   [[nodiscard]] Floats unit(Index i, Floats deviation) const {
@@ -42,6 +45,7 @@ class Extremes {
                                  const float* z_scores) const {
     const float size = std::abs(distance);
     if (size <= std::max(kSpikeSigmas * deviation, kSimilar * largest_[target])) return true;
+    if (size <= reach_of_tail(target)) return true;
     std::vector<Index> similar;
     for (Index suspect = 0; suspect < n_suspects_; ++suspect) {
       const float ratio = distances_[suspect][target] / distance;
@@ -52,8 +56,22 @@ class Extremes {
   }
 
   // `size` is 0 for a value that is not credible.
-  void learn_size(Index target, float size, bool restarted) {
+  void learn_size(Index target, float size, float in_tail, bool restarted) {
     largest_[target] = restarted ? 0 : std::max(kFading * largest_[target], size);
+    float carried = in_tail;
+    for (float& kept : std::span(tail_[target], kTail)) {
+      const float faded = kFading * kept;
+      kept = restarted ? 0 : std::max(faded, carried);
+      carried = std::min(faded, carried);
+    }
+  }
+
+  // Counts a row of a target that has yet to begin, or else forgets. Returns the count before,
+  // or 1 if there is none.
+  float count_leading_row(Index target, bool is_leading) {
+    const float before = n_leading_[target];
+    n_leading_[target] = is_leading ? std::min(before + 1, kMaxMomentCount) : 0;
+    return std::max(before, 1.F);
   }
 
   void add_suspect(const float* distances, const float* z_scores) {
@@ -71,6 +89,9 @@ class Extremes {
 
  private:
   static constexpr Index kSuspects = 32;
+  static constexpr Index kTail = 16;
+  static constexpr Index kTailRank = 2;
+  static constexpr float kMaxLeap = 20;
   static constexpr float kSimilar = 2;
   static constexpr float kMatchSigmas = 0.5F;
   static constexpr float kEvidence = 7;
@@ -79,6 +100,13 @@ class Extremes {
 
   static Ints matches(Floats a, Floats b) {
     return (a != 0) & (b != 0) & (abs(a - b) < kMatchSigmas);
+  }
+
+  [[nodiscard]] float reach_of_tail(Index target) const {
+    const float* tail = tail_[target];
+    if (tail[kTail - 1] == 0) return kMaxLeap * tail[0];
+    const float spread = tail[kTailRank] / tail[kTail - 1];
+    return std::min(spread * spread, kMaxLeap) * tail[0];
   }
 
   [[nodiscard]] bool is_explained(const std::vector<Index>& similar, const float* z_scores) const {
@@ -115,6 +143,8 @@ class Extremes {
   Matrix z_scores_;
   Matrix n_matches_;
   float* age_;
+  Matrix tail_;
+  float* n_leading_;
 };
 
 }  // namespace jbels

@@ -28,6 +28,7 @@ class Scaler {
   [[nodiscard]] Floats deviation(Index i) const { return sqrt(load(variance_ + i)); }
 
   [[nodiscard]] Floats count(Index i) const { return load(count_ + i); }
+  [[nodiscard]] Floats last(Index i) const { return load(last_ + i); }
   [[nodiscard]] Floats anomalies(Index i) const { return load(anomalies_ + i); }
 
   [[nodiscard]] Ints spikes(Index i, Floats x) const {
@@ -38,13 +39,22 @@ class Scaler {
     return known & (shift * shift > kSpikeSigmas * kSpikeSigmas * variance) & (x != 0);
   }
 
-  void learn(Index i, Floats x, Floats deviation, Ints is_spike) {
+  // Counts so many zeros before the only value that a column has had.
+  void prepend_zeros(Index column, float n_zeros) {
+    count_[column] += n_zeros;
+    mean_[column] /= count_[column];
+    variance_[column] = n_zeros * (mean_[column] * mean_[column]);
+  }
+
+  // `in_full` marks the outliers that count as they are.
+  void learn(Index i, Floats x, Floats deviation, Ints is_spike, Ints in_full = Ints{}) {
     const Floats count = load(count_ + i);
     const Floats variance = load(variance_ + i);
     const Floats mean_step = load(mean_step_ + i);
     const Floats run = load(anomalies_ + i);
 
-    const Floats limit = where(variance > 0, kOutlierSigmas * deviation, splat(kInfinity));
+    const Floats limit =
+        where((variance > 0) & ~in_full, kOutlierSigmas * deviation, splat(kInfinity));
     const Floats shift = min(max(x - mean(i), -limit), limit);
     const Floats step = where(count > 0, abs(x - load(last_ + i)));
     const Ints anomalous = (abs(shift) == limit) | (kStepShrinkage * step < mean_step);

@@ -106,18 +106,32 @@ class Labels {
       const Floats values = load(task.targets + i);
       const Ints is_spike = scaler_.spikes(i, values);
       const Ints may_be_suspect = (deviation > 0) & (scaler_.anomalies(i) == 0);
-      scaler_.learn(i, values, deviation, is_spike);
+      const Floats count = scaler_.count(i);
+      const Ints is_sparse = (count == 1) & (deviation == 0) & (values == 0);
+      const Index n_lanes = std::min(kLanes, n_targets_ - i);
       store(distances_ + i, values - mean);
-      for (Index lane = 0; lane < std::min(kLanes, n_targets_ - i); ++lane) {
+      Ints credible{};
+      for (Index lane = 0; lane < n_lanes; ++lane) {
+        const Index target = i + lane;
+        if (extremes_.is_credible(target, distances_[target], deviation[lane], z_scores)) {
+          credible[lane] = -1;
+        }
+        const float n_leading = extremes_.count_leading_row(target, count[lane] == 0);
+        if (is_sparse[lane] != 0) scaler_.prepend_zeros(target, n_leading - 1);
+      }
+      const Ints in_full = (credible & (scaler_.last(i) == 0)) | is_sparse;
+      scaler_.learn(i, values, deviation, is_spike, in_full);
+      const Floats sizes = where(credible | is_sparse, abs(values - mean));
+      const Floats in_tail = where((values != 0) | is_sparse, sizes);
+      for (Index lane = 0; lane < n_lanes; ++lane) {
         const Index target = i + lane;
         const float distance = distances_[target];
-        const bool credible = extremes_.is_credible(target, distance, deviation[lane], z_scores);
-        extremes_.learn_size(target, credible ? std::abs(distance) : 0,
-                             scaler_.count(i)[lane] <= 1);
+        const bool is_credible = credible[lane] != 0;
+        extremes_.learn_size(target, sizes[lane], in_tail[lane], scaler_.count(i)[lane] <= 1);
         const float limit = kTargetClipSigmas * task.deviation[target];
-        task.targets[target] = credible ? distance : clip(distance, -limit, limit);
-        if (!credible && is_spike[lane] != 0) task.weight = 0;
-        suspect = suspect || (!credible && may_be_suspect[lane] != 0);
+        task.targets[target] = is_credible ? distance : clip(distance, -limit, limit);
+        if (!is_credible && is_spike[lane] != 0) task.weight = 0;
+        suspect = suspect || (!is_credible && may_be_suspect[lane] != 0);
       }
     }
     if (suspect) extremes_.add_suspect(distances_, z_scores);

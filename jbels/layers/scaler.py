@@ -78,13 +78,21 @@ def learn(
 
 
 def learn_row(
-    scaler: Scaler, x: Float[Array, " columns"]
+    scaler: Scaler, x: Float[Array, " columns"], in_full: Array | bool = False
 ) -> tuple[Scaler, Bool[Array, " columns"]]:
+    """`in_full` marks the outliers that count as they are."""
     is_spike = spikes(scaler, x[None])[0]
     skipped = dataclasses.replace(scaler, anomalies=scaler.anomalies + 1)
-    learned = choose(is_spike, skipped, _including(scaler, x))
+    learned = choose(is_spike, skipped, _including(scaler, x, in_full))
     # Leading zeros do not count, so a column that is added later loses nothing.
     return choose((scaler.count > 0) | (x != 0), learned, scaler), is_spike
+
+
+def after_zeros(scaler: Scaler, n_zeros: Float[Array, " columns"]) -> Scaler:
+    """Count so many zeros before the only value that each column has had."""
+    count = scaler.count + n_zeros
+    mean = divide(scaler.mean, count)
+    return dataclasses.replace(scaler, count=count, mean=mean, variance=n_zeros * mean**2)
 
 
 def spikes(scaler: Scaler, x: Float[Array, "rows columns"]) -> Bool[Array, "rows columns"]:
@@ -95,9 +103,10 @@ def spikes(scaler: Scaler, x: Float[Array, "rows columns"]) -> Bool[Array, "rows
     return watched[None] & far & (x != 0)
 
 
-def _including(scaler: Scaler, x: Float[Array, " columns"]) -> Scaler:
+def _including(scaler: Scaler, x: Float[Array, " columns"], in_full: Array | bool) -> Scaler:
     # A lone outlier counts as if it lay at the limit.
-    limit = jnp.where(scaler.variance > 0, OUTLIER_SIGMAS * jnp.sqrt(scaler.variance), jnp.inf)
+    unlimited = (scaler.variance == 0) | in_full
+    limit = jnp.where(unlimited, jnp.inf, OUTLIER_SIGMAS * jnp.sqrt(scaler.variance))
     shift = jnp.clip(x - scaler.mean, -limit, limit)
     step = jnp.where(scaler.count > 0, jnp.abs(x - scaler.last), 0)
     anomalous = (jnp.abs(shift) == limit) | (STEP_SHRINKAGE * step < scaler.mean_step)

@@ -100,6 +100,8 @@ def stream(case, n_rows, seed, faults=Faults()):  # noqa: B008
         x[:, 0] = 1 + np.digitize(x[:, 0], np.linspace(-2, 2, 90)) * 7919
     if case.regression:
         y = 3 * scores + 8 * (np.arange(case.n_outputs) % 2 == 0)
+        # A fourth target is rare and heavy-tailed.
+        y[:, 3:] = np.exp(y[:, 3:] / 2) * (np.arange(n_rows)[:, None] % 37 == 24)
     else:
         scores[:100, 2:][:, -1:] = -np.inf
         y = scores.argmax(axis=1)[:, None].astype(float)

@@ -57,6 +57,31 @@ def test_predictions_of_a_heavy_tail_add_up(config, name):
     assert found[LATE].sum() == pytest.approx(TAILS[name][LATE].sum(), rel=0.06)
 
 
+RARE = {
+    "claims": np.exp(NOISE) * (DRAWS < 0.008) * (ROWS > 400),
+    "refunds": -80.0 * (ROWS % 250 == 249),
+    "a new record": np.exp(2 * np.where(ROWS == 2000, NOISE[:2000].max() + 0.7, NOISE)),
+}
+
+
+@pytest.mark.parametrize("name", RARE)
+def test_a_sum_that_few_rows_make_up_is_predicted_as_by_the_running_mean(name):
+    """No column tells anything, so that mean is the best that can be known."""
+    found, means = predictions(jbels.KalmanBELS(), ROWS % 2, RARE[name]), np.cumsum(RARE[name])
+    assert found[LATE].sum() == pytest.approx((means / (ROWS + 1))[LATE].sum(), rel=0.12)
+
+
+def test_a_glitch_among_rare_claims_counts_as_one_of_them():
+    ys = np.where(ROWS == 2400, 1e6, RARE["claims"])
+    found = predictions(jbels.KalmanBELS(), ROWS % 2, ys)
+    assert found[LATE].mean() == pytest.approx(RARE["claims"].mean(), rel=0.3)
+
+
+def test_the_zeros_before_a_launch_are_forgotten():
+    found = predictions(jbels.KalmanBELS(), ROWS % 2, (USUAL + NOISE) * (ROWS >= 4000))
+    assert np.abs(found - USUAL)[4100:].mean() < 0.4
+
+
 GLITCHES = {
     "lone": ROWS == 2400,
     "first": ROWS == 0,

@@ -36,7 +36,9 @@ STATES = (
     Entry(scaling.Range, "low high"),
     Entry(scaling.Scaler, "moments width"),
     Entry(scaler.Scaler, "count mean variance last mean_step anomalies"),
-    Entry(extremes.Extremes, "largest distances z_scores n_matches age"),
+    Entry(
+        extremes.Extremes, "largest distances z_scores n_matches age", {"tail": 0, "n_leading": 0}
+    ),
     Entry(shifts.ShiftDetector, "rows last low high far travel=path_length"),
     Entry(fourier.FourierLayer, "seed projection weights phase"),
     Entry(broad.BroadLayer, "projection projected_range decoder mapping mapped_range enhancement"),
