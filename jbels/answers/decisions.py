@@ -105,7 +105,7 @@ class Alerts:
 
     def scores_in(self, answers: Columns, encoder: Encoder) -> tuple[NDArray, NDArray]:
         """Return the rows that may be flagged, and their probabilities of the positive class."""
-        index = encoder.labels.index.get(self.positive, -1)
+        index = encoder.labels.find(self.positive)
         proba = scores_of(answers, encoder.n_outputs)
         if not 0 <= index < proba.shape[1]:
             return np.zeros(0, int), np.zeros(0)
@@ -166,8 +166,8 @@ def alerts_for(
     policy: Policy, positive: object, encoder: Encoder, kept: Alerts | None = None
 ) -> Alerts | None:
     """Return the alerts of a model that is given a policy, or that keeps those that it has."""
-    key = key_of(positive)
-    if kept and key in (None, kept.positive):
+    key, key_for = key_of(positive), encoder.labels.key_for
+    if kept and key_for(key) in (None, key_for(kept.positive)):
         return dataclasses.replace(kept, policy=policy or kept.policy)
     if not (policy := policy or (kept.policy if kept else policy)):
         return None

@@ -59,7 +59,7 @@ class ClassificationMetrics:
         if "proba" in answers:
             proba = over_known_classes(answers["proba"][rows], max(len(labels.values), 1))
             second = 1 if proba.shape[1] > 1 else -1
-            positive = labels.index.get(self.positive, -1) if self.positive else second
+            positive = labels.find(self.positive) if self.positive else second
             self.probabilities.add(y[rows], prediction[rows], proba)
             is_positive = (y[rows] == positive).astype(int)
             ranks = rank_of(proba[:, positive] * (positive >= 0))
@@ -75,7 +75,8 @@ class ClassificationMetrics:
 
     def rank_by(self, positive: str, labels: Labels) -> None:
         """Name the positive class. If it is another one than so far, its ranks start afresh."""
-        if positive != (self.positive or [*labels.index, None, None][1]):
+        so_far = self.positive or [*labels.index, None, None][1]
+        if labels.key_for(positive) != labels.key_for(so_far):
             self.probabilities.ranks[:], self.probabilities.cold_ranks = 0, None
             self.rank_history, self.decisions = RankHistory(), None
         self.positive = positive
@@ -86,7 +87,8 @@ class ClassificationMetrics:
         same_name = "accuracy kappa macro_f1 balanced_accuracy confusion precision recall"
         same_name += " base_rate_log_loss"
         window_rows, window_accuracy = self.window.curve()
-        positive, counts = labels.index.get(self.positive or ""), scores.confusion.sum(axis=1)
+        positive = labels.index.get(labels.key_for(self.positive) or "")
+        counts = scores.confusion.sum(axis=1)
         if n_classes == 2 and not self.positive:
             positive = default_positive(counts)
         ranked, flipped = positive is not None, positive == 0 and not self.positive

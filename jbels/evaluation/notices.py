@@ -26,7 +26,7 @@ def about_metrics(metrics: Metrics, encoder: Encoder) -> list[str]:
     notices = []
     if isinstance(metrics, ClassificationMetrics):
         constant = np.count_nonzero(metrics.scores.confusion.sum(axis=1)) == 1
-        if metrics.positive is not None and metrics.positive not in encoder.labels.index:
+        if metrics.positive is not None and encoder.labels.find(metrics.positive) < 0:
             known = listed([*map(str, encoder.labels.values)])
             notices.append(
                 f"the positive label never occurred, so nothing is ranked; the labels are {known}"

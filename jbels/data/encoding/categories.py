@@ -123,6 +123,7 @@ class Labels:
 
     def add(self, value: object) -> None:
         if (key := key_of(value)) is not None and key not in self.index:
+            vars(self).pop("_spellings", None)
             self.index[key] = len(self.values)
             self.values.append(value.item() if isinstance(value, np.generic) else value)
 
@@ -131,7 +132,15 @@ class Labels:
         key = key_of(value)
         if key is None or key in self.index or not has_spellings(key):
             return key
-        return Spellings(self.index).key(key)
+        return self._spellings.key(key)
+
+    def find(self, value: object, absent: int = -1) -> int:
+        """Return the index of the known class that a value stands for."""
+        return self.index.get(self.key_for(value) or "", absent)
+
+    @functools.cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self.index)
 
     def add_sorted(self, values: list[object]) -> None:
         """Add classes in an order that tells nothing of which came first."""
