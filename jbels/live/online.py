@@ -65,6 +65,8 @@ class Online:
             refused, once the model has two and has been trained: elsewhere, or on 1,000 labels.
         new_columns: Go on taking new columns. By default they are left out and counted, from the
             same point on.
+        new_keys: Give a key that a fleet lacks a member with its first label. By default that
+            takes ten, from the same point on, and the first nine are left out and counted.
         limits: Other bounds than those of `jbels.data.Limits()`.
 
     The other arguments are those of `evaluate`.
@@ -97,6 +99,7 @@ class Online:
         default_label: object = None,
         new_classes: bool | None = None,
         new_columns: bool | None = None,
+        new_keys: bool | None = None,
         limits: Limits | None = None,
     ) -> None:
         columns: dict[str, Data] = {"time": time, "group": group, "weight": weight}
@@ -121,7 +124,7 @@ class Online:
         sizes = ("max_columns", "max_classes", "max_model_mb") if limits else ()
         bounds = {name: getattr(limits, name) for name in sizes}
         rules = {"max_waiting": max_waiting, "default_label": default_label}
-        rules |= {"new_classes": new_classes, "new_columns": new_columns}
+        rules |= {"new_classes": new_classes, "new_columns": new_columns, "new_keys": new_keys}
         service.set_rules(service.state.rules.changed(expire, **rules, **bounds))
         self._lock = threading.Lock()
 

@@ -28,6 +28,7 @@ class Rules:
     default_label: object = None
     new_classes: bool = False
     new_columns: bool = False
+    new_keys: bool = False
     max_columns: int = Limits.max_columns
     max_classes: int = Limits.max_classes
     max_model_mb: int = Limits.max_model_mb

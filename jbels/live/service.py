@@ -175,6 +175,7 @@ class Service:
         engine.settle()
         state = copy.deepcopy(self.state) if model else self.state
         metrics, notices = state.metrics, [*state.notices, *state.metrics.notices()]
+        notices += state.newcomers.notices()
         # One class alone is what a rare one looks like at first, and is worth no notice.
         if metrics.rows_read > 1e4:
             notices += about_metrics(metrics.progress.metrics, engine.runner.encoder)
@@ -351,16 +352,23 @@ class Service:
         self._close(oldest, None if default is None else self.engine.reader.label(default), True)
         self._learn_mature_labels()
 
+    def _may_learn(self, ticket: Ticket) -> bool:
+        state, runner = self.state, self.engine.runner
+        if ticket.cells is None or state.rules.new_keys or runner.members is None:
+            return True
+        key = runner.members.key_for(ticket.cells[runner.encoder.roles.group or ""]) or ""
+        return key in runner.members.index or state.newcomers.admits(key)
+
     def _close(self, ticket: Ticket, label: Label | None, expired: bool = False) -> None:
         """Learn a waiting row, or else drop it."""
-        state = self.state
+        state, is_learned = self.state, label is not None and self._may_learn(ticket)
         try:
-            if label:
+            if is_learned:
                 self.engine.label(ticket, label)
         except BadValue:
             # A fleet that is as large as it may be has no room for the row's key.
-            label = None
-        if label is None:
+            label, is_learned = None, False
+        if not is_learned:
             self.engine.drop(ticket)
         else:
             state.metrics.unknown_key_labels += ticket.member == NO_MEMBER

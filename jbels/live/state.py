@@ -6,6 +6,7 @@ from typing import NamedTuple
 from jbels.live.closed import Closed, SavedClosed
 from jbels.live.label_waits import LabelWaits
 from jbels.live.metrics import LiveMetrics
+from jbels.live.newcomers import Newcomers
 from jbels.live.rules import OPEN_LABELS, Rules
 
 
@@ -24,6 +25,7 @@ class LiveState:
     notices: list[str] = dataclasses.field(default_factory=list)
     open_labels: int = OPEN_LABELS
     label_waits: LabelWaits = dataclasses.field(default_factory=LabelWaits)
+    newcomers: Newcomers = dataclasses.field(default_factory=Newcomers)
     latest_time: float | None = None
     position: int = 0
 

@@ -105,15 +105,46 @@ def test_an_answer_that_was_not_given_is_not_scored():
     assert (report.labelled_rows, report.unanswered_rows, report.confusion.sum()) == (5, 5, 0)
 
 
-def test_a_fleet_admits_a_key_with_its_first_label(tmp_path):
+def test_a_fleet_that_is_open_to_keys_admits_one_with_its_first_label(tmp_path):
     table = TABLE[:300].assign(shop=["a", "b"] * 150, y=500 + TABLE["risk"])
     live = jbels.Online(jbels.evaluate(jbels.KalmanBELS(), table, target="y", group="shop").model)
     rows = [row | {"shop": f"new{i % 40}"} for i, row in enumerate(ROWS[:80])]
     assert {answer.prediction for answer in live.predict(rows, [*range(80)])} == {None}
     jbels.save(tmp_path / "m.npz", live.model)
-    live = jbels.Online(jbels.load_model(tmp_path / "m.npz"))
+    live = jbels.Online(jbels.load_model(tmp_path / "m.npz"), new_keys=True)
     live.label([0, 40], [700.0, 700.0])
     report = live.report()
     assert report.model.members.tolist() == ["a", "b", "new0"]
     assert (report.rows, report.waiting, report.unknown_keys) == (80, 78, 80)
     assert live.predict(rows[0]).prediction == pytest.approx(700, abs=5)
+
+
+@pytest.fixture(scope="module")
+def fleet():
+    table = TABLE[:300].assign(shop=["a", "b"] * 150)
+    return jbels.evaluate(jbels.KalmanBELS(), table, target="y", group="shop").model
+
+
+def test_stray_keys_get_no_member_and_one_that_recurs_does(fleet, tmp_path, monkeypatch):
+    monkeypatch.setattr("jbels.live.newcomers.MAX_KEYS", 30)
+    keys = ["c" if i % 40 == 0 else f"order {i // 3}" for i in range(361)]
+    rows = [row | {"shop": key} for row, key in zip(ROWS, keys, strict=False)]
+    live = jbels.Online(fleet)
+    live.predict(rows[:360], [*range(360)])
+    for _ in "first", "retry":
+        live.label([*range(360)], LABELS[:360])
+    assert live.model.members.tolist() == ["a", "b"]
+    assert len(live._service.state.newcomers.counts) == 30
+    jbels.save(tmp_path / "m.npz", live.model)
+    (live := jbels.Online(jbels.load_model(tmp_path / "m.npz"))).learn(rows[360], "bad")
+    report = live.report()
+    assert report.model.members.tolist() == ["a", "b", "c"]
+    assert (report.rows, report.waiting, report.unknown_keys) == (361, 0, 361)
+    assert any(notice.startswith("360 labels were left out") for notice in report.notices)
+    assert live.predict(rows[0]).prediction is not None
+
+
+def test_a_default_label_gives_a_stray_key_no_member(fleet):
+    live = jbels.Online(fleet, expire=5, default_label="good")
+    live.predict([row | {"shop": f"session {i}"} for i, row in enumerate(ROWS[:50])], [*range(50)])
+    assert (live.report().expired, live.model.members.tolist()) == (45, ["a", "b"])

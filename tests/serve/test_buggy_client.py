@@ -33,7 +33,9 @@ def bad(rng, number, second):
         ("/learn", item | {"label": rng.random()}),
         ("/label", {"id": f"nobody-{number}", "label": "ok"}),
         ("/predict", {"features": fields}),
-        ("/predict", {"features": features | {"shop": f"session-{number}"}}),
+        ("/predict", {"features": features | {"shop": f"session-{number}"}})
+        if number % 16 < 8
+        else ("/learn", item | {"features": features | {"shop": f"order-{number // 64}"}}),
         ("/predict", {"features": features | {"ts": 1000 * features["ts"]}}),
         ("/predict", {"features": features | {"size": f"text-{number}"}}),
         ("/learn", item | {"features": features | {"amount": 1e305}}),

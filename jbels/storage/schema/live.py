@@ -1,6 +1,6 @@
 """The names on disk of what only a live model holds."""
 
-from jbels.live import closed, label_waits, metrics, rules, state
+from jbels.live import closed, label_waits, metrics, newcomers, rules, state
 from jbels.storage.schema.entry import Entry
 
 RECORDS = {
@@ -8,12 +8,13 @@ RECORDS = {
     "live_state": Entry(
         state.LiveState,
         "rules metrics notices open_labels position",
-        {"label_waits": label_waits.LabelWaits, "latest_time": None},
+        {"label_waits": label_waits.LabelWaits, "latest_time": None}
+        | {"newcomers": newcomers.Newcomers},
     ),
     "rules": Entry(
         rules.Rules,
         "max_waiting expire expire_in_seconds default_label max_columns max_classes max_model_mb",
-        {"new_classes": False, "new_columns": False},
+        {"new_classes": False, "new_columns": False, "new_keys": False},
     ),
     "live_metrics": Entry(
         metrics.LiveMetrics,
@@ -22,5 +23,6 @@ RECORDS = {
         | {"unknown_columns": dict},
     ),
     "label_waits": Entry(label_waits.LabelWaits, "counts totals"),
+    "newcomers": Entry(newcomers.Newcomers, "counts n_left_out"),
     "closed": Entry(closed.SavedClosed, "ids labels expired answers", {"unanswered": None}),
 }
