@@ -10,7 +10,7 @@ from jbels.cli.settings import answer_options_of, config_of, keep_compiled_progr
 from jbels.cli.starting import check_config
 from jbels.cli.terminal import say
 from jbels.core.extras import require
-from jbels.data.encoding.categories import as_written, key_of
+from jbels.data.encoding.categories import as_written
 from jbels.engine.model import Model
 from jbels.live import starting
 from jbels.live.rules import Rules
@@ -74,11 +74,13 @@ def _go_on(given: Serve, folder: Folder) -> Service:
     runner, metrics = service.engine.runner, service.state.metrics.progress.metrics
     check_config(given, runner)
     starting.check_fits(Model(runner), roles_of(given), given.lags)
+    key_for = runner.encoder.labels.key_for
     differs = {
         "seed": given.seed not in (None, runner.delay.seed) and not given.start_from,
-        "positive": key_of(given.positive) not in (None, getattr(metrics, "positive", None))
+        "positive": key_for(given.positive)
+        not in (None, key_for(getattr(metrics, "positive", None)))
         and not answer_options_of(given).policy,
-        "class": not {*map(key_of, given.classes or [])} <= runner.encoder.labels.index.keys(),
+        "class": not {*map(key_for, given.classes or [])} <= runner.encoder.labels.index.keys(),
     }
     for name in filter(differs.get, differs):
         raise ValueError(f"--{name} differs from that with which {given.folder} began")
@@ -87,7 +89,7 @@ def _go_on(given: Serve, folder: Folder) -> Service:
 
 def _rules(given: Serve, service: Service) -> Rules:
     names: tuple[str, ...] = "max_waiting", "max_columns", "max_classes", "max_model_mb"
-    names += "new_classes", "new_columns"
+    names += "new_classes", "new_columns", "new_keys"
     return service.state.rules.changed(
         given.expire,
         default_label=as_written(given.default_label),

@@ -41,6 +41,10 @@ class Serve(Deciding):
         bool | None,
         option(None, "Let a trained model take new columns.", "--new-columns/--no-new-columns"),
     ] = None
+    new_keys: Annotated[
+        bool | None,
+        option(None, "Give a fleet's new key a member at once.", "--new-keys/--no-new-keys"),
+    ] = None
     model: Annotated[
         Literal["auto", "kalman", "bels", "aoselm", "bls"],
         option(None, "The learner, as for `jbels run`."),
