@@ -289,7 +289,7 @@ class Engine:
 
     def _member_of(self, event: Event) -> int:
         members = self.runner.members
-        return 0 if members is None else members.index.get(key_of(event.group) or "", NO_MEMBER)
+        return 0 if members is None else members.find(event.group, NO_MEMBER)
 
     def _request(
         self,

@@ -17,7 +17,7 @@ from jbels.answers.recent import MIN_ROWS, RecentRows
 from jbels.core.checks import check_count
 from jbels.core.pytree import Tree
 from jbels.data.columns import Columns, join, over_known_classes
-from jbels.data.encoding.categories import Labels, key_of
+from jbels.data.encoding.categories import Labels
 from jbels.data.encoding.encoder import by_target
 from jbels.data.encoding.fields import Field
 from jbels.data.encoding.roles import listed
@@ -86,7 +86,7 @@ class Model:
         fleet = self._runner
         if fleet.members is None:
             raise ValueError("this model is no fleet: it was made without a column to group by")
-        if (index := fleet.members.index.get(key_of(key) or "")) is None:
+        if (index := fleet.members.find(key)) < 0:
             known = listed([*map(str, fleet.members.values)])
             raise ValueError(f"there is no member {key!r}; the members are {known}")
         state, queue = spreading.member_of(fleet, index)

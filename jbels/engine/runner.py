@@ -122,7 +122,7 @@ class Runner:
         """The index of `positive`, or else of the one of two classes that is of interest."""
         labels = self.encoder.labels
         if self.positive:
-            return labels.index.get(self.positive)
+            return labels.index.get(labels.key_for(self.positive) or "")
         if len(labels.values) != 2:
             return None
         return default_positive(sum(self.of_each_queue(lambda q: widened(q.history.counts, 2))))
@@ -206,6 +206,7 @@ class Runner:
 
     def predict(self, x: NDArray, group: Coded | None = None) -> Columns:
         """Predict at least one row, and learn nothing. Lags are the latest labels to have come."""
+        group = group.respelled(self.members.index, 0) if self.members and group else None
         members = self.members.indices(group) if self.members and group else np.zeros(len(x), int)
 
         def answer(i: int, among: NDArray) -> Columns:
@@ -396,6 +397,7 @@ class Runner:
 
     def admit(self, members: Labels, group: Coded, limits: Limits) -> NDArray:
         """Add a member for each new key, and return each row's member."""
+        group = group.respelled(members.index, np.inf)
         if keys := group.unknown(members.index):
             assert not isinstance(self.states, SingleState)
             sizing.check_size(self.states.like, limits, len(members.values) + len(keys))

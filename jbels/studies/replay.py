@@ -83,9 +83,10 @@ def replayed(recording: Recording, delay: LabelDelay, forecast_options: Forecast
         rows["label_time"] = np.concatenate([*map(maturity.label_times, recording.batches)])
     members = [np.zeros(len(y), int)] * (encoder.roles.group is None)
     for group in filter(None, (batch.group for batch in recording.batches)):
-        for _, value in group.unknown(keys.index).values():
+        respelled = group.respelled(keys.index, np.inf)
+        for _, value in respelled.unknown(keys.index).values():
             keys.add(value)
-        members.append(keys.indices(group))
+        members.append(keys.indices(respelled))
     groups = group_rows(member := np.concatenate(members))
     seen, arrives = {}, np.full(len(y), len(y))
     for i, among in groups.items():
