@@ -37,7 +37,8 @@ endif()
 # one can be linked into another. `jbels.native` picks the module at run time.
 function(add_kernel name)
   nanobind_add_module(${name} NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN jbels${name}
-                      kernel/definition.cc kernel/bindings/python.cc kernel/bindings/xla.cc)
+                      kernel/definition.cc kernel/bindings/features.cc kernel/bindings/python.cc
+                      kernel/bindings/xla.cc)
   target_include_directories(${name} SYSTEM PRIVATE "${JAXLIB}/include")
   target_compile_definitions(${name} PRIVATE JBELS_MODULE=${name})
   target_compile_options(

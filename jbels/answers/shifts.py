@@ -263,7 +263,7 @@ class _Layout(NamedTuple):
         for name, field in encoder.features.fields.items():
             if field.kind != "category" and field.slot is not None:
                 gap_slots[name] = field.slot
-            if field.kind == "category":
+            if field.kind == "category" and not field.reading:
                 flags |= {slot: (name, key) for key, slot in field.categories.items()}
                 buckets = () if field.slot is None else range(field.slot, field.slot + BUCKETS)
                 flags |= dict.fromkeys(buckets, (name, None))

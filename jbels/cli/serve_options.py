@@ -60,7 +60,11 @@ class Serve(Deciding):
     classes: Annotated[
         Names, option("LABEL", "A class that is known in advance; may be repeated.", "--class")
     ] = None
-    categorical: Annotated[Names, columns("A column whose numbers are categories.")] = None
+    categorical: Annotated[Names, columns("A column whose numbers are categories or ids.")] = None
+    text: Annotated[Names, columns("A column of free text.")] = None
+    history: Annotated[
+        bool | None, switch("--history/--no-history", "Give ids features from their earlier rows.")
+    ] = None
     ignore: Annotated[Names, columns("Leave a column out.")] = None
     missing: Annotated[
         Names, option("VALUE", "What stands for a missing value, such as -200. May be repeated.")

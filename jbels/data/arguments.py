@@ -28,6 +28,8 @@ def roles_for(
     ignore: Names = (),
     known: Sequence[str] = (),
     *,
+    text: Names = (),
+    history: bool = True,
     missing: Values = (),
     not_missing: Values = (),
     **columns: Data,
@@ -51,6 +53,8 @@ def roles_for(
         target=targets,
         task=task,
         categorical=_names(categorical),
+        text=_names(text),
+        history=None if history else False,
         ignore=ignored,
         missing=as_texts(missing),
         not_missing=as_texts(not_missing),
@@ -71,6 +75,7 @@ def first_encoder(
     encoder = infer_encoder(table, roles, limits, regresses, infer_task, extended)
     if not encoder.regression and roles.target and roles.target[0] in side_columns:
         _know_all_classes(encoder, as_column(side_columns[roles.target[0]]), limits)
+        encoder.add_scores(limits)
     return encoder
 
 

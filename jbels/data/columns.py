@@ -6,9 +6,11 @@ from numpy.typing import NDArray
 # Rows to learn have "x", "y" and "weight", their number in their own stream as "row", and that
 # among the rows of all members of a fleet as "place". Late ones also have the time at which their
 # label is "due", what was "issued" for them, and their "gated" features as they were. In a time
-# series rows have a "slot". Answers have the fields of `jbels.Output`, and the learner's features
-# as "x".
+# series rows have a "slot", and rows whose labels a history waits for have their "ids" and "words".
+# Answers have the fields of `jbels.Output`, and the learner's features as "x".
 Columns = dict[str, NDArray]
+# These may be wider in some runs of rows than in others, and are then padded with 0.
+WIDENED = "proba", "x", "ids", "words"
 
 
 def take(rows: Columns, index: slice | NDArray) -> Columns:
@@ -21,8 +23,16 @@ def take_from_both(first: Columns, second: Columns, index: NDArray) -> Columns:
         return take(second, index)
     in_first, taken = index < count(first), {}
     for name, column in second.items():
+        earlier = (
+            first[name].astype(column.dtype, copy=False)
+            if name in first
+            else np.zeros((count(first), 0), column.dtype)
+        )
+        if name in WIDENED:
+            width = max(earlier.shape[1], column.shape[1])
+            earlier, column = widened(earlier, width), widened(column, width)
         taken[name] = np.empty((len(index), *column.shape[1:]), column.dtype)
-        np.take(first[name].astype(column.dtype, copy=False), index, 0, taken[name], "clip")
+        np.take(earlier, index, 0, taken[name], "clip")
         taken[name][~in_first] = column[index[~in_first] - count(first)]
     return taken
 
@@ -36,12 +46,14 @@ def join(*parts: Columns) -> Columns:
     filled = [part for part in parts if count(part)] or [parts[-1]]
     if len(filled) == 1:
         return filled[0]
-    return {
-        name: np.concatenate(
-            [widened(p[name], last.shape[1]) if name in ("proba", "x") else p[name] for p in filled]
-        )
-        for name, last in filled[-1].items()
-    }
+    joined = {}
+    for name, last in filled[-1].items():
+        pieces = [part[name] for part in filled]
+        if name in WIDENED:
+            width = max(piece.shape[1] for piece in pieces) if name == "words" else last.shape[1]
+            pieces = [widened(piece, width) for piece in pieces]
+        joined[name] = np.concatenate(pieces)
+    return joined
 
 
 def widened(values: NDArray, width: int) -> NDArray:

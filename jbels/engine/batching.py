@@ -8,6 +8,7 @@ order of the events and labels alone, not on when they are handed on.
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from jbels.data.columns import Columns, count, group_rows, join, take, widened
 from jbels.data.encoding.categories import Coded, key_of
 from jbels.data.encoding.encoder import Encoded
+from jbels.data.encoding.keys import padded
 from jbels.data.encoding.rows import EncodedRow
 from jbels.data.limits import UNLIMITED
 from jbels.engine import results
@@ -26,6 +28,7 @@ from jbels.engine.results import Prediction
 from jbels.engine.runner import Runner
 from jbels.engine.shortcut import Shortcut, takes_shortcut
 from jbels.engine.tickets import Request, Ticket
+from jbels.features.history import without_keys
 
 # The runner catches up at the latest after so many events and labels.
 MAX_GATHERED = 2048
@@ -85,6 +88,10 @@ class Batcher:
         if (shortcut := self._shortcut) is None or shortcut.is_spent:
             shortcut, is_peeked = self._next_shortcut(), False
         request.tick = self._ticks = self._ticks + 1
+        if request.row.ids is not None:
+            request.row = self._with_history(
+                request.ticket.member, request.row, request.ticket.time, True
+            )
         if shortcut:
             x = None if is_peeked else request.row.x
             request.index = shortcut.predict(request.ticket.member, x)
@@ -108,20 +115,28 @@ class Batcher:
         self._behind.add(ticket.member)
         if request := self._unlabelled.pop(ticket.number, None):
             request.y, request.due = y, self._ticks
+            if request.row.ids is not None and request.weight > 0:
+                self._add_to_history(ticket.member, request.row.ids, request.row.words, targets)
             if shortcut:
                 shortcut.learn(ticket.member, request.index, targets, request.weight)
         else:
             self._arrived.append((ticket, y, self._ticks))
+            row = ticket.row.fields()
+            if "ids" in (row.dtype.names or ()) and row["weight"] > 0:
+                self._add_to_history(
+                    ticket.member, row["ids"].tolist(), row["words"].tolist(), targets
+                )
             if shortcut:
-                row = ticket.row.fields()
                 shortcut.learn(ticket.member, row, targets, float(row["weight"]))
 
     def peek(self, member: int, row: EncodedRow, time: float | None) -> Prediction:
         """Answer a row as the next event, but keep nothing of it, and make no decision."""
         if (shortcut := self._shortcut) is None or shortcut.is_spent:
             shortcut = self._next_shortcut(gathers=False)
+        self._peeked = row if shortcut else None
+        if row.ids is not None:
+            row = self._with_history(member, row, time, False)
         if shortcut:
-            self._peeked = row
             return shortcut.peek(member, row.x, self.classes)
         runner = self.runner
         layout, queue = runner.states.layout, runner.queues[0]
@@ -176,6 +191,26 @@ class Batcher:
         self._behind.update(np.unique(answers.get("member", 0)).tolist())
         self.settle()
 
+    def _with_history(
+        self, member: int, row: EncodedRow, time: float | None, counted: bool
+    ) -> EncodedRow:
+        """History changes with every event and label, so it cannot wait for the runner."""
+        runner = self.runner
+        assert row.ids is not None
+        time = time if time is not None and runner.encoder.roles.time else math.nan
+        given = row.x, row.ids, row.words, time
+        x = runner.queues[member].keyed.event(
+            runner.history_slots, self._regression, given, counted
+        )
+        return EncodedRow(x, row.filled_in, row.n_missing, row.is_usual, row.ids, row.words)
+
+    def _add_to_history(
+        self, member: int, ids: Sequence[int], words: Sequence[int], y: list[float]
+    ) -> None:
+        runner = self.runner
+        y = runner.lags.to_learner(np.array(y)).tolist() if runner.lags.series else y
+        runner.queues[member].keyed.label(runner.history_slots, self._regression, ids, words, y)
+
     def _next_shortcut(self, gathers: bool = True) -> Shortcut | None:
         """Make room for one more event or label, on a new shortcut if the model takes one."""
         if self._takes_shortcut or self._n_gathered >= MAX_GATHERED:
@@ -189,7 +224,10 @@ class Batcher:
         if not self._arrived:
             return
         (tickets, y, due), runner = zip(*self._arrived, strict=True), self.runner
-        layout, rows = runner.states.layout, unpacked([ticket.row for ticket in tickets])
+        layout, rows = (
+            runner.states.layout,
+            without_keys(unpacked([ticket.row for ticket in tickets])),
+        )
         rows |= {"x": widened(rows["x"], layout.n_features), "due": np.array(due, float)}
         rows["y"] = runner.lags.to_learner(np.array(y, float if self._regression else np.int32))
         if "issued" in rows:
@@ -225,10 +263,20 @@ class Batcher:
                 rows = take(queue.waiting, unlabelled)
                 queue.waiting = take(queue.waiting, ~unlabelled)
                 del rows["y"], rows["due"]
-                tickets = [requests[place - first].ticket for place in rows["place"].tolist()]
-                fill([t.row for t in tickets if t.row], rows | {"x": for_device(rows["x"])})
+                waiting = [requests[place - first] for place in rows["place"].tolist()]
+                rows |= {"x": for_device(rows["x"])} | self._keys_of([r.row for r in waiting])
+                fill([r.ticket.row for r in waiting if r.ticket.row], rows)
         if self.observer:
             self.observer.answered(runner, batch, answers)
+
+    def _keys_of(self, rows: list[EncodedRow]) -> Columns:
+        """Return the hashes by which the labels of some rows will find their history."""
+        if not (slots := self.runner.history_slots):
+            return {}
+        ids = np.zeros((len(rows), len(slots.histories)), np.int64)
+        for i, row in enumerate(rows):
+            ids[i, : len(row.ids or ())] = row.ids or ()
+        return {"ids": ids, "words": padded([row.words for row in rows])}
 
     def _batch(self, requests: list[Request]) -> Encoded:
         encoder, members = self.runner.encoder, self.runner.members

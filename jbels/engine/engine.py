@@ -181,9 +181,11 @@ class Engine:
         if self.is_new_class(label):
             self.check_room_for(label)
             self._batcher.settle()
+            self.reader.add_scores()
             encoder.labels.add(label.value)
             self._batcher.classes = encoder.labels.array().tolist()
-            self.runner.make_room(0, encoder.n_outputs, UNLIMITED)
+            n_features = self.runner.lags.n_features + encoder.features.width
+            self.runner.make_room(n_features, encoder.n_outputs, UNLIMITED)
         elif None in encoder.target_offsets:
             self._batcher.settle()
             encoder.target_offsets = [

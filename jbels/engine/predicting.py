@@ -27,11 +27,13 @@ class Predictor:
     """A model that `forecasts` goes on with its stream in a copy, on rows that have no labels.
 
     The labels that were waiting then arrive just when they would have in the backtest. Any other
-    model must be `drained`, and answers each row on its own.
+    model must be `drained`, and answers each row on its own. Only with a clock do the rows count as
+    events in the history of the later ones, as they would in a server.
     """
 
     def __init__(self, runner: Runner, n_reasons: int = 0) -> None:
-        if runner.forecasts:
+        self._in_turn = bool(runner.encoder.roles.time and runner.history_slots.histories)
+        if runner.forecasts or self._in_turn:
             self.runner = runner.snapshot()
         else:
             alerts, monitor = copy.deepcopy((runner.alerts, runner.monitor))
@@ -132,7 +134,7 @@ class Predictor:
         if not len(rows.x):
             return rows, {}
         runner.rows += len(rows.x)
-        answers = runner.decide_and_monitor(rows, runner.predict(rows.x, rows.group), self.log)
+        answers = runner.decide_and_monitor(rows, runner.predict(rows, self._in_turn), self.log)
         if self.n_reasons:
             answers["reasons"] = reasons.explain(runner, answers, self.n_reasons)
         return rows, answers

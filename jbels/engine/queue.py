@@ -12,10 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.data.columns import Columns, count, join, take, take_from_both, widened
+from jbels.data.encoding.history_slots import HistorySlots
 from jbels.engine.backends.programs import Layout, for_device
 from jbels.engine.clock import Clock, arrivals
 from jbels.engine.delays import LabelDelay
 from jbels.engine.plan import Log, Plan
+from jbels.features.history import KEY_COLUMNS, KeyedHistory, without_keys
 from jbels.features.lags import History, Lags, has_label
 from jbels.features.series import Timeline
 from jbels.features.time_gate import TimeGate
@@ -45,6 +47,7 @@ class Queue:
         open_step: Where predictions and late labels share steps, the places of that step so far:
             true for those of `ready`, and false for predictions.
         warm: Whether a label has been learned.
+        keyed: What earlier rows with the same ids and words have shown.
     """
 
     rows: int = 0
@@ -56,6 +59,7 @@ class Queue:
     warm: bool = False
     gate: TimeGate | None = None
     timeline: Timeline | None = None
+    keyed: KeyedHistory = dataclasses.field(default_factory=KeyedHistory)
 
     def add(
         self,
@@ -63,6 +67,7 @@ class Queue:
         layout: Layout,
         delay: LabelDelay,
         lags: Lags,
+        keyed: HistorySlots,
         gated: dict[int, int],
         log: Log,
     ) -> tuple[Plan, Columns]:
@@ -72,7 +77,7 @@ class Queue:
         label is learned. `gated` has the group of each feature that waits behind the `gate`.
         """
         batch = batch | {"x": for_device(batch["x"], layout.n_features - lags.n_features)}
-        new, arriving, baselines = self.observe(batch, delay, lags, gated, log)
+        new, arriving, baselines = self.observe(batch, delay, lags, keyed, gated, log)
         arrived, order, n_known = arriving
         baselines["x"] = new["x"] = for_device(new["x"])
         # The place of the first label among the rows that are ready, or have just arrived.
@@ -82,19 +87,27 @@ class Queue:
         if delay.late:
             plan = self._plan_late(new, order, n_known, layout, log)
         else:
-            plan, log.longest_wait = self._plan_prompt(new, layout), size
+            plan, log.longest_wait = self._plan_prompt(without_keys(new), layout), size
         self.warm = first < n_ready + len(arrived) - count(self.ready)
         return plan, baselines
 
     def observe(
-        self, batch: Columns, delay: LabelDelay, lags: Lags, gated: dict[int, int], log: Log
+        self,
+        batch: Columns,
+        delay: LabelDelay,
+        lags: Lags,
+        keyed: HistorySlots,
+        gated: dict[int, int],
+        log: Log,
     ) -> tuple[Columns, Arrivals, Columns]:
         """Do the part of `add` that needs no learner. It leaves `waiting` as it was.
 
         Returns the rows with their lags, the labels that arrive among them, and the baselines.
         """
         n_rows, series = count(batch), lags.series
-        new = {name: batch[name] for name in ("x", "weight", "place")}
+        new = {
+            name: batch[name] for name in ("x", "weight", "place", *KEY_COLUMNS) if name in batch
+        }
         new |= {"y": delay.shown(batch["y"], self.rows), "row": self.rows + np.arange(n_rows)}
         if series and series.periods:
             new["slot"] = series.slots(new["row"], batch.get("event_time", batch.get("time")))
@@ -110,21 +123,31 @@ class Queue:
                 ticks = self.clock.advance(times, batch["place"], log.disorder)
                 times = ticks.times
             new["due"] = delay.due(batch, times)
-            labels = join(self.waiting, {k: new[k] for k in ("y", "due", "slot") if k in new})
-            order, n_known = arrivals(labels["due"], ticks)
-            arrived = take(labels, order[: n_known[-1]])
+            due = np.concatenate([self.waiting.get("due", ()), new["due"]])
+            order, n_known = arrivals(due, ticks)
+            labels = {k: new[k] for k in ("y", "weight", "slot", *KEY_COLUMNS) if k in new}
+            arrived = take_from_both(self.waiting, labels, order[: n_known[-1]])
             if gated:
                 self._gate(new, gated, order[: n_known[-1]], arrived["y"], n_known)
             if not delay.by_id:
                 # What is never due comes last, and need not be kept.
-                order = order[: max(np.isfinite(labels["due"]).sum(), n_known[-1])]
+                order = order[: max(np.isfinite(due).sum(), n_known[-1])]
+        if "ids" in new:
+            clock = batch.get("event_time", batch.get("time"))
+            rows = new if clock is None else new | {"time": clock}
+            new["x"] = self.keyed.add(keyed, rows, arrived, n_known)
         baselines, recent = self._remember(arrived, n_known, new.get("slot"), lags)
         new["x"] = lags.before(new["x"], recent)
         self.rows += n_rows
         return new, Arrivals(arrived["y"], order, n_known), baselines
 
     def catch_up(
-        self, layout: Layout, lags: Lags, gated: dict[int, int], until: float = math.inf
+        self,
+        layout: Layout,
+        lags: Lags,
+        keyed: HistorySlots,
+        gated: dict[int, int],
+        until: float = math.inf,
     ) -> Plan:
         """Return the work of learning the waiting rows whose labels arrive by a time.
 
@@ -139,8 +162,8 @@ class Queue:
             if self.gate:
                 groups = np.array([*gated.values()])
                 self.gate.advance(arrived["gated"], arrived["y"], no_rows, groups)
-            self._remember(arrived, no_rows, no_rows, lags)
-        rows, apart = join(self.ready, arrived), not layout.in_turn
+            arrived = self._take_labels(arrived, lags, keyed)
+        rows, apart = join(self.ready, without_keys(arrived)), not layout.in_turn
         is_label = np.ones(count(rows if apart else arrived), bool)
         is_label = is_label if apart else np.append(self.open_step, is_label)
         n_final = len(is_label) // size * size
@@ -150,22 +173,24 @@ class Queue:
         self.warm |= _first_label(rows["y"]) < len(places)
         return Plan(layout, take(rows, no_rows), no_rows, learned, places, n_final, apart)
 
-    def drain(self, layout: Layout, lags: Lags) -> Plan:
+    def drain(self, layout: Layout, lags: Lags, keyed: HistorySlots) -> Plan:
         """Return the work of learning every row, as if the stream ended here."""
         arrived = take(self.waiting, np.argsort(self.waiting.get("due", []), kind="stable"))
         if arrived:
-            self._remember(arrived, np.zeros(0, int), np.zeros(0, int), lags)
+            arrived = self._take_labels(arrived, lags, keyed)
         plan = Plan.to_learn(layout, join(self.ready, arrived))
         self.warm |= bool(plan.learned and has_label(plan.learned["y"]).any())
         self.waiting, self.ready, self.open_step = {}, {}, self.open_step[:0]
         return plan
 
-    def restart(self, layout: Layout, lags: Lags, delay: LabelDelay, n_gated: int) -> Plan:
+    def restart(
+        self, layout: Layout, lags: Lags, keyed: HistorySlots, delay: LabelDelay, n_gated: int
+    ) -> Plan:
         """Return the work of learning the rows before labels come by another clock.
 
         An unfinished chunk stays so, unless its learner needs what was issued for its rows.
         """
-        was_warm, plan, self.clock = self.warm, self.drain(layout, lags), Clock()
+        was_warm, plan, self.clock = self.warm, self.drain(layout, lags, keyed), Clock()
         rows, n_rows = plan.learned, count(plan.learned)
         if "issued" in layout.outputs or not (n_left := n_rows % layout.chunk_size):
             return plan
@@ -195,8 +220,16 @@ class Queue:
             for rows in (self.waiting, self.ready)
         )
 
+    def _take_labels(self, arrived: Columns, lags: Lags, keyed: HistorySlots) -> Columns:
+        """Remember labels after which no row comes, and return their rows as they are learned."""
+        no_rows = np.zeros(0, int)
+        self._remember(arrived, no_rows, no_rows, lags)
+        if "ids" in arrived:
+            self.keyed.add(keyed, take(arrived, no_rows), arrived, no_rows)
+        return without_keys(arrived)
+
     def _remember(
-        self, arrived: Columns, n_known: NDArray, slots: NDArray | None, lags: Lags
+        self, arrived: Columns, n_known: NDArray, steps: NDArray | None, lags: Lags
     ) -> tuple[Columns, NDArray]:
         """Take labels. Return the baselines and the lags of rows that each knew the first so many.
 
@@ -205,11 +238,11 @@ class Queue:
         series, usable = lags.series, has_label(arrived["y"])
         by_slot = series is not None and bool(series.lags)
         baselines, recent = self.history.add(arrived["y"], n_known, 0 if by_slot else lags.count)
-        if series and series.periods and slots is not None:
+        if series and series.periods and steps is not None:
             labelled = arrived["slot"][usable], arrived["y"][usable]
             self.timeline = self.timeline or Timeline(labelled[0][:0], labelled[1][:0])
             n_known = np.append(0, usable.cumsum())[n_known]
-            labels, found = self.timeline.look_up(slots, labelled, n_known, series)
+            labels, found = self.timeline.look_up(steps, labelled, n_known, series)
             self.timeline.add(*labelled, series)
             labels = np.where(
                 found[..., None] if labels.ndim == 3 else found, labels, recent[:, :1]
@@ -248,7 +281,8 @@ class Queue:
         """`order` sorts the waiting and the `new` rows by the arrival of their labels."""
         if "issued" in layout.outputs:
             new["issued"] = for_device(np.zeros((count(new), *layout.outputs["issued"])))
-        rows = join(self.ready, take_from_both(self.waiting, new, order[: n_known[-1]]))
+        arrived = take_from_both(self.waiting, without_keys(new), order[: n_known[-1]])
+        rows = join(self.ready, arrived)
         self.waiting = take_from_both(self.waiting, new, np.sort(order[n_known[-1] :]))
         size = layout.chunk_size
 

@@ -113,7 +113,7 @@ def explain(runner: Runner, answers: Columns, n_leading: int) -> NDArray[np.obje
 
 
 def column_slots(runner: Runner) -> dict[str, list[int]]:
-    """Return the learner's features by the user's column. The lags count as columns."""
+    """Return the learner's features by the user's column. Lags and histories count as columns."""
     lags, series, target = runner.lags, runner.lags.series, ", ".join(runner.encoder.roles.target)
     columns: dict[str, list[int]] = {}
     steps = [*map(series.nearest, series.lags)] if series and series.lags else []
@@ -123,6 +123,8 @@ def column_slots(runner: Runner) -> dict[str, list[int]]:
     for name, field in runner.encoder.features.fields.items():
         if slots := _slots(field):
             columns[name] = [lags.n_features + slot for slot in slots]
+    for name, slots in runner.encoder.features.history_by_name(target).items():
+        columns.setdefault(name, []).extend(lags.n_features + slot for slot in slots)
     return columns
 
 

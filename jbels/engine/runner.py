@@ -18,6 +18,7 @@ from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.columns import Columns, count, join, take, widened
 from jbels.data.encoding.categories import Coded, Labels
 from jbels.data.encoding.encoder import Encoded, Encoder
+from jbels.data.encoding.history_slots import HistorySlots
 from jbels.data.fingerprint import Fingerprint
 from jbels.data.limits import Limits
 from jbels.data.table import BLOCK_VALUES
@@ -82,6 +83,7 @@ class Runner:
     share: Share = Share()  # noqa: RUF009
     after_block: Callable[[int, float], None] | None = dataclasses.field(default=None, init=False)
     _compiled_for: object = dataclasses.field(default=None, init=False, repr=False)
+    _is_longest: bool = dataclasses.field(default=False, init=False, repr=False)
 
     @staticmethod
     def start(
@@ -189,7 +191,7 @@ class Runner:
 
     def catch_up(self, members: Sequence[int], log: Log) -> None:
         """Learn some members' waiting rows, whose labels have all come, and predict none."""
-        settings = self.states.layout, self.lags, self.gated
+        settings = self.states.layout, self.lags, self.history_slots, self.gated
         behind = [
             i for i in members if count(self.queues[i].waiting) or count(self.queues[i].ready)
         ]
@@ -204,17 +206,26 @@ class Runner:
         answers["least"] = np.broadcast_to(queue.history.least, (1, shape.n_outputs))
         return self.finished(answers)
 
-    def predict(self, x: NDArray, group: Coded | None = None) -> Columns:
-        """Predict at least one row, and learn nothing. Lags are the latest labels to have come."""
+    def predict(self, batch: Encoded, in_turn: bool = False) -> Columns:
+        """Predict at least one row, and learn nothing. Lags are the latest labels to have come.
+
+        Rows that come `in_turn` are added to the history, as events without a label.
+        """
+        x, group = batch.x, batch.group
         group = group.respelled(self.members.index, 0) if self.members and group else None
         members = self.members.indices(group) if self.members and group else np.zeros(len(x), int)
+        given = batch.keys | {"x": x} | ({} if batch.time is None else {"time": batch.time})
 
         def answer(i: int, among: NDArray) -> Columns:
             queue = Queue() if i < 0 else self.queues[i]
             known, recent = queue.history.peek(
                 len(among), self.lags.count, self.states.like.data_shape
             )
-            rows = self.lags.before(queue.shut(x[among], self.gated), recent)
+            rows = x[among]
+            if batch.keys:
+                regression = self.encoder.regression
+                rows = queue.keyed.peek(self.history_slots, take(given, among), regression, in_turn)
+            rows = self.lags.before(queue.shut(rows, self.gated), recent)
             answers = known | self._predict_member(i, rows) | {"x": rows}
             return answers | {"member": members[among], "cold": np.full(len(among), not queue.warm)}
 
@@ -281,6 +292,23 @@ class Runner:
             self.states = self.states.mapped(functools.partial(learner.with_spec, spec=spec))
             return
 
+    @property
+    def lengths_ahead(self) -> list[int]:
+        """The numbers of rows after which the states get a longer memory. A fleet's never do."""
+        if self.members is not None or self._is_longest:
+            return []
+        return [*learner_of(self.config).longer_specs(self.states.like.spec)]
+
+    def lengthen(self, n_rows: int, limits: Limits) -> None:
+        """Give the states the memory for a stream of so many rows, if that fits the limit."""
+        learner, like = learner_of(self.config), self.states.like
+        if reached := [n for n in self.lengths_ahead if n <= n_rows]:
+            spec = learner.longer_specs(like.spec)[reached[-1]]
+            size = sizing.size_in_bytes(shapes_for(self.config, like.data_shape, spec))
+            self._is_longest = len(self.queues) * size > 1e6 * limits.max_model_mb
+            if not self._is_longest:
+                self.states = self.states.mapped(functools.partial(learner.with_spec, spec=spec))
+
     def snapshot(self) -> "Runner":
         """Return a copy that shares nothing that changes."""
         names = "encoder queues members sources alerts recent monitor maturity"
@@ -292,7 +320,10 @@ class Runner:
         runner, layout, local_log = self.snapshot(), self.states.layout, Log()
 
         def drain(members: Iterable[int], log: Log) -> Columns:
-            runner._execute({i: runner.queues[i].drain(layout, self.lags) for i in members}, log)
+            runner._execute(
+                {i: runner.queues[i].drain(layout, self.lags, self.history_slots) for i in members},
+                log,
+            )
             return {}
 
         execution.in_groups(runner.states, drain, range(len(runner.queues)), local_log)
@@ -305,13 +336,21 @@ class Runner:
         if not self.delay.shares_clock_with(delay):
             queues, n_gated = enumerate(runner.queues), len(self.gated)
             runner._execute(
-                {i: q.restart(layout, self.lags, delay, n_gated) for i, q in queues}, Log()
+                {
+                    i: q.restart(layout, self.lags, self.history_slots, delay, n_gated)
+                    for i, q in queues
+                },
+                Log(),
             )
         runner.delay = dataclasses.replace(delay, gates_time=self.delay.gates_time)
         if isinstance(runner.states, SingleState):
             max_rows = LIVE_BLOCK_ROWS if delay.by_id else BLOCK_ROWS
             runner.states = SingleState(runner.states.state, max_rows)
         return runner
+
+    @property
+    def history_slots(self) -> HistorySlots:
+        return self.encoder.features.history
 
     @property
     def gated(self) -> dict[int, int]:
@@ -342,7 +381,7 @@ class Runner:
 
         def answer_group(members: Iterable[int], log: Log) -> dict[int, Columns]:
             lags = in_current_zone(self.lags, self.encoder)
-            settings = self.states.layout, self.delay, lags, self.gated, log
+            settings = self.states.layout, self.delay, lags, self.history_slots, self.gated, log
             work = {i: self.queues[i].add(rows[i], *settings) for i in members}
             self._execute({i: plan for i, (plan, _) in work.items()}, log)
             return {i: plan.answers | baselines for i, (plan, baselines) in work.items()}
@@ -361,7 +400,7 @@ class Runner:
         names = "x", "weight", "time", "label_time", "event_time"
         given = {name: vars(batch)[name] for name in names} | {"y": self.lags.to_learner(batch.y)}
         rows = {"weight": np.ones(n_rows)} | {k: a for k, a in given.items() if a is not None}
-        rows["place"] = self.rows + np.arange(n_rows)
+        rows |= batch.keys | {"place": self.rows + np.arange(n_rows)}
         if not (self.weight_scale or self.delay.by_id):
             self.weight_scale = float(rows["weight"][(rows["weight"] > 0).argmax()])
         rows["weight"] = np.minimum(rows["weight"] / (self.weight_scale or 1), MAX_MAGNITUDE)
@@ -375,14 +414,19 @@ class Runner:
             )
         else:
             self.specialise(limits)
-        n_outputs = 0
-        for row, width, n_labels in batch.sizes:
+        n_outputs, lengths = (
+            0,
+            [n - self.rows for n in self.lengths_ahead if n < self.rows + n_rows],
+        )
+        for row, width, n_labels in sorted([*batch.sizes, *((max(n, 0), 0, 0) for n in lengths)]):
             n_features, n_outputs = self.lags.n_features + width, max(n_outputs, n_labels)
-            if sizing.is_outgrown(self.states.like.data_shape, n_features, n_outputs):
+            is_longer = any(n <= self.rows + row for n in self.lengths_ahead)
+            if is_longer or sizing.is_outgrown(self.states.like.data_shape, n_features, n_outputs):
                 if row > start:
                     yield take(rows, slice(start, row))
                 self._learn_labels_before(rows, row, log)
                 self.make_room(n_features, n_outputs, limits)
+                self.lengthen(self.rows + row, limits)
                 start = row
         yield take(rows, slice(start, None))
         self.rows += n_rows
@@ -390,7 +434,10 @@ class Runner:
     def _learn_labels_before(self, rows: Columns, row: int, log: Log) -> None:
         """Growing changes the rounding, so do as an engine does, which cannot foresee growth."""
         if self.members is None and self.delay.late and isinstance(self.states, NativeStates):
-            settings, queues = (self.states.layout, self.lags, self.gated), enumerate(self.queues)
+            settings, queues = (
+                (self.states.layout, self.lags, self.history_slots, self.gated),
+                enumerate(self.queues),
+            )
             now = rows["time"][row] if "time" in rows else self.queues[0].rows
             plans = {i: queue.catch_up(*settings, now) for i, queue in queues if queue.waiting}
             self._execute(plans, log)

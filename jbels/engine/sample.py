@@ -71,6 +71,7 @@ class Sample:
         extended = old.encoder.features.extended
         encoder = infer_encoder(table, self.roles, limits, regresses, False, extended)
         encoder.labels.add_sorted(old.encoder.labels.values)
+        encoder.add_scores(limits)
         targets = [step[2] for step in steps if step[0] == "label" and step[2] is not None]
         targets += [y for step in steps if step[0] == "table" for y in step[3]]
         if encoder.regression and targets:
@@ -98,6 +99,7 @@ class Sample:
             kinds = {name: kind for table, _ in tables for name, kind in table.kinds.items()}
             return dataclasses.replace(tables[0][0].replayed(blocks), kinds=kinds)
         named = [roles.weight, roles.time, roles.group, *roles.categorical, *roles.ignore]
+        named += roles.text
         rows: list[Row] = [step[2] for step in steps if step[0] == "event"]
         lacking: Row = {name: None for name in named if name and name not in rows[0]}
         # A table needs a column beside its target.

@@ -34,7 +34,7 @@ class _Member:
         floors: For each target, the value below which its intervals would lose their floor.
         shut: The features that its time gate hides.
         labels_left: After so many more labels, the runner must catch up.
-        rows_left: The same for events, in a fleet, whose states grow with their rows.
+        rows_left: The same for events, since states grow with their rows.
     """
 
     cold: bool
@@ -61,6 +61,9 @@ class Shortcut:
         self._runner, self._members, self._max_rows = runner, dict[int, _Member](), math.inf
         if runner.members is not None:
             self._max_rows = 1 << max(queue.rows for queue in runner.queues).bit_length()
+        else:
+            runner.lengthen(runner.rows, UNLIMITED)
+            self._max_rows = min(runner.lengths_ahead, default=math.inf)
         runner.specialise(UNLIMITED, None if runner.members is None else int(self._max_rows))
         assert isinstance(runner.states, NativeStates)
         self.tape, self.is_spent = Tape(runner.states), False
@@ -161,7 +164,7 @@ class Shortcut:
             else labels_until_test(queue.gate)
             if shut
             else math.inf,
-            rows_left=self._max_rows - queue.rows,
+            rows_left=self._max_rows - (runner.rows if runner.members is None else queue.rows),
         )
         return known
 

@@ -34,6 +34,8 @@ def evaluate(
     window: int = 1000,
     warmup: int = 0,
     categorical: Names = (),
+    text: Names = (),
+    history: bool = True,
     ignore: Names = (),
     missing: Values = (),
     not_missing: Values = (),
@@ -79,7 +81,9 @@ def evaluate(
         seed: Fixes the learner's random weights, and which labels are hidden.
         window: The length of the sliding window, in labelled rows.
         warmup: How many first rows to leave out of `accuracy_after_warmup`.
-        categorical: Columns whose numbers are codes for categories.
+        categorical: Columns whose numbers are codes for categories, or ids.
+        text: Columns of free text. Those with several words in a cell are recognised unasked.
+        history: Whether ids and categories get features from their earlier rows.
         ignore: Columns to leave out.
         missing: A value, or several, that stand for a missing one in any column, such as -200.
         not_missing: Texts such as `"NA"` that are categories or labels, though they would be taken
@@ -128,7 +132,7 @@ def evaluate(
     )
     known = runner_of(config).encoder.roles.target if isinstance(config, Model) else []
     others = {"weight": weight, "time": time, "label_time": label_time, "group": group}
-    others |= {"missing": missing, "not_missing": not_missing}
+    others |= {"missing": missing, "not_missing": not_missing, "text": text, "history": history}
     roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore, known, **others)
     ys = None if isinstance(ys, str) else ys
     with open_table(xs, side_columns, limits) as table:

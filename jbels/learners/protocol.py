@@ -98,7 +98,9 @@ class Learner:
         reads_hashes: `(config) -> bool`: whether the encoder is to give it extended features.
         specialise: `(spec, hash_columns, max_rows) -> spec`, for rows that have the hashes of
             categories in those columns, and for a state that need hold only so many rows.
-        with_spec: `(state, spec) -> state`, for a spec from `specialise`. Nothing learned is lost.
+        longer_specs: `(spec) -> {n_rows: spec}`: the specs with a longer memory that are still
+            to come, by the number of rows after which the engine changes to each.
+        with_spec: `(state, spec) -> state`, for a spec from either. Nothing learned is lost.
         regresses: Whether it takes `n_targets`.
         ignores_padding: Whether features that stay 0 and classes that never occur change nothing.
         can_be_cropped: `(config) -> bool`: whether, beyond that, the leading corner of each array
@@ -118,6 +120,7 @@ class Learner:
     spec: Callable[..., Hashable] = lambda config: None
     reads_hashes: Callable[..., bool] = lambda config: False
     specialise: Callable[..., Hashable] = lambda spec, hash_columns, max_rows: spec
+    longer_specs: Callable[..., dict[int, Hashable]] = lambda spec: {}
     with_spec: Callable[..., State] = lambda state, spec: state
     regresses: bool = False
     ignores_padding: bool = False

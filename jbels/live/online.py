@@ -82,6 +82,8 @@ class Online:
         seed: int = 0,
         window: int = 1000,
         categorical: Names = (),
+        text: Names = (),
+        history: bool = True,
         ignore: Names = (),
         missing: Values = (),
         time: str | None = None,
@@ -104,7 +106,16 @@ class Online:
     ) -> None:
         columns: dict[str, Data] = {"time": time, "group": group, "weight": weight}
         roles, apart = roles_for(
-            {}, None, target, task, categorical, ignore, missing=missing, **columns
+            {},
+            None,
+            target,
+            task,
+            categorical,
+            ignore,
+            text=text,
+            history=history,
+            missing=missing,
+            **columns,
         )
         if apart:
             raise ValueError(f"{min(apart)} must be the name of a column")

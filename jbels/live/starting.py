@@ -54,6 +54,7 @@ def check_fits(model: Model, roles: Roles, lags: LagsGiven | None) -> None:
     runner = runner_of(model)
     kept = runner.encoder.roles
     named = [*kept.target, *kept.categorical, *kept.ignore, kept.weight, kept.time, kept.group]
+    named += kept.text
     kept.check_repeated_by(roles, [*runner.encoder.columns, *filter(None, named)])
     check_same_forecast(ForecastOptions(lags), runner.lags, runner.encoder)
 

@@ -56,6 +56,8 @@ def compare(
     target: Names = (),
     task: str | None = None,
     categorical: Names = (),
+    text: Names = (),
+    history: bool = True,
     ignore: Names = (),
     time: Data = None,
     label_time: Data = None,
@@ -100,7 +102,9 @@ def compare(
     def open_stream(source: Data) -> Recording:
         xs, ys = source if isinstance(source, tuple) else (source, None)
         columns = {"time": time, "label_time": label_time, "group": group}
-        roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore, **columns)
+        roles, side_columns = roles_for(
+            xs, ys, target, task, categorical, ignore, text=text, history=history, **columns
+        )
         return record(
             xs, roles, side_columns, regresses=True, limit=limit, shuffle=shuffle, forecast=forecast
         )

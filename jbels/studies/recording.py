@@ -54,12 +54,12 @@ class Recording:
     first_encoder: Encoder
     limits: Limits
     table: Table
-    encode_extended: Callable[[], "Recording"]
+    encode_extended: Callable[[], "Recording"] | None = None
     batches: list[Encoded] = dataclasses.field(default_factory=list)
     blocks: list[Block] = dataclasses.field(default_factory=list)
 
     def for_learner(self, config: Config) -> "Recording":
-        return self.encode_extended() if reads_hashes(config) else self
+        return self.encode_extended() if self.encode_extended and reads_hashes(config) else self
 
     def new_runner(self, config: Config, options: RunOptions) -> Runner:
         """Return the runner that `evaluate` would start with."""
@@ -114,7 +114,14 @@ class Recording:
         digest = hashlib.sha256(repr([first.features.width, first.n_outputs]).encode())
         for batch in self.batches:
             digest.update(repr((batch.x.shape, batch.sizes)).encode())
-            for values in batch.x, batch.y, batch.weight, batch.time, batch.label_time:
+            for values in (
+                batch.x,
+                batch.y,
+                batch.weight,
+                batch.time,
+                batch.label_time,
+                *batch.keys.values(),
+            ):
                 digest.update(b"-" if values is None else values.tobytes())
         return digest.hexdigest()
 
@@ -122,6 +129,7 @@ class Recording:
         """Return numbers and category codes by name, and how many categories each has.
 
         This is the form for learners that split on categories. A missing one is a category too.
+        Ids and texts that mostly come only once are left out.
         """
         x, features = self.arrays()[0], self.encoder.features
         columns, sizes = {}, {}
@@ -134,6 +142,8 @@ class Recording:
                     for _, value in coded.unknown(known.index).values():
                         known.add(value)
                     codes.append(known.indices(coded))
+                if field.reading and len(known.values) > self.rows / 2:
+                    continue
                 sizes[name] = len(known.values) + int(min(map(np.min, codes)) < 0)
                 columns[name] = np.concatenate(codes) % sizes[name]
             elif field.slot is not None:
@@ -174,12 +184,11 @@ def record(
             blocks += [block] if len(block) else []
             left -= len(block)
 
-    @functools.cache
     def encoded(extended: bool) -> Recording:
         start = table.replayed([sample])
         encoder = first_encoder(start, roles, side_columns, limits, regresses, infer_task, extended)
         encoder.check_order(start, {})
-        recording = Recording(encoder, copy.deepcopy(encoder), limits, start, lambda: encoded(True))
+        recording = Recording(encoder, copy.deepcopy(encoder), limits, start)
         for block in blocks:
             rows = encoder.encode(block, start, limits, skip_bad_rows)
             if rows.failure:
@@ -191,6 +200,9 @@ def record(
             raise ValueError(f"no row of {table.name} has a label")
         return recording
 
-    for notice in encoded(False).notices(has_lags=any(option is not None for option in series)):
+    # A recording that referred to itself would hold its rows until a full garbage collection.
+    plain = encoded(False)
+    plain.encode_extended = functools.cache(functools.partial(encoded, True))
+    for notice in plain.notices(has_lags=any(option is not None for option in series)):
         tell(notice) if tell else warnings.warn(notice, stacklevel=3)
-    return encoded(False)
+    return plain

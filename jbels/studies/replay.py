@@ -11,6 +11,7 @@ from jbels.engine.backends.programs import for_device
 from jbels.engine.delays import LabelDelay, with_inferred_clock
 from jbels.engine.forecasting import ForecastOptions, new_lags, with_horizon
 from jbels.engine.maturity import Maturity
+from jbels.engine.packing import stacked
 from jbels.engine.plan import Log
 from jbels.engine.queue import Queue
 from jbels.features.lags import Lags, has_label
@@ -24,7 +25,7 @@ class Replay:
     Attributes:
         arrives: For each row, the first row that is predicted with its label known, or the number
             of rows if none is.
-        lagged: The features that the lags take.
+        x: The features as a learner gets them, with the lags first.
         members: In a fleet, whose each row is.
     """
 
@@ -33,7 +34,7 @@ class Replay:
     lags: Lags
     y: NDArray
     arrives: NDArray
-    lagged: NDArray
+    x: NDArray
     members: NDArray | None
     baselines: Columns
 
@@ -51,14 +52,16 @@ class Replay:
     def columns(self) -> tuple[dict[str, NDArray], dict[str, int]]:
         """Return `Recording.columns`, with the lags and a fleet's groups."""
         columns, sizes = self.recording.columns()
-        columns |= {f"(lag {i})": column for i, column in enumerate(self.lagged.T)}
+        columns |= {
+            f"(lag {i})": column for i, column in enumerate(self.x.T[: self.lags.n_features])
+        }
         if self.members is not None:
             columns["(group)"], sizes["(group)"] = self.members, int(self.members.max()) + 1
         return columns, sizes
 
     def features(self) -> NDArray:
         """Return the same as jbels encodes them, for learners that take no categories."""
-        parts = [self.recording.arrays()[0], self.lagged]
+        parts = [self.x[:, self.lags.n_features :], self.x[:, : self.lags.n_features]]
         if self.members is not None:
             parts.append(self.members[:, None] == np.arange(self.members.max() + 1))
         return np.hstack(parts)
@@ -73,10 +76,8 @@ def replayed(recording: Recording, delay: LabelDelay, forecast_options: Forecast
         with_horizon(with_inferred_clock(delay, first, recording.table, {}), lags),
         Labels(),
     )
-    # The queues need no features but those of an inferred clock.
-    x = np.concatenate([for_device(batch.x[:, [*delay.tie_slots]]) for batch in recording.batches])
-    delay = dataclasses.replace(delay, tie_slots=tuple(range(x.shape[1])))
-    rows = {"x": x, "y": y, "weight": np.ones(len(y)), "place": np.arange(len(y))}
+    rows = {"x": for_device(recording.arrays()[0]), "y": y, "place": np.arange(len(y))}
+    rows |= {"weight": np.ones(len(y))} | stacked([batch.keys for batch in recording.batches])
     timed = [{k: vars(b)[k] for k in ("time", "label_time")} for b in recording.batches]
     rows |= join(*({name: a for name, a in part.items() if a is not None} for part in timed))
     if maturity := Maturity.of(first, recording.table, {}):
@@ -90,12 +91,12 @@ def replayed(recording: Recording, delay: LabelDelay, forecast_options: Forecast
     groups = group_rows(member := np.concatenate(members))
     seen, arrives = {}, np.full(len(y), len(y))
     for i, among in groups.items():
-        new, arriving, baselines = Queue().observe(take(rows, among), delay, lags, {}, Log())
+        new, arriving, baselines = Queue().observe(
+            take(rows, among), delay, lags, encoder.features.history, {}, Log()
+        )
         seen[i], arrived = baselines | {"x": new["x"]}, np.arange(arriving.n_known[-1])
         first_use = np.searchsorted(arriving.n_known, arrived, "right")
         arrives[among[arriving.order[arrived]]] = among[first_use]
     baselines = ungroup(groups, seen)
-    lagged = baselines.pop("x")[:, : lags.n_features]
-    return Replay(
-        recording, delay, lags, y, arrives, lagged, member if keys.values else None, baselines
-    )
+    x = baselines.pop("x")
+    return Replay(recording, delay, lags, y, arrives, x, member if keys.values else None, baselines)

@@ -57,6 +57,8 @@ def sweep(
     target: Names = (),
     task: str | None = None,
     categorical: Names = (),
+    text: Names = (),
+    history: bool = True,
     ignore: Names = (),
     missing: Values = (),
     not_missing: Values = (),
@@ -92,7 +94,9 @@ def sweep(
     """
     trials = plan(config, grid or {}, seeds)
     others = {"missing": missing, "not_missing": not_missing, "weight": weight, "time": time}
-    roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore, **others)
+    roles, side_columns = roles_for(
+        xs, ys, target, task, categorical, ignore, text=text, history=history, **others
+    )
     regresses = learner_of(config).regresses
     recording = record(xs, roles, side_columns, regresses=regresses, shuffle=shuffle)
     return run_trials(trials, recording, metric, delay, choose_on, memory_mb, store, progress)

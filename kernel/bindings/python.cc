@@ -12,6 +12,7 @@
 #include <stdexcept>
 
 #include "../kernel.h"
+#include "features.h"
 #include "xla.h"
 
 namespace nb = nanobind;
@@ -187,6 +188,7 @@ JBELS_DEFINE_MODULE(JBELS_MODULE, module) {  // NOLINT
       .def("check", &BoundState::check, "Raise `ValueError` unless the state is safe to run.")
       .def("close", &BoundState::close, "Bring the leaves up to date, and free the working memory.")
       .def("seconds_by_part", &BoundState::seconds_by_part, "The time taken since it was closed.");
+  jbels::bind_features(module);
   module.def("has_avx2", &jbels::has_avx2);
   module.def("xla_handler", [] { return nb::capsule(jbels::xla_handler()); });
 }

@@ -38,8 +38,12 @@ struct Forests {
     float effort = std::min(1.F, kMaxOutputs / static_cast<float>(loss.size()));
     effort *= std::min(1.F, kMaxColumns / (n_active + 1));
     for (const float behind : kBehind) effort *= *advantage < behind ? 0.25F : 1;
+    std::vector<float> errors(forests.size());
     for (Index i = 0; i < std::ssize(forests); ++i) {
-      schedules[i].review(forests[i], ring, loss, effort);
+      errors[i] = schedules[i].review(forests[i], ring, loss, effort);
+    }
+    schedules[0].compare(errors.front() - errors.back());
+    for (Index i = 0; i < std::ssize(forests); ++i) {
       schedules[i].spend(forests[i], ring, loss, activity, draws::hashed(seed, i));
     }
     if (n_hashes == 0) return;

@@ -17,7 +17,9 @@ struct TreeHead {
             .budget = state.number("a forest's budget", 0, 1e4),
             .rate = state.number("a forest's rate", 0, 1e30),
             .l2 = state.number("a forest's ridge", 0, 1e30),
-            .forgets = state.flag("a forest's kind")};
+            .forgets = state.flag("a forest's kind"),
+            .sample_share = state.number("a forest's sample", 0, 1),
+            .cooling = state.number("a forest's cooling", 0, 10)};
   }
 
   Index n_trees;
@@ -26,6 +28,8 @@ struct TreeHead {
   float rate;
   float l2;
   bool forgets;
+  float sample_share;
+  float cooling;
 };
 
 class Schedule {
@@ -41,27 +45,49 @@ class Schedule {
     require(*credit_ >= 0 && *credit_ <= kMaxCredit, "a forest's credit", "is out of range");
   }
 
-  void review(const Forest& forest, const Ring& ring, const Loss& loss, float effort) {
+  // Returns the period's squared error.
+  float review(const Forest& forest, const Ring& ring, const Loss& loss, float effort) {
     const std::vector<float> gradients = loss.gradients_of_period(ring, forest.bias, forest.scores);
     const Index start = ring.start_of_latest(kPeriod);
     Floats agreements{};
     Floats sizes{};
+    Floats squares{};
     for (Index k = 0; k < loss.size(); ++k) {
       const float* scores = forest.scores + loss.outputs[k] * ring.capacity + start;
       for (Index i = 0; i < kPeriod; i += kLanes) {
         const Floats gradient = load(&gradients[k * kPeriod + i]);
         agreements = fma(gradient, load(scores + i), agreements);
-        sizes += loss.per_unit(k) * abs(gradient);
+        const Floats size = loss.per_unit(k) * abs(gradient);
+        sizes += size;
+        squares += size * size;
       }
     }
     const float agreement = sum(agreements);
     *mean_square_ += (agreement * agreement - *mean_square_) / kMemory;
     *log_l2_ = clip(*log_l2_ - kLogL2Step * divide(agreement, std::sqrt(*mean_square_)), -2, 4);
     *credit_ += effort * kPeriod * head_.budget;
-    *n_rows_ = static_cast<std::int32_t>(std::min(*n_rows_ + kPeriod, ring.capacity));
+    const Index most = head_.forgets ? std::min(ring.capacity, kRecentRows) : ring.capacity;
+    *n_rows_ = static_cast<std::int32_t>(std::min(*n_rows_ + kPeriod, most));
     if (head_.forgets) {
       const float weight = std::accumulate(ring.weight + start, ring.weight + start + kPeriod, 0.F);
       test_for_drift(divide(sum(sizes), weight));
+    }
+    return sum(squares);
+  }
+
+  void compare(float excess) {
+    if (head_.forgets || *n_rows_ <= kRecentRows) return;
+    float& count = error_[0];
+    float& mean_square = error_[2];
+    float& cusum = cusum_[0];
+    count = std::min(count + 1, kExcessMemory);
+    mean_square += (excess * excess - mean_square) / count;
+    cusum =
+        std::max(cusum + clip(divide(excess, std::sqrt(mean_square)), -4, 4) - kStaleSlack, 0.F);
+    if (cusum > kStaleAlarm) {
+      *n_rows_ =
+          static_cast<std::int32_t>(std::max(*n_rows_ / (2 * kPeriod) * kPeriod, kRecentRows));
+      cusum = kStaleAlarm / 2;
     }
   }
 
@@ -77,7 +103,8 @@ class Schedule {
           draw_columns(forest.gain, activity, ring.n_columns, draws::hashed(tree_seed, 0));
       const Growth growth{.n_rows = n_rows,
                           .columns = columns,
-                          .rate = head_.rate,
+                          .rate = head_.rate * std::exp(-head_.cooling * (*log_l2_ + 2)),
+                          .sample_share = head_.sample_share,
                           .l2 = head_.l2 * std::exp(*log_l2_),
                           .seed = tree_seed};
       Booster::of_this_thread().replace_oldest(forest, ring, loss, growth);
@@ -90,6 +117,10 @@ class Schedule {
   static constexpr Index kMinCost = 256;
   static constexpr float kCusumSlack = 0.7F;
   static constexpr float kCusumAlarm = 6;
+  static constexpr Index kRecentRows = 16384;
+  static constexpr float kExcessMemory = 1024;
+  static constexpr float kStaleSlack = 0.1F;
+  static constexpr float kStaleAlarm = 40;
   // What is left of the credit is always less than a ring's rows.
   static constexpr float kMaxCredit = 0x1p24F;
 

@@ -11,11 +11,17 @@ from numpy.typing import NDArray
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding.features import Features
 from jbels.data.encoding.imputation import COVERED_SHARE
+from jbels.data.encoding.keys import MIN_IDS
 from jbels.data.encoding.roles import listed
 
 # The days from 1900 by which spreadsheets store the dates from 1970 to 2099.
 FIRST_SERIAL, LAST_SERIAL = 25_569, 73_050
 DATE_NAME = re.compile(r"date|datum|time|day|when|stamp|fecha|(^|[\W_])(t|ts|at)$", re.IGNORECASE)
+ID_NAME = re.compile(
+    r"(^|[\W_])(id|customer|user|account|card|terminal|merchant|device|product|sku|store)$"
+    r"|(?-i:[a-z]I[Dd])$",
+    re.IGNORECASE,
+)
 # A code for "no reading" is this many times further from the other values than their range.
 CODE_DISTANCE = 3.0
 # For each marker of a missing value, the cells of each column of categories that held it.
@@ -42,6 +48,23 @@ def about_numbers(name: str, values: NDArray, is_clock: bool) -> list[str]:
                 f"value, use --missing {code:g}"
             ]
     return []
+
+
+def about_ids(name: str, values: NDArray, timed: bool) -> list[str]:
+    """Suggest reading whole numbers as ids, by their name or, in a log, by how they are spread."""
+    values = values[np.abs(values) <= MAX_MAGNITUDE]
+    distinct = np.unique(values)
+    if len(distinct) < MIN_IDS or distinct[0] < 0 or (distinct != np.round(distinct)).any():
+        return []
+    span, rising = np.ptp(distinct), np.mean(np.diff(values) >= 0) > 0.99
+    evenly = np.abs((distinct - distinct[0]) / span - np.linspace(0, 1, len(distinct))).max()
+    scattered = span > 4 * len(distinct) > 400 and evenly < 0.07 and not rising
+    if not (ID_NAME.search(name) or (timed and scattered)):
+        return []
+    return [
+        f"column {name!r} may hold ids; if so, --categorical {shlex.quote(name)} gives each of "
+        "them a history"
+    ]
 
 
 def _is_code(value: float, values: NDArray) -> bool:

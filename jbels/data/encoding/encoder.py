@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.data.columns import Columns
 from jbels.data.encoding import doubts, fields, numbers
 from jbels.data.encoding.categories import Coded, Labels, as_written
 from jbels.data.encoding.doubts import MarkedCells
@@ -39,6 +40,7 @@ class Encoded:
         y: Class indices with -1 for no label, or targets less their offsets, with NaN.
         sizes: The rows from which on there are more features or classes, and how many of each.
         marked: The categories and labels that were taken for missing values on a guess.
+        keys: Any "ids" and "words", from which the features of history are yet to be filled in.
     """
 
     kept: NDArray[np.bool_]
@@ -54,6 +56,7 @@ class Encoded:
     group: Coded | None = None
     sizes: list[tuple[int, int, int]] = dataclasses.field(default_factory=list)
     marked: MarkedCells = dataclasses.field(default_factory=dict)
+    keys: Columns = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass
@@ -148,7 +151,13 @@ class Encoder:
         labels = classes.unknown(self.labels.index) if classes else {}
         self.enforce_classes(len(self.labels.values) + len(labels), limits)
         sizes = [(0, self.features.width, self.n_outputs)]
-        sizes += [(row, n, 0) for row, n in self.features.make_room(values, limits)]
+        outputs = [0] * self.n_outputs + [row for row, _ in labels.values()]
+        n_histories = len(self.features.history.histories)
+        rises = self.features.make_room(values, limits, outputs=outputs)
+        sizes += [(row, n, 0) for row, n in rises]
+        keys = self.features.history.of_rows(values, len(rows))
+        for i, history in [*enumerate(self.features.history.histories)][n_histories:]:
+            keys["ids"][: next(row for row, width in rises if width > history.slot), i] = 0
         for row, label in labels.values():
             self.labels.add(as_written(label) if table.textual else label)
             sizes.append((row, 0, self.n_outputs))
@@ -167,6 +176,7 @@ class Encoder:
             label_time=_at(label_time, rows),
             group=group and group[rows],
             sizes=sorted(sizes),
+            keys=keys,
             marked=_marked(values | dict.fromkeys(self.roles.target[:1], classes), table),
         )
 
@@ -181,10 +191,23 @@ class Encoder:
         rows = np.flatnonzero(kept)
         values = self.respelled({name: column[rows] for name, column in values.items()}, False)
         x, n_missing, filled_in = self.features.encode(values, len(rows), learn=False)
-        group = group and group[rows]
+        time = self.roles.time
+        has_time = time and self.features.history and time in block.columns
         return Encoded(
-            kept=kept, failure=failure, x=x, n_missing=n_missing, filled_in=filled_in, group=group
+            kept=kept,
+            failure=failure,
+            x=x,
+            n_missing=n_missing,
+            filled_in=filled_in,
+            time=_at(has_time and parser.times(time, self.role_fields[time], False), rows),
+            group=group and group[rows],
+            keys=self.features.history.of_rows(values, len(rows)),
         )
+
+    def add_scores(self, limits: Limits, n_more: int = 0) -> bool:
+        """Give the model of words a feature for each output. Tell whether any was lacking."""
+        outputs = [0] * max(self.n_outputs + n_more, 1 if self.regression else 2)
+        return bool(self.features.make_room({}, limits, outputs=outputs))
 
     def respelled(self, values: dict[str, Values], learn: bool) -> dict[str, Values]:
         """Give categories the keys by which their columns know them."""
@@ -192,7 +215,7 @@ class Encoder:
         return values | {
             name: values[name].respelled(field.categories, room, field.slot is not None)
             for name, field in self.features.fields.items()
-            if field.kind == "category" and name in values
+            if field.kind == "category" and not field.reading and name in values
         }
 
     def with_offset(self, quantities: NDArray) -> NDArray:
@@ -313,6 +336,8 @@ class Encoder:
     def infer(self, name: str, column: Column, table: Table, sparse: bool) -> Field:
         if name in self.roles.ignore:
             return Field("ignored")
+        if name in self.roles.text:
+            return Field("category", reading="text")
         declared = "category" if name in self.roles.categorical else table.kinds.get(name)
         decimal, day_first = self.roles.decimal or ".", self.roles.day_first
         zone, is_clock = table.zones.get(name, ""), name == self.roles.time

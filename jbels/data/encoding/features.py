@@ -6,7 +6,7 @@ they are the same however the stream is cut into blocks.
 
 import dataclasses
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +15,14 @@ from numpy.typing import NDArray
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding.categories import Coded
 from jbels.data.encoding.fields import Field, Values
+from jbels.data.encoding.history_slots import (
+    AMOUNT_WIDTH,
+    EVENT_WIDTH,
+    LABEL_WIDTH,
+    MANY_CATEGORIES,
+    HistorySlots,
+    KeySlots,
+)
 from jbels.data.encoding.imputation import Rings, robust_mean
 from jbels.data.encoding.offsets import offset_of
 from jbels.data.limits import Limits
@@ -24,14 +32,15 @@ MAX_CATEGORIES = 300
 BUCKETS = 64
 # Float32 holds every whole number up to this, and so every hash.
 MAX_HASH = 2**23
+TOO_WIDE = "the columns make over {} features"
 
 
 class Request(NamedTuple):
-    """A column's need of a slot, from a row on. `kind` is the attribute of `Field` to fill."""
+    """A need of slots, from a row on. `kind` is the attribute of `Field` to fill, if it has one."""
 
     row: int
     name: str
-    kind: Literal["slot", "categories", "hash_slot", "gap_slot", "word_slot"]
+    kind: Literal["slot", "categories", "hash_slot", "gap_slot", "word_slot", "history", "score"]
     key: str = ""
 
 
@@ -48,6 +57,7 @@ class Features:
             and a column with gaps also gives a flag for them. Slots then go by the first row
             that needs them and by name, so neither later rows nor the columns' order has a say.
         rings: The values that are summed apart from `total`.
+        history: The features that are filled in from earlier rows.
     """
 
     fields: dict[str, Field] = dataclasses.field(default_factory=dict)
@@ -56,6 +66,7 @@ class Features:
     count: NDArray = dataclasses.field(default_factory=_none)
     extended: bool = False
     rings: Rings = dataclasses.field(default_factory=Rings)
+    history: HistorySlots = dataclasses.field(default_factory=HistorySlots)
 
     @property
     def width(self) -> int:
@@ -70,32 +81,57 @@ class Features:
         """Whether some number is 0 where its key is left out. So then is any new one."""
         return any(field.sparse and field.kind == "number" for field in self.fields.values())
 
+    def history_by_name(self, target: str) -> dict[str, Sequence[int]]:
+        """Return the features from earlier rows, in groups that are named in the user's words."""
+        numbers = {f.slot: name for name, f in self.fields.items() if f.kind == "number"}
+        groups: dict[str, Sequence[int]] = {}
+        for history in self.history.histories:
+            key, start = " and ".join(history.columns), history.slot + EVENT_WIDTH
+            groups[f"{key}, how often and how lately seen"] = range(history.slot, start)
+            groups[f"{target}, earlier for this {key}"] = range(start, start := start + LABEL_WIDTH)
+            for slot in history.amounts:
+                name = f"{numbers[slot]}, against this {key}'s usual"
+                groups[name] = range(start, start := start + AMOUNT_WIDTH)
+        if self.history.scores:
+            groups[" and ".join(self.history.texts + self.history.ids)] = self.history.scores
+        return groups
+
     def make_room(
         self,
         values: dict[str, Values],
         limits: Limits,
         first_rows: bool = False,
         before_growth: Callable[[int, bool], None] | None = None,
+        outputs: Sequence[int] = (),
     ) -> list[tuple[int, int]]:
         """Give slots to new columns and categories, and return the rows at which `width` rose.
 
         They come in order of appearance. Unless `extended`, the `first_rows` go column by column.
-        See `rows.BeforeGrowth` for `before_growth`.
+        See `rows.BeforeGrowth` for `before_growth`. `outputs` has the row from which on there
+        is each class or target.
         """
         requests = [r for name, column in values.items() for r in self._requests(name, column)]
+        if self.history.has_words:
+            requests += [Request(row, "", "score") for row in outputs[len(self.history.scores) :]]
         if self.extended:
             requests.sort(key=lambda request: (request.row, len(request.name), request.name))
         elif not first_rows:
             requests.sort(key=lambda request: request[:2])
+        beyond = [request for request in requests if request.kind == "history"][self.history.room :]
+        requests = [request for request in requests if request not in beyond]
         sizes = [self._size(request) for request in requests]
-        limits.enforce("max_columns", self.width + sum(sizes), "the columns make over {} features")
+        limits.enforce("max_columns", self.width + sum(sizes), TOO_WIDE)
         if requests and before_growth:
             before_growth(self.width + sum(sizes), any(r.kind == "hash_slot" for r in requests))
         rises, offsets = [], [*self.offset] if requests else []
         first_values, early_zeros = {}, {}
         for (row, name, kind, key), size in zip(requests, sizes, strict=True):
-            field, offset = self.fields[name], 0.0
-            if kind == "categories":
+            field, offset = self.fields.get(name) or Field("empty"), 0.0
+            if kind == "score":
+                self.history.scores.append(len(offsets))
+            elif kind == "history":
+                self.history.histories.append(KeySlots((name,), len(offsets)))
+            elif kind == "categories":
                 field.categories[key] = len(offsets)
             else:
                 setattr(field, kind, len(offsets))
@@ -108,14 +144,25 @@ class Features:
             offsets += [offset] * size
             rises.append((row, len(offsets)))
         if requests:
-            self.offset = np.array(offsets)
-            self.total, self.count = (
-                np.pad(a, (0, self.width - len(a))) for a in (self.total, self.count)
-            )
+            self._extend(offsets, first_values)
             # The zeros before a late column's first value are no part of its mean.
             self.count[[*early_zeros]] -= [*early_zeros.values()]
-            self.rings.widen(self.width, first_values)
         return rises
+
+    def add_history(
+        self, columns: tuple[str, ...], amounts: tuple[int, ...], limits: Limits
+    ) -> None:
+        history = KeySlots(columns, self.width, amounts)
+        limits.enforce("max_columns", self.width + history.width, TOO_WIDE)
+        self.history.histories.append(history)
+        self._extend([*self.offset, *[0.0] * history.width], {})
+
+    def _extend(self, offsets: list[float], first_values: dict[int, NDArray]) -> None:
+        self.offset = np.array(offsets)
+        self.total, self.count = (
+            np.pad(a, (0, self.width - len(a))) for a in (self.total, self.count)
+        )
+        self.rings.widen(self.width, first_values)
 
     def encode(
         self, values: dict[str, Values], n_rows: int, learn: bool
@@ -135,8 +182,9 @@ class Features:
                     self.has_begun(field) | (learn & (np.cumsum(~gaps) > 0))
                 )
             if isinstance(column, Coded):
-                slots = np.array([slot_of(field, key) for key in column.keys], int)[column.codes]
-                x[np.flatnonzero(slots >= 0), slots[slots >= 0]] = 1
+                if not field.reading:
+                    slots = np.array([slot_of(field, k) for k in column.keys], int)[column.codes]
+                    x[np.flatnonzero(slots >= 0), slots[slots >= 0]] = 1
                 if field.hash_slot is not None:
                     hashes = np.array([hash_of(name, key) for key in column.keys], float)
                     x[:, field.hash_slot] = hashes[column.codes]
@@ -198,6 +246,8 @@ class Features:
 
     def _requests(self, name: str, column: Values) -> list[Request]:
         field, requests = self.fields[name], []
+        if field.reading:
+            return []
         if field.slot is None and isinstance(column, Coded):
             rows = [(row, key) for key, (row, _) in column.unknown(field.categories).items()]
             room = MAX_CATEGORIES - len(field.categories)
@@ -205,6 +255,9 @@ class Features:
                 requests.append(Request(rows[0][0], name, "hash_slot"))
             requests += [Request(row, name, "categories", key) for row, key in rows[:room]]
             requests += [Request(row, name, "slot") for row, _ in rows[room : room + 1]]
+            if self.history.lacks(name):
+                many = rows[max(MANY_CATEGORIES - len(field.categories), 0) :]
+                requests += [Request(row, name, "history") for row, _ in many[:1]]
         elif field.slot is None:
             present = ~np.isnan(column[:, 0])
             if field.sparse and field.kind == "number":
@@ -220,8 +273,10 @@ class Features:
         return requests
 
     def _size(self, request: Request) -> int:
+        if request.kind != "slot":
+            return KeySlots((), 0).width if request.kind == "history" else 1
         field = self.fields[request.name]
-        return 1 if request.kind != "slot" else BUCKETS if field.kind == "category" else field.width
+        return BUCKETS if field.kind == "category" else field.width
 
 
 def slot_of(field: Field, key: str | None) -> int:

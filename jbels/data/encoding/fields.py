@@ -44,6 +44,7 @@ class Field:
             "yes" and "f" as 1 and 0.
         word_slot: The flag for a word among numbers, once one has come.
         months: The periods of a date that is the clock of a monthly forecast.
+        reading: "id" or "text" for categories that are too many for flags, and else empty.
     """
 
     kind: str
@@ -61,6 +62,7 @@ class Field:
     word_slot: int | None = None
     zone: Zone = dataclasses.field(default_factory=Zone)
     months: Months | None = None
+    reading: str = ""
 
     @property
     def width(self) -> int:
@@ -126,7 +128,9 @@ def infer(
         if len(values) == 0 and declared is None:
             return Field("empty"), None
         if ID_NAME.fullmatch(name) and _all_differ(values) and (values == np.round(values)).all():
-            return Field("ignored"), f"column {name!r} looks like an id, and is left out"
+            return Field(
+                "ignored"
+            ), f"column {name!r} looks like an id, and is left out (see --categorical)"
         if declared or not timestamps.are_digit_dates(values, is_clock):
             return Field("number", words=words.accepted_among(values)), None
         declared = "date"
@@ -151,10 +155,8 @@ def infer(
         found = np.array([value for value in read.values() if value is not None])
         accepted = "any" if meant and not declared else words.accepted_among(found)
         return Field("number", unit=unit, words=accepted), None
-    if _all_differ(np.array(texts, object)):
-        return Field("ignored"), (
-            f"column {name!r} looks like an id or free text, and is left out (see --categorical)"
-        )
+    if _all_differ(np.array(texts, object)) and _count_up(texts):
+        return Field("ignored"), f"column {name!r} numbers the rows, and is left out"
     return Field("category" if texts else "empty"), None
 
 
@@ -186,6 +188,11 @@ def _are_misfits(count: int, n_values: int) -> bool:
 
 def _all_differ(values: NDArray) -> bool:
     return len(values) >= MIN_ROWS and len(set(values.tolist())) > 0.9 * len(values)
+
+
+def _count_up(texts: list[str]) -> bool:
+    numbered = [re.fullmatch(r"\D{0,20}([0-9]{1,18})\D{0,5}", text) for text in texts]
+    return all(numbered) and np.mean(np.diff([int(m[1]) for m in numbered if m]) > 0) > 0.9
 
 
 def _date_field(

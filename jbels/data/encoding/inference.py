@@ -11,6 +11,8 @@ from jbels.data.encoding.dates import units_per_second
 from jbels.data.encoding.encoder import Encoder, first_rows
 from jbels.data.encoding.features import Features
 from jbels.data.encoding.fields import Field, Values
+from jbels.data.encoding.history_slots import MANY_CATEGORIES, amounts_among
+from jbels.data.encoding.keys import reading_of, recurs
 from jbels.data.encoding.markers import Markers
 from jbels.data.encoding.offsets import offset_of
 from jbels.data.encoding.order import runs_backwards
@@ -84,6 +86,7 @@ def infer_encoder(
             ]
         )
         encoder.enforce_classes(encoder.n_outputs, limits)
+    encoder.add_scores(limits)
     encoder.notice_values(table)
     return encoder
 
@@ -104,12 +107,60 @@ def infer_features(table: Table, roles: Roles, limits: Limits, extended: bool) -
     parser = encoder.parser(sample, table)
     values = parser.read_all(known)
     _notice_doubts(values, encoder, parser)
+    _find_ids_and_texts(values, encoder, table)
     if extended:
         encoder.features.make_room(values, limits, first_rows=True)
-    for name in values.keys() & table.categories.keys():
-        values[name] = _declared(name, encoder, table)
-    encoder.features.make_room(values, limits, first_rows=True)
+    declared = {
+        name: _declared(name, encoder, table) for name in values if name in table.categories
+    }
+    encoder.features.make_room(values | declared, limits, first_rows=True)
+    _add_histories(values, encoder, limits)
     return encoder
+
+
+def _find_ids_and_texts(values: dict[str, Values], encoder: Encoder, table: Table) -> None:
+    roles, known, history = encoder.roles, encoder.features.fields, encoder.features.history
+    for name, column in sorted(values.items()):
+        field = known[name]
+        if field.kind != "category" or field.reading or not (reading := reading_of(column)):
+            continue
+        if reading == "text" and name not in roles.categorical and name not in table.categories:
+            field.reading = "text"
+        elif roles.history is not False:
+            field.reading = "id"
+        elif not recurs(column) and name not in roles.categorical:
+            known[name] = Field("ignored")
+            table.notices.append(f"column {name!r} holds ids, and is left out without history")
+            del values[name]
+    history.ids = sorted(name for name, field in known.items() if field.reading == "id")
+    history.texts = sorted(name for name, field in known.items() if field.reading == "text")
+
+
+def _add_histories(values: dict[str, Values], encoder: Encoder, limits: Limits) -> None:
+    """The columns with the most values come first. Those with few need a clock to get one."""
+    features, roles = encoder.features, encoder.roles
+    features.history.enabled = roles.history is not False
+    numbers = {
+        name: values[name][:, 0]
+        for name, field in features.fields.items()
+        if field.kind == "number" and field.slot is not None and name != roles.time
+        if not (field.sparse or features.offset[field.slot])
+    }
+    amounts = tuple(features.fields[name].slot or 0 for name in amounts_among(numbers))
+    sizes = {
+        name: len({*column.keys} - {None})
+        for name, column in values.items()
+        if isinstance(column, Coded)
+        if features.fields[name].reading != "text" or recurs(column)
+    }
+    ids = features.history.ids
+    wanted = [k for k, n in sizes.items() if k in ids or n > (1 if roles.time else MANY_CATEGORIES)]
+    chosen = sorted(wanted, key=lambda name: (name not in ids, -sizes[name], name))
+    chosen = chosen[: features.history.room]
+    for name in chosen:
+        features.add_history((name,), amounts if name in ids else (), limits)
+    if len(pair := tuple(name for name in chosen if name in ids)[:2]) == 2:
+        features.add_history(pair, (), limits)
 
 
 def _declared(name: str, encoder: Encoder, table: Table) -> Coded:
@@ -125,6 +176,8 @@ def _notice_doubts(values: dict[str, Values], encoder: Encoder, parser: Parser) 
         field = encoder.features.fields[name]
         if field.kind == "number":
             notices += doubts.about_numbers(name, column[:, 0], is_clock=name == roles.time)
+            if name != roles.time and roles.history is not False:
+                notices += doubts.about_ids(name, column[:, 0], timed=roles.time is not None)
         elif (
             field.calendar
             and not (roles.time or roles.group)

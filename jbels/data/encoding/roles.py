@@ -25,6 +25,8 @@ class Roles:
     group: str | None = None
     ignore: list[str] = dataclasses.field(default_factory=list)
     categorical: list[str] = dataclasses.field(default_factory=list)
+    text: list[str] = dataclasses.field(default_factory=list)
+    history: bool | None = None
     decimal: str | None = None
     day_first: bool | None = None
     missing: list[str] = dataclasses.field(default_factory=list)
@@ -52,11 +54,14 @@ class Roles:
             group=self.group and find(self.group, names),
             ignore=[find(name, names) for name in self.ignore],
             categorical=[find(name, names) for name in self.categorical],
+            text=[find(name, names) for name in self.text],
         )
         others = {roles.weight, roles.time, roles.label_time, roles.group, *roles.ignore}
         if not (target := roles.target or [*marked_targets]):
-            target = [name for name in names if name not in others][-1:] or list(names[-1:])
-        if taken := others.intersection(target):
+            target = [name for name in names if name not in {*others, *roles.text}][-1:] or list(
+                names[-1:]
+            )
+        if taken := others.union(roles.text).intersection(target):
             raise ValueError(f"column {taken.pop()!r} is the target, and can have no other role")
         return dataclasses.replace(roles, target=target)
 
@@ -64,9 +69,11 @@ class Roles:
         """Refuse roles for a model that differ from its own. What they leave out stays as it is."""
         for role, value in vars(given).items():
             kept = getattr(self, role)
+            if role == "history":
+                kept = kept is not False
             if value in (None, []) or value == kept:
                 continue
-            if role in ("task", "decimal", "day_first") or not kept:
+            if role in ("task", "decimal", "day_first", "history") or not kept:
                 same = False
             elif role in ("missing", "not_missing"):
                 same = set(value) == set(kept)

@@ -7,7 +7,7 @@ NumPy call, since one of those costs as much as the rest of the row.
 
 import dataclasses
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,12 +51,15 @@ class EncodedRow:
     Attributes:
         filled_in: The entries of `x` that stand for a missing number, if there are any.
         is_usual: Whether it has no gap, no far value and nothing new.
+        ids: With `words`, its hashes for any history; see `HistorySlots`.
     """
 
     x: list[float]
     filled_in: NDArray | None = None
     n_missing: int = 0
     is_usual: bool = True
+    ids: Sequence[int] | None = None
+    words: Sequence[int] = ()
 
 
 def plain_row(row: Mapping[Hashable, object]) -> Row:
@@ -86,7 +89,7 @@ class RowEncoder:
         features, x, usual = self.encoder.features, self._blank.copy(), self._usual
         if self.markers.texts:
             row = {name: self._unless_marked(name, value) for name, value in row.items()}
-        n_usual, new = 0, list[str]()
+        n_usual, new, keys = 0, list[str](), dict[str, str | None]()
         for name, value in row.items():
             if bounds := usual.get(name):
                 slot, low, high, optional = bounds
@@ -96,9 +99,13 @@ class RowEncoder:
                 n_usual += (low < value < high) - optional
             elif (field := features.fields.get(name)) is None or field.kind == "empty":
                 new += [name] * (name not in self._apart)
+            elif field.reading:
+                keys[name] = key = key_of(value)
+                n_usual += key is not None
             elif field.kind == "category":
                 if (key := key_of(value)) is not None and key not in field.categories:
                     key = self._spellings_of(name, field).key(key)
+                keys[name] = key
                 if (slot := slot_of(field, key)) >= 0:
                     x[slot] = 1.0
                     n_usual += 1
@@ -115,12 +122,23 @@ class RowEncoder:
             elif field.kind != "ignored" and not (field.sparse and value == 0):
                 new.append(name)
         if n_usual < len(self._columns) or new:
-            return self._completed(row, np.array(x), new, learn)
-        for slot, offset in self._offsets:
-            x[slot] -= offset
-        if learn:
-            self.remember(x)
-        return EncodedRow(x)
+            if (encoded := self._completed(row, np.array(x), new, learn)) is None:
+                return self.encode(row, learn)
+        else:
+            for slot, offset in self._offsets:
+                x[slot] -= offset
+            if learn:
+                self.remember(x)
+            encoded = EncodedRow(x)
+        if self._has_history:
+            encoded.ids, encoded.words = features.history.of_row(keys)
+        return encoded
+
+    def add_scores(self) -> None:
+        """Do `Encoder.add_scores` for a class that is about to be added."""
+        self.flush()
+        if self.encoder.add_scores(self.limits, n_more=1):
+            self._lay_out()
 
     def remember(self, x: list[float]) -> None:
         """Add a usual row to the means that fill gaps, as `encode` does if it is to learn."""
@@ -176,8 +194,8 @@ class RowEncoder:
             self._spellings[name] = Spellings(field.categories, field.slot is not None)
         return self._spellings[name]
 
-    def _completed(self, row: Row, raw: NDArray, new: list[str], learn: bool) -> EncodedRow:
-        """Finish a row that has gaps, far values, or values without a feature."""
+    def _completed(self, row: Row, raw: NDArray, new: list[str], learn: bool) -> EncodedRow | None:
+        """Finish a row with gaps, far values or new ones. Return `None` if those got features."""
         self.flush()
         features, filled_in = self.encoder.features, np.isnan(raw)
         gaps = [
@@ -193,7 +211,7 @@ class RowEncoder:
                 k for k, field in flagged if field.gap_slot is None and features.has_begun(field)
             ]
             if new and self._make_room({name: row.get(name) for name in new}):
-                return self.encode(row, learn)
+                return None
         x = features.imputed_row(raw, learn)
         for _, field in flagged:
             if field.gap_slot is not None:
@@ -239,11 +257,12 @@ class RowEncoder:
         # whether a usual row may leave it out.
         self._usual: dict[str, tuple[int, float, float, bool]] = {}
         self._spellings: dict[str, Spellings] = {}
+        self._has_history = bool(features.history)
         centre, reach = features.offset + features.rings.centre, features.rings.reach
         low = np.maximum(centre - 0.99 * reach, features.offset - 0.99 * MAX_MAGNITUDE).tolist()
         high = np.minimum(centre + 0.99 * reach, features.offset + 0.99 * MAX_MAGNITUDE).tolist()
         for name, field in features.fields.items():
-            if field.kind == "category" and field.categories:
+            if field.kind == "category" and (field.categories or field.reading):
                 self._columns[name] = field.hash_slot
             elif field.kind in ("number", "date") and (slot := field.slot) is not None:
                 if field.kind == "number":

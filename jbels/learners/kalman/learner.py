@@ -12,7 +12,7 @@ from jbels.core.pytree import Tree
 from jbels.learners.kalman import custom_call, definition, kernel
 from jbels.learners.kalman.config import KalmanBELS, check_settings
 from jbels.learners.kalman.heads import ROWS_AT_ONCE
-from jbels.learners.kalman.spec import check_families, default_spec, specialise
+from jbels.learners.kalman.spec import check_families, default_spec, longer_specs, specialise
 from jbels.learners.kalman.state import KalmanState, check_indices, grow, init, with_spec
 from jbels.learners.protocol import Learner
 
@@ -57,6 +57,7 @@ LEARNER = Learner(
     check_state=check_state,
     reads_hashes=lambda config: True,
     specialise=specialise,
+    longer_specs=longer_specs,
     with_spec=with_spec,
     regresses=True,
     ignores_padding=True,

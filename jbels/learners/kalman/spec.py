@@ -6,6 +6,8 @@ public streams, on sixteen tables, and on generated streams.
 """
 
 import dataclasses
+import functools
+from collections.abc import Hashable
 
 from jbels.core.chunk import Shape
 from jbels.learners.kalman.combiner import Combiner, Stacker, Vote
@@ -55,6 +57,11 @@ TREES = TreeHeads(
     ),
     max_rows=16384,
 )
+# By the number of rows after which it takes effect: the ring's capacity, and the first forest.
+LONGER = {
+    2**14: (2**16, TreeHead(n_trees=64, depth=7, budget=200, rate=0.3, l2=3)),
+    2**16: (2**18, TreeHead(n_trees=128, depth=8, budget=200, rate=0.15, l2=3)),
+}
 FAMILIES: dict[str, HeadFamily] = {
     "broad": BroadHeads(
         heads=(
@@ -129,3 +136,19 @@ def specialise(spec: Spec, hash_columns: tuple[int, ...], max_rows: int | None) 
         (name, family.specialised(hash_columns, max_rows)) for name, family in spec.families
     )
     return dataclasses.replace(spec, families=families, hash_columns=hash_columns)
+
+
+@functools.lru_cache(64)
+def longer_specs(spec: Spec) -> dict[int, Hashable]:
+    if (trees := spec.trees) is None:
+        return {}
+    longer: dict[int, Hashable] = {}
+    for n_rows, (max_rows, first) in LONGER.items():
+        if max_rows > trees.max_rows:
+            heads = dataclasses.replace(
+                trees, heads=(first, *trees.heads[1:]), max_rows=max_rows, room=None
+            )
+            longer[n_rows] = dataclasses.replace(
+                spec, families=(("trees", heads), *spec.families[1:])
+            )
+    return longer

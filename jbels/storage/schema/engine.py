@@ -2,6 +2,7 @@
 
 from jbels.answers import recent, shifts
 from jbels.engine import clock, delays, maturity, pending, plan, queue, runner, sample, waiting
+from jbels.features import history
 from jbels.storage.schema.entry import Entry
 
 RECORDS = {
@@ -23,7 +24,7 @@ RECORDS = {
     "queue": Entry(
         queue.Queue,
         "rows clock waiting ready open_step history",
-        {"warm": True, "gate": None, "timeline": None},
+        {"warm": True, "gate": None, "timeline": None, "keyed": history.KeyedHistory},
     ),
     "clock": Entry(clock.Clock, "now recent stall", {"tie_start": 0, "tie_features": None}),
     "disorder": Entry(clock.Disorder, "setbacks first_setback longest_stall"),

@@ -2,7 +2,7 @@
 
 import math
 
-from jbels.features import lags, series, time_gate
+from jbels.features import history, key_table, lags, series, time_gate
 from jbels.storage.schema.entry import Entry
 
 RECORDS = {
@@ -11,6 +11,8 @@ RECORDS = {
         "origin step lags horizon lead season by_root",
         {"zone": "", "root_variance": 0.0},
     ),
+    "keyed_history": Entry(history.KeyedHistory, "tables words"),
+    "key_table": Entry(key_table.KeyTable, "keys stamps values totals"),
     "timeline": Entry(series.Timeline, "slots labels"),
     "time_gate": Entry(time_gate.TimeGate, "is_open sums"),
     "lags": Entry(lags.Lags, "count width", {"series": None}),

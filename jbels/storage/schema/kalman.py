@@ -66,5 +66,9 @@ RECORDS = {
     "neighbour_heads": Entry(neighbours.NeighbourHeads, "heads max_rows"),
     "neighbour_head": Entry(neighbours.NeighbourHead, "power ageing"),
     "tree_heads": Entry(boosted.TreeHeads, "heads max_rows room hash_columns"),
-    "tree_head": Entry(schedule.TreeHead, "n_trees depth budget rate l2 forgets"),
+    "tree_head": Entry(
+        schedule.TreeHead,
+        "n_trees depth budget rate l2 forgets",
+        {"sample_share": 0.3, "cooling": 0.0},
+    ),
 }

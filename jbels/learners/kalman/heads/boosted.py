@@ -93,13 +93,16 @@ class TreeHeads(HeadFamily[Forests]):
     def grow(self, config: KalmanBELS, state: Forests, key: AnyArray, shape: Shape) -> Forests:
         fresh, old = self.init(config, key, shape), state.ring
         capacity = fresh.ring.capacity
+        deepened = (
+            boosting.deepened(f, h.depth) for f, h in zip(state.forests, self.heads, strict=True)
+        )
         forests = tuple(
             dataclasses.replace(
                 forest,
                 leaves=ring.moved(old, forest.leaves, capacity),
                 scores=ring.moved(old, forest.scores, capacity),
             )
-            for forest in state.forests
+            for forest in deepened
         )
         n_entries = len(fresh.statistics.by_category)
         statistics = categories.resized(state.statistics, n_entries, len(self.hash_columns))

@@ -7,18 +7,18 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, UInt8
 
 from jbels.core import draws
-from jbels.core.arrays import zeros
+from jbels.core.arrays import namespace, zeros
 from jbels.core.numerics import divide, matmul
 from jbels.core.pytree import record
 from jbels.learners.kalman.trees import nodes, splits
-from jbels.learners.kalman.trees.losses import Loss, size_of
+from jbels.learners.kalman.trees.losses import Loss, sizes_of
 from jbels.learners.kalman.trees.nodes import Trees
 from jbels.learners.kalman.trees.ring import Ring
 from jbels.learners.kalman.trees.splits import Sample
 
-# Splits are chosen on this share of the rows, but on no fewer than about `MIN_SAMPLE`. `EVEN_SHARE`
-# of them are drawn uniformly, and the rest by the size of the gradient, which keeps a rare class.
-SAMPLE_SHARE, MIN_SAMPLE, EVEN_SHARE = 0.3, 1024, 0.3
+# Splits are chosen on a share of the rows, but on no fewer than about `MIN_SAMPLE`. `EVEN_SHARE` of
+# them are drawn uniformly, and the rest by the size of the gradient, which keeps a rare class.
+MIN_SAMPLE, EVEN_SHARE = 1024, 0.3
 
 
 @record
@@ -50,6 +50,7 @@ class Growth:
     n_rows: Int[Array, ""]
     columns: Int[Array, " drawn"]
     rate: Float[Array, ""]
+    sample_share: float
     l2: Float[Array, ""]
     seed: Array
 
@@ -64,6 +65,20 @@ def empty(n_trees: int, depth: int, ring: Ring, n_outputs: int) -> Forest:
         gain=zeros(len(ring.x)),
         mean_gradient=zeros(()),
     )
+
+
+def deepened(forest: Forest, depth: int) -> Forest:
+    """Return the same forest with more levels, in which no new node splits."""
+    xp = namespace(forest.bias)
+    for _ in range(depth - forest.trees.depth):
+        column, threshold, value = forest.trees.column, forest.trees.threshold, forest.trees.value
+        trees = Trees(
+            column=xp.hstack([column, xp.zeros_like(column)]),
+            threshold=xp.hstack([threshold, xp.full_like(threshold, nodes.NO_SPLIT)]),
+            value=xp.hstack([value, xp.repeat(value[:, column.shape[1] :], 2, axis=1)]),
+        )
+        forest = dataclasses.replace(forest, trees=trees, leaves=forest.leaves + forest.leaves)
+    return forest
 
 
 def replace_oldest(forest: Forest, ring: Ring, loss: Loss, growth: Growth, length: int) -> Forest:
@@ -83,9 +98,9 @@ def replace_oldest(forest: Forest, ring: Ring, loss: Loss, growth: Growth, lengt
     # The bias takes a Newton step first.
     gradient, hessian = gradients(forest.bias)
     bias = forest.bias + _newton_step(loss, gradient.sum(axis=1), hessian.sum(axis=1), 1e-3)
-    sizes = size_of(loss, gradient)
+    sizes = sizes_of(loss, gradient).sum(axis=0)
     mean_gradient = sizes.sum() / growth.n_rows.astype(float)
-    chance = _chances(divide(sizes, forest.mean_gradient), growth.n_rows)
+    chance = _chances(divide(sizes, forest.mean_gradient), growth)
     taken = inside & (draws.uniform(growth.seed, slots) < chance)
 
     gradient, hessian = gradients(bias)
@@ -129,9 +144,9 @@ def _newton_step(loss: Loss, gradient: Array, hessian: Array, l2: Array | float)
     return loss.step_size * loss.limit(gradient / (hessian + l2))
 
 
-def _chances(relative_size: Float[Array, " rows"], n_rows: Array) -> Float[Array, " rows"]:
+def _chances(relative_size: Float[Array, " rows"], growth: Growth) -> Float[Array, " rows"]:
     """Return each row's chance to be drawn, from the size of its gradient over the usual one."""
-    share = jnp.maximum(SAMPLE_SHARE, MIN_SAMPLE / n_rows.astype(float))
+    share = jnp.maximum(growth.sample_share, MIN_SAMPLE / growth.n_rows.astype(float))
     chance = share * (EVEN_SHARE + (1 - EVEN_SHARE) * relative_size)
     return jnp.where(share < 1, jnp.minimum(chance, 1), 1)
 

@@ -80,11 +80,11 @@ class SquaredError:
 Loss = CrossEntropy | SquaredError
 
 
-def size_of(loss: Loss, gradient: Scores) -> Float[Array, " rows"]:
-    """Return the L1 norm of each row's gradient, with quantities in their `unit`."""
+def sizes_of(loss: Loss, gradient: Scores) -> Scores:
+    """Return the gradient's absolute values, with quantities in their `unit`."""
     if isinstance(loss, SquaredError):
         gradient = divide(gradient, loss.unit[:, None])
-    return jnp.abs(gradient).sum(axis=0)
+    return jnp.abs(gradient)
 
 
 def _signs(seed: Array, n_outputs: int) -> Float[Array, "projections outputs"]:

@@ -60,10 +60,15 @@ def end(heads: tuple[TreeHead, ...], state: Forests, loss: Loss) -> Forests:
     effort = jnp.minimum(1, MAX_OUTPUTS / loss.n_outputs)
     effort *= jnp.minimum(1, MAX_COLUMNS / (active.sum() + 1))
     effort *= 0.25 ** jnp.sum(state.advantage < jnp.array(BEHIND), dtype=float)
+    reviews = [
+        schedule.review(head, each, forest, state.ring, loss, effort)
+        for head, each, forest in zip(heads, state.schedules, state.forests, strict=True)
+    ]
     schedules, forests = [], []
     for i, (head, forest) in enumerate(zip(heads, state.forests, strict=True)):
-        reviewed = schedule.review(head, state.schedules[i], forest, state.ring, loss, effort)
-        seed = draws.hashed(state.seed, i)
+        (reviewed, error), seed = reviews[i], draws.hashed(state.seed, i)
+        if i == 0 and not head.forgets and state.ring.capacity > schedule.RECENT_ROWS:
+            reviewed = schedule.compare(reviewed, error - reviews[-1][1])
         spent, forest = schedule.spend(head, reviewed, forest, state.ring, loss, activity, seed)
         schedules.append(spent)
         forests.append(forest)

@@ -15,10 +15,10 @@ from jaxtyping import Array, Float, Int
 from jbels.core import draws
 from jbels.core.arrays import zeros
 from jbels.core.numerics import divide
-from jbels.core.pytree import record
+from jbels.core.pytree import choose, record
 from jbels.learners.kalman.trees import boosting
 from jbels.learners.kalman.trees.boosting import Forest, Growth
-from jbels.learners.kalman.trees.losses import Loss, size_of
+from jbels.learners.kalman.trees.losses import Loss, sizes_of
 from jbels.learners.kalman.trees.ring import Ring
 
 PERIOD = 32
@@ -29,11 +29,15 @@ LOG_L2_STEP, LOG_L2_RANGE = 0.05, (-2, 4)
 # A tree takes its number of rows from the budget, but no less than this.
 MIN_COST = 256
 # Rows are padded to one of these lengths, or to the whole ring; see `spend`.
-PADDED_LENGTHS = (2048,)
+PADDED_LENGTHS = (2048, 16384)
 # A tree chooses its splits among so many columns.
 DRAWN_COLUMNS = 32
 # Page's CUSUM test on the periods' errors, in their standard deviations.
 CUSUM_SLACK, CUSUM_ALARM = 0.7, 6.0
+# A forest that forgets is grown on no more than so many rows, and the first forest on no fewer.
+RECENT_ROWS = 16384
+# The CUSUM test on the first forest's excess error, whose size is judged over so many periods.
+STALE_SLACK, STALE_ALARM, EXCESS_MEMORY = 0.1, 40.0, 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +49,8 @@ class TreeHead:
         rate: The learning rate: the share of its Newton step that a leaf takes.
         l2: The ridge of the leaves at the start. It rises if the forest overfits, and else falls.
         forgets: Whether the forest drops all older rows when its error rises.
+        sample_share: The share of the rows on which splits are chosen.
+        cooling: As the ridge rises, the learning rate falls by this power of it.
     """
 
     n_trees: int
@@ -53,6 +59,8 @@ class TreeHead:
     rate: float
     l2: float
     forgets: bool = False
+    sample_share: float = 0.3
+    cooling: float = 0.0
 
 
 @record
@@ -65,6 +73,7 @@ class Schedule:
         log_l2: The log of the factor on the leaves' ridge.
         mean_square: The running mean square of the `agreement` that moves `log_l2`; see `review`.
         error: The number of periods since the window began, and their errors' mean and variance.
+            For the first forest these are of its excess error; see `compare`.
         cusum: The CUSUM statistic, and the rows since it was last 0.
     """
 
@@ -89,24 +98,45 @@ def start() -> Schedule:
 
 def review(
     head: TreeHead, schedule: Schedule, forest: Forest, ring: Ring, loss: Loss, effort: Array
-) -> Schedule:
-    """Take in the period that has just ended. `effort` is the share of the budget that it earns."""
+) -> tuple[Schedule, Float[Array, ""]]:
+    """Take in the period that has just ended, and also return its squared error.
+
+    `effort` is the share of the budget that it earns.
+    """
     scores, y, weight = (last_period(ring, a) for a in (forest.scores, ring.y, ring.weight))
     gradient = weight[None] * loss.gradients(forest.bias[:, None] + scores, y)[0]
     # If scores of a smaller size would have done better, then the trees follow noise.
     agreement = jnp.sum(gradient * scores)
     mean_square = schedule.mean_square + (agreement**2 - schedule.mean_square) / MEMORY
     log_l2 = schedule.log_l2 - LOG_L2_STEP * divide(agreement, jnp.sqrt(mean_square))
+    most = min(ring.capacity, RECENT_ROWS) if head.forgets else ring.capacity
     schedule = dataclasses.replace(
         schedule,
         credit=schedule.credit + effort * PERIOD * head.budget,
-        n_rows=jnp.minimum(schedule.n_rows + PERIOD, ring.capacity),
+        n_rows=jnp.minimum(schedule.n_rows + PERIOD, most),
         log_l2=log_l2.clip(*LOG_L2_RANGE),
         mean_square=mean_square,
     )
+    sizes = sizes_of(loss, gradient)
     if head.forgets:
-        return _test_for_drift(schedule, divide(size_of(loss, gradient).sum(), weight.sum()))
-    return schedule
+        schedule = _test_for_drift(schedule, divide(sizes.sum(axis=0).sum(), weight.sum()))
+    return schedule, jnp.sum(sizes**2)
+
+
+def compare(schedule: Schedule, excess: Float[Array, ""]) -> Schedule:
+    """Halve a long window while its forest errs more, by `excess`, than one of recent rows."""
+    count = jnp.minimum(schedule.error[0] + 1, EXCESS_MEMORY)
+    mean_square = schedule.error[2] + (excess**2 - schedule.error[2]) / count
+    step = divide(excess, jnp.sqrt(mean_square)).clip(-4, 4) - STALE_SLACK
+    cusum = jnp.maximum(schedule.cusum[0] + step, 0)
+    halved = jnp.maximum(schedule.n_rows // (2 * PERIOD) * PERIOD, RECENT_ROWS)
+    compared = dataclasses.replace(
+        schedule,
+        n_rows=jnp.where(cusum > STALE_ALARM, halved, schedule.n_rows),
+        error=schedule.error.at[0].set(count).at[2].set(mean_square),
+        cusum=schedule.cusum.at[0].set(jnp.where(cusum > STALE_ALARM, STALE_ALARM / 2, cusum)),
+    )
+    return choose(schedule.n_rows > RECENT_ROWS, compared, schedule)
 
 
 def spend(
@@ -127,14 +157,16 @@ def spend(
         growth = Growth(
             n_rows=schedule.n_rows,
             columns=_draw_columns(forest.gain, activity, draws.hashed(tree_seed, 0)),
-            rate=jnp.asarray(head.rate, float),
+            rate=head.rate * jnp.exp(-head.cooling * (schedule.log_l2 - LOG_L2_RANGE[0])),
+            sample_share=head.sample_share,
             l2=head.l2 * jnp.exp(schedule.log_l2),
             seed=tree_seed,
         )
         return boosting.replace_oldest(forest, ring, loss, growth, length)
 
     # Shapes are static, so the rows are padded to the first of a few lengths that holds them.
-    lengths = [n for n in PADDED_LENGTHS if n < ring.capacity] + [ring.capacity]
+    most = min(ring.capacity, RECENT_ROWS) if head.forgets else ring.capacity
+    lengths = [n for n in PADDED_LENGTHS if n < most] + [most]
     for shorter, length in itertools.pairwise([0, *lengths]):
         fits = (shorter < schedule.n_rows) & (schedule.n_rows <= length)
         count = jnp.where(fits, n_trees, 0).astype(jnp.int32)
