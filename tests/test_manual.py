@@ -42,7 +42,7 @@ def test_guides_run_from_a_file_to_a_decision(page, tmp_path, monkeypatch, comma
             status, out, errors = command(*shlex.split(code.replace("\\\n", " "))[1:])
             assert (status, "warning" in errors) == (0, False), errors
             printed += out
-    assert {"fraud.md": "moved   amount by row", "demand.md": "MASE"}[page.name] in printed
+    assert {"fraud.md": "moved   items by row", "demand.md": "MASE"}[page.name] in printed
     assert page.with_suffix(".png").name in {path.name for path in tmp_path.iterdir()}
 
 

@@ -91,7 +91,7 @@ def _facts(saved: checkpoint.Checkpoint) -> Json:
         "horizon": series.horizon,
         "positive": runner.positive,
         "policy": {name: value for name, value in policy.items() if value is not None},
-        "columns": {name: field.kind for name, field in encoder.features.fields.items()},
+        "columns": {name: f.reading or f.kind for name, f in encoder.features.fields.items()},
         "rows": runner.rows,
         "sources": [{"name": source.name, "rows": source.rows} for source in runner.sources],
         **{

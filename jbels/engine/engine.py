@@ -97,6 +97,7 @@ class Engine:
     @limits.setter
     def limits(self, limits: Limits) -> None:
         self._limits = self.reader.limits = limits
+        self.runner.longest_mb = limits.max_model_mb
 
     def listen(self, listener: Listener) -> None:
         self._listener = self._batcher.observer = listener
@@ -286,6 +287,7 @@ class Engine:
 
     def _use(self, runner: Runner) -> None:
         self.runner, self._batcher = runner, Batcher(runner, self._listener)
+        runner.longest_mb = self.limits.max_model_mb
         self._peeked = None
         self.reader = EventReader(runner.encoder, self.limits, self._before_growth)
 

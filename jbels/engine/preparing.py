@@ -40,6 +40,8 @@ class Preparer:
         ways = [lambda copy: copy.make_room(layout.n_features + 1, 0, limits)]
         if not runner.encoder.regression:
             ways.append(lambda copy: copy.make_room(0, layout.n_outputs + 1, limits))
+        if lengths := runner.lengths_ahead:
+            ways.append(lambda copy: copy.lengthen(lengths[0], limits))
         if runner.members:
             n_rows = max(queue.rows for queue in runner.queues) + 1
             ways.append(lambda copy: _give_more_rows(copy, limits, n_rows))

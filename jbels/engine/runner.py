@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -62,6 +63,7 @@ class Runner:
             hold the rest, all of them must make the same calls.
         after_block: Is told how many blocks of a batch are left, and the seconds that the last one
             took. If it raises, the runner is of no further use.
+        longest_mb: An engine checks its limits itself, but for this one on a longer memory.
     """
 
     encoder: Encoder
@@ -82,6 +84,7 @@ class Runner:
     maturity: Maturity | None = None
     share: Share = Share()  # noqa: RUF009
     after_block: Callable[[int, float], None] | None = dataclasses.field(default=None, init=False)
+    longest_mb: float = dataclasses.field(default=math.inf, init=False)
     _compiled_for: object = dataclasses.field(default=None, init=False, repr=False)
     _is_longest: bool = dataclasses.field(default=False, init=False, repr=False)
 
@@ -305,7 +308,8 @@ class Runner:
         if reached := [n for n in self.lengths_ahead if n <= n_rows]:
             spec = learner.longer_specs(like.spec)[reached[-1]]
             size = sizing.size_in_bytes(shapes_for(self.config, like.data_shape, spec))
-            self._is_longest = len(self.queues) * size > 1e6 * limits.max_model_mb
+            most = 1e6 * min(limits.max_model_mb, self.longest_mb)
+            self._is_longest = len(self.queues) * size > most
             if not self._is_longest:
                 self.states = self.states.mapped(functools.partial(learner.with_spec, spec=spec))
 

@@ -5,6 +5,7 @@ with those same features. So a backtest and a server agree, and no label can lea
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,14 +16,16 @@ from jbels import native
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.columns import Columns, count, widened
 from jbels.data.encoding.history_slots import HistorySlots
-from jbels.features import key_history, word_model
+from jbels.features import key_history, sparse_model
 from jbels.features.key_history import KeyHistory
 from jbels.features.key_table import KeyTable
 from jbels.features.lags import has_label
-from jbels.features.word_model import WordModel
+from jbels.features.sparse_model import SparseModel
 
 # The columns of a row that its label needs, to reach the history.
 KEY_COLUMNS = "ids", "words"
+# The range of the "words" that each sparse model reads.
+TERMS = {"ids": (-(2**31), 0), "texts": (0, 2**31)}
 
 
 class _Steps(NamedTuple):
@@ -37,13 +40,13 @@ class _Steps(NamedTuple):
 
 @dataclasses.dataclass
 class KeyedHistory:
-    """A table for each of `HistorySlots.histories`, and one for the words.
+    """A table for each of `HistorySlots.histories`, and one for each sparse model.
 
     A history follows the first target, or the share of the classes other than the first.
     """
 
     tables: list[KeyTable] = dataclasses.field(default_factory=list)
-    words: KeyTable | None = None
+    sparse: dict[str, KeyTable] = dataclasses.field(default_factory=dict)
 
     def add(
         self, slots: HistorySlots, rows: Columns, arrived: Columns, n_known: NDArray
@@ -78,12 +81,12 @@ class KeyedHistory:
         x = x.copy()
         for i, history in enumerate(slots.histories):
             inputs = [time, *[x[slot] for slot in history.amounts]]
-            while not (features := self._history(slots, i).event(ids[i : i + 1], inputs, counted)):
+            while not (found := self._history(slots, i).event(ids[i : i + 1], inputs, counted)):
                 self._make_room(i)
-            x[history.slot : history.slot + len(features)] = features
-        if slots.scores:
-            scores = self._word_model(regression).event(words, (), False)
-            for slot, score in zip(slots.scores, scores, strict=False):
+            x[history.slot : history.slot + len(found)] = found
+        for kind, features in slots.scores.items():
+            scores = self._sparse(kind, regression).event(_terms(kind, words, slots), (), False)
+            for slot, score in zip(features, scores, strict=False):
                 x[slot] = score
         return x
 
@@ -101,8 +104,9 @@ class KeyedHistory:
         followed = y[:1] if regression else [min(y[0], 1)]
         for i, key in enumerate(ids):
             self._history(slots, i).label([key], followed)
-        while slots.has_words and not self._word_model(regression).label(words, y):
-            self._make_room_for_words(regression, y)
+        for kind in slots.scores:
+            while not self._sparse(kind, regression).label(_terms(kind, words, slots), y):
+                sparse_model.make_room(self.sparse[kind], regression, y)
 
     def _run(
         self, slots: HistorySlots, rows: Columns, labels: Columns, order: NDArray, counted: bool
@@ -120,26 +124,28 @@ class KeyedHistory:
                 steps,
                 out,
                 counted,
-                lambda i=i: self._history(slots, i),
+                functools.partial(self._history, slots, i),
                 lambda _, i=i: self._make_room(i),
             )
             # Rows from before the column had a history may lack its features.
             features = x[:, history.slot : history.slot + history.width]
             features[:] = out[:, : features.shape[1]]
-        if slots.has_words:
-            words, label_words = (_keys(part, "words") for part in (rows, labels))
+        for kind, scores in slots.scores.items():
+            words, label_words = (
+                np.clip(_keys(part, "words"), *TERMS[kind]) for part in (rows, labels)
+            )
             steps = _Steps(order, words, np.zeros((n_rows, 0)), label_words, y)
-            n_known = self.words.values.shape[1] // 2 if self.words else 1
+            n_known = self.sparse[kind].values.shape[1] // 2 if kind in self.sparse else 1
             n_outputs = y.shape[1] if regression else int(y.max(initial=0)) + 1
-            out = np.zeros((n_rows, max(n_known, n_outputs, len(slots.scores))), np.float32)
+            out = np.zeros((n_rows, max(n_known, n_outputs, len(scores))), np.float32)
             _run_all(
                 steps,
                 out,
                 counted,
-                lambda: self._word_model(regression),
-                lambda i: self._make_room_for_words(regression, y[~i]),
+                functools.partial(self._sparse, kind, regression),
+                lambda i, kind=kind: sparse_model.make_room(self.sparse[kind], regression, y[~i]),
             )
-            scores = [slot for slot in slots.scores if slot < x.shape[1]]
+            scores = [slot for slot in scores if slot < x.shape[1]]
             x[:, scores] = out[:, : len(scores)]
         return x
 
@@ -154,17 +160,20 @@ class KeyedHistory:
     def _make_room(self, index: int) -> None:
         self.tables[index].make_room(key_history.max_keys(self.tables[index]))
 
-    def _word_model(self, regression: bool) -> Any:
-        table = self.words = self.words or word_model.new_table()
-        return table.model or table.bind(_fastest(WordModel), *word_model.settings(regression))
-
-    def _make_room_for_words(self, regression: bool, y: Sequence[float] | NDArray) -> None:
-        assert self.words is not None
-        word_model.make_room(self.words, len(y) if regression else int(y[0]) + 1)
+    def _sparse(self, kind: str, regression: bool) -> Any:
+        table = self.sparse.get(kind) or self.sparse.setdefault(kind, sparse_model.new_table())
+        return table.model or table.bind(
+            _fastest(SparseModel), *sparse_model.settings(kind, regression)
+        )
 
 
 def without_keys(rows: Columns) -> Columns:
     return {name: column for name, column in rows.items() if name not in KEY_COLUMNS}
+
+
+def _terms(kind: str, words: Sequence[int], slots: HistorySlots) -> Sequence[int]:
+    low, high = TERMS[kind]
+    return words if len(slots.scores) == 1 else [word for word in words if low < word < high]
 
 
 def _fastest(model: type) -> Callable:

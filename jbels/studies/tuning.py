@@ -19,6 +19,7 @@ from jbels.data.table import Data
 from jbels.engine.backends.programs import for_device
 from jbels.engine.clock import Clock
 from jbels.engine.delays import LabelDelay, with_inferred_clock
+from jbels.engine.forecasting import ForecastOptions
 from jbels.engine.sizing import fresh_state
 from jbels.features.lags import has_label
 from jbels.learners.functional import scan
@@ -26,6 +27,7 @@ from jbels.learners.protocol import Config, State
 from jbels.learners.registry import learner_of
 from jbels.studies.progress import progress_bar
 from jbels.studies.recording import record
+from jbels.studies.replay import replayed
 
 # Only the states between segments of so many rows are kept; the rest is computed again.
 SEGMENT_ROWS = 256
@@ -49,6 +51,8 @@ def tune(
     target: Names = (),
     task: str | None = None,
     categorical: Names = (),
+    text: Names = (),
+    history: bool = True,
     ignore: Names = (),
     shuffle: bool = False,
     progress: bool | None = None,
@@ -84,11 +88,14 @@ def tune(
     check_count("steps", steps)
     check_number("learning_rate", learning_rate, 0)
     check_seed(seed)
-    roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore)
+    roles, side_columns = roles_for(
+        xs, ys, target, task, categorical, ignore, text=text, history=history
+    )
     recording = record(
         xs, roles, side_columns, regresses=learner.regresses, limit=limit, shuffle=shuffle
     ).for_learner(config)
-    (x, y), encoder = recording.arrays(), recording.encoder
+    replay, encoder = replayed(recording, LabelDelay(), ForecastOptions()), recording.encoder
+    x, y = replay.x, replay.y
     shape = Shape(x.shape[1], encoder.n_outputs, encoder.regression)
     segments, rows = in_segments(x, y, config.chunk_size), np.arange(len(y))
     scored = np.ones(np.shape(segments.x)[:-1], bool)

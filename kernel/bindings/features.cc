@@ -6,7 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "../features/key_history.h"
-#include "../features/word_model.h"
+#include "../features/sparse_model.h"
 
 namespace nb = nanobind;
 
@@ -105,7 +105,7 @@ void bind(nb::module_& module, const char* name) {
 
 void bind_features(nb::module_& module) {
   bind<features::KeyHistory, std::size_t>(module, "KeyHistory");
-  bind<features::WordModel, bool, double, double, double>(module, "WordModel");
+  bind<features::SparseModel, bool, double, double, double>(module, "SparseModel");
 }
 
 }  // namespace jbels

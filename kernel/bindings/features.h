@@ -4,7 +4,7 @@
 
 namespace jbels {
 
-// Adds the classes `KeyHistory` and `WordModel`.
+// Adds the classes `KeyHistory` and `SparseModel`.
 void bind_features(nanobind::module_& module);
 
 }  // namespace jbels

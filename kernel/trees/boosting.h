@@ -34,7 +34,6 @@ struct Growth {
   Index n_rows;  // A whole number of periods.
   std::span<const Index> columns;
   float rate;
-  float sample_share;
   float l2;
   std::uint32_t seed;
 };
@@ -67,6 +66,7 @@ class Booster {
   }
 
  private:
+  static constexpr float kSampleShare = 0.3F;
   static constexpr Index kMinSample = 1024;
   static constexpr float kEvenShare = 0.3F;
 
@@ -84,7 +84,7 @@ class Booster {
     set_steps(loss, sums_.data(), width, 1e-3F);
     for (Index k = 0; k < loss.size(); ++k) fit.bias[loss.outputs[k]] += steps_[k];
     gradients.shift_bias(fit, steps_.data());
-    *forest.mean_gradient = draw_sample(fit.window, *forest.mean_gradient, growth);
+    *forest.mean_gradient = draw_sample(fit.window, *forest.mean_gradient, growth.seed);
 
     projections_.assign(kProjections * width, 0);
     for (Index i = 0; i < loss.n_projections(); ++i) {
@@ -119,10 +119,9 @@ class Booster {
 
   // Turns the sizes in `chances_` into the inverse chances of the rows that are drawn, and 0 for
   // the others. Lists those rows, and returns the mean size.
-  float draw_sample(const Window& window, float usual_size, const Growth& growth) {
-    const std::uint32_t seed = growth.seed;
+  float draw_sample(const Window& window, float usual_size, std::uint32_t seed) {
     const auto n_rows = static_cast<float>(window.n_rows);
-    const float share = std::max(growth.sample_share, kMinSample / n_rows);
+    const float share = std::max(kSampleShare, kMinSample / n_rows);
     const float slope = share * (1 - kEvenShare) * divide(1, usual_size);
     rows_.resize(window.n_rows + Binning::kGroup);
     slots_.resize(window.n_rows + Binning::kGroup);

@@ -18,8 +18,7 @@ struct TreeHead {
             .rate = state.number("a forest's rate", 0, 1e30),
             .l2 = state.number("a forest's ridge", 0, 1e30),
             .forgets = state.flag("a forest's kind"),
-            .sample_share = state.number("a forest's sample", 0, 1),
-            .cooling = state.number("a forest's cooling", 0, 10)};
+            .rate_decay = state.number("a forest's decay of rate", 0, 10)};
   }
 
   Index n_trees;
@@ -28,8 +27,7 @@ struct TreeHead {
   float rate;
   float l2;
   bool forgets;
-  float sample_share;
-  float cooling;
+  float rate_decay;
 };
 
 class Schedule {
@@ -103,8 +101,7 @@ class Schedule {
           draw_columns(forest.gain, activity, ring.n_columns, draws::hashed(tree_seed, 0));
       const Growth growth{.n_rows = n_rows,
                           .columns = columns,
-                          .rate = head_.rate * std::exp(-head_.cooling * (*log_l2_ + 2)),
-                          .sample_share = head_.sample_share,
+                          .rate = head_.rate * std::exp(-head_.rate_decay * (*log_l2_ + 2)),
                           .l2 = head_.l2 * std::exp(*log_l2_),
                           .seed = tree_seed};
       Booster::of_this_thread().replace_oldest(forest, ring, loss, growth);

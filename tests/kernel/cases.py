@@ -48,14 +48,15 @@ cases = st.builds(
 )
 
 
-def fresh(case, seed=0):
+def fresh(case, seed=0, heads=None):
     """Return a state of NumPy's arrays. Its forests are small, and grow a tree in most periods."""
     sizes = {name: getattr(case, name) for name in ("n_enhancement", "max_linear", "window")}
     config = jbels.KalmanBELS(trees=case.trees, **sizes)
     tables = spec.default_spec(config)
     if case.trees:
         budget = case.capacity / 40
-        heads = TreeHead(9, case.depth, budget, 0.3, 3), TreeHead(3, 2, 8, 0.3, 3, forgets=True)
+        first = TreeHead(9, case.depth, budget, 0.3, 3, rate_decay=0.2 * case.hashed)
+        heads = heads or (first, TreeHead(3, 2, 8, 0.3, 3, forgets=True))
         trees = dataclasses.replace(spec.TREES, heads=heads, max_rows=case.capacity)
         tables = dataclasses.replace(tables, families=(("trees", trees), *tables.families[1:]))
     tables = spec.specialise(tables, (0,) if case.hashed else (), None)

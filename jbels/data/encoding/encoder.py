@@ -155,15 +155,15 @@ class Encoder:
         n_histories = len(self.features.history.histories)
         rises = self.features.make_room(values, limits, outputs=outputs)
         sizes += [(row, n, 0) for row, n in rises]
-        keys = self.features.history.of_rows(values, len(rows))
-        for i, history in [*enumerate(self.features.history.histories)][n_histories:]:
-            keys["ids"][: next(row for row, width in rises if width > history.slot), i] = 0
         for row, label in labels.values():
             self.labels.add(as_written(label) if table.textual else label)
             sizes.append((row, 0, self.n_outputs))
         if len(sizes) > 1:
             self.notice_values(table)
         x, n_missing, filled_in = self.features.encode(values, len(rows), learn=True)
+        keys = self.features.history.of_rows(values, x)
+        for i, history in [*enumerate(self.features.history.histories)][n_histories:]:
+            keys["ids"][: next(row for row, width in rises if width > history.slot), i] = 0
         return Encoded(
             kept=kept,
             failure=failure,
@@ -201,11 +201,11 @@ class Encoder:
             filled_in=filled_in,
             time=_at(has_time and parser.times(time, self.role_fields[time], False), rows),
             group=group and group[rows],
-            keys=self.features.history.of_rows(values, len(rows)),
+            keys=self.features.history.of_rows(values, x),
         )
 
     def add_scores(self, limits: Limits, n_more: int = 0) -> bool:
-        """Give the model of words a feature for each output. Tell whether any was lacking."""
+        """Give each sparse model a feature for each output. Tell whether any was lacking."""
         outputs = [0] * max(self.n_outputs + n_more, 1 if self.regression else 2)
         return bool(self.features.make_room({}, limits, outputs=outputs))
 

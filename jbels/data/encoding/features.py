@@ -92,8 +92,11 @@ class Features:
             for slot in history.amounts:
                 name = f"{numbers[slot]}, against this {key}'s usual"
                 groups[name] = range(start, start := start + AMOUNT_WIDTH)
-        if self.history.scores:
-            groups[" and ".join(self.history.texts + self.history.ids)] = self.history.scores
+        if "ids" in (scores := self.history.scores):
+            ids = " and ".join(self.history.ids)
+            groups[f"{target}, as learned for this {ids}"] = scores["ids"]
+        if "texts" in scores:
+            groups[" and ".join(self.history.texts)] = scores["texts"]
         return groups
 
     def make_room(
@@ -111,8 +114,9 @@ class Features:
         is each class or target.
         """
         requests = [r for name, column in values.items() for r in self._requests(name, column)]
-        if self.history.has_words:
-            requests += [Request(row, "", "score") for row in outputs[len(self.history.scores) :]]
+        if scores := self.history.scores:
+            later = outputs[min(map(len, scores.values())) :]
+            requests += [Request(row, "", "score", kind) for row in later for kind in scores]
         if self.extended:
             requests.sort(key=lambda request: (request.row, len(request.name), request.name))
         elif not first_rows:
@@ -128,7 +132,7 @@ class Features:
         for (row, name, kind, key), size in zip(requests, sizes, strict=True):
             field, offset = self.fields.get(name) or Field("empty"), 0.0
             if kind == "score":
-                self.history.scores.append(len(offsets))
+                self.history.scores[key].append(len(offsets))
             elif kind == "history":
                 self.history.histories.append(KeySlots((name,), len(offsets)))
             elif kind == "categories":

@@ -48,22 +48,22 @@ class HistorySlots:
 
     Attributes:
         enabled: Whether further columns may get a history.
-        ids: With `texts`, the columns that the model of words reads.
-        scores: That model's feature for each class or target.
+        ids: The columns that one sparse linear model reads. Another reads the `texts`.
+        scores: For each of those models, "ids" and "texts", its feature for each class or target.
     """
 
     enabled: bool = False
     histories: list[KeySlots] = dataclasses.field(default_factory=list)
     ids: list[str] = dataclasses.field(default_factory=list)
     texts: list[str] = dataclasses.field(default_factory=list)
-    scores: list[int] = dataclasses.field(default_factory=list)
+    scores: dict[str, list[int]] = dataclasses.field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.histories or self.ids or self.texts)
 
-    @property
-    def has_words(self) -> bool:
-        return bool(self.ids or self.texts)
+    def read(self, ids: list[str], texts: list[str]) -> None:
+        self.ids, self.texts = ids, texts
+        self.scores = {kind: [] for kind in ("ids", "texts") if getattr(self, kind)}
 
     @property
     def room(self) -> int:
@@ -73,25 +73,29 @@ class HistorySlots:
     def lacks(self, name: str) -> bool:
         return self.room > 0 and all(history.columns != (name,) for history in self.histories)
 
-    def of_rows(self, values: Mapping[str, Coded], n_rows: int) -> Columns:
-        """Return the "ids" for each history, and any "words"."""
+    def of_rows(self, values: Mapping[str, Coded], x: NDArray) -> Columns:
+        """Return the "ids" for each history, and any "words".
+
+        Those begin with the terms of the ids: alone, in their pair, and with each of their amounts.
+        """
         if not self:
             return {}
-        absent = Coded([None], [None], np.zeros(n_rows, int))
+        absent = Coded([None], [None], np.zeros(len(x), int))
 
         @functools.cache
         def hashes(name: str) -> NDArray:
             column = values.get(name, absent)
             return np.array([keys.id_hash(name, key) for key in column.keys], int)[column.codes]
 
-        ids = np.zeros((n_rows, len(self.histories)), np.int64)
+        ids = np.zeros((len(x), len(self.histories)), np.int64)
+        found = [keys.id_term(hashes(name)) for name in self.ids]
         for i, history in enumerate(self.histories):
-            ids[:, i] = functools.reduce(operator.xor, map(hashes, history.columns)) | 1
-        if not self.has_words:
+            ids[:, i] = hashed = functools.reduce(operator.xor, map(hashes, history.columns)) | 1
+            found += [keys.id_term(hashed)] if len(history.columns) > 1 else []
+            found += [keys.crossed_terms(hashed, j, x[:, s]) for j, s in enumerate(history.amounts)]
+        if not self.scores:
             return {"ids": ids}
-        terms = np.zeros((n_rows, len(self.ids)), np.int32)
-        for i, name in enumerate(self.ids):
-            terms[:, i] = keys.id_term(hashes(name))
+        terms = np.array(found, np.int32).reshape(len(found), len(x)).T
         if not self.texts:
             return {"ids": ids, "words": terms}
         columns = [values.get(name, absent) for name in self.texts]
@@ -102,15 +106,20 @@ class HistorySlots:
         rows = map(keys.row_words, terms.tolist(), zip(*texts, strict=True))
         return {"ids": ids, "words": keys.padded([*rows])}
 
-    def of_row(self, values: Mapping[str, str | None]) -> tuple[list[int], list[int]]:
-        """Do as `of_rows` does for the keys of one row."""
-        ids = []
+    def of_row(
+        self, values: Mapping[str, str | None], x: list[float]
+    ) -> tuple[list[int], list[int]]:
+        """Do as `of_rows` does for one row."""
+        ids, terms = [], [keys.id_term(keys.id_hash(name, values.get(name))) for name in self.ids]
         for history in self.histories:
             hashed = 0
             for name in history.columns:
                 hashed ^= keys.id_hash(name, values.get(name))
             ids.append(hashed | 1)
-        terms = [keys.id_term(keys.id_hash(name, values.get(name))) for name in self.ids]
+            if len(history.columns) > 1:
+                terms.append(keys.id_term(hashed))
+            for j, slot in enumerate(history.amounts):
+                terms.append(keys.crossed_term(hashed, j, x[slot]))
         if not self.texts:
             return ids, terms
         return ids, keys.row_words(terms, [keys.word_hashes(values.get(k)) for k in self.texts])

@@ -132,8 +132,10 @@ def _find_ids_and_texts(values: dict[str, Values], encoder: Encoder, table: Tabl
             known[name] = Field("ignored")
             table.notices.append(f"column {name!r} holds ids, and is left out without history")
             del values[name]
-    history.ids = sorted(name for name, field in known.items() if field.reading == "id")
-    history.texts = sorted(name for name, field in known.items() if field.reading == "text")
+    history.read(
+        ids=sorted(name for name, field in known.items() if field.reading == "id"),
+        texts=sorted(name for name, field in known.items() if field.reading == "text"),
+    )
 
 
 def _add_histories(values: dict[str, Values], encoder: Encoder, limits: Limits) -> None:
@@ -147,15 +149,17 @@ def _add_histories(values: dict[str, Values], encoder: Encoder, limits: Limits) 
         if not (field.sparse or features.offset[field.slot])
     }
     amounts = tuple(features.fields[name].slot or 0 for name in amounts_among(numbers))
+    coded = {name: column for name, column in values.items() if isinstance(column, Coded)}
     sizes = {
         name: len({*column.keys} - {None})
-        for name, column in values.items()
-        if isinstance(column, Coded)
+        for name, column in coded.items()
         if features.fields[name].reading != "text" or recurs(column)
     }
     ids = features.history.ids
     wanted = [k for k, n in sizes.items() if k in ids or n > (1 if roles.time else MANY_CATEGORIES)]
-    chosen = sorted(wanted, key=lambda name: (name not in ids, -sizes[name], name))
+    # A column that has not repeated a value may well be the rows' own id.
+    is_unique = {name: sizes[name] == len(coded[name].codes) for name in wanted}
+    chosen = sorted(wanted, key=lambda k: (k not in ids, is_unique[k], -sizes[k], k))
     chosen = chosen[: features.history.room]
     for name in chosen:
         features.add_history((name,), amounts if name in ids else (), limits)

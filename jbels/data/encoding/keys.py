@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import itertools
+import math
 import re
 import unicodedata
 import zlib
@@ -21,6 +22,7 @@ MANY_IDS, MIN_IDS, STILL_GROWING = 100, 24, 1.5
 TEXT_WORDS = 2.5
 # A row keeps its first so many different words. Rows are padded to a multiple of `WORD_STEP`.
 MAX_WORDS, WORD_STEP, MAX_CHARACTERS = 256, 16, 10_000
+LARGEST, SCRAMBLE = 1e15, 0x9E3779B1
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # Marks are part of a word, as the vowels of Indian scripts are. An emoji is a word of its own.
 WORD = re.compile(
@@ -75,8 +77,23 @@ def id_term(hashed: Hashes) -> Hashes:
     return -(hashed >> 32 | 1)
 
 
+def crossed_term(hashed: int, index: int, amount: float) -> int:
+    """Return the term for an id together with the size of one of its amounts, to about 10%."""
+    fraction, exponent = math.frexp(min(max(amount, -LARGEST), LARGEST))
+    return _crossed(hashed, index, 32 * exponent + math.floor(16 * fraction))
+
+
+def crossed_terms(hashed: NDArray, index: int, amounts: NDArray) -> NDArray:
+    fraction, exponent = np.frexp(amounts.clip(-LARGEST, LARGEST))
+    return _crossed(hashed, index, 32 * exponent + np.floor(16 * fraction).astype(int))
+
+
+def _crossed(hashed: Hashes, index: int, size: Hashes) -> Hashes:
+    return -(((hashed >> 32) + (8 * size + index + 1) * SCRAMBLE) % 2**31 | 1)
+
+
 def row_words(id_terms: Iterable[int], texts: Iterable[tuple[int, ...]]) -> list[int]:
-    return [*dict.fromkeys(itertools.chain(id_terms, *texts))][:MAX_WORDS]
+    return [*id_terms, *dict.fromkeys(itertools.chain(*texts))][:MAX_WORDS]
 
 
 def padded(rows: Sequence[Sequence[int]]) -> NDArray[np.int32]:

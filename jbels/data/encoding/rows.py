@@ -131,7 +131,7 @@ class RowEncoder:
                 self.remember(x)
             encoded = EncodedRow(x)
         if self._has_history:
-            encoded.ids, encoded.words = features.history.of_row(keys)
+            encoded.ids, encoded.words = features.history.of_row(keys, encoded.x)
         return encoded
 
     def add_scores(self) -> None:

@@ -60,7 +60,7 @@ TREES = TreeHeads(
 # By the number of rows after which it takes effect: the ring's capacity, and the first forest.
 LONGER = {
     2**14: (2**16, TreeHead(n_trees=64, depth=7, budget=200, rate=0.3, l2=3)),
-    2**16: (2**18, TreeHead(n_trees=128, depth=8, budget=200, rate=0.15, l2=3)),
+    2**16: (2**18, TreeHead(n_trees=128, depth=8, budget=200, rate=0.35, l2=3, rate_decay=0.3)),
 }
 FAMILIES: dict[str, HeadFamily] = {
     "broad": BroadHeads(

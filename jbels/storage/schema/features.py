@@ -11,7 +11,7 @@ RECORDS = {
         "origin step lags horizon lead season by_root",
         {"zone": "", "root_variance": 0.0},
     ),
-    "keyed_history": Entry(history.KeyedHistory, "tables words"),
+    "keyed_history": Entry(history.KeyedHistory, "tables sparse"),
     "key_table": Entry(key_table.KeyTable, "keys stamps values totals"),
     "timeline": Entry(series.Timeline, "slots labels"),
     "time_gate": Entry(time_gate.TimeGate, "is_open sums"),

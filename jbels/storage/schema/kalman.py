@@ -67,8 +67,6 @@ RECORDS = {
     "neighbour_head": Entry(neighbours.NeighbourHead, "power ageing"),
     "tree_heads": Entry(boosted.TreeHeads, "heads max_rows room hash_columns"),
     "tree_head": Entry(
-        schedule.TreeHead,
-        "n_trees depth budget rate l2 forgets",
-        {"sample_share": 0.3, "cooling": 0.0},
+        schedule.TreeHead, "n_trees depth budget rate l2 forgets", {"rate_decay": 0.0}
     ),
 }

@@ -16,9 +16,9 @@ from jbels.learners.kalman.trees.nodes import Trees
 from jbels.learners.kalman.trees.ring import Ring
 from jbels.learners.kalman.trees.splits import Sample
 
-# Splits are chosen on a share of the rows, but on no fewer than about `MIN_SAMPLE`. `EVEN_SHARE` of
-# them are drawn uniformly, and the rest by the size of the gradient, which keeps a rare class.
-MIN_SAMPLE, EVEN_SHARE = 1024, 0.3
+# Splits are chosen on this share of the rows, but on no fewer than about `MIN_SAMPLE`. `EVEN_SHARE`
+# of them are drawn uniformly, and the rest by the size of the gradient, which keeps a rare class.
+SAMPLE_SHARE, MIN_SAMPLE, EVEN_SHARE = 0.3, 1024, 0.3
 
 
 @record
@@ -50,7 +50,6 @@ class Growth:
     n_rows: Int[Array, ""]
     columns: Int[Array, " drawn"]
     rate: Float[Array, ""]
-    sample_share: float
     l2: Float[Array, ""]
     seed: Array
 
@@ -100,7 +99,7 @@ def replace_oldest(forest: Forest, ring: Ring, loss: Loss, growth: Growth, lengt
     bias = forest.bias + _newton_step(loss, gradient.sum(axis=1), hessian.sum(axis=1), 1e-3)
     sizes = sizes_of(loss, gradient).sum(axis=0)
     mean_gradient = sizes.sum() / growth.n_rows.astype(float)
-    chance = _chances(divide(sizes, forest.mean_gradient), growth)
+    chance = _chances(divide(sizes, forest.mean_gradient), growth.n_rows)
     taken = inside & (draws.uniform(growth.seed, slots) < chance)
 
     gradient, hessian = gradients(bias)
@@ -144,9 +143,9 @@ def _newton_step(loss: Loss, gradient: Array, hessian: Array, l2: Array | float)
     return loss.step_size * loss.limit(gradient / (hessian + l2))
 
 
-def _chances(relative_size: Float[Array, " rows"], growth: Growth) -> Float[Array, " rows"]:
+def _chances(relative_size: Float[Array, " rows"], n_rows: Array) -> Float[Array, " rows"]:
     """Return each row's chance to be drawn, from the size of its gradient over the usual one."""
-    share = jnp.maximum(growth.sample_share, MIN_SAMPLE / growth.n_rows.astype(float))
+    share = jnp.maximum(SAMPLE_SHARE, MIN_SAMPLE / n_rows.astype(float))
     chance = share * (EVEN_SHARE + (1 - EVEN_SHARE) * relative_size)
     return jnp.where(share < 1, jnp.minimum(chance, 1), 1)
 

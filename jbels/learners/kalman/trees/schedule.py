@@ -49,8 +49,7 @@ class TreeHead:
         rate: The learning rate: the share of its Newton step that a leaf takes.
         l2: The ridge of the leaves at the start. It rises if the forest overfits, and else falls.
         forgets: Whether the forest drops all older rows when its error rises.
-        sample_share: The share of the rows on which splits are chosen.
-        cooling: As the ridge rises, the learning rate falls by this power of it.
+        rate_decay: As the ridge rises from its least value, the rate falls by this power of it.
     """
 
     n_trees: int
@@ -59,8 +58,7 @@ class TreeHead:
     rate: float
     l2: float
     forgets: bool = False
-    sample_share: float = 0.3
-    cooling: float = 0.0
+    rate_decay: float = 0.0
 
 
 @record
@@ -157,8 +155,7 @@ def spend(
         growth = Growth(
             n_rows=schedule.n_rows,
             columns=_draw_columns(forest.gain, activity, draws.hashed(tree_seed, 0)),
-            rate=head.rate * jnp.exp(-head.cooling * (schedule.log_l2 - LOG_L2_RANGE[0])),
-            sample_share=head.sample_share,
+            rate=head.rate * jnp.exp(-head.rate_decay * (schedule.log_l2 - LOG_L2_RANGE[0])),
             l2=head.l2 * jnp.exp(schedule.log_l2),
             seed=tree_seed,
         )

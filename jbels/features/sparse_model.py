@@ -1,8 +1,8 @@
-"""A linear model over a row's hashed words and ids, whose scores are features for the learner.
+"""A linear model over a row's hashed words, or over its ids, whose scores are features.
 
 It is a Kalman filter with a diagonal covariance, through a softmax for classes. An update touches
-only the row's own words. Those weigh by their inverse document frequency so far, and are scaled to
-length 1 together.
+only the row's own terms. Words weigh by their inverse document frequency so far, and are scaled to
+length 1 together. Unlike a key's mean label, an id's weight is net of the row's other ids.
 """
 
 import math
@@ -16,8 +16,10 @@ from jbels.features.key_table import KeyModel, KeyTable, as_float32
 
 # The prior variance of a weight: in logits, or for a quantity in units of the noise's variance.
 CLASS_PRIOR, REGRESSION_PRIOR = 7.0, 1.0
-# What an id weighs beside the words, and the share of its certainty that a weight loses in a label.
-ID_WEIGHT, DRIFT = 0.5, 0.003
+ID_WEIGHT = 0.6
+# The share of its certainty that a weight loses in a label. An id's history follows its quick
+# changes, but nothing else follows those of a word's class.
+DRIFT, WORD_DRIFT = 3e-6, 1e-3
 # After the first few labels, an error counts as no more than `REACH` mean ones.
 FIRST_LABELS, REACH, SPREAD_MEMORY = 8, 50, 1000
 MAX_KEYS, MAX_VALUES = 2**19, 2**24
@@ -32,19 +34,21 @@ def new_table() -> KeyTable:
     return KeyTable.empty(2, SPREADS + 1)
 
 
-def settings(regression: bool) -> tuple[bool, float, float, float]:
-    return regression, REGRESSION_PRIOR if regression else CLASS_PRIOR, ID_WEIGHT, DRIFT
+def settings(kind: str, regression: bool) -> tuple[bool, float, float, float]:
+    drift = DRIFT if regression or kind == "ids" else WORD_DRIFT
+    return regression, REGRESSION_PRIOR if regression else CLASS_PRIOR, ID_WEIGHT, drift
 
 
-def make_room(table: KeyTable, n_outputs: int) -> None:
-    """Make room for a label that was refused, which needs so many outputs."""
+def make_room(table: KeyTable, regression: bool, y: Sequence[float] | NDArray) -> None:
+    """Make room for a label that was refused."""
+    n_outputs = len(y) if regression else int(y[0]) + 1
     if 2 * n_outputs > table.values.shape[1]:
         table.widen(2 * n_outputs, SPREADS + n_outputs)
     else:
         table.make_room(min(MAX_KEYS, max(MAX_VALUES // table.values.shape[1], 4 * MAX_WORDS)))
 
 
-class WordModel(KeyModel):
+class SparseModel(KeyModel):
     """For each output, an entry has its weight, and how much of the prior variance is gone.
 
     Ids are negative, words are positive, and 0 is padding.

@@ -1,4 +1,4 @@
-// A linear model over hashed words and ids. `jbels/features/word_model.py` defines it.
+// A linear model over hashed words or ids. `jbels/features/sparse_model.py` defines it.
 #pragma once
 
 #include <algorithm>
@@ -10,11 +10,11 @@
 
 namespace jbels::features {
 
-class WordModel {
+class SparseModel {
  public:
   static constexpr std::size_t kMaxWords = 256;
 
-  WordModel(Table table, bool regression, double prior, double id_weight, double drift)
+  SparseModel(Table table, bool regression, double prior, double id_weight, double drift)
       : table_(std::move(table)),
         regression_(regression),
         n_outputs_(table_.width() / 2),
@@ -22,7 +22,7 @@ class WordModel {
         id_weight_(id_weight),
         drift_(drift) {
     if (n_outputs_ == 0 || table_.totals().size() != kSpreads + n_outputs_) {
-      throw std::invalid_argument("a model of words is damaged");
+      throw std::invalid_argument("a sparse model is damaged");
     }
   }
 
