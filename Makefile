@@ -3,24 +3,37 @@ PYTHON ?= python3
 NEWEST_PYTHON ?= python3.14
 BIN := .venv/bin
 PYTEST := pytest -q -n auto --maxprocesses 4 --dist loadfile
+# The tests start many processes, which would each compile the same source again.
+unexport PYTHONDONTWRITEBYTECODE
+# Most of what is installed is never imported.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 
 KERNEL := $(shell find kernel -name '*.h' -o -name '*.cc')
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(KERNEL)
 
-.PHONY: demo test test-slow test-kernel test-moa test-oldest test-newest test-versions fuzz benchmark benchmark-gpu
+.PHONY: demo lint test test-quick test-all test-slow test-kernel test-moa test-oldest test-newest test-versions fuzz benchmark benchmark-gpu
 
 demo: .venv/installed
 	$(BIN)/jbels run sea
 
 test: .venv/installed-test
+	$(MAKE) --no-print-directory -j 2 lint test-quick
+
+lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+test-quick: .venv/installed-test
 	$(BIN)/$(PYTEST)
 
 # It needs Chromium on the PATH, or named in CHROMIUM.
 test-slow: .venv/installed-test
 	$(BIN)/$(PYTEST) -m slow
+
+# In one run, the two suites share their fixtures and their traced programs.
+test-all: .venv/installed-test
+	$(BIN)/$(PYTEST) -m "not moa"
 
 # The C++ is checked, built with warnings as errors, and tested under AddressSanitizer and UBSan.
 # Python itself is not instrumented, so the sanitizer's library must be loaded first. It needs GCC.
@@ -79,13 +92,13 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e .
+	$(INSTALL) -e .
 	touch $@
 
 .venv/installed-kernel-tools: | $(BIN)/python
-	$(BIN)/python -m pip install --quiet clang-format==23.1.8 clang-tidy==23.1.7 cmake nanobind ninja
+	$(INSTALL) clang-format==23.1.8 clang-tidy==23.1.7 cmake nanobind ninja
 	touch $@
 
 .venv/installed-%: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[$*]"
+	$(INSTALL) -e ".[$*]"
 	touch $@

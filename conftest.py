@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import tempfile
@@ -6,19 +7,21 @@ from pathlib import Path
 from unittest import mock
 
 import jax
-import jaxtyping
 import pytest
 from hypothesis import settings
+from jax.extend.backend import get_backend
 
-import tests.shapes  # noqa: F401
+from tests import shapes
 from tests.streams import on_jax_path
 
+# Tracing makes many objects that last, and searching them for cycles took a tenth of the time.
+gc.set_threshold(100_000, 10, 50)
+
 # Every call in these packages is checked against its shape annotations.
-with jaxtyping.install_import_hook(
-    ["jbels.core", "jbels.layers", "jbels.learners"], "tests.shapes.check_shapes"
-):
+with shapes.checked("jbels.core", "jbels.layers", "jbels.learners"):
     from jbels.cli.main import main
     from jbels.learners import registry
+    from tests.configs import small_forests
 
 # The tests spend their time compiling programs that then run briefly, so XLA optimises less here.
 # XLA stops at a flag that it does not know, and the newest releases lack some.
@@ -32,9 +35,13 @@ os.environ |= {"MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1"}
 # Users may run JAX strictly, so the library must not rely on silent broadcasts or casts.
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_numpy_dtype_promotion", "strict")
+# A program need not record the Python stack of each of its operations.
+jax.config.update("jax_traceback_in_locations_limit", 0)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
+
+MAX_PROGRAMS = 1500
 
 
 def pytest_addoption(parser):
@@ -59,7 +66,8 @@ def pytest_configure(config):
 def few_programs():
     """Each compiled program maps memory, and Linux allows a process only so many mappings."""
     yield
-    jax.clear_caches()
+    if len(get_backend().live_executables()) > MAX_PROGRAMS:
+        jax.clear_caches()
 
 
 @pytest.fixture(autouse=True)
@@ -79,6 +87,12 @@ def x64():
 @pytest.fixture
 def jax_path():
     with on_jax_path():
+        yield
+
+
+@pytest.fixture
+def small_trees():
+    with small_forests():
         yield
 
 

@@ -11,6 +11,8 @@ import pytest
 
 SHARED = Path(__file__).parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public streams are absent")
+# `with traced_apart(name)` neither uses nor leaves programs that were traced under another name.
+traced_apart = jax.make_user_context(None)
 
 
 def drifting(n_rows, n_features=4, n_classes=3, period=150, noise=0.05, seed=0):
@@ -28,11 +30,9 @@ def steady(n_rows, **options):
 
 @contextlib.contextmanager
 def on_jax_path():
-    """Turn the kernel off. Programs that were traced on the other path must not be used again."""
-    jax.clear_caches()
-    with mock.patch.dict(os.environ, JBELS_KERNEL="0"):
+    """Turn the kernel off. Programs that were traced on the other path must not be used here."""
+    with mock.patch.dict(os.environ, JBELS_KERNEL="0"), traced_apart("kernel off"):
         yield
-    jax.clear_caches()
 
 
 @contextlib.contextmanager

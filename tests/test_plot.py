@@ -5,6 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import jbels
+from tests.configs import KALMAN
 from tests.streams import drifting
 
 XS, YS = drifting(3000, period=1500)
@@ -70,8 +71,7 @@ def test_names_stay_text(ax):
 
 
 def test_a_ranking_its_curve_and_importances(ax):
-    config = jbels.AOSELM(n_hidden=10, chunk_size=4)
-    report = jbels.evaluate(config, XS[:1500], YS[:1500], positive=2, threshold=0.3)
+    report = jbels.evaluate(KALMAN, XS[:1500], YS[:1500], positive=2, threshold=0.3)
     point = jbels.plot.precision_recall(report, ax).lines[-1].get_xydata()
     assert point.tolist() == [[report.decision_recall, report.decision_precision]]
     found = jbels.plot.ranking(report, ax).lines[-1].get_ydata()
@@ -79,12 +79,12 @@ def test_a_ranking_its_curve_and_importances(ax):
     widths = [bar.get_width() for bar in jbels.plot.importances(report, ax).patches]
     assert widths == [*report.model.importances.values()]
     with pytest.raises(ValueError, match="needs two classes"):
-        jbels.plot.ranking(jbels.evaluate(config, XS[:50], YS[:50]), ax)
+        jbels.plot.ranking(jbels.evaluate(KALMAN, XS[:50], YS[:50]), ax)
 
 
 def test_a_members_forecast_stands_beside_what_happened(ax):
-    config, shops = jbels.AOSELM(n_hidden=10, chunk_size=4), ["a", "b"] * 400
-    report = jbels.evaluate(config, XS[:800, :3], XS[:800, 3], group=shops, horizon=2)
+    shops = ["a", "b"] * 400
+    report = jbels.evaluate(KALMAN, XS[:800, :3], XS[:800, 3], group=shops, horizon=2)
     forecast, actual = jbels.plot.forecast(report, ax, member="b").lines
     np.testing.assert_allclose(forecast.get_ydata(), report.predictions[1::2][-336:])
     np.testing.assert_allclose(actual.get_ydata(), XS[1:800:2, 3][-336:])

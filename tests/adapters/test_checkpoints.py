@@ -6,11 +6,12 @@ from sklearn.base import clone
 
 import jbels
 from tests.adapters.mixed import mixed_table
+from tests.configs import in_chunks
 
 pytestmark = pytest.mark.slow
 FRAME, YS = mixed_table()
 ROWS, QUANTITIES = FRAME.to_dict("records"), 7e6 + 3 * FRAME["size"].fillna(0).to_numpy()
-CHUNKS = jbels.AOSELM(n_hidden=10, chunk_size=7)
+CHUNKS = in_chunks(7)
 
 
 @pytest.fixture
@@ -33,7 +34,7 @@ def river_answers(adapter, rows, ys):
     return answers
 
 
-@pytest.mark.parametrize("config", [CHUNKS, jbels.KalmanBELS()])
+@pytest.mark.parametrize("config", [jbels.AOSELM(n_hidden=10, chunk_size=7), jbels.KalmanBELS()])
 def test_a_backtest_goes_on_in_river_and_comes_back(config, saved):
     whole = jbels.evaluate(config, FRAME.assign(y=YS), probabilities=True)
     adapter = jbels.river.Classifier(

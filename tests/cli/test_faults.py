@@ -10,6 +10,7 @@ import pytest
 
 import jbels
 from jbels.storage.archive import only_writer
+from tests.configs import KALMAN, KALMAN_OPTIONS
 from tests.streams import steady
 from tests.tables import as_csv
 
@@ -19,7 +20,7 @@ TEXTS = {
     "csv": as_csv("a,b,y", ROWS),
     "libsvm": "".join(f"{y} 1:{a} 2:{b}\n" for a, b, y in ROWS),
 }
-QUICK = ["--model=aoselm", "--set=n_hidden=12", "--set=detect_drift=false", "--set=chunk_size=16"]
+QUICK = [*KALMAN_OPTIONS, "--set=chunk_size=16"]
 SAVING = [*QUICK, "--checkpoint=m.npz", "--predictions=p.csv", "--probabilities", "--json"]
 
 
@@ -78,8 +79,8 @@ def test_missing_values_are_kept_in_the_checkpoint(command, file):
 def test_a_declared_target_has_one_task_here_and_in_python(command, file, step, task):
     header = "@relation r\n@attribute a real\n@attribute b real\n@attribute y numeric\n@data"
     source = file(as_csv(header, ([a, b, i % 3 * step] for i, (a, b, _) in enumerate(ROWS))))
-    figures = json.loads(command("run", source, *QUICK, "--json")[1])
-    report = jbels.evaluate(jbels.AOSELM(n_hidden=12, chunk_size=16), source)
+    figures = json.loads(command("run", source, *KALMAN_OPTIONS, "--json")[1])
+    report = jbels.evaluate(KALMAN, source)
     assert (figures["task"], report.task, figures["notices"]) == (task, task, report.notices)
     assert sum("declared as a number" in notice for notice in report.notices) == int(step)
 

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.configs import KALMAN_OPTIONS
 from tests.processes import finished, free_port, outcome, started
 from tests.streams import drifting
 
-QUICK = "--model=aoselm", "--set=n_hidden=10", "--json"
+QUICK = *KALMAN_OPTIONS, "--json"
 JOB = "--processes=2", "--process-id=0"
 
 
@@ -44,10 +45,10 @@ def test_a_fleet_goes_on_with_other_numbers_of_processes(command, shops, tmp_pat
 
 @pytest.mark.slow
 def test_a_signal_to_one_process_stops_all_after_a_save(command, file, tmp_path):
-    """The first save comes before anything is compiled, which leaves seconds for the signal."""
+    """The first save comes before any row is learned, which leaves seconds for the signal."""
     path = file("x,shop,y\n" + "".join(f"{i % 7},{i % 3},{i % 2}\n" for i in range(300_000)))
     saved = tmp_path / "m.npz"
-    with started(*job("run", path, *QUICK, "--group=shop", "--checkpoint", saved)) as runs:
+    with started(*job("run", path, "--json", "--group=shop", "--checkpoint", saved)) as runs:
         while not saved.exists() and all(run.poll() is None for run in runs):
             time.sleep(0.02)
         runs[1].send_signal(signal.SIGTERM)

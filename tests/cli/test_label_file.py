@@ -3,10 +3,10 @@ import json
 import pandas as pd
 import pytest
 
+from tests.configs import KALMAN_OPTIONS
 from tests.live.feeds import joined_table
 
 TABLE = joined_table(300)
-SMALL = "--model", "aoselm", "--set", "n_hidden=8", "--set", "chunk_size=1"
 TIMES = "--time", "ts", "--label-time", "label_ts"
 EVENTS = "id,a\n" + "".join(f"T{i},{i % 3}\n" for i in range(4))
 
@@ -18,13 +18,13 @@ def two_files(tmp_path, monkeypatch):
     labels = TABLE[["id", "label_ts", "label"]].dropna().sort_values("label_ts")
     orphans = pd.DataFrame({"id": ["X1", "X2"], "label_ts": 9e9, "label": "ok"})
     pd.concat([labels, labels[:3], orphans]).to_csv("labels.csv", index=False)
-    return "run", "events.csv", "--labels", "labels.csv", "--id", "id", *TIMES, *SMALL
+    return "run", "events.csv", "--labels", "labels.csv", "--id", "id", *TIMES, *KALMAN_OPTIONS
 
 
 def test_two_files_give_what_the_joined_table_gives(command, two_files, tmp_path):
     TABLE.to_csv("joined.csv", index=False)
     writing = "--json", "--probabilities", "--keep", "id", "--predictions"
-    joined = json.loads(command("run", "joined.csv", *TIMES, *SMALL, *writing, "a.csv")[1])
+    joined = json.loads(command("run", "joined.csv", *TIMES, *KALMAN_OPTIONS, *writing, "a.csv")[1])
     status, out, err = command(*two_files, *writing, "b.csv")
     assert (status, err) == (0, f"jbels: note: {joined['notices'][-1]}\n")
     assert "base rate" in err
@@ -66,7 +66,7 @@ def test_formats_may_differ_and_share_the_name_of_the_time(command, two_files):
     ],
 )
 def test_bad_files(command, file, events, labels, message):
-    given = file(events), "--labels", file(labels, "l.csv"), "--id", "id", *SMALL
+    given = file(events), "--labels", file(labels, "l.csv"), "--id", "id", *KALMAN_OPTIONS
     status, _, err = command("run", *given)
     assert status == 2
     assert message in err

@@ -12,6 +12,7 @@ import pytest
 
 import jbels
 from jbels.engine.runner import Runner
+from tests.configs import KALMAN_OPTIONS
 from tests.streams import steady
 from tests.tables import as_csv
 
@@ -19,15 +20,8 @@ XS, YS = steady(1500, n_features=2, seed=2)
 LABELS = np.array(["[red]", "-1", "=sum"])
 ROWS = [[f"r{i}", *XS[i].round(3), "pq"[i % 2], LABELS[YS[i]]] for i in range(1500)]
 HEADER = "id,a,b,kind,label"
-QUICK = ["--model=aoselm", "--set=n_hidden=12", "--set=detect_drift=false", "--set=chunk_size=16"]
-SAVING = [
-    *QUICK,
-    "--checkpoint=m.npz",
-    "--predictions=p.csv",
-    "--keep=id",
-    "--probabilities",
-    "--json",
-]
+WRITING = ["--checkpoint=m.npz", "--predictions=p.csv", "--keep=id", "--probabilities", "--json"]
+SAVING = [*KALMAN_OPTIONS, *WRITING]
 
 
 @pytest.fixture(autouse=True)
@@ -43,13 +37,15 @@ def figures(output):
 
 
 @pytest.mark.parametrize("late", [[], ["--delay=40", "--labelled=0.7"]])
-def test_a_resumed_run_equals_an_unbroken_one(command, late):
-    _, whole, _ = command("run", "all.csv", *SAVING, *late)
+@pytest.mark.parametrize("chunk_size", [1, 16])
+def test_a_resumed_run_equals_an_unbroken_one(command, late, chunk_size):
+    run = "run", "all.csv", *SAVING, f"--set=chunk_size={chunk_size}"
+    _, whole, _ = command(*run, *late)
     expected = Path("p.csv").read_bytes()
-    assert command("run", "all.csv", *SAVING, *late, "--overwrite", "--limit=1037")[0] == 0
+    assert command(*run, *late, "--overwrite", "--limit=1037")[0] == 0
     with Path("p.csv").open("a") as predictions:
         predictions.write("lines that the checkpoint\ndoes not know of")
-    _, resumed, _ = command("run", "all.csv", *SAVING, "--resume", "--limit=9999")
+    _, resumed, _ = command(*run, "--resume", "--limit=9999")
     assert Path("p.csv").read_bytes() == expected
     for name, value in figures(whole).items():
         assert figures(resumed)[name] == (pytest.approx(value) if type(value) is float else value)
@@ -113,8 +109,8 @@ def test_refusals_lose_nothing(command, file, arguments, message):
 
 
 def test_tomorrows_file_goes_on_where_todays_ended(command):
-    command("run", "all.csv", *QUICK, "--predictions=whole.csv")
-    command("run", "today.csv", *QUICK, "--checkpoint=m.npz")
+    command("run", "all.csv", *KALMAN_OPTIONS, "--predictions=whole.csv")
+    command("run", "today.csv", *KALMAN_OPTIONS, "--checkpoint=m.npz")
     command("run", "tomorrow.csv", "--from=m.npz", "--checkpoint=n.npz", "--predictions=p.csv")
     whole, later = (Path(name).read_text().splitlines() for name in ("whole.csv", "p.csv"))
     assert later[1:] == whole[1101:]
@@ -134,7 +130,7 @@ def test_predict_matches_columns_by_name_and_keeps_labels_as_text(command):
 
 
 def test_a_pipe_is_answered_row_by_row_and_saved_on_a_signal():
-    arguments = ["run", "-", *QUICK, "--predictions=-", "--checkpoint=m.npz"]
+    arguments = ["run", "-", *KALMAN_OPTIONS, "--predictions=-", "--checkpoint=m.npz"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-m", "jbels", *arguments], text=True, **pipes) as run:
         print(HEADER, file=run.stdin)

@@ -65,7 +65,7 @@ def test_target_limit_and_a_missing_label(run, write):
 
 
 def test_an_undefined_metric_is_null(run, write):
-    figures = json.loads(run(write(["a,y", "1,x", "2,x"]), "--model=bls", "--json")[1])
+    figures = json.loads(run(write(["a,y", "1,x", "2,x"]), "--json")[1])
     assert (figures["accuracy"], figures["kappa"]) == (1, None)
 
 

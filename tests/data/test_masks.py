@@ -4,21 +4,23 @@ import numpy as np
 import pytest
 
 import jbels
+from tests.configs import KALMAN
 
-ELM = jbels.AOSELM(n_hidden=11, chunk_size=10)
 XS = np.random.default_rng(0).random((40, 2))
 MASKED = np.ma.masked_equal(np.where(np.arange(40)[:, None] == 25, 7, XS + 0.5), 7)
 GAPS = MASKED.filled(np.nan)
 
 
 def test_several_targets():
-    with_mask, with_nan = (jbels.evaluate(ELM, XS, ys, task="regression") for ys in (MASKED, GAPS))
+    with_mask, with_nan = (
+        jbels.evaluate(KALMAN, XS, ys, task="regression") for ys in (MASKED, GAPS)
+    )
     assert with_mask.mae == with_nan.mae
 
 
 def test_a_list_of_masked_rows():
     with_mask, with_nan = (
-        jbels.evaluate(ELM, xs, XS + 0.5, task="regression") for xs in ([*MASKED], GAPS)
+        jbels.evaluate(KALMAN, xs, XS + 0.5, task="regression") for xs in ([*MASKED], GAPS)
     )
     assert with_mask.mae == with_nan.mae
 
@@ -32,7 +34,7 @@ def test_a_detectors_values(dtype):
 
 def test_an_estimators_features():
     with_mask, with_nan = (
-        jbels.sklearn.Regressor(ELM).fit(xs, XS + 0.5).predict(xs) for xs in (MASKED, GAPS)
+        jbels.sklearn.Regressor(KALMAN).fit(xs, XS + 0.5).predict(xs) for xs in (MASKED, GAPS)
     )
     np.testing.assert_array_equal(with_mask, with_nan)
 
@@ -40,9 +42,9 @@ def test_an_estimators_features():
 @pytest.mark.parametrize("given", [{"y": MASKED}, {"y": XS, "sample_weight": MASKED[:, 0]}])
 def test_an_estimator_refuses_hidden_targets_and_weights_as_it_does_nan(given):
     with pytest.raises(ValueError, match="contains NaN"):
-        jbels.sklearn.Regressor(ELM).fit(XS, **given)
+        jbels.sklearn.Regressor(KALMAN).fit(XS, **given)
 
 
 def test_a_live_models_labels():
     with pytest.raises(ValueError, match="item 25: label: it is missing"):
-        jbels.Online(ELM, task="regression").learn(XS, MASKED[:, 0])
+        jbels.Online(KALMAN, task="regression").learn(XS, MASKED[:, 0])

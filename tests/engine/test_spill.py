@@ -24,15 +24,18 @@ def little_memory(monkeypatch):
     return shrink
 
 
-def played(between=lambda live: live):
-    """Complaints come 150 rows late, and the other rows expire after 400."""
+def played(*ways):
+    """Complaints come 150 rows late, and the other rows expire after 400.
+
+    After every 100 rows, the model goes through the next of `ways`.
+    """
     live, answers = jbels.Online(time="t", expire=400, default_label=0), []
     for start in range(0, len(ROWS), 100):
         answers += live.predict(ROWS[start : start + 100], [*range(start, start + 100)])
         due = [i for i in FRAUDS if start - 150 <= i < start - 50]
         live.label(due * 2, [1] * 2 * len(due))
         answers.append(live.predict(ROWS[0], id=max(start - 120, 0)))
-        live = between(live)
+        live = ways[start // 100 % len(ways)](live) if ways else live
     return answers, live
 
 
@@ -41,10 +44,13 @@ def test_spilling_changes_nothing(little_memory, tmp_path):
         jbels.save(tmp_path / "m.npz", live.model)
         return jbels.Online(jbels.load_model(tmp_path / "m.npz"))
 
+    def through_pickle(live):
+        return pickle.loads(pickle.dumps(live))
+
     expected, in_memory = played()
     little_memory()
-    for between in lambda live: live, through_a_file, lambda live: pickle.loads(pickle.dumps(live)):
-        answers, live = played(between)
+    for ways in [], [through_a_file, through_pickle]:
+        answers, live = played(*ways)
         assert pending_of(live.model).waiting.spilled.count > 300
         assert answers == expected
         assert same_states(live.model, in_memory.model)

@@ -19,9 +19,7 @@ XS, YS = steady(6003)
 ROWS = np.arange(len(YS))
 
 
-@pytest.fixture(
-    params=[pytest.param("kalman", marks=pytest.mark.slow), "bels", "bls", "aoselm"], scope="module"
-)
+@pytest.fixture(params=CONFIGS, scope="module")
 def config(request):
     return CONFIGS[request.param]
 

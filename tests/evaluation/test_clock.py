@@ -6,9 +6,10 @@ import pytest
 
 import jbels
 from jbels.engine.clock import Clock, Disorder, arrivals
+from tests.configs import KALMAN
 from tests.streams import steady
 
-QUICK = jbels.AOSELM(n_hidden=30, chunk_size=20)
+ELM = jbels.AOSELM(n_hidden=30, chunk_size=20)
 N_ROWS = 1200
 XS, YS = steady(N_ROWS, n_features=3, n_classes=2)
 HOURS = np.arange(N_ROWS, dtype=float)
@@ -19,7 +20,7 @@ def table(times, ys=YS):
 
 
 def run(times, **options):
-    return jbels.evaluate(QUICK, XS, YS, time=times, delay=5, **options)
+    return jbels.evaluate(KALMAN, XS, YS, time=times, delay=5, **options)
 
 
 @pytest.mark.parametrize("rows", [[0], [20], [20, 21, 22], [100, 700]], ids=str)
@@ -46,11 +47,12 @@ def test_rows_that_run_backwards_are_refused():
     with pytest.raises(ValueError, match="run backwards in time"):
         run(-HOURS)
     with pytest.raises(ValueError, match="run backwards in time"):
-        jbels.sweep(QUICK, XS, YS, time=-HOURS)
+        jbels.sweep(KALMAN, XS, YS, time=-HOURS)
 
 
 def test_shuffled_rows_get_a_notice():
-    assert "not in the order" in run(np.random.default_rng(0).permutation(HOURS)).notices[-1]
+    notices = run(np.random.default_rng(0).permutation(HOURS)).notices
+    assert any("not in the order" in notice for notice in notices)
 
 
 def test_labels_arrive_alike_however_the_rows_are_cut():
@@ -76,14 +78,20 @@ def test_labels_arrive_alike_however_the_rows_are_cut():
 @pytest.mark.parametrize("per_second", [1e3, 1e9])
 def test_a_duration_fits_unix_time_in_any_unit(per_second):
     times = (1.7e9 + 3600 * HOURS) * per_second
-    report = jbels.evaluate(QUICK, XS, YS, time=times, delay="4.5h")
+    report = jbels.evaluate(KALMAN, XS, YS, time=times, delay="4.5h")
     np.testing.assert_array_equal(report.predictions, run(HOURS).predictions)
 
 
 WEEK = pd.date_range("2024-03-01", periods=N_ROWS, freq="504s")
 
 
-@pytest.mark.parametrize("config", [QUICK, jbels.BLS(n_groups=2, n_enhancement=6, chunk_size=20)])
+@pytest.mark.parametrize(
+    "config",
+    [
+        ELM,
+        jbels.BLS(n_groups=2, n_enhancement=6, chunk_size=20),
+    ],
+)
 def test_a_clock_that_says_nothing_does_no_harm(config, x64):
     """In float32, rounding under BLS's tiny ridge moves either score by more than this margin."""
     kept, ignored = (
@@ -95,9 +103,9 @@ def test_a_clock_that_says_nothing_does_no_harm(config, x64):
 
 def test_a_clock_that_tells_the_label_is_used_and_saved(tmp_path):
     rows = table(WEEK, WEEK.hour >= 12)
-    whole = jbels.evaluate(QUICK, rows, time="t", delay="1h")
+    whole = jbels.evaluate(ELM, rows, time="t", delay="1h")
     assert np.mean((whole.predictions == rows.y)[-400:]) > 0.9
     assert np.mean(whole.model.predict(rows) == rows.y) > 0.9
-    jbels.save(tmp_path / "m.npz", jbels.evaluate(QUICK, rows[:60], time="t", delay="1h").model)
+    jbels.save(tmp_path / "m.npz", jbels.evaluate(ELM, rows[:60], time="t", delay="1h").model)
     later = jbels.evaluate(jbels.load_model(tmp_path / "m.npz"), rows[60:], delay="1h")
     np.testing.assert_array_equal(later.predictions, whole.predictions[60:])

@@ -16,10 +16,10 @@ from jbels.engine.delays import label_delay
 from jbels.engine.forecasting import ForecastOptions
 from jbels.studies.recording import record
 from jbels.studies.replay import replayed
+from tests.configs import KALMAN_OPTIONS, in_chunks
 from tests.serve.local import serving
 
-ELM = jbels.AOSELM(n_hidden=10, chunk_size=4)
-QUICK = "--model=aoselm", "--set=n_hidden=10", "--set=chunk_size=4"
+CHUNKS, QUICK = in_chunks(4), (*KALMAN_OPTIONS, "--set=chunk_size=4")
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(RNG.normal(size=(4000, 4)), columns=["amount", "age", "u", "v"])
 IS_FRAUD = (FRAME.amount - FRAME.age / 2 + RNG.normal(size=4000) / 2 > 2).to_numpy()
@@ -86,9 +86,9 @@ def test_rows_at_hand_get_the_top_of_their_scores(command, file, tmp_path):
 
 
 def test_a_rare_class_leads_the_report():
-    report = jbels.evaluate(ELM, FRAME, probabilities=True)
+    report = jbels.evaluate(CHUNKS, FRAME, probabilities=True)
     scores, flagged = report.proba[:, 0], report.predictions == "fraud"
-    assert repr(report).startswith("Report(AOSELM, rows=4000, average_precision=")
+    assert repr(report).startswith("Report(KalmanBELS, rows=4000, average_precision=")
     assert (report.positive, report.threshold) == ("fraud", 0.5)
     assert report.average_precision == pytest.approx(
         average_precision_score(IS_FRAUD, scores), 0.02
@@ -106,7 +106,7 @@ def test_a_rare_class_leads_the_report():
 
 
 def test_costs_set_the_threshold_and_are_added_up():
-    report = jbels.evaluate(ELM, FRAME, positive="fraud", miss_cost=3, probabilities=True)
+    report = jbels.evaluate(CHUNKS, FRAME, positive="fraud", miss_cost=3, probabilities=True)
     flags = report.decisions
     assert (report.threshold, flags[:4].any()) == (0.25, False)
     np.testing.assert_array_equal(flags[4:], report.proba[4:, 0] >= 0.25)
@@ -130,7 +130,7 @@ def test_costs_set_the_threshold_and_are_added_up():
 )
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
-        jbels.evaluate(ELM, FRAME, **options)
+        jbels.evaluate(CHUNKS, FRAME, **options)
 
 
 def test_the_command_line_resumes_and_a_saved_model_decides(command, file, tmp_path):
@@ -143,7 +143,7 @@ def test_the_command_line_resumes_and_a_saved_model_decides(command, file, tmp_p
     assert summary.splitlines()[2].split()[:2] == ["Average", "precision"]
     assert "on a budget of 2%" in summary
     assert "Columns that matter  amount" in summary
-    report = jbels.evaluate(ELM, FRAME, positive="fraud", budget=0.02)
+    report = jbels.evaluate(CHUNKS, FRAME, positive="fraud", budget=0.02)
     np.testing.assert_array_equal(pd.read_csv(written).decision, report.decisions)
     assert json.loads(command("info", saved, "--json")[1])["policy"] == {"budget": 0.02}
     assert command("predict", saved, source, "--predictions", written, "--explain=2")[0] == 0
@@ -155,7 +155,7 @@ def test_the_command_line_resumes_and_a_saved_model_decides(command, file, tmp_p
 
 
 def test_online_and_the_server_decide_as_the_backtest_does(tmp_path):
-    model = jbels.evaluate(ELM, FRAME[:2000], positive="fraud", budget=0.05).model
+    model = jbels.evaluate(CHUNKS, FRAME[:2000], positive="fraud", budget=0.05).model
     rows = FRAME[2000:2300].drop(columns="kind").to_dict("records")
     unlabelled = FRAME[2000:2300].assign(kind=None)
     expected = jbels.evaluate(model, unlabelled).decisions.tolist()
@@ -171,7 +171,7 @@ def test_online_and_the_server_decide_as_the_backtest_does(tmp_path):
 
 
 def test_a_live_model_can_begin_to_flag_while_rows_wait():
-    live = jbels.Online(jbels.evaluate(ELM, FRAME[:2000]).model)
+    live = jbels.Online(jbels.evaluate(CHUNKS, FRAME[:2000]).model)
     assert live.predict({"amount": 9.0}, "early").decision is None
     live = jbels.Online(live.model, positive="fraud", threshold=0.01)
     assert live.predict({"amount": 3.0}, "late").decision is True

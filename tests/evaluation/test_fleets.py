@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import jbels
+from tests.configs import KALMAN, KALMAN_OPTIONS
 from tests.streams import drifting
 
 XS, YS = drifting(900)
@@ -13,13 +14,12 @@ RNG = np.random.default_rng(0)
 SHOPS = np.array([f"shop {int(20 * share**2)}" for share in RNG.random(900)])
 FRAME = pd.DataFrame(XS, columns=list("abcd")).assign(shop=SHOPS, y=YS)
 ELM = jbels.AOSELM(n_hidden=10, chunk_size=4)
-KALMAN = jbels.KalmanBELS(n_enhancement=12, max_linear=3, window=40)
 
 
 @pytest.mark.parametrize(
     ("config", "options"),
     [
-        pytest.param(KALMAN, {}, marks=pytest.mark.slow),
+        (jbels.KalmanBELS(n_enhancement=12, max_linear=3, window=40), {}),
         (ELM, {}),
         (ELM, {"delay": 6, "lags": 2, "labelled": 0.8}),
     ],
@@ -84,15 +84,15 @@ def test_lags_are_each_members_own_and_wait_for_their_labels():
     walks = RNG.normal(size=(600, 2)).cumsum(axis=0) % 7
     frame = pd.DataFrame({"sensor": [0, 1] * 600, "y": walks.ravel()})
     options = {"group": "sensor", "lags": 1, "probabilities": False}
-    first = jbels.evaluate(ELM, frame, delay=9, **options)
+    first = jbels.evaluate(KALMAN, frame, delay=9, **options)
     frame.loc[600, "y"] += 1
-    changed = jbels.evaluate(ELM, frame, delay=9, **options).predictions != first.predictions
+    changed = jbels.evaluate(KALMAN, frame, delay=9, **options).predictions != first.predictions
     assert (changed.argmax(), changed[1::2].any()) == (618, False)
 
 
 def test_the_command_line(command, file):
     path = file(FRAME.to_csv(index=False))
-    saved, quick = path.with_name("m.npz"), ["--model=aoselm", "--set=n_hidden=10"]
+    saved, quick = path.with_name("m.npz"), KALMAN_OPTIONS
     status, out, _ = command("run", path, *quick, "--group=shop", "--lags=1", "--checkpoint", saved)
     assert (status, "Member shop 0" in out) == (0, True)
     assert len(json.loads(command("info", saved, "--json")[1])["members"]) == 20

@@ -3,17 +3,16 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import jbels
 from jbels.features.lags import Lags
 from jbels.features.series import Series, Timeline
 from jbels.storage.migrations.version_2 import _add_root_variance
+from tests.configs import KALMAN, KALMAN_OPTIONS, in_chunks
 
 ELM = jbels.AOSELM(n_hidden=10, chunk_size=4)
-QUICK = "--model=aoselm", "--set=n_hidden=10", "--set=chunk_size=4", "--task=regression"
-KALMAN = jbels.KalmanBELS(n_enhancement=6, window=24, trees=False)
 
 
 def demand(n_hours, shops="a", missing=0.0, seed=0):
@@ -34,16 +33,19 @@ def demand(n_hours, shops="a", missing=0.0, seed=0):
     group=st.booleans(),
     time=st.booleans(),
     n_future=st.integers(1, 30),
+    chunk_size=st.just(1),
 )
-@pytest.mark.slow
+@example(lags="1,5", delay=4, horizon=6, group=True, time=True, n_future=19, chunk_size=4)
+@example(lags="3,8", delay=0, horizon=None, group=False, time=False, n_future=7, chunk_size=4)
 def test_predict_gives_what_the_backtest_does(
-    command, tmp_path, lags, delay, horizon, group, time, n_future
+    command, tmp_path, lags, delay, horizon, group, time, n_future, chunk_size
 ):
     if not (lags or horizon):
         horizon = 2
     frame = demand(70, "ab" if group else "a", missing=0.1)
     past, future = frame[:-n_future], frame[-n_future:]
-    options = [*QUICK, f"--delay={delay}{'h' * time}", "--group=shop" if group else "--ignore=shop"]
+    options = [*KALMAN_OPTIONS, f"--set=chunk_size={chunk_size}", "--task=regression"]
+    options += [f"--delay={delay}{'h' * time}", "--group=shop" if group else "--ignore=shop"]
     options += ["--time=at"] * time + [f"--lags={lags}"] * bool(lags)
     options += [f"--horizon={horizon}"] * bool(horizon)
     paths = {name: tmp_path / f"{name}.csv" for name in ("past", "future", "both")}
@@ -58,7 +60,6 @@ def test_predict_gives_what_the_backtest_does(
     assert command("predict", saved, paths["future"])[1].split()[1:] == backtest[-n_future:]
 
 
-@pytest.mark.slow
 def test_a_saved_kalman_forecasts_as_its_backtest_scored(tmp_path):
     frame, options = demand(600), {"task": "regression", "time": "at", "lags": [1, 24]}
     whole = jbels.evaluate(KALMAN, frame, horizon="1d", **options)
@@ -126,15 +127,15 @@ def test_a_stored_model_that_learned_roots_gives_means():
 def test_gaps_in_time_do_not_shift_the_seasonal_naive_forecast():
     frame = demand(400, missing=0.2).assign(sold=lambda rows: 1.0 + rows["at"].dt.hour)
     options = {"task": "regression", "horizon": 24}
-    last = jbels.evaluate(ELM, frame, time="at", **options).last_rows
+    last = jbels.evaluate(KALMAN, frame, time="at", **options).last_rows
     np.testing.assert_allclose(last["seasonal"][-200:], last["actual"][-200:])
     assert last["time"][-1] == frame["at"].iloc[-1]
-    assert jbels.evaluate(ELM, frame, **options).seasonal_naive_mae > 3
+    assert jbels.evaluate(KALMAN, frame, **options).seasonal_naive_mae > 3
 
 
 def test_mase_is_against_the_seasonal_naive_forecast_of_each_series():
     frame = demand(300, "ab")
-    report = jbels.evaluate(ELM, frame, task="regression", time="at", group="shop", horizon=6)
+    report = jbels.evaluate(KALMAN, frame, task="regression", time="at", group="shop", horizon=6)
     errors = (frame.sold - frame.groupby("shop").sold.shift(24)).abs()[48:]
     assert (report.horizon, report.season) == (6, 24)
     kept = report.last_rows
@@ -149,7 +150,7 @@ def test_mase_is_against_the_seasonal_naive_forecast_of_each_series():
 def test_calendars(frequency, season):
     at = pd.date_range("2001-01-01", periods=200, freq=frequency)
     frame = pd.DataFrame({"at": at, "sold": np.arange(200) + 0.5})
-    report = jbels.evaluate(ELM, frame, time="at", horizon=1, lags=[1, 2])
+    report = jbels.evaluate(KALMAN, frame, time="at", horizon=1, lags=[1, 2])
     assert (report.season, report.last_value_mae) == (season, pytest.approx(1))
     back = 5 if frequency == "B" else season
     assert report.last_rows["seasonal"][-1] == pytest.approx(frame.sold.iloc[-1 - back])
@@ -166,8 +167,8 @@ def test_no_label_is_used_within_the_horizon(options):
 
 def test_a_model_keeps_its_horizon_and_serves_live():
     frame, options = demand(1100), {"task": "regression", "time": "at", "lags": 2, "horizon": 12}
-    whole = jbels.evaluate(ELM, frame, **options)
-    model = jbels.evaluate(ELM, frame[:1050], **options).model
+    whole = jbels.evaluate(in_chunks(4), frame, **options)
+    model = jbels.evaluate(in_chunks(4), frame[:1050], **options).model
     np.testing.assert_array_equal(
         jbels.evaluate(model, frame[1050:]).predictions, whole.predictions[1050:]
     )
@@ -231,8 +232,8 @@ def test_the_level_can_be_chosen(uneven, level):
 def test_compare_gives_everyone_the_same_lags_and_delays(command, file):
     frame = demand(150, "ab", missing=0.1)
     terms = {"time": "at", "group": "shop", "lags": "1,24", "horizon": "6", "task": "regression"}
-    report = jbels.evaluate(ELM, frame, **terms)
-    runs = jbels.compare([ELM, "seasonal-naive", "lightgbm"], frame, **terms).runs
+    report = jbels.evaluate(KALMAN, frame, **terms)
+    runs = jbels.compare([KALMAN, "seasonal-naive", "lightgbm"], frame, **terms).runs
     assert [run["mae"] for run in runs[:1]] == pytest.approx([report.mae])
     assert runs[1]["mase"] == 1
     assert runs[2]["mase"] < 1.5

@@ -89,7 +89,7 @@ def step_by_step(ys, due, **outputs):
 @pytest.mark.parametrize("regression", [False, True])
 @pytest.mark.parametrize("delay", [3, 40, np.random.default_rng(0).integers(1, 50, 300)])
 @pytest.mark.slow
-def test_kalman_in_blocks_gives_what_it_does_row_by_row(x64, regression, delay):
+def test_kalman_in_blocks_gives_what_it_does_row_by_row(x64, small_trees, regression, delay):
     ys, rows = XS[:, 0] * XS[:, 1] if regression else YS, np.arange(300)
     timing = {"time": rows, "label_time": rows + delay} if np.ndim(delay) else {"delay": delay}
     report = jbels.evaluate(KALMAN, XS, ys, probabilities=not regression, **timing)
@@ -102,7 +102,7 @@ def test_kalman_in_blocks_gives_what_it_does_row_by_row(x64, regression, delay):
 
 @pytest.mark.parametrize("delays", [(20, 20, 20, 20), (20, 20, 45, 18)])
 @pytest.mark.slow
-def test_kalman_goes_on_from_any_row_even_with_another_delay(x64, delays):
+def test_kalman_goes_on_from_any_row_even_with_another_delay(x64, small_trees, delays):
     def in_parts(clock):
         model, parts = KALMAN, []
         for rows, delay in zip(np.split(np.arange(300), [7, 101, 200]), delays, strict=True):

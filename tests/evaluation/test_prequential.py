@@ -92,5 +92,5 @@ def test_bad_streams_are_named(xs, ys, message):
 
 def test_a_positive_label_that_never_occurs_gets_a_notice():
     xs, ys = drifting(60)
-    report = jbels.evaluate(jbels.AOSELM(n_hidden=10, chunk_size=1), xs, ys, positive="yes")
+    report = jbels.evaluate(CONFIG, xs, ys, positive="fraud")
     assert "the positive label never occurred" in report.notices[-1]

@@ -4,8 +4,8 @@ import pytest
 
 import jbels
 from jbels.answers.recent import RecentRows
+from tests.configs import KALMAN, KALMAN_OPTIONS
 
-ELM = jbels.AOSELM(n_hidden=40, chunk_size=4)
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(RNG.normal(size=(3000, 3)), columns=["price", "size", "noise"])
 FRAME["shop"] = RNG.choice(["north", "south", "east"], 3000)
@@ -14,7 +14,7 @@ FRAME["sold"] = -3 * FRAME.price + FRAME["size"] + 4 * (FRAME.shop == "north")
 
 @pytest.fixture(scope="module")
 def report():
-    return jbels.evaluate(ELM, FRAME, importances=True)
+    return jbels.evaluate(KALMAN, FRAME, importances=True)
 
 
 def test_importances_are_by_the_users_columns(report):
@@ -27,7 +27,7 @@ def test_importances_are_by_the_users_columns(report):
 
 
 def test_asking_changes_no_prediction(report):
-    np.testing.assert_array_equal(jbels.evaluate(ELM, FRAME).predictions, report.predictions)
+    np.testing.assert_array_equal(jbels.evaluate(KALMAN, FRAME).predictions, report.predictions)
 
 
 def test_contributions_are_the_terms_of_a_sum(report, tmp_path):
@@ -40,7 +40,7 @@ def test_contributions_are_the_terms_of_a_sum(report, tmp_path):
 
 def test_each_member_of_a_fleet_has_its_own_reasons_and_lags_have_names():
     sold = np.where(FRAME.shop == "north", FRAME.price, FRAME["size"])
-    model = jbels.evaluate(ELM, FRAME.assign(sold=sold), group="shop", lags=[2]).model
+    model = jbels.evaluate(KALMAN, FRAME.assign(sold=sold), group="shop", lags=[2]).model
     rows = FRAME[:2].assign(shop=["north", "south"], price=1.0, size=-1.0)
     assert [[*own] for own in model.explain(rows, 1)] == [["price"], ["size"]]
     assert next(iter(model.member("north").importances)) == "price"
@@ -49,7 +49,7 @@ def test_each_member_of_a_fleet_has_its_own_reasons_and_lags_have_names():
 
 def test_a_run_explains_without_its_rows_labels(command, file, tmp_path):
     def explained(frame):
-        options = "--model=aoselm", "--set=n_hidden=40", "--set=chunk_size=4", "--task=regression"
+        options = *KALMAN_OPTIONS, "--task=regression"
         outputs = "--predictions", tmp_path / "p.csv", "--explain=5"
         assert command("run", file(frame.to_csv(index=False)), *options, *outputs)[0] == 0
         return pd.read_csv(tmp_path / "p.csv")

@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 
 import jbels
-
-ELM = jbels.AOSELM(n_hidden=10, chunk_size=100)
+from tests.configs import KALMAN
 
 
 def calm(n_rows, seed=0):
@@ -20,7 +19,7 @@ def calm(n_rows, seed=0):
 def test_a_calm_stream_has_no_warning():
     frame = calm(40_000)
     frame.insert(0, "shop", np.random.default_rng(0).zipf(1.5, len(frame)).clip(0, 40).astype(str))
-    report = jbels.evaluate(ELM, frame, categorical="shop")
+    report = jbels.evaluate(KALMAN, frame, categorical="shop")
     assert report.column_drifts + report.score_drifts == []
 
 
@@ -36,7 +35,7 @@ def test_a_calm_stream_has_no_warning():
 def test_a_column_that_moves_is_named_once_and_needs_no_label(column, changed, change):
     frame = calm(9000).astype({"y": float})
     frame.loc[4000:, column], frame.loc[3000:, "y"] = changed(frame[column][4000:]), np.nan
-    [shift] = jbels.evaluate(ELM, frame, task="classification").column_drifts
+    [shift] = jbels.evaluate(KALMAN, frame, task="classification").column_drifts
     assert (shift["column"], shift["change"]) == (column, change)
     assert 4000 < shift["row"] < 5500
 
@@ -47,7 +46,7 @@ def test_a_column_that_moves_is_named_once_and_needs_no_label(column, changed, c
 def test_the_scores_move_with_a_column_that_matters(task, change):
     frame = calm(7000).drop(columns="at")
     frame.loc[5000:, "age"] += 1.5
-    report = jbels.evaluate(ELM, frame, task=task, delay=2000)
+    report = jbels.evaluate(KALMAN, frame, task=task, delay=2000)
     assert [shift["change"] for shift in report.score_drifts] == [change]
 
 
@@ -72,14 +71,14 @@ def test_an_outage_is_reported_at_once(column, value, start):
 def test_a_column_that_always_swings_is_not_reported_for_it():
     frame = calm(30_000)
     frame["age"] += np.random.default_rng(0).normal(size=100).repeat(300)
-    assert len(jbels.evaluate(ELM, frame).column_drifts) <= 1
+    assert len(jbels.evaluate(KALMAN, frame).column_drifts) <= 1
 
 
 def test_a_saved_model_warns_in_every_use(command, file, tmp_path):
     frame = calm(5500)
     frame.loc[4000:, "amount"] *= 3
-    [expected] = jbels.evaluate(ELM, frame).column_drifts
-    jbels.save(tmp_path / "m.npz", jbels.evaluate(ELM, frame[:3777]).model)
+    [expected] = jbels.evaluate(KALMAN, frame).column_drifts
+    jbels.save(tmp_path / "m.npz", jbels.evaluate(KALMAN, frame[:3777]).model)
     model, rest = jbels.load_model(tmp_path / "m.npz"), frame[3777:]
     expected["row"] -= 3777
     assert jbels.evaluate(model, rest).column_drifts == [expected]

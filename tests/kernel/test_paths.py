@@ -12,13 +12,13 @@ import pytest
 
 import jbels
 from jbels import native
+from tests.configs import KALMAN
 from tests.kernel.cases import Case, fresh, needs_kernel, stream
 from tests.learners.test_head_families import Cycles
-from tests.streams import SHARED, drifting, needs_shared, on_jax_path
+from tests.streams import SHARED, drifting, needs_shared, on_jax_path, traced_apart
 from tests.tables import as_csv
 
 pytestmark = needs_kernel
-SMALL = jbels.KalmanBELS(n_enhancement=6, window=20, trees=False)
 XS, YS = drifting(1200, period=700)
 # Runs commands in a new process, and prints the programs that XLA compiled for them.
 COUNTING = """
@@ -87,7 +87,7 @@ def test_the_public_logs_compile_nothing():
 
 def test_the_count_sees_a_compilation(file):
     path = file(as_csv("a,b,label", [[*XS[i, :2], YS[i]] for i in range(50)]))
-    assert compiled_by(f"run {path} --model aoselm --set n_hidden=3") != "[]"
+    assert compiled_by(f"run {path} --set chunk_size=2 --set trees=false") != "[]"
 
 
 def test_what_the_kernel_cannot_run_takes_the_definition():
@@ -97,28 +97,27 @@ def test_what_the_kernel_cannot_run_takes_the_definition():
         state = jbels.update(jbels.init(config, jax.random.key(0), 4, 3), chunk)
         return jbels.predict(state, XS[3:5]).proba[0, 0]
 
-    assert calls_kernel(loss, SMALL)
-    assert not calls_kernel(jax.grad(loss), SMALL)
-    assert not calls_kernel(loss, dataclasses.replace(SMALL, families=(Cycles((1,)),)))
+    assert calls_kernel(loss, KALMAN)
+    assert not calls_kernel(jax.grad(loss), KALMAN)
+    assert not calls_kernel(loss, dataclasses.replace(KALMAN, families=(Cycles((1,)),)))
     with jax.enable_x64():
-        assert not calls_kernel(loss, SMALL)
+        assert not calls_kernel(loss, KALMAN)
     with on_jax_path():
-        assert not calls_kernel(loss, SMALL)
+        assert not calls_kernel(loss, KALMAN)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("derivative", [jax.grad, jax.jacfwd])
-def test_derivatives_are_those_of_the_definition(derivative):
+def test_derivatives_are_those_of_the_definition():
     def loss(ridge):
-        config = dataclasses.replace(SMALL, ridge=ridge)
+        config = dataclasses.replace(KALMAN, ridge=ridge)
         state = jbels.init(config, jax.random.key(0), 4, n_targets=1)
         chunks = jbels.chunked(XS[:40], XS[:40, 0] + XS[:40, 1], 4)
         return jnp.mean((jbels.scan(state, chunks)[1].prediction[..., 0] - chunks.y) ** 2)
 
-    found = jax.jit(derivative(loss))(2.0)
+    found = [float(jax.jit(derivative(loss))(2.0)) for derivative in (jax.grad, jax.jacfwd)]
     with on_jax_path():
-        expected = jax.jit(derivative(loss))(2.0)
-    assert float(found) == pytest.approx(float(expected), rel=1e-3) and expected != 0
+        expected = float(jax.jit(jax.jacfwd(loss))(2.0))
+    assert found == pytest.approx([expected] * 2, rel=1e-3) and expected != 0
 
 
 @pytest.mark.slow
@@ -149,11 +148,11 @@ def test_a_model_changes_paths_with_its_waiting_rows(delay, tmp_path):
         jbels.save(tmp_path / "m.npz", report.model)
         return report.proba, pickle.dumps(report.model)
 
-    first, pickled = run(SMALL, 0, 410)
+    first, pickled = run(KALMAN, 0, 410)
     with on_jax_path():
         second, _ = run(pickle.loads(pickled), 410, 815)
     third, _ = run(jbels.load_model(tmp_path / "m.npz"), 815, 1200)
-    expected = run(SMALL, 0, 1200)[0]
+    expected = run(KALMAN, 0, 1200)[0]
     np.testing.assert_allclose(np.vstack([first, second, third]), expected, atol=5e-3)
 
 
@@ -176,9 +175,11 @@ def test_a_missing_kernel_is_announced_and_one_that_is_off_is_not(monkeypatch, c
     monkeypatch.setattr(native, "_has", lambda name: False)
     with on_jax_path():
         init()
-    with pytest.warns(UserWarning, match="without its native kernel.*slower"):
+    with (
+        traced_apart("no kernel"),
+        pytest.warns(UserWarning, match="without its native kernel.*slower"),
+    ):
         init()
     assert "missing" in command("info")[1]
-    jax.clear_caches()
     monkeypatch.setenv("JBELS_KERNEL", "of")
     assert "JBELS_KERNEL must be one of" in command("info")[2]

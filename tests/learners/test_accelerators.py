@@ -12,7 +12,7 @@ import jbels
 from jbels.engine.backends.batch import BatchedStates, stacked
 from jbels.learners.registry import LEARNERS, WRAPPERS
 from jbels.studies import search
-from tests.streams import drifting
+from tests.streams import drifting, traced_apart
 
 # BELS's chunks are longer than its blocks, so that their rows are condensed.
 BELS = jbels.BELS(n_groups=1, n_enhancement=4, max_heads=4, max_pool=2, chunk_size=30, ridge=1e-3)
@@ -29,11 +29,9 @@ ON_THE_HOST = "lapack|hybrid|callback"
 
 @contextlib.contextmanager
 def backend(name):
-    """Programs that were traced under another backend must not be used again."""
-    jax.clear_caches()
-    with mock.patch("jax.default_backend", return_value=name):
+    """Programs that were traced under another backend must not be used here."""
+    with mock.patch("jax.default_backend", return_value=name), traced_apart(name):
         yield
-    jax.clear_caches()
 
 
 def assert_lowers(config):
@@ -47,7 +45,7 @@ def assert_lowers(config):
     assert [name for name in calls if re.search(ON_THE_HOST, name)] == []
 
 
-def test_every_learners_step_lowers_for_cuda_and_tpu():
+def test_every_learners_step_lowers_for_cuda_and_tpu(small_trees):
     assert {type(config) for config in CONFIGS} == {*LEARNERS, *WRAPPERS.values()}
     with backend("gpu"):
         for config in CONFIGS:

@@ -13,8 +13,10 @@ import numpy as np
 import pytest
 
 import jbels
+from jbels import native
 from jbels.layers import least_squares
 from jbels.learners.registry import LEARNERS, WRAPPERS
+from tests.configs import small_forests
 from tests.shapes import check_fields
 from tests.streams import counting_compiles, on_jax_path, steady
 
@@ -38,7 +40,9 @@ XS, YS = steady(400)
 )
 def config(request):
     name, _, in_jax = request.param.partition(" in ")
-    with on_jax_path() if in_jax else contextlib.nullcontext():
+    with contextlib.ExitStack() as stack:
+        for context in [on_jax_path(), small_forests()] if in_jax else []:
+            stack.enter_context(context)
         yield CONFIGS[name]
 
 
@@ -129,6 +133,8 @@ def test_scan_equals_a_loop_and_resumes_exactly(config, trained):
 
 @pytest.mark.slow
 def test_vmap_over_ridges_and_seeds_equals_separate_runs(config, x64):
+    if isinstance(config, jbels.KalmanBELS) and not native.is_turned_off():
+        pytest.skip("the kernel has no float64, so this is the case 'kalman in jax'")
     chunks = jbels.chunked(XS[:195], YS[:195], size=SIZE)
 
     def run(ridge, seed):

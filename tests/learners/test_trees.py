@@ -79,12 +79,12 @@ def test_spikes_in_the_target_are_borne(where):
 
 
 @pytest.mark.slow
-def test_the_forests_do_not_depend_on_how_rows_are_cut(x64):
-    config = jbels.KalmanBELS(n_enhancement=6, window=20)
-    ys = np.where(np.arange(210) % 7, BOXES[:210], -1)
-    fresh = jbels.init(config, jax.random.key(0), 12, 2)
-    ones, tens = (jbels.scan(fresh, jbels.chunked(XS[:210], ys, size))[0] for size in (1, 10))
-    assert ones.heads["trees"].forests[0].n_grown > 64
+def test_the_forests_do_not_depend_on_how_rows_are_cut(x64, small_trees):
+    config = jbels.KalmanBELS(n_enhancement=6, window=50)
+    ys = np.where(np.arange(200) % 7, BOXES[:200], -1)
+    fresh = jbels.init(config, jax.random.key(0), 4, 3)
+    ones, tens = (jbels.scan(fresh, jbels.chunked(XS[:200, :4], ys, size))[0] for size in (1, 10))
+    assert all(forest.n_grown > len(forest.leaves) for forest in ones.heads["trees"].forests)
     chex.assert_trees_all_close(*(own.heads["trees"].forests for own in (ones, tens)), atol=1e-9)
 
 

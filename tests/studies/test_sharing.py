@@ -15,9 +15,9 @@ from jbels.engine.sizing import shapes_of
 from jbels.parallel import sharing
 from tests.streams import drifting
 
-pytestmark = pytest.mark.usefixtures("jax_path")
+pytestmark = pytest.mark.usefixtures("jax_path", "small_trees")
 XS, YS = drifting(505)
-KALMAN = jbels.KalmanBELS(n_enhancement=6, window=50)
+KALMAN = jbels.KalmanBELS(n_enhancement=6, window=20)
 
 
 def own_families(field):

@@ -16,7 +16,7 @@ from tests.streams import drifting, steady
         jbels.AOSELM(n_hidden=9, chunk_size=20),
     ],
 )
-def test_gradients_match_finite_differences(config, x64):
+def test_gradients_match_finite_differences(config, x64, small_trees):
     state = jbels.init(config, jax.random.key(0), 4, 3)
     segments = tuning.in_segments(*drifting(300), config.chunk_size)
     slopes = tuning.loss_and_gradient(state.config, state, segments)[1]

@@ -1,0 +1,1 @@
+"""A regular package, since any installed one of this name would hide a namespace package."""
