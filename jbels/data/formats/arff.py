@@ -13,16 +13,17 @@ from jbels.data.formats.text import Lines
 from jbels.data.limits import Limits
 from jbels.data.table import BLOCK_VALUES, IDLE, Block, Table, as_text, block_of_texts, miscount
 
-QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+# Repeated groups are atomic, and not possessive: before 3.11.5, Python matches those wrongly.
+QUOTED = r"""'(?>(?:[^'\\]|\\.)*)'|"(?>(?:[^"\\]|\\.)*)\""""
 NAME = rf"(?>{QUOTED}|[^\s{{]+)"
 ATTRIBUTE = re.compile(rf"@attribute\s+({NAME})\s*(\S.*)", re.IGNORECASE)
 # The start of a declaration that has no type yet, or lists its values.
 CONTINUABLE = re.compile(rf"@attribute(\s+{NAME})?\s*(\{{|$)", re.IGNORECASE)
-UNCOMMENTED = re.compile(rf"(?:(?<![^{{,\s])(?:{QUOTED})|[^%])*+")
+UNCOMMENTED = re.compile(rf"(?>(?:(?<![^{{,\s])(?:{QUOTED})|[^%])*)")
 # A value, after its index in a sparse row, up to the next separator or comment.
-CELL = re.compile(rf"""[ ]*+((?:\d++\s++)?+(?:{QUOTED}|[^,\t%]*+))[ ]*+(\s*+,|\t|%.*|$)""")
+CELL = re.compile(rf"""[ ]*+((?>\d++\s++|)(?:{QUOTED}|[^,\t%]*+))[ ]*+(\s*+,|\t|%.*|$)""")
 # What is in a pair of braces, and what follows them apart from a comment.
-BRACES = re.compile(rf"\{{((?:(?<=[{{,\s])(?:{QUOTED})|[^}}%])*+)\}}[\s,;]*+([^%]*+)")
+BRACES = re.compile(rf"\{{((?>(?:(?<=[{{,\s])(?:{QUOTED})|[^}}%])*))\}}[\s,;]*+([^%]*+)")
 KINDS = {"numeric": "number", "real": "number", "integer": "number", "date": "date", "string": None}
 JAVA_DATE = {
     "yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d",

@@ -12,7 +12,7 @@ from jbels.data.table import BLOCK_VALUES, IDLE, Block, Column, Table
 
 TARGET = "label"
 LINE = re.compile(
-    r"^([^\s,;:#]*|\d+(,\d+)+)([ \t]+(qid|\d+):[-+\d.e]+)++[ \t]*(#.*)?$", re.MULTILINE | re.I
+    r"^([^\s,;:#]*|\d+(,\d+)+)(?>([ \t]+(qid|\d+):[-+\d.e]+)+)[ \t]*(#.*)?$", re.MULTILINE | re.I
 )
 Row = tuple[str, dict[int, float]]
 

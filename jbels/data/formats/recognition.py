@@ -10,9 +10,9 @@ from jbels.data.formats.text import HEAD_LINES
 # Formats that are not read, and would pass for CSV, by a pattern that most of their lines fit.
 FOREIGN = {
     "Vowpal Wabbit's format": (
-        r"[-+.,:\d ]* \|\w|[-+.,:\d ]*+('?\w++)?+ ?\|\w* +[^\W\d][^\s|:]*:[-+.\d]"
+        r"[-+.,:\d ]* \|\w|[-+.,:\d ]*+(?>'?\w++|) ?\|\w* +[^\W\d][^\s|:]*:[-+.\d]"
     ),
-    "libffm's format": r"\S+(\s+\d+:\d+:[-+.\de]+)++$",
+    "libffm's format": r"\S+(?>(\s+\d+:\d+:[-+.\de]+)+)$",
     "XML or HTML": r"<[?!/]?[a-zA-Z][^,;]*>$",
 }
 JSON_OBJECT = re.compile(r'(\[\s*)?\{\s*("|\}|$)')
