@@ -24,7 +24,9 @@ NO_NUMBER = frozenset([*map(str.lower, MARKERS), *PLACEHOLDERS])
 WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "infinity": math.inf}
 CURRENCY = "$€£¥₹"
 PLAIN = re.compile(r"([0-9]++[.,]?+[0-9]*+|[.,][0-9]++)(e[-+]?[0-9]+)?")
-GROUPED = re.compile(r"([1-9][0-9]{0,2}([., '’])[0-9]{3}(?:\2[0-9]{3})*+)(?:(?!\2)[.,]([0-9]*))?")  # noqa: RUF001
+GROUPED = re.compile(
+    r"([1-9][0-9]{0,2}([., '’])[0-9]{3}(?>(?:\2[0-9]{3})*))(?:(?!\2)[.,]([0-9]*))?"  # noqa: RUF001
+)
 UNIT = re.compile(r"[-+−]?[0-9][0-9.,]*+(\s*+[%°]\w?|\s++[^\W\d][^\s]{0,7})")  # noqa: RUF001
 
 
