@@ -51,4 +51,6 @@ endfunction()
 add_kernel(_baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   add_kernel(_avx2 -mavx2 -mfma)
+  # clang-tidy would otherwise read every file twice.
+  set_target_properties(_baseline PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()

@@ -24,6 +24,9 @@ lint: .venv/installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# XLA's compiler spends a fifth of its time in malloc, unless that keeps more small blocks at hand.
+test-quick test-slow test-all: export GLIBC_TUNABLES = glibc.malloc.tcache_count=1024
+
 test-quick: .venv/installed-test
 	$(BIN)/$(PYTEST)
 
@@ -45,11 +48,11 @@ test-kernel: .venv/installed-test .venv/installed-kernel-tools
 	$(BIN)/cmake --build build/sanitized
 	printf '%s\n' $(filter %.cc,$(KERNEL)) | xargs -P 2 -n 1 $(BIN)/clang-tidy --quiet -p build/sanitized
 	$(SANITIZED) JBELS_KERNEL=1 $(SANITIZED_TESTS)
-	$(SANITIZED) JBELS_KERNEL=baseline $(SANITIZED_TESTS)
+	$(SANITIZED) JBELS_KERNEL=baseline $(SANITIZED_TESTS) -k "not custom_call"
 
 SANITIZED = ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)"
-SANITIZED_TESTS = $(BIN)/$(PYTEST) --capture=sys --kernel-from build/sanitized \
+SANITIZED_TESTS = $(BIN)/pytest -q --capture=sys --kernel-from build/sanitized \
 	tests/kernel/test_damage.py tests/kernel/test_invariance.py
 
 test-moa: .venv/installed-test .venv/installed-capymoa

@@ -49,6 +49,7 @@ def test_json_and_predictions_equal_evaluate(run, write, tmp_path, name):
     assert (tmp_path / "p").read_text().split() == ["prediction", *report.predictions]
 
 
+@pytest.mark.slow
 def test_summary_after_a_search(run, write):
     one_size = ["--set=n_groups=2", "--set=group_size=3", "--set=n_enhancement=4"]
     status, out, _ = run(write(LINES), "--model", "bels", *one_size, "--set=max_pool=4")

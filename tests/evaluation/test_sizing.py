@@ -74,6 +74,7 @@ def test_the_state_that_users_get_has_their_own_shape(config, task, tmp_path):
             np.testing.assert_allclose(output.proba, model.predict_proba(xs), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_stream_in_which_both_arrive_grows_them_together():
     shops, labels = [f"shop {max(i - 1000, 0) // 2}" for i in range(1100)], np.arange(1100) % 2
     labels[1001:1005] = 2, 3, 4, 5

@@ -106,10 +106,14 @@ def test_learns(trained):
     assert output.proba.min() >= 0
 
 
-def test_step_is_predict_then_update(trained):
-    state, output = jbels.step(trained, chunk(20))
-    assert_alike(output, jbels.predict(trained, chunk(20).x))
-    assert_alike(state, jbels.update(trained, chunk(20)))
+def test_step_answers_as_predict_does(trained):
+    assert_alike(jbels.step(trained, chunk(20))[1], jbels.predict(trained, chunk(20).x))
+
+
+def test_update_learns_as_step_does():
+    """One function serves all learners. The test of masked rows calls it for each."""
+    state = stepped(fresh(CONFIGS["bls"]), range(20))
+    assert_alike(jbels.step(state, chunk(20))[0], jbels.update(state, chunk(20)))
 
 
 @pytest.mark.slow

@@ -54,7 +54,8 @@ def test_neither_batches_nor_a_checkpoint_change_a_bit(tmp_path):
 
 
 def test_quantities():
-    table = TABLE.assign(label=5e6 + 3 * TABLE["amount"].fillna(0))
+    """Whole numbers give both the same offset: another one rounds otherwise, and moves splits."""
+    table = TABLE.assign(label=5e6 + (3 * TABLE["amount"].fillna(0)).round())
     expected = jbels.evaluate(SMALL, table, task="regression", **LATE)
     live = jbels.Online(SMALL, time="ts", task="regression")
     answers = play(live, feeds(table))
@@ -68,7 +69,7 @@ def test_a_fleet_from_a_backtest():
     table = TABLE.assign(shop=TABLE["shop"].where(TABLE.index < 1100, "west"))
     first, rest = table[:1000], table[1000:]
     model = jbels.evaluate(SMALL, first, group="shop", **LATE).model
-    live = jbels.Online(model)
+    live = jbels.Online(model, new_keys=True)
     rest = rest.assign(label_ts=rest["ts"] + 0.5)
     found = [answer.probabilities.get("ok", 0.5) for answer in play(live, feeds(rest))]
     drained = jbels.Online(model).model

@@ -13,7 +13,7 @@ from jbels.storage import archive, schema, states
 PINNED = Path(__file__).with_name("names_on_disk.txt")
 # These follow from the rest of a checkpoint, or belong to the process that has it open.
 NOT_STORED = {"made_for", "regression", "spec", "states", "config", "_compiled_for", "_layout"}
-NOT_STORED |= {"share", "after_block"}
+NOT_STORED |= {"share", "after_block", "model", "_is_longest"}
 
 
 def names_on_disk():
