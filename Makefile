@@ -3,24 +3,40 @@ PYTHON ?= python3
 NEWEST_PYTHON ?= python3.14
 BIN := .venv/bin
 PYTEST := pytest -q -n auto --maxprocesses 4 --dist loadfile
+# The tests start many processes, which would each compile the same source again.
+unexport PYTHONDONTWRITEBYTECODE
+# Most of what is installed is never imported.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 
 KERNEL := $(shell find kernel -name '*.h' -o -name '*.cc')
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(KERNEL)
 
-.PHONY: demo test test-slow test-kernel test-moa test-oldest test-newest test-versions fuzz benchmark benchmark-gpu
+.PHONY: demo lint test test-quick test-all test-slow test-kernel test-moa test-oldest test-newest test-versions fuzz benchmark benchmark-gpu
 
 demo: .venv/installed
 	$(BIN)/jbels run sea
 
 test: .venv/installed-test
+	$(MAKE) --no-print-directory -j 2 lint test-quick
+
+lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# XLA's compiler spends a fifth of its time in malloc, unless that keeps more small blocks at hand.
+test-quick test-slow test-all: export GLIBC_TUNABLES = glibc.malloc.tcache_count=1024
+
+test-quick: .venv/installed-test
 	$(BIN)/$(PYTEST)
 
 # It needs Chromium on the PATH, or named in CHROMIUM.
 test-slow: .venv/installed-test
 	$(BIN)/$(PYTEST) -m slow
+
+# In one run, the two suites share their fixtures and their traced programs.
+test-all: .venv/installed-test
+	$(BIN)/$(PYTEST) -m "not moa"
 
 # The C++ is checked, built with warnings as errors, and tested under AddressSanitizer and UBSan.
 # Python itself is not instrumented, so the sanitizer's library must be loaded first. It needs GCC.
@@ -32,11 +48,11 @@ test-kernel: .venv/installed-test .venv/installed-kernel-tools
 	$(BIN)/cmake --build build/sanitized
 	printf '%s\n' $(filter %.cc,$(KERNEL)) | xargs -P 2 -n 1 $(BIN)/clang-tidy --quiet -p build/sanitized
 	$(SANITIZED) JBELS_KERNEL=1 $(SANITIZED_TESTS)
-	$(SANITIZED) JBELS_KERNEL=baseline $(SANITIZED_TESTS)
+	$(SANITIZED) JBELS_KERNEL=baseline $(SANITIZED_TESTS) -k "not custom_call"
 
 SANITIZED = ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)"
-SANITIZED_TESTS = $(BIN)/$(PYTEST) --capture=sys --kernel-from build/sanitized \
+SANITIZED_TESTS = $(BIN)/pytest -q --capture=sys --kernel-from build/sanitized \
 	tests/kernel/test_damage.py tests/kernel/test_invariance.py
 
 test-moa: .venv/installed-test .venv/installed-capymoa
@@ -79,13 +95,13 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e .
+	$(INSTALL) -e .
 	touch $@
 
 .venv/installed-kernel-tools: | $(BIN)/python
-	$(BIN)/python -m pip install --quiet clang-format==23.1.8 clang-tidy==23.1.7 cmake nanobind ninja
+	$(INSTALL) clang-format==23.1.8 clang-tidy==23.1.7 cmake nanobind ninja
 	touch $@
 
 .venv/installed-%: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[$*]"
+	$(INSTALL) -e ".[$*]"
 	touch $@

@@ -49,6 +49,7 @@ def test_json_and_predictions_equal_evaluate(run, write, tmp_path, name):
     assert (tmp_path / "p").read_text().split() == ["prediction", *report.predictions]
 
 
+@pytest.mark.slow
 def test_summary_after_a_search(run, write):
     one_size = ["--set=n_groups=2", "--set=group_size=3", "--set=n_enhancement=4"]
     status, out, _ = run(write(LINES), "--model", "bels", *one_size, "--set=max_pool=4")
@@ -65,7 +66,7 @@ def test_target_limit_and_a_missing_label(run, write):
 
 
 def test_an_undefined_metric_is_null(run, write):
-    figures = json.loads(run(write(["a,y", "1,x", "2,x"]), "--model=bls", "--json")[1])
+    figures = json.loads(run(write(["a,y", "1,x", "2,x"]), "--json")[1])
     assert (figures["accuracy"], figures["kappa"]) == (1, None)
 
 
