@@ -11,6 +11,7 @@ import zipfile
 from collections.abc import Callable
 
 import openpyxl
+import pyarrow as pa
 
 TEXTS = {
     "csv": [
@@ -94,8 +95,17 @@ def workbook(rng: random.Random) -> bytes:
     return zipped(parts | {name: damage(parts[name], rng)}) if name else damage(zipped(parts), rng)
 
 
+def arrow(rng: random.Random) -> bytes:
+    table = pa.table({"a": [1.5, None], "b": [[1], [2, 3]], "y": ["p", "q"]})
+    begin = rng.choice([pa.ipc.new_stream, pa.ipc.new_file])
+    with begin(file := io.BytesIO(), table.schema) as writer:
+        writer.write(table)
+    return rng.choice([spliced, overwritten])(file.getvalue(), rng)
+
+
 DAMAGED: dict[str, Callable[[random.Random], bytes]] = {
     **{name: functools.partial(text, name) for name in TEXTS},
     "xlsx": workbook,
     "archive": archive,
+    "arrow": arrow,
 }

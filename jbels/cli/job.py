@@ -59,7 +59,8 @@ def _join(given: options.Run | options.Sweep) -> Share:
     if index >= count:
         raise ValueError(f"--process-id counts from 0, so it must be below {count}")
     source = given.source
-    if source == "-" or (os.path.exists(source) and not os.path.isfile(source)):
+    is_stored = os.path.isfile(source) or os.path.isdir(source)
+    if source == "-" or (os.path.exists(source) and not is_stored):
         raise ValueError(NO_PIPE)
     is_loopback = host in ("localhost", "127.0.0.1")
     if index == 0:

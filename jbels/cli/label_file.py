@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from jbels.cli import options
-from jbels.cli.settings import limits_of, open_source, shuffled_if_asked
+from jbels.cli.settings import limits_of, shuffled_if_asked, stream_of
+from jbels.data.chaining import Selection
 from jbels.data.encoding.encoder import first_rows
 from jbels.data.encoding.roles import find, listed
 from jbels.data.label_index import LabelIndex
@@ -19,14 +20,14 @@ Given = TypeVar("Given", bound=options.Backtest)
 
 @contextlib.contextmanager
 def open_joined(
-    given: options.Backtest, source: str, seed: int = 0
+    given: options.Backtest, source: str, seed: int = 0, selection: Selection | None = None
 ) -> Iterator[tuple[Table, LabelIndex | None]]:
     """Open the source, with the labels' columns if there is a file of them."""
     if (given.labels is None) != (given.id is None):
         raise ValueError("--labels and --id go together: a file, and the column that both have")
     if given.labels == source == "-":
         raise ValueError("the events and the labels cannot both come from standard input")
-    with open_source(given, source, seed) as events:
+    with stream_of(given, source, seed).open(limits_of(given), selection) as events:
         if given.labels is None or given.id is None:
             yield shuffled_if_asked(given, events, seed), None
             return

@@ -5,7 +5,7 @@ import os
 import zipfile
 from pathlib import Path
 
-from jbels.data import named
+from jbels.data import listing, named
 
 STANDARD_OUTPUT = Path("-")
 
@@ -19,6 +19,10 @@ def check_outputs(source: str, outputs: dict[str, Path | None], model: Path | No
     for option, path in outputs.items():
         if path is None or (path == STANDARD_OUTPUT and option == "--predictions"):
             continue
+        if listing.is_many(source) and listing.would_hold(source, path):
+            raise ValueError(
+                f"{option} would put {path} among the input's files; write it elsewhere"
+            )
         for owner, other in taken.items():
             if _same(path, other):
                 raise ValueError(f"{option} would overwrite {owner}, {path}")

@@ -71,6 +71,7 @@ class Writer:
         names = list(table.peek(SAMPLE_ROWS).columns) or encoder.columns
         self.keep = [find(name, names) for name in given.keep or []]
         self.line_column = [table.unit] if vars(given).get("shuffle") else []
+        self.where = table.where if table.files else int
         self.probabilities, self.intervals = given.probabilities, given.intervals
         self.decides, self.n_reasons = runner.alerts is not None, given.explain or 0
         self.file: IO[bytes] | None = None
@@ -92,7 +93,8 @@ class Writer:
             return
         cells = np.full((len(rows.kept), len(self._names())), "", object)
         first = len(self.line_column) + len(self.keep)
-        cells[:, : len(self.line_column)] = block.lines[: len(cells), None]
+        if self.line_column:
+            cells[:, 0] = safe_cells([*map(self.where, block.lines[: len(cells)])])
         for i, name in enumerate(self.keep, len(self.line_column)):
             if name in block.columns:
                 texts, codes = distinct(as_text(block.columns[name][: len(cells)]))

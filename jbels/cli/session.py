@@ -84,6 +84,7 @@ class Session:
                 if given.checkpoint and self._agree_to_save():
                     self._save()
                 yield self.run.rows / limit if limit else self.table.progress()
+            self._tell_notices()
             self._finish()
         if self._agree_to_stop():
             advice = "; go on with --resume" if given.checkpoint else ""

@@ -42,8 +42,7 @@ class LabelIndex:
             for line, id, *cells in zip(block.lines.tolist(), ids, *columns, strict=True):
                 if why := block.problems.get(line) or self._add_label(id, line, cells):
                     if not skip_bad_rows:
-                        where = f"{self.labels.name}, {self.labels.unit} {line}"
-                        raise ValueError(f"{where}: {why} (see --skip-bad-rows)")
+                        raise ValueError(f"{self.labels.where(line)}: {why} (see --skip-bad-rows)")
                     skipped += 1
         return skipped
 
@@ -83,7 +82,7 @@ class LabelIndex:
         first, label = self._execute("SELECT line, label FROM labels WHERE id = ?", [id]).fetchone()
         if label == row[2]:
             return None
-        return f"the label of {id[:40]!r} contradicts that of {self.labels.unit} {first}"
+        return f"the label of {id[:40]!r} contradicts that of {_place(self.labels, first)}"
 
     def _joined(self, block: Block, events: Table) -> Block:
         problems, rows = dict(block.problems), []
@@ -95,7 +94,7 @@ class LabelIndex:
                 row = id, line, index
                 if not self._execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?)", row).rowcount:
                     [first] = self._execute("SELECT line FROM events WHERE id = ?", [id]).fetchone()
-                    problems[line] = f"the id {id[:40]!r} is that of {events.unit} {first} too"
+                    problems[line] = f"the id {id[:40]!r} is that of {_place(events, first)} too"
             found = self._execute("SELECT cells FROM labels WHERE id = ?", [id]).fetchone()
             rows.append(json.loads(found[0]) if found else [None] * len(self.names))
         self._n_events += len(block)
@@ -112,6 +111,10 @@ class LabelIndex:
             values = [*map(as_written, values)]
         column = np.array(values, object)
         return as_text(column) if events.textual else column
+
+
+def _place(table: Table, line: int) -> str:
+    return table.where(line) if table.files else f"{table.unit} {line}"
 
 
 def _column(block: Block, name: str, table: Table) -> Column:

@@ -1,4 +1,4 @@
-"""Open a file, standard input, a generator or a data set, whatever its format."""
+"""Open a file, a folder, standard input, a generator or a data set, whatever its format."""
 
 import contextlib
 import dataclasses
@@ -12,9 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from jbels.core.checks import check_choice
-from jbels.data import named
+from jbels.data import listing, named
+from jbels.data.chaining import EmptyFile, Opener, Selection, chained
 from jbels.data.formats import (
     arff,
+    arrow,
     delimited,
     json_lines,
     libsvm,
@@ -30,7 +32,7 @@ from jbels.data.formats import (
 from jbels.data.limits import Limits
 from jbels.data.table import Data, Table
 
-FORMATS = ("csv", "parquet", "jsonl", "arff", "libsvm", "xlsx")
+FORMATS = ("csv", "parquet", "arrow", "jsonl", "arff", "libsvm", "xlsx")
 # The first bytes of an .xls workbook, and of one that has a password.
 OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 
@@ -48,18 +50,19 @@ class Stream:
     sheet: str | None = None
 
     @contextlib.contextmanager
-    def open(self, limits: Limits) -> Iterator[Table]:
+    def open(self, limits: Limits, selection: Selection | None = None) -> Iterator[Table]:
+        """Without a `selection`, a folder or a glob gives all its files."""
         with contextlib.ExitStack() as stack:
             path = Path(self.source)
-            if self.source == "-" or (path.exists() and not path.is_dir()):
+            if selection or listing.is_many(self.source):
+                table = chained(selection or Selection(self.paths()), self.opener(limits), stack)
+            elif self.source == "-" or (path.exists() and not path.is_dir()):
                 table = self._open_file(path, stack, limits)
             elif self.source in named.GENERATED:
                 xs, ys = named.generate(self.source, self.seed)
                 table = memory.open_data(np.asarray(xs), {"class": np.asarray(ys)})
             elif self.source in named.DATA_SETS:
                 table = self._open_file(named.fetch(self.source), stack, limits)
-            elif path.is_dir():
-                raise ValueError(f"{self.source} is a folder, not a file")
             else:
                 raise ValueError(
                     f"there is no file {self.source!r}, and `jbels datasets` lists no such name"
@@ -70,6 +73,26 @@ class Stream:
     @property
     def name(self) -> str:
         return "standard input" if self.source == "-" else self.source
+
+    def paths(self) -> list[str]:
+        """Return the files of a folder or a glob."""
+        if not (paths := listing.files_of(self.source)):
+            raise ValueError(f"there is no data file in {self.source!r}")
+        return paths
+
+    def opener(self, limits: Limits) -> Opener:
+        """Return what opens one of those."""
+
+        @contextlib.contextmanager
+        def open_file(path: str) -> Iterator[Table]:
+            if not os.path.isfile(path):
+                raise ValueError(f"{path} is not a regular file")
+            with contextlib.ExitStack() as stack:
+                table = dataclasses.replace(self, source=path)._open_file(Path(path), stack, limits)
+                table.name = path
+                yield table
+
+        return open_file
 
     def _open_file(self, path: Path, stack: contextlib.ExitStack, limits: Limits) -> Table:
         try:
@@ -82,7 +105,8 @@ class Stream:
         try:
             table = self._parse(unpacking.unpack(file, stack, limits), live, stack, limits)
         except ValueError as error:
-            raise ValueError(f"{self.name}: {error}") from None
+            kind = EmptyFile if isinstance(error, EmptyFile) else ValueError
+            raise kind(f"{self.name}: {error}") from None
         table.live = live
         if not live:
             table.progress = lambda: file.tell() / status.st_size
@@ -100,6 +124,9 @@ class Stream:
             raise ValueError("it is no .xlsx workbook, and has no sheets")
         if self.format == "parquet" or (self.format is None and re.match(b"PAR1[\0-\x1f]", head)):
             return parquet.read(unpacking.seekable(stream, stack))
+        is_arrow = head.startswith((arrow.FILE, arrow.STREAM))
+        if self.format == "arrow" or (self.format is None and is_arrow):
+            return arrow.read_ipc(stream, live, stack)
         decoder = text.Decoder(self.encoding, limits)
         runs = decoder.decode((pieces.of_pipe if live else pieces.of_file)(stream), head)
         table = self._parse_text(*text.peek(runs, recognition.suffices), limits)
@@ -111,7 +138,7 @@ class Stream:
 
     def _parse_text(self, head: str, runs: Iterator[text.Lines], limits: Limits) -> Table:
         if not head.strip():
-            raise ValueError("it is empty")
+            raise EmptyFile("it is empty")
         if not recognition.is_text(head):
             raise ValueError(f"it is not text, nor in a known format ({', '.join(FORMATS)})")
         match self.format or recognition.recognise(head):
@@ -140,9 +167,10 @@ def read(
     'sales.txt'
 
     Args:
-        source: A path, `"-"` for standard input, or a name that `jbels datasets` lists.
-        format: `"csv"`, `"parquet"`, `"jsonl"`, `"arff"`, `"libsvm"` or `"xlsx"`. Like the next
-            three, it is told from the content by default.
+        source: A file; a folder or a glob, whose files are read in the order of their names; `"-"`
+            for standard input; or a name that `jbels datasets` lists.
+        format: `"csv"`, `"parquet"`, `"arrow"`, `"jsonl"`, `"arff"`, `"libsvm"` or `"xlsx"`. Like
+            the next three, it is told from the content by default.
         header: Whether the first row names the columns.
         delimiter: The character between a CSV file's cells.
         encoding: The text encoding.
@@ -158,7 +186,12 @@ def read(
 @contextlib.contextmanager
 def open_table(data: Data, side_columns: dict[str, Data], limits: Limits) -> Iterator[Table]:
     """Open whatever `evaluate` takes. `side_columns` are columns that are given apart, by name."""
-    if not isinstance(data, Stream | str | os.PathLike):
+    if arrow.is_stream(data):
+        with contextlib.ExitStack() as stack:
+            table = arrow.read_stream(data, stack)
+            table.blocks = memory.beside(table.blocks, side_columns)
+            yield table
+    elif not isinstance(data, Stream | str | os.PathLike):
         yield _open_in_memory(data, side_columns, limits)
     elif side_columns:
         raise ValueError(

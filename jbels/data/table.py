@@ -5,11 +5,14 @@ import dataclasses
 import itertools
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from jbels.data.fingerprint import Fingerprint
 
 # Whatever a user gives as rows or as a column: an array, a frame, a path and so on.
 Data: TypeAlias = Any
@@ -19,6 +22,8 @@ Column: TypeAlias = pa.Array | NDArray
 BLOCK_VALUES = 2**21
 # How long to wait for more rows of a slow pipe before going on with those at hand, in seconds.
 PIPE_WAIT_SECONDS = 0.3
+# In a table of several files, the lines of each are numbered on from a multiple of this.
+FILE_LINES = 2**40
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,12 +34,15 @@ class Block:
         lines: Where each row stands in its source.
         problems: By line, why a row could not be read. Such a row is there, without values.
         left_out: By column, which rows lack its key, as opposed to holding a null.
+        origins: In a table of several files, the file of each run of rows, and the rows as it has
+            them.
     """
 
     columns: dict[str, Column]
     lines: NDArray[np.int64]
     problems: dict[int, str] = dataclasses.field(default_factory=dict)
     left_out: dict[str, NDArray[np.bool_]] = dataclasses.field(default_factory=dict)
+    origins: tuple[tuple["Fingerprint", "Block"], ...] = ()
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -45,7 +53,12 @@ class Block:
             return self
         problems = {line: why for line, why in self.problems.items() if line in lines}
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return Block(columns, lines, problems, {k: v[rows] for k, v in self.left_out.items()})
+        left_out = {name: lacking[rows] for name, lacking in self.left_out.items()}
+        origins, (start, stop, _) = [], rows.indices(len(self))
+        for file, own in self.origins:
+            origins += [(file, own[max(start, 0) : stop])] if start < len(own) and stop > 0 else []
+            start, stop = start - len(own), stop - len(own)
+        return Block(columns, lines, problems, left_out, tuple(origins))
 
     def renamed(self, names: dict[str, str]) -> "Block":
         columns = {names.get(name, name): column for name, column in self.columns.items()}
@@ -156,6 +169,7 @@ class Table:
 
     Attributes:
         name: What messages call it.
+        files: The names of its files, if it is a folder or a glob.
         unit: What `Block.lines` counts.
         textual: Its values were written as text, so that a label "3" is the number 3.
         ragged: Columns may come and go from row to row.
@@ -176,6 +190,7 @@ class Table:
 
     blocks: Iterator[Block]
     name: str = "the data"
+    files: Sequence[str] = ()
     unit: str = "line"
     textual: bool = True
     ragged: bool = False
@@ -227,6 +242,11 @@ class Table:
         table.ended, table._ahead, table._failure = False, collections.deque(), None
         return table
 
+    def where(self, line: int) -> str:
+        """Return one of `Block.lines` in words, with its source or its file."""
+        index, line = divmod(int(line), FILE_LINES)
+        return f"{self.files[index] if self.files else self.name}, {self.unit} {line}"
+
     def absent(self, n_rows: int) -> Column:
         """Return a column for rows that leave it out."""
         return np.zeros(n_rows) if self.sparse else pa.nulls(n_rows)
@@ -248,7 +268,8 @@ class Table:
             elif self.live and time.monotonic() >= deadline:
                 break
         if self._failure is not None and at_hand == 0:
-            raise ValueError(f"{self.name}: {self._failure}")
+            # Of several files, the one at fault has named itself.
+            raise ValueError(self._failure if self.files else f"{self.name}: {self._failure}")
         return self.ended or at_hand > 0
 
     def _without_unfinished(self, block: Block) -> Block:
@@ -274,7 +295,9 @@ class Table:
         problems = {line: why for part in parts for line, why in part.problems.items()}
         names = columns if self.ragged else ()
         left_out = {name: np.concatenate([part.lacks(name) for part in parts]) for name in names}
-        return Block(columns, np.concatenate([part.lines for part in parts]), problems, left_out)
+        lines = np.concatenate([part.lines for part in parts])
+        origins = tuple(origin for part in parts for origin in part.origins)
+        return Block(columns, lines, problems, left_out, origins)
 
 
 def _joined(parts: list[Column]) -> Column:

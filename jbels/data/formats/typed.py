@@ -21,9 +21,14 @@ def plain_column(column: Data) -> Column:
     if isinstance(column, np.ndarray):
         return _from_numpy(column)
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    column = column.dictionary_decode() if is_dictionary(column) else column
+    if is_dictionary(column):
+        # Arrow cannot take from string views, which Polars writes.
+        is_view = pa.types.is_string_view(column.type.value_type)
+        column = (as_text(column.dictionary) if is_view else column.dictionary).take(column.indices)
     if pa.types.is_duration(column.type):
         return _seconds(column.to_numpy(zero_copy_only=False))
+    if pa.types.is_interval(column.type):
+        return _from_intervals(column)
     if pa.types.is_decimal(column.type):
         return _from_decimals(column)
     if getattr(column.type, "extension_name", None) == PERIOD:
@@ -124,6 +129,12 @@ def _seconds(durations: Data) -> np.ndarray:
     if np.datetime_data(durations.dtype)[0] in ("Y", "M"):
         durations = durations.astype("m8[s]")
     return durations / np.timedelta64(1, "s")
+
+
+def _from_intervals(column: pa.Array) -> np.ndarray:
+    """SQL gives the difference of two times in months, days and nanoseconds."""
+    parts = [(np.nan,) * 3 if value is None else value for value in column.to_pylist()]
+    return np.array(parts, float).reshape(-1, 3) @ [_seconds(np.timedelta64(1, "M")), 86400, 1e-9]
 
 
 def _from_decimals(column: pa.Array) -> pa.Array:
