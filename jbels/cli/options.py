@@ -35,8 +35,9 @@ Source = Annotated[
     str,
     argument(
         "SOURCE",
-        "A CSV, Parquet, JSON Lines, ARFF, LIBSVM or Excel file, plain or compressed; "
-        "- for standard input; or a name from `jbels datasets`.",
+        "A CSV, Parquet, Arrow, JSON Lines, ARFF, LIBSVM or Excel file, plain or compressed; a "
+        "folder of them, or a glob in quotes; - for standard input; or a name from "
+        "`jbels datasets`.",
     ),
 ]
 Saved = Annotated[Path, argument("CHECKPOINT", "A file from --checkpoint.")]
@@ -54,7 +55,7 @@ class Reading:
     """How to read a file."""
 
     format: Annotated[
-        Literal["csv", "parquet", "jsonl", "arff", "libsvm", "xlsx"] | None,
+        Literal["csv", "parquet", "arrow", "jsonl", "arff", "libsvm", "xlsx"] | None,
         option(None, "The source's format. Like the next three, it is told from the content."),
     ] = None
     header: Annotated[
@@ -250,7 +251,9 @@ class Run(Hosts, Writing, Deciding, Backtest, OneLearner):
     checkpoint_every: Annotated[
         float, option("SECONDS", "How often to save.  [default: 3]", least=0)
     ] = 3
-    resume: Annotated[bool, switch("--resume", "Go on with the run in --checkpoint.")] = False
+    resume: Annotated[
+        bool, switch("--resume", "Go on with the run in --checkpoint, and take up new files.")
+    ] = False
     overwrite: Annotated[bool, switch("--overwrite", "Replace a checkpoint that exists.")] = False
     start_from: Annotated[
         Path | None,

@@ -4,7 +4,7 @@ import contextlib
 import json
 import sys
 
-from jbels.cli import job, label_file, options, pictures, starting, true_drifts
+from jbels.cli import job, label_file, new_files, options, pictures, starting, true_drifts
 from jbels.cli.paths import STANDARD_OUTPUT, check_outputs
 from jbels.cli.session import Session
 from jbels.cli.settings import answer_options_of, config_of, keep_compiled_programs, use_every_core
@@ -44,16 +44,23 @@ def _run(given: options.Run, resuming: checkpoint.Checkpoint | None, share: Shar
     # A bar would be drawn over predictions that go to the terminal.
     with new_bar(wanted=False if to_stdout and sys.stdout.isatty() else None) as bar:
         stage = bar.add_task("Reading", total=None)
-        with label_file.open_joined(given, given.source, given.seed or 0) as (table, labels):
+        if resuming:
+            files, resuming = new_files.choose_to_resume(given, resuming)
+            runner = resuming.runner
+        else:
+            runner = checkpoint.load_runner(given.start_from, share) if given.start_from else None
+            files = new_files.choose(given, runner)
+        with label_file.open_joined(given, given.source, given.seed or 0, files) as (table, labels):
             table.holds_back, saved = given.checkpoint is not None, None
-            runner = resuming.runner if resuming else None
-            if given.start_from and not resuming:
-                runner = checkpoint.load_runner(given.start_from, share)
             given = label_file.with_roles(given, labels, runner)
-            if resuming:
+            if resuming and files and not new_files.reads_all(given):
+                run, saved = new_files.resumed(given, table, resuming, files)
+                seconds = saved.search_seconds
+            elif resuming:
                 run, saved = starting.resumed(given, table, resuming)
                 seconds = saved.search_seconds
             elif runner:
+                new_files.skip_learned_rows(table, files)
                 run, seconds = starting.from_model(given, table, runner), 0.0
             else:
                 run, seconds = starting.afresh(

@@ -67,7 +67,8 @@ def afresh(given: options.Run, table: Table, announce: Callable[[str], None]) ->
 
 def from_model(given: options.Run, table: Table, runner: Runner) -> Run:
     check_config(given, runner)
-    for source in runner.sources:
+    files = [] if table.files else [file for source in runner.sources for file in source.files]
+    for source in *runner.sources, *files:
         if source.rows and source.begins(first_rows(table)):
             raise ValueError(
                 f"the model has already learned {table.name}: {source.rows:,} rows, read from "
@@ -122,7 +123,7 @@ def resumed(given: options.Run, table: Table, saved: Checkpoint) -> tuple[Run, S
             again.add(block)
         elif not table.release():
             break
-    if replayed and (again.rows, again.sums) != (known.rows, known.sums):
+    if replayed and not again.has_rows_of(known):
         raise ValueError(
             f"{differs}: some of them have changed or gone; to start again use --overwrite"
         )
