@@ -354,7 +354,7 @@ def first_rows(table: Table) -> Block:
         raise ValueError(f"{table.name} has no rows")
     if len(sample.problems) == len(sample):
         line, why = min(sample.problems.items())
-        raise ValueError(f"{table.name}, {table.unit} {line}: {why}")
+        raise ValueError(f"{table.where(line)}: {why}")
     return sample
 
 

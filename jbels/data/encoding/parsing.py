@@ -89,7 +89,7 @@ class Parser:
             return kept, None
         line = min(self.problems)
         hint = SKIP if line in self.block.problems else self._hints[line]
-        failure = f"{self.table.name}, {self.table.unit} {line}{self.problems[line]}"
+        failure = f"{self.table.where(line)}{self.problems[line]}"
         return kept[: kept.argmin()], f"{failure} (see {hint})" if hint else failure
 
     def _input(self, name: str, field: Field, learn: bool) -> Values:

@@ -42,5 +42,9 @@ RECORDS = {
     "zone": Entry(calendars.Zone, "name offset span naive"),
     "months": Entry(calendars.Months, "origin length slack"),
     "labels": Entry(categories.Labels, "values index", {"from_text": False}),
-    "source": Entry(Fingerprint, "name first head head_rows rows sums"),
+    "source": Entry(
+        Fingerprint,
+        "name first head head_rows rows sums",
+        {"places": None, "files": list, "stamp": ""},
+    ),
 }
