@@ -219,7 +219,7 @@ class Online:
             for block in iter(lambda: table.take(4096), None):
                 if block.problems:
                     line, why = min(block.problems.items())
-                    raise ValueError(f"{table.name}, {table.unit} {line}: {why}")
+                    raise ValueError(f"{table.where(line)}: {why}")
                 block = block.renamed(names)
                 columns = {k: _as_list(c) for k, c in block.columns.items()}
                 lacking = {name: block.lacks(name).tolist() for name in columns}
