@@ -1,6 +1,7 @@
 """The routes."""
 
 import asyncio
+import dataclasses
 import functools
 import io
 import json
@@ -76,9 +77,12 @@ def new_app(worker: Worker, token: str, secured: bool) -> ASGIApp:
         return as_response(answers) if call.is_list else as_response(answers[0], statuses[0])
 
     async def report(request: Request) -> Response:
-        return as_response(
-            await worker.between_requests(lambda: checkpointer.service.report().to_dict())
-        )
+        def read() -> dict:
+            return checkpointer.service.report().to_dict() | dataclasses.asdict(
+                checkpointer.status()
+            )
+
+        return as_response(await worker.between_requests(read))
 
     async def model(request: Request) -> Response:
         snapshot = await worker.between_requests(lambda: checkpointer.service.model())

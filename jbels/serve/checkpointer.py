@@ -12,6 +12,7 @@ from jbels.live.rules import Rules
 from jbels.live.service import Result, Service
 from jbels.serve.calls import Call, Refusal
 from jbels.serve.folder import Folder, apply
+from jbels.serve.status import Status
 
 # A checkpoint is due after so much work, which a restart would do again; after so much has been
 # written to the journal; or so long after the last, if anything has happened.
@@ -83,6 +84,9 @@ class Checkpointer:
         self._work_seconds += time.perf_counter() - started
         self._bytes += sum(len(call.body) for call in calls)
         return results
+
+    def status(self) -> Status:
+        return Status(self.service.state.position)
 
     def tick(self) -> None:
         """Let time pass while no request comes, and see whether a full disk has room again."""
