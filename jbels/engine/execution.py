@@ -28,7 +28,9 @@ def execute(
         outputs = states.run({i: (plans[i], span) for i, span in busy.items()}, final)
         log.seconds += (seconds := time.perf_counter() - started)
         for i, span in busy.items():
+            n_drifts = len(log.drifts)
             plans[i].receive(span, outputs[i], log)
+            log.drift_members += [i] * (len(log.drifts) - n_drifts)
         if after_block:
             after_block(len(blocks) - n_done, seconds)
 

@@ -21,6 +21,7 @@ class Log:
 
     Attributes:
         shifts: The fields of each `Shift`.
+        drift_members: For each drift, the index of its state among those of its process.
     """
 
     seconds: float = 0.0
@@ -31,6 +32,7 @@ class Log:
     concepts: list[int] = dataclasses.field(default_factory=list)
     disorder: Disorder = dataclasses.field(default_factory=Disorder)
     shifts: list[tuple[int, str | None, str]] = dataclasses.field(default_factory=list)
+    drift_members: list[int] = dataclasses.field(default_factory=list)
 
     def add_events(self, rows: NDArray, events: Columns) -> None:
         for name, found in ("warning", self.warnings), ("drift", self.drifts):

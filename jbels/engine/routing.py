@@ -45,6 +45,7 @@ def add_logs(log: Log, parts: list[Log], n_at_once: int | None = None) -> None:
         log.longest_wait = max(log.longest_wait, part.longest_wait)
         log.warnings += part.warnings
         log.drifts += part.drifts
+        log.drift_members += part.drift_members
         log.concepts += part.concepts
         firsts = filter(None, [disorder.first_setback, part.disorder.first_setback])
         disorder.first_setback = min(firsts, default=None)

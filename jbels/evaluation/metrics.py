@@ -65,7 +65,9 @@ class ClassificationMetrics:
             ranks = rank_of(proba[:, positive] * (positive >= 0))
             self.probabilities.add_ranks(is_positive, ranks, answers["cold"][rows])
             if self.positive or proba.shape[1] <= 2:
-                self.rank_history.add(is_positive, ranks, _rows_read(answers, start, rows))
+                # A late label counts at its own row.
+                numbers = answers["row"][rows].clip(0) if "row" in answers else start + rows
+                self.rank_history.add(is_positive, ranks, numbers + 1)
             if "decision" in answers:
                 self.decisions = np.zeros((2, 2), int) if self.decisions is None else self.decisions
                 decided = (decision := answers["decision"][rows].astype(int)) >= 0

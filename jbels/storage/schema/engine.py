@@ -31,6 +31,6 @@ RECORDS = {
     "log": Entry(
         plan.Log,
         "seconds compile_seconds longest_wait warnings drifts concepts disorder",
-        {"shifts": list},
+        {"shifts": list, "drift_members": list},
     ),
 }
