@@ -1,6 +1,6 @@
 """The names on disk of what only a live model holds."""
 
-from jbels.live import closed, label_waits, metrics, newcomers, rules, state
+from jbels.live import closed, course, label_waits, metrics, newcomers, rules, state
 from jbels.storage.schema.entry import Entry
 
 RECORDS = {
@@ -20,8 +20,9 @@ RECORDS = {
         metrics.LiveMetrics,
         "progress baselines rows_read expired",
         {"unscored": 0, "unknown_keys": 0, "unknown_key_labels": 0, "unknown_values": 0}
-        | {"unknown_columns": dict},
+        | {"unknown_columns": dict, "course": course.Course},
     ),
+    "course": Entry(course.Course, "names period sums"),
     "label_waits": Entry(label_waits.LabelWaits, "counts totals"),
     "newcomers": Entry(newcomers.Newcomers, "counts n_left_out"),
     "closed": Entry(closed.SavedClosed, "ids labels expired answers", {"unanswered": None}),
