@@ -14,6 +14,7 @@ from jbels.engine.runner import Runner
 from jbels.evaluation.accumulators import SlidingMean
 from jbels.evaluation.metrics import ClassificationMetrics, Figures, new_metrics
 from jbels.evaluation.progress import Progress
+from jbels.live.course import Course
 
 # Of the warnings and the drifts, so many of the latest are kept.
 MAX_DRIFTS = 1000
@@ -26,7 +27,8 @@ class LiveMetrics:
     """See `Report` for the counts.
 
     Attributes:
-        baselines: The sliding windows of the baselines, beside that in `progress.metrics`.
+        course: The scores of the model and its baselines, by the events that they are of.
+        baselines: What older checkpoints have in its place: the baselines' sliding windows.
         rows_read: The number of the latest row that has been scored, from 1.
         unscored: The labels of rows that the runner gave no answer.
         unknown_keys: The events that a fleet had no member for.
@@ -34,6 +36,7 @@ class LiveMetrics:
     """
 
     progress: Progress
+    course: Course = dataclasses.field(default_factory=Course)
     baselines: dict[str, SlidingMean] = dataclasses.field(default_factory=dict)
     rows_read: int = 0
     unscored: int = 0
@@ -42,6 +45,15 @@ class LiveMetrics:
     unknown_key_labels: int = 0
     unknown_values: int = 0
     unknown_columns: dict[str, int] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.baselines:
+            own = self.progress.metrics.window
+            if len(own.rows):
+                windows = {"model": own} | self.baselines
+                means = {name: np.interp(own.rows, w.rows, w.means) for name, w in windows.items()}
+                self.course.add(own.rows.clip(1) - 1, means, own.stride)
+            self.baselines = {}
 
     @staticmethod
     def start(runner: Runner, window: int) -> "LiveMetrics":
@@ -55,7 +67,7 @@ class LiveMetrics:
         metrics = new_metrics(runner.encoder, old.metrics.window.size, positive=positive)
         self.progress = Progress(metrics, 0)
         self.progress.log.compile_seconds = old.log.compile_seconds
-        self.baselines, self.rows_read, self.unscored = {}, 0, 0
+        self.course, self.rows_read, self.unscored = Course(), 0, 0
 
     def add_events(self, runner: Runner, batch: Encoded, answers: Columns) -> None:
         progress = self.progress
@@ -65,7 +77,7 @@ class LiveMetrics:
         if runner.members:
             progress.members.count_rows(answers["member"], len(runner.queues))
         log = progress.log
-        for events in log.warnings, log.drifts, log.concepts, log.shifts:
+        for events in log.warnings, log.drifts, log.drift_members, log.concepts, log.shifts:
             del events[:-MAX_DRIFTS]
 
     def add_unknown_columns(self, names: Sequence[str]) -> None:
@@ -86,17 +98,16 @@ class LiveMetrics:
         given["row"] = given["place"] - progress.first_row
         if runner.alerts is None:
             given.pop("decision", None)
+        guesses = {"model": given["prediction"]}
         if encoder.regression:
-            scored = ~given["cold"]
-            baselines = {"last value": np.abs(y - given["no_change"]).mean(axis=1)[scored]}
-            read = read[scored]
+            scored, guesses["last value"] = ~given["cold"], given["no_change"]
+            scores = {k: np.abs(y - guess).mean(axis=1)[scored] for k, guess in guesses.items()}
+            self.course.add(given["row"][scored].clip(0), scores)
         else:
             given["proba"] = widened(given["proba"], encoder.n_outputs)
-            baselines = {"no-change": y == given["no_change"], "majority": y == given["majority"]}
+            guesses |= {"no-change": given["no_change"], "majority": given["majority"]}
+            self.course.add(given["row"].clip(0), {k: y == guess for k, guess in guesses.items()})
         progress.metrics.add(y, given, 0, encoder.labels)
-        for name, values in baselines.items():
-            window = self.baselines.setdefault(name, SlidingMean(progress.metrics.window.size))
-            window.add(values, read)
         if runner.members:
             progress.members.score(y, given, len(runner.queues), encoder.n_outputs)
 

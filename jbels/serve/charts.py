@@ -2,53 +2,66 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-MAX_POINTS = 400
-
 
 @dataclasses.dataclass(frozen=True)
 class Chart:
-    """`lines` has the points of each curve. A tick is a place and its text."""
+    """`lines` has the points of each curve. A tick is a place and its text.
+
+    Attributes:
+        peak: The highest value, if that is above the plot.
+    """
 
     lines: dict[str, str]
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     marks: list[float]
+    peak: float | None
 
 
 def chart(
-    curves: dict[str, tuple[NDArray, NDArray]],
+    x: NDArray,
+    curves: dict[str, NDArray],
     x_ticks: dict[float, str],
-    y_format: str,
+    y_text: Callable[[float], str],
     least_step: float,
     marks: Sequence[float] = (),
     from_zero: bool = True,
+    ceiling: float = math.inf,
 ) -> Chart:
-    """The first and the last of `x_ticks` are the ends of the plot."""
-    values = np.concatenate([y for _, y in curves.values()])
+    """The first and the last of `x_ticks` are the ends of the plot. NaN is not drawn.
+
+    Args:
+        ceiling: Values above it do not stretch the plot, and are drawn along its top.
+    """
+    values = np.concatenate([*curves.values()])
     values = values[np.isfinite(values)]
-    high = values.max(initial=0)
+    peak = float(values.max(initial=0))
+    high = values.max(initial=0, where=values <= ceiling) or min(peak, ceiling)
     ticks = round_ticks(0 if from_zero else values.min(initial=high), high, least_step)
+    ends = [min(x_ticks), max(x_ticks)]
 
-    def across(x: float) -> float:
-        return round(float(np.interp(x, [min(x_ticks), max(x_ticks)], [0, 100])), 2)
+    def across(x: Sequence[float] | NDArray) -> list[float]:
+        return np.interp(x, ends, [0, 100]).round(2).tolist()
 
-    def down(y: float) -> float:
-        return round(float(np.interp(y, [ticks[0], ticks[-1]], [100, 0])), 2)
+    def down(y: Sequence[float] | NDArray) -> list[float]:
+        return np.interp(y, [ticks[0], ticks[-1]], [100, 0]).round(2).tolist()
 
     lines = {}
-    for name, (x, y) in curves.items():
-        kept = np.unique(np.linspace(0, len(x) - 1, MAX_POINTS).round().astype(int))
-        lines[name] = " ".join(f"{across(x[i])},{down(y[i])}" for i in kept if np.isfinite(y[i]))
+    for name, y in curves.items():
+        points = [f"{a},{b}" for a, b in zip(across(x), down(y), strict=True) if b == b]
+        # A line from a lone point to itself shows as a dot.
+        lines[name] = " ".join(points * 2 if len(points) == 1 else points)
     return Chart(
         lines,
-        [(across(x), text) for x, text in x_ticks.items()],
-        [(down(y), format(y, y_format)) for y in ticks],
-        sorted({round(across(x), 1) for x in marks}),
+        [*zip(across([*x_ticks]), x_ticks.values(), strict=True)],
+        [*zip(down(ticks), map(y_text, ticks), strict=True)],
+        sorted({round(place, 1) for place in across(marks)}),
+        peak if peak > ticks[-1] * (1 + 1e-6) else None,
     )
 
 

@@ -1,14 +1,15 @@
-"""What a server counts, for Prometheus and for its page."""
+"""What a server counts, for Prometheus."""
 
 import collections
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from jbels.evaluation.report import Report
 from jbels.serve.calls import name_of
+from jbels.serve.status import Status
+from jbels.serve.traffic import Traffic
 from jbels.serve.worker import Reading, Worker
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -32,30 +33,6 @@ GAUGES = {
     "waiting_rows": ("waiting", "Rows that wait for a label."),
     "held_labels": ("held_labels", "Labels held until the rows before them have theirs."),
 }
-MINUTES = 60
-
-
-class Traffic:
-    """The events, labels and refusals of each of the last minutes."""
-
-    def __init__(self) -> None:
-        self._minutes: dict[int, collections.Counter[str]] = {}
-
-    def add(self, kind: str, taken: int, refused: int) -> None:
-        if (minute := int(time.time() // 60)) not in self._minutes:
-            self._minutes = {m: c for m, c in self._minutes.items() if m > minute - MINUTES}
-            self._minutes[minute] = collections.Counter()
-        counts = self._minutes[minute]
-        counts["events"] += taken * (kind != "label")
-        counts["labels"] += taken * (kind != "predict")
-        counts["refused"] += refused
-
-    def series(self) -> dict[str, list[int]]:
-        now, none = int(time.time() // 60), collections.Counter[str]()
-        minutes = [self._minutes.get(now - age, none) for age in reversed(range(MINUTES))]
-        return {
-            name: [counts[name] for counts in minutes] for name in ("events", "labels", "refused")
-        }
 
 
 class Metrics:
@@ -63,6 +40,7 @@ class Metrics:
         self.worker, self.traffic = worker, Traffic()
         self._registry = registry = prometheus.CollectorRegistry(auto_describe=False)
         self._items = collections.Counter[tuple[str, int]]()
+        self._repeats = collections.Counter[str]()
         seconds = prometheus.Histogram(
             "jbels_request_seconds",
             "The time to answer a POST.",
@@ -71,16 +49,20 @@ class Metrics:
             registry=registry,
         )
         self._seconds = {kind: seconds.labels(kind) for kind in ("predict", "label", "learn")}
-        self._reading = Reading(worker, lambda: [*_of_report(worker.checkpointer.service.report())])
+        self._reading = Reading(worker, self._read)
         self._of_model: list[Metric] = []
         prometheus.ProcessCollector(registry=registry)
         registry.register(self)
 
-    def count(self, kind: str, statuses: list[int], seconds: float) -> None:
-        for status in set(statuses):
-            self._items[kind, status] += statuses.count(status)
+    def count(
+        self, kind: str, answers: Sequence[dict], seconds: float, void: Sequence[int] = ()
+    ) -> None:
+        """`void` has the indices of the items that changed nothing: refusals and repeats."""
+        for answer in answers:
+            self._items[kind, answer.get("status", 200)] += 1
+        self._repeats[kind] += (repeats := sum("error" not in answers[i] for i in void))
         self._seconds[kind].observe(seconds)
-        self.traffic.add(kind, taken := statuses.count(200), len(statuses) - taken)
+        self.traffic.add(kind, answers, repeats)
 
     async def text(self) -> bytes:
         self._of_model = await self._reading.latest() or []
@@ -93,6 +75,11 @@ class Metrics:
         for (kind, status), count in self._items.items():
             items.add_metric([kind, str(status)], count)
         yield items
+        about = "Those with status 200 that had been posted before, and changed nothing."
+        repeats = CounterMetricFamily("jbels_repeated_items", about, labels=["route"])
+        for kind, count in self._repeats.items():
+            repeats.add_metric([kind], count)
+        yield repeats
         about = "Groups of requests that the model has taken."
         yield CounterMetricFamily("jbels_batches", about, worker.batches)
         is_failing = bool(checkpointer.fault or checkpointer.save_fault)
@@ -106,6 +93,20 @@ class Metrics:
         ):
             yield GaugeMetricFamily(f"jbels_{name}", about, float(value))
         yield from self._of_model
+
+    def _read(self) -> list[Metric]:
+        checkpointer = self.worker.checkpointer
+        return [*_of_report(checkpointer.service.report()), *_of_status(checkpointer.status())]
+
+
+def _of_status(status: Status) -> Iterator[Metric]:
+    for name, about, value in (
+        ("version", "The model's version.", status.version),
+        ("corrections", "Corrected labels that the model has learned.", status.corrections),
+        ("pending_corrections", "Those that wait for a rebuild.", status.pending_corrections),
+        ("rebuild_failing", "1 if the last rebuild failed.", bool(status.rebuild_fault)),
+    ):
+        yield GaugeMetricFamily(f"jbels_{name}", about, float(value))
 
 
 def _of_report(report: Report) -> Iterator[Metric]:

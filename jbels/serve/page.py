@@ -11,29 +11,17 @@ from starlette.concurrency import run_in_threadpool
 
 from jbels.engine import reasons
 from jbels.engine.runner import Runner
-from jbels.evaluation.report import Report, leads_with_ranking
-from jbels.live.service import Service
-from jbels.serve.calls import Refusal, name_of
-from jbels.serve.charts import Chart, chart, round_ticks
-from jbels.serve.metrics import MINUTES, Traffic
+from jbels.serve import wording
+from jbels.serve.calls import Refusal
+from jbels.serve.charts import chart
+from jbels.serve.facts import MAX_LISTED, facts_of
+from jbels.serve.traffic import MINUTES, Traffic
 from jbels.serve.worker import Reading, Worker
 
 # The columns are weighed again, in the background, when the page is asked for so long after.
 WEIGH_EVERY_SECONDS = 60
-COUNTS = (
-    "rows labelled_rows waiting expired held_labels unanswered_rows unknown_keys unknown_values"
-)
-MAX_LISTED, LEAST_ROWS = 10, 20
-FIGURES = {
-    "accuracy": ("Accuracy", ".1%", "no_change_accuracy", "no-change"),
-    "roc_auc": ("ROC-AUC", ".3f", "average_precision", "average precision"),
-    "mae": ("Mean absolute error", ",.5g", "last_value_mae", "last value"),
-    "r2": ("R²", ".3f", "last_value_r2", "last value"),
-}
-RANKING_FIGURES = {
-    "average_precision": ("Average precision", ".3f", "roc_auc", "ROC-AUC"),
-    "decision_precision": ("Precision of flags", ".1%", "decision_recall", "recall"),
-}
+LEAST_ROWS = 20
+FILTERS = wording.number, wording.share, wording.ratio, wording.duration, wording.moment
 
 
 class Page:
@@ -41,31 +29,41 @@ class Page:
         self.worker, self.traffic = worker, traffic
         loader, strict = jinja2.PackageLoader("jbels.serve", ""), jinja2.StrictUndefined
         environment = jinja2.Environment(loader=loader, autoescape=True, undefined=strict)
-        environment.filters["shown"] = _shown
+        environment.filters |= {text.__name__: text for text in FILTERS} | {"whole": "{:,}".format}
         self._template = environment.get_template("page.html")
         self._shares: dict[str, float] = {}
         self._weighing: asyncio.Task | None = None
         self._weighed_at = -math.inf
-        self._facts = Reading(worker, lambda: _facts(worker.checkpointer.service))
+        self._facts = Reading(worker, self._read)
 
     async def html(self) -> str:
-        checkpointer, series = self.worker.checkpointer, self.traffic.series()
+        checkpointer, traffic = self.worker.checkpointer, self.traffic
         stale = time.monotonic() - self._weighed_at > WEIGH_EVERY_SECONDS or not self._shares
         if stale and (self._weighing is None or self._weighing.done()):
             self._weighing = asyncio.create_task(self._weigh())
-        facts = await self._facts.latest() or {"report": None}
+        facts = await self._facts.latest() or {"report": None, "status": None}
         minutes, ticks = np.arange(1 - MINUTES, 1), {1.0 - MINUTES: "an hour ago", 0.0: "now"}
-        curves = {name: (minutes, np.array(counts)) for name, counts in series.items()}
+        series = traffic.series()
+        totals = {name: np.nansum(counts) for name, counts in series.items()}
+        del series["repeats"]
+        start = minutes[np.isfinite(series["events"])][:1].tolist() * traffic.is_young
         return self._template.render(
             folder=checkpointer.folder.path.resolve().name,
             trouble=self.worker.trouble or checkpointer.save_fault,
-            read_ago=time.time() - self._facts.read_at,
-            saved_ago=time.time() - checkpointer.saved_at,
-            totals={name: sum(counts) for name, counts in series.items()},
-            traffic=chart(curves, ticks, ",.0f", least_step=1),
+            now=time.time(),
+            read_at=self._facts.read_at,
+            saved_at=checkpointer.saved_at,
+            traffic=traffic,
+            totals=totals,
+            traffic_chart=chart(minutes, series, ticks, wording.tick, least_step=1, marks=start),
+            refusals=traffic.refusals()[:MAX_LISTED],
             shares=[*self._shares.items()][:MAX_LISTED],
             **facts,
         )
+
+    def _read(self) -> dict[str, object]:
+        checkpointer = self.worker.checkpointer
+        return facts_of(checkpointer.service) | {"status": checkpointer.status()}
 
     async def _weigh(self) -> None:
         def snapshot() -> Runner:
@@ -80,64 +78,3 @@ class Page:
                 shares = await run_in_threadpool(reasons.importances, runner, predict)
                 self._shares = shares if any(shares.values()) else {}
         self._weighed_at = time.monotonic()
-
-
-def _facts(service: Service) -> dict[str, object]:
-    """Return what the page says of the model. It holds nothing that later items change."""
-    report, runner, rules = service.report(), service.engine.runner, service.state.rules
-    counts = [int(row.sum()) for row in report.confusion]
-    classes = zip(map(name_of, report.labels.tolist()), counts, report.precision, report.recall)  # noqa: B905
-    members, figure = report.members, "mae" if report.task == "regression" else "accuracy"
-    busiest = np.argsort(-members["rows"] if figure in members else [], kind="stable")
-    shifts = report.column_drifts + report.score_drifts
-    columns = "member", "rows", figure, FIGURES[figure][2]
-    return {
-        "learner": type(report.config).__name__,
-        "target": ", ".join(runner.encoder.roles.target),
-        "report": {name: vars(report)[name] for name in ["task", *COUNTS.split()]},
-        "unknown_columns": sorted(report.unknown_columns.items(), key=lambda c: -c[1])[:MAX_LISTED],
-        "max_waiting": None if rules.expire else rules.max_waiting,
-        "figures": [
-            (title, format(value, style), other_title, _shown(vars(report)[other], style))
-            for name, (title, style, other, other_title) in _figures_for(report).items()
-            if math.isfinite(value := vars(report)[name])
-        ],
-        "figure": FIGURES[figure],
-        "window": service.state.metrics.progress.metrics.window.size,
-        "score": _score_chart(service, report),
-        "drifts": report.drifts[::-1][:MAX_LISTED].tolist(),
-        "classes": sorted(classes, key=lambda row: -row[1])[:MAX_LISTED],
-        "shifts": sorted(shifts, key=lambda shift: -shift["row"])[:MAX_LISTED],
-        "n_classes": len(counts),
-        "members": [[members[name][i] for name in columns] for i in busiest[:MAX_LISTED]],
-        "n_members": len(busiest),
-        "notices": report.notices,
-    }
-
-
-def _figures_for(report: Report) -> dict[str, tuple[str, str, str, str]]:
-    return (
-        RANKING_FIGURES | {"accuracy": FIGURES["accuracy"]}
-        if leads_with_ranking(report)
-        else FIGURES
-    )
-
-
-def _score_chart(service: Service, report: Report) -> Chart | None:
-    if len(report.window_rows) < 2:
-        return None
-    regression = report.task == "regression"
-    curves = {
-        "model": (report.window_rows, report.window_mae if regression else report.window_accuracy)
-    }
-    curves |= {name: window.curve() for name, window in service.state.metrics.baselines.items()}
-    # A mean of the first few rows swings too widely to draw beside the rest.
-    first = min(len(report.window_rows) // 50, 40)
-    curves = {name: (x[first:], y[first:]) for name, (x, y) in curves.items()}
-    ticks = {x: f"{x:,.0f}" for x in round_ticks(0, report.window_rows[-1], 1)}
-    style, step = (",.6g", 1e-12) if regression else (".0%", 0.01)
-    return chart(curves, ticks, style, step, report.drifts.tolist(), from_zero=regression)
-
-
-def _shown(value: float, style: str = ",") -> str:
-    return format(value, style) if math.isfinite(value) else "\N{EN DASH}"

@@ -189,7 +189,7 @@ def test_what_was_left_out_held_or_unanswered_is_counted(tmp_path):
         "1 with an unknown key",
         "1 had no prediction",
         "2 more with a held label",
-        "<td>amout</td>",
+        ">amout</td>",
     ):
         assert text in page
     assert "<script" not in page
