@@ -17,6 +17,7 @@ from jbels.live.rules import Rules
 from jbels.live.service import Service
 from jbels.serve.checkpointer import Checkpointer
 from jbels.serve.folder import WAITING, Folder, open_folder
+from jbels.serve.retention import Retain
 from jbels.storage.checkpoint import load_model
 
 
@@ -27,6 +28,7 @@ def serve_command(given: Serve) -> None:
 
     token = guard.token_for(given.host, os.environ.get("JBELS_TOKEN"))
     logging.basicConfig(format="jbels: %(message)s")
+    Retain().changed(given.retain or ())
     keep_compiled_programs()
     with (
         open_folder(given.folder, given.accept_loss) as folder,
@@ -35,7 +37,7 @@ def serve_command(given: Serve) -> None:
         service = _begin(given, folder) if folder.is_new else _go_on(given, folder)
         # Bad options are refused here, and good ones taken once the journal has been replayed.
         (answer_options := answer_options_of(given)).applied_to(service.engine.runner)
-        checkpointer = Checkpointer(folder, service, answer_options)
+        checkpointer = Checkpointer(folder, service, answer_options, given.retain or ())
         url = server.url_of(listener)
 
         def announce() -> None:

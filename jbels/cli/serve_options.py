@@ -1,9 +1,21 @@
-"""The options of `jbels serve`."""
+"""The options of `jbels serve`, and of the commands for its folder."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
-from jbels.cli.options import Deciding, Lags, Names, argument, columns, option, options, switch
+from jbels.cli.options import (
+    Deciding,
+    Json,
+    Lags,
+    Names,
+    argument,
+    columns,
+    option,
+    options,
+    switch,
+)
+
+Served = Annotated[Path, argument("FOLDER", "A folder of `jbels serve`.")]
 
 
 @options
@@ -23,6 +35,13 @@ class Serve(Deciding):
     accept_loss: Annotated[
         bool, switch("--accept-loss", "Start without the requests that a damaged journal has lost.")
     ] = False
+    retain: Annotated[
+        Names,
+        option(
+            "TIME|SIZE",
+            "How much to keep for corrections and rollbacks; may be repeated.  [default: 7d,2GB]",
+        ),
+    ] = None
     max_waiting: Annotated[
         int | None,
         option("N", "Without --expire, the most rows that wait.  [default: 100000]", least=1),
@@ -77,3 +96,38 @@ class Serve(Deciding):
     max_columns: Annotated[int | None, option("N", "The most features.  [default: 100000]")] = None
     max_classes: Annotated[int | None, option("N", "The most classes.  [default: 1000]")] = None
     max_model_mb: Annotated[int | None, option("N", "The largest model.  [default: 4000]")] = None
+
+
+@options
+class Snapshots:
+    """List a server's snapshots, with their scores. The server may be running."""
+
+    folder: Served
+    as_json: Json = False
+
+
+@options
+class Rollback:
+    """Take a stopped server's model back to an earlier version.
+
+    The labels that came since are forgotten, and the events wait for labels again. A second
+    rollback undoes it.
+    """
+
+    folder: Served
+    to: Annotated[
+        str,
+        option(
+            "VERSION|TIME",
+            "The version in an answer or a snapshot; a time, such as 2025-02-10T08:00; or so long "
+            "ago, such as 2h.",
+        ),
+    ]
+
+
+@options
+class Export:
+    """Write the events, answers and labels that a server retains. It may be running."""
+
+    folder: Served
+    file: Annotated[Path, argument("FILE", "A new .parquet, .csv or .jsonl file.")]

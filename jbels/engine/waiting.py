@@ -64,7 +64,7 @@ class WaitingRows:
         else:
             assert self._spill is not None
             self._spill.hold(ticket.number, label)
-        self.n_held += 1
+        self.n_held += ticket.held_label is None
 
     def held(self) -> list[Ticket]:
         """Return the oldest of the rows that have a `held_label`: some, but perhaps not all."""

@@ -14,6 +14,7 @@ from jbels.data.table import is_null
 
 # The most characters in an id, a label or a column's name, and in a cell.
 MAX_NAME, MAX_TEXT = 256, 10_000
+ItemKind = Literal["predict", "label", "learn", "tick"]
 
 
 @dataclasses.dataclass(slots=True)
@@ -22,13 +23,23 @@ class Item:
 
     Attributes:
         received: The wall clock, in seconds since 1970.
+        replace: Whether the label is to correct an earlier one, which a server sees to.
+        explain: How many reasons a server is to give for its answer.
+        was_taken: Whether it was taken once before, so that its class is not refused now.
+        is_rolled_back: Whether it is an event that a rollback has kept. No row expires for it.
+        has_counted: Is set once its event or label is taken, and so not for a repeat.
     """
 
-    kind: Literal["predict", "label", "learn", "tick"]
+    kind: ItemKind
     received: float
     id: object = None
     features: object = None
     label: object = None
+    replace: bool = False
+    explain: int = 0
+    was_taken: bool = False
+    is_rolled_back: bool = False
+    has_counted: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +82,10 @@ class UnknownId(BadItem):
 
 class Contradiction(BadItem):
     """A label that differs from the one with which its row was learned."""
+
+
+class Defaulted(Contradiction):
+    """A label that differs from the default, with which its row was learned when it expired."""
 
 
 def shown(value: object) -> str:

@@ -3,12 +3,11 @@
 import collections
 import copy
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from numpy.typing import NDArray
 
-from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.columns import Columns
 from jbels.data.encoding.encoder import Encoded
 from jbels.data.encoding.events import Event, Label
@@ -27,18 +26,10 @@ from jbels.evaluation.notices import about_metrics
 from jbels.evaluation.report import Report
 from jbels.features.series import Series
 from jbels.live import expiry
+from jbels.live.changes import Change, ChangeKind, Correction
 from jbels.live.closed import Closed
-from jbels.live.items import (
-    Answer,
-    BadItem,
-    Contradiction,
-    Item,
-    UnknownId,
-    read_cells,
-    read_id,
-    read_label,
-    shown,
-)
+from jbels.live.items import Answer, BadItem, Item, UnknownId, read_cells, read_id, shown
+from jbels.live.labels import check_repeat, checked_label
 from jbels.live.metrics import LiveMetrics
 from jbels.live.rules import Rules
 from jbels.live.state import LivePart, LiveState
@@ -53,11 +44,18 @@ class Service:
     """The same items in the same order have the same results, however they are cut into calls.
 
     It is its engine's `Listener`.
+
+    Attributes:
+        changes: Unless it is `None`, what items do to rows is added to it.
     """
+
+    _item: Item
 
     def __init__(self, engine: Engine, state: LiveState, closed: Sequence[Closed] = ()) -> None:
         self.engine, self.state = engine, state
         self._closed = collections.OrderedDict((row.id, row) for row in closed)
+        self.changes: list[Change] | None = None
+        self._corrections: dict[tuple[str | None, int], Correction] = {}
         engine.listen(self)
         self._tell_engine()
 
@@ -87,14 +85,14 @@ class Service:
         if runner.positive and isinstance(metrics, ClassificationMetrics):
             metrics.rank_by(runner.positive, runner.encoder.labels)
 
-    def set_rules(self, rules: Rules) -> None:
+    def set_rules(self, rules: Rules, were_taken: bool = False) -> None:
         """They hold for the rows that wait already, too."""
         rules.lifetime(self.engine.runner.encoder)
         self.engine.limits = rules.limits
         if rules.default_label is not None:
             try:
                 # A model that knows its classes must not take a mistyped default for a new one.
-                label = self.read_label(rules.default_label, rules.new_classes)
+                label = self.read_label(rules.default_label, rules.new_classes or were_taken)
             except BadItem as error:
                 self._tell_engine()
                 raise ValueError(f"default_label: {error.cause}") from None
@@ -105,25 +103,19 @@ class Service:
 
     def read_label(self, given: object, new_classes: bool) -> Label:
         """Read a label, and see that the model has or can have room for it."""
-        engine, encoder = self.engine, self.engine.runner.encoder
-        if type(given) in (str, int) and (known := engine.reader.known_labels.get(given)):
-            return known
-        try:
-            label = engine.reader.label(read_label(given))
-            if label is None:
-                raise BadValue(None, "it is missing")
-            if engine.is_new_class(label):
-                self._check_new_class(label, new_classes)
-                engine.check_room_for(label)
-        except BadValue as error:
-            raise BadItem("label", error.cause) from None
-        except ValueError as error:
-            raise error if isinstance(error, BadItem) else BadItem("label", str(error)) from None
-        if isinstance(label.key, tuple):
-            for target, offset in zip(label.key, encoder.target_offsets, strict=True):
-                if abs(target - (offset or 0)) > MAX_MAGNITUDE:
-                    raise BadItem("label", f"{shown(target)} is too large to learn")
-        return label
+        return checked_label(self.engine, given, new_classes or self.state.open_labels > 0)
+
+    def set_corrections(self, corrections: Iterable[Correction]) -> None:
+        """Give these labels to rows that are not learned yet, in place of those that they get."""
+        self._corrections = {(c.id, c.number): c for c in corrections}
+        for correction in sorted(self._corrections.values(), key=lambda c: c.number):
+            ticket = self.engine.waiting.find(correction.id)
+            if ticket is None or ticket.number != correction.number:
+                continue
+            if ticket.held_label is not None:
+                self.engine.hold(ticket, self.read_label(correction.label, True))
+            elif correction.is_late:
+                self._take_late_label(ticket, self.read_label(correction.label, True))
 
     def apply(self, items: Sequence[Item]) -> list[Result]:
         if len(items) == 1:
@@ -215,28 +207,13 @@ class Service:
         engine.limits, engine.new_members = rules.limits, is_open
         engine.new_columns, self._max_closed = is_open or rules.new_columns, rules.max_closed
 
-    def _check_new_class(self, label: Label, new_classes: bool) -> None:
-        classes = self.engine.classes
-        if isinstance(label.value, list | dict):
-            raise BadItem("label", f"it must be a number or a text, not {shown(label.value)}")
-        if isinstance(label.value, float) and label.value % 1:
-            raise BadItem(
-                "label",
-                f"{label.value} has a fraction, and is no known class; a quantity needs a model "
-                "whose task is regression, and a new class can be given as a text",
-            )
-        # A rare class may first come long after the other.
-        if not (new_classes or self.state.open_labels > 0 or len(classes) < 2):
-            raise BadItem(
-                "label",
-                f"{shown(label.value)} is none of the model's classes, {shown(classes)}; to let it "
-                "learn new ones, use --new-classes (in Python, new_classes=True)",
-            )
-
     def _apply(self, item: Item, cells: Row | BadItem | None) -> Result | Request:
-        engine, rules = self.engine, self.state.rules
-        while rules.expire and (
-            old := expiry.expired_by_wall_clock(engine, self.state, item.received)
+        engine, rules, expires = self.engine, self.state.rules, not item.is_rolled_back
+        self._item = item
+        while (
+            expires
+            and rules.expire
+            and (old := expiry.expired_by_wall_clock(engine, self.state, item.received))
         ):
             self._expire(old)
         if item.kind == "tick":
@@ -245,28 +222,38 @@ class Service:
         known = None if id is None else self._closed.get(id) or engine.waiting.find(id)
         if item.kind == "label" and known is None:
             raise UnknownId("id", f"no row with the id {shown(id)} waits for a label")
-        is_open = rules.new_classes or isinstance(known, Closed)
-        label = None if item.kind == "predict" else self.read_label(item.label, is_open)
+        label = None
+        if item.kind != "predict":
+            is_open = rules.new_classes or item.was_taken or isinstance(known, Closed)
+            label = self.read_label(item.label, is_open)
+        if self._corrections and not isinstance(known, Closed):
+            right = self._corrections.get((id, known.number if known else engine.n_events))
+            if right and (label or (right.is_late and known is None)):
+                label = self.read_label(right.label, True)
         if known is None:
             if not isinstance(cells, dict):
                 raise cells or BadItem("features", "they are missing")
-            request = self._add_event(id, cells, item.received, wanted=label is None)
-            if label:
+            request = self._add_event(id, cells, item, wanted=label is None)
+            item.has_counted = True
+            if label and item.kind == "learn":
                 self._close(request.ticket, label)
-            while rules.expire is None and len(engine.waiting) > rules.max_waiting:
+            elif label:
+                self._take_late_label(request.ticket, label)
+            while expires and rules.expire is None and len(engine.waiting) > rules.max_waiting:
                 self._expire(engine.waiting.oldest)
             return None if label else request
         if label is None:
             return Answer(item.id, *engine.repeat(known.answer))
         if isinstance(known, Closed):
-            _check_repeat(known, label)
+            check_repeat(known, label)
         elif known.held_label is not None:
-            _check_repeat(Closed(id or "", None, self._held_label(known).key, False), label)
+            check_repeat(Closed(id or "", None, self._held_label(known).key, False), label)
         else:
+            item.has_counted = True
             self._take_late_label(known, label)
         return None
 
-    def _add_event(self, id: str | None, cells: Row, received: float, wanted: bool) -> Request:
+    def _add_event(self, id: str | None, cells: Row, item: Item, wanted: bool) -> Request:
         engine, state = self.engine, self.state
         try:
             event = self._read_first_event(cells) if engine.sample else engine.read(cells)
@@ -274,9 +261,9 @@ class Service:
                 engine.reader.check_has_known_column(event)
             if event.time is None and (time := engine.runner.encoder.roles.time):
                 raise BadValue(time, "the time is missing")
-            if state.rules.expire is not None:
-                self._expire_before(event, received)
-            request = engine.predict(id, event, received, wanted)
+            if state.rules.expire is not None and not item.is_rolled_back:
+                self._expire_before(event, item.received)
+            request = engine.predict(id, event, item.received, wanted)
         except BadValue as error:
             field = "features" if error.column is None else f"features.{error.column}"
             raise BadItem(field, error.cause) from None
@@ -285,7 +272,12 @@ class Service:
         if event.unknown:
             state.metrics.add_unknown_columns(event.unknown)
         state.metrics.unknown_keys += request.ticket.member == NO_MEMBER
+        self._note("event", request.ticket, None)
         return request
+
+    def _note(self, kind: ChangeKind, ticket: Ticket, label: object) -> None:
+        if self.changes is not None:
+            self.changes.append(Change(self._item, kind, ticket.key, ticket.number, label))
 
     def _read_first_event(self, cells: Row) -> Event:
         """Read one of a new model's first events, from which it may infer its columns."""
@@ -328,6 +320,7 @@ class Service:
         has_shares = len(engine.classes) > 1
         if in_order or (has_shares and state.label_waits.one_class_comes_sooner(len(waiting))):
             engine.hold(ticket, label)
+            self._note("held", ticket, label.value)
             self._learn_mature_labels()
             return
         while waiting.n_held:
@@ -375,6 +368,8 @@ class Service:
             if state.open_labels > 0:
                 state.open_labels -= 1
                 self._tell_engine()
+        if label:
+            self._note("default" if expired else "label", ticket, label.value)
         if (id := ticket.key) is not None:
             self._closed[id] = Closed(id, ticket.answer, label.key if label else None, expired)
             while len(self._closed) > self._max_closed:
@@ -386,20 +381,3 @@ def _cells_or_refusal(item: Item) -> Row | BadItem | None:
         return None if item.features is None else read_cells(item.features)
     except BadItem as refusal:
         return refusal
-
-
-def _check_repeat(closed: Closed, label: Label) -> None:
-    if closed.label is None:
-        why = "has expired" if closed.expired else "has a key that the fleet had no room for"
-        raise UnknownId("id", f"the row {shown(closed.id)} {why}, and was dropped")
-    if closed.label != label.key:
-        how = (
-            "expired, and was learned with the default label" if closed.expired else "has the label"
-        )
-        old, new = (
-            k[0] if isinstance(k, tuple) and len(k) == 1 else k for k in (closed.label, label.key)
-        )
-        raise Contradiction(
-            "label",
-            f"{shown(new)} contradicts the row {shown(closed.id)}, which {how} {shown(old)}",
-        )

@@ -18,6 +18,8 @@ class LiveState:
         open_labels: After so many more labels, its classes and columns are fixed.
         latest_time: The latest that its time column has shown, if rows expire by that.
         position: The last entry of a server's journal that the model has taken in.
+        amended: The last entry up to which it has taken in the corrections and rollbacks too.
+        corrections: How many corrected labels it has learned.
     """
 
     rules: Rules
@@ -28,6 +30,8 @@ class LiveState:
     newcomers: Newcomers = dataclasses.field(default_factory=Newcomers)
     latest_time: float | None = None
     position: int = 0
+    amended: int = 0
+    corrections: int = 0
 
 
 class LivePart(NamedTuple):

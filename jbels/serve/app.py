@@ -19,7 +19,7 @@ from starlette.types import ASGIApp
 
 from jbels.engine.model import Model
 from jbels.serve import openapi
-from jbels.serve.calls import MAX_BODY_BYTES, Call, Kind, Refusal, answer_to
+from jbels.serve.calls import MAX_BODY_BYTES, Call, Kind, Refusal
 from jbels.serve.guard import Guard
 from jbels.serve.metrics import CONTENT_TYPE, Metrics
 from jbels.serve.page import Page
@@ -65,7 +65,7 @@ def new_app(worker: Worker, token: str, secured: bool) -> ASGIApp:
             parts = [b"".join(parts)]
             nonce = secrets.token_hex(12) if kind == "predict" else ""
             call = Call(kind, time.time(), nonce, parts[0])
-            answers = [*map(answer_to, call.items, await worker.submit(call))]
+            answers = await worker.submit(call)
         except Refusal as refusal:
             metrics.count(kind, [refusal.status], time.perf_counter() - started)
             return as_response(refusal.as_json(), refusal.status)

@@ -3,7 +3,7 @@
 import importlib.metadata
 
 from jbels.live.items import MAX_NAME, MAX_TEXT
-from jbels.serve.calls import MAX_BODY_BYTES, MAX_ITEMS
+from jbels.serve.calls import MAX_BODY_BYTES, MAX_ITEMS, MAX_REASONS
 
 
 def _named(name: str) -> dict:
@@ -37,19 +37,45 @@ PREDICTION = (
     "A class, or the quantities. It is null while no class is known, and for a key of a fleet "
     "that has had no label."
 )
+VERSION = {
+    "type": ["integer", "null"],
+    "description": "The model's, which `jbels rollback` takes. Null in a repeat of an answer that "
+    "is no longer retained.",
+}
+EXPLAIN = {
+    "type": "integer",
+    "minimum": 0,
+    "maximum": MAX_REASONS,
+    "description": "How many reasons.",
+}
+REASONS = {
+    "type": ["object", "null"],
+    "description": "The leading columns, each with how far it lifts the answer.",
+    "additionalProperties": {"type": ["number", "null"]},
+}
+REPLACE = {"type": "boolean", "description": "Whether to correct a label that the row has."}
+CORRECTED = {"const": True, "description": "The model will be rebuilt with this label."}
 SCHEMAS = {
-    "Event": _object("features", id=ID, features=FEATURES),
-    "Label": _object("id label", id=ID, label=LABEL),
+    "Event": _object("features", id=ID, features=FEATURES, explain=EXPLAIN),
+    "Label": _object("id label", id=ID, label=LABEL, replace=REPLACE),
     "LabelledEvent": _object("features label", id=ID, features=FEATURES, label=LABEL),
     "Answer": _object(
-        "id prediction",
+        "id version prediction",
         id=ID,
+        version=VERSION,
+        reasons=REASONS,
         prediction={"description": PREDICTION},
         probabilities={"type": "object", "additionalProperties": {"type": "number"}},
         decision={"type": "boolean", "description": "Whether the event is flagged."},
         **{name: {"type": ["number", "array", "null"]} for name in ("deviation", "lower", "upper")},
     ),
-    "Taken": _object("id status", id={"type": [*ID["type"], "null"]}, status={"const": 200}),
+    "Taken": _object(
+        "id status version",
+        id={"type": [*ID["type"], "null"]},
+        status={"const": 200},
+        version=VERSION,
+        corrected=CORRECTED,
+    ),
     "Error": _object(
         "status field error",
         status={"type": "integer"},
@@ -66,7 +92,10 @@ REFUSALS = GUARDED | {
     429: "The server holds too many requests. Try again.",
     503: "The request could not be kept. Try again.",
 }
-BY_ID = {404: "No row with this id waits.", 409: "The row has another label."}
+BY_ID = {
+    404: "No row with this id waits.",
+    409: "The row has another label, and `replace` is not set or that label is no longer retained.",
+}
 
 
 def document(secured: bool) -> dict:
@@ -78,7 +107,9 @@ def document(secured: bool) -> dict:
     model["get"]["security"] = [{"token": []}]
     paths = {
         "/predict": _post("Answer an event, and keep it for its label.", "Event", "Answer", {}),
-        "/label": _post("Learn the event with this id.", "Label", "Taken", BY_ID),
+        "/label": _post(
+            "Learn the event with this id, or correct its label.", "Label", "Taken", BY_ID
+        ),
         "/learn": _post(
             "Score and learn an event with its label.", "LabelledEvent", "Taken", BY_ID
         ),

@@ -7,14 +7,13 @@ import time
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from jbels.live.service import Result
 from jbels.serve.calls import Call, Refusal
 from jbels.serve.checkpointer import Checkpointer
 from jbels.serve.journal import MAX_CALLS
 
 # What may wait for the model. A request beyond that gets 429.
 MAX_QUEUED_ITEMS = 20_000
-TICK_SECONDS = 1.0
+TICK_SECONDS = 0.25
 # The model counts as stuck once a single job has taken so long.
 STUCK_SECONDS = 30.0
 # A `Reading` waits so long for the model at most.
@@ -50,7 +49,7 @@ class Worker:
             return f"the model has not answered for {seconds:,.0f} s"
         return self.checkpointer.fault
 
-    async def submit(self, call: Call) -> list[Result]:
+    async def submit(self, call: Call) -> list[dict]:
         if self.queued_items + (n_items := len(call.items) or 1) > MAX_QUEUED_ITEMS:
             raise Refusal(429, f"{self.queued_items:,} items wait for the model; try again soon")
         self.queued_items += n_items
@@ -69,6 +68,7 @@ class Worker:
             await asyncio.to_thread(self._work, start, asyncio.get_running_loop())
         finally:
             self.stopping = True
+            self.checkpointer.stop_work()
             while not self._jobs.empty():
                 if job := self._jobs.get():
                     _resolve([job[1]], [Refusal(503, "the server is stopping")])

@@ -1,12 +1,14 @@
 """The application in the test's own process, without a socket."""
 
 import contextlib
+import time
 from unittest import mock
 
 import httpx
 from anyio.from_thread import start_blocking_portal
 
 import jbels
+from jbels.serve import rebuild
 from jbels.serve.app import new_app
 from jbels.serve.checkpointer import Checkpointer
 from jbels.serve.folder import open_folder
@@ -29,28 +31,55 @@ class Local:
     def post(self, path, json=None, **options):
         return self.request("POST", path, json=json, **options)
 
+    def on_its_thread(self, function):
+        return self.portal.call(self.worker.between_requests, function)
+
+    def model(self):
+        return self.on_its_thread(lambda: self.checkpointer.service.model())
+
+    def status(self):
+        return self.on_its_thread(self.checkpointer.status)
+
+    def take_snapshot(self):
+        folder = self.checkpointer.folder
+        self.on_its_thread(lambda: folder.take_snapshot(self.checkpointer.service))
+
+    def rebuilt(self):
+        """Wait until no correction is pending, or a rebuild has failed. Returns the status."""
+        deadline = time.monotonic() + 300
+        while (status := self.status()).pending_corrections and not status.rebuild_fault:
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        return status
+
 
 @contextlib.contextmanager
-def serving(path, config=None, token=None, crash=False, accept_loss=False, **options):
+def serving(
+    path, config=None, token=None, crash=False, accept_loss=False, retain=(), rules=None, **options
+):
     """With `crash` it ends without saving, as a killed server does."""
     with (
         open_folder(path, accept_loss) as folder,
         start_blocking_portal() as portal,
         # However busy the machine is, the page and the metrics are up to date.
         mock.patch("jbels.serve.worker.READING_SECONDS", 100),
+        # A process would take seconds to start.
+        mock.patch.object(rebuild.Rebuilder, "_in_process", staticmethod(rebuild.rebuild)),
+        mock.patch("jbels.serve.checkpointer.TIDY_SECONDS", 0.05),
+        mock.patch.object(rebuild, "GATHER_SECONDS", 0),
     ):
         if folder.is_new:
             folder.begin(jbels.Online(config or jbels.KalmanBELS(), **options)._service, "")
-        worker = Worker(checkpointer := Checkpointer(folder, folder.load()))
+        worker = Worker(checkpointer := Checkpointer(folder, folder.load(), retain=retain))
         checkpointer.preparer.close()
         try:
-            checkpointer.start(checkpointer.service.state.rules)
+            checkpointer.start(rules or checkpointer.service.state.rules)
             worker.ready, running = True, portal.start_task_soon(worker.run, lambda: None)
             try:
                 yield Local(portal, worker, token)
             finally:
                 if crash:
-                    checkpointer.close = checkpointer._saver.shutdown
+                    checkpointer.close = checkpointer.stop_work
                 portal.call(worker.stop)
                 running.result()
         finally:

@@ -44,9 +44,9 @@ def trained():
 def save_now(server):
     def save():
         server.checkpointer._finish_saving(wait=True)
-        server.checkpointer.folder.save(server.checkpointer.service.model())
+        server.checkpointer._save_now()
 
-    server.portal.call(server.worker.between_requests, save)
+    server.on_its_thread(save)
 
 
 def fail_once(monkeypatch):
@@ -237,8 +237,6 @@ def test_a_crash_loses_nothing(tmp_path, monkeypatch):
         assert counts(server) == (15, 1, 14)
         assert server.post("/predict", event(0) | {"id": answers[-1]["id"]}).json() == answers[-1]
         assert same_states(server.checkpointer.service.model(), model)
-    with contextlib.closing(sqlite3.connect(tmp_path / "journal.sqlite")) as db:
-        assert db.execute("SELECT count(*) FROM calls").fetchone() == (0,)
 
 
 def test_a_full_disk_gets_503_and_keeps_nothing(tmp_path):
@@ -321,4 +319,5 @@ if __name__ == "__main__":
     fill(folder := HERE / f"version-{journal.VERSION}")
     for name in "lock", "token":
         (folder / name).unlink(missing_ok=True)
-    np.savez_compressed(path := folder / "checkpoint.npz", **dict(np.load(path)))
+    for path in folder.rglob("*.npz"):
+        np.savez_compressed(path, **dict(np.load(path)))

@@ -36,7 +36,8 @@ def test_it_answers_as_online_does(tmp_path):
             answers += found if route == "predict" else []
         (tmp_path / "m.npz").write_bytes(server.get("/model", auth=("", server.token)).content)
         report = server.get("/report").json()
-    names = "id", "prediction", "probabilities"
+    names, versions = ("id", "prediction", "probabilities"), [a.pop("version") for a in answers]
+    assert versions == sorted(versions) and versions[0] == 1 and report["version"] >= versions[-1]
     assert answers == [{name: vars(a)[name] for name in names} for a in play(live, steps)]
     assert (report["rows"], report["waiting"]) == (60, live.report().waiting)
     downloaded = jbels.Online(jbels.load_model(tmp_path / "m.npz"))
@@ -181,7 +182,7 @@ def test_what_was_left_out_held_or_unanswered_is_counted(tmp_path):
         answers = server.post("/predict", events).json()
         server.post("/label", [{"id": i, "label": 1} for i in (0, 2, 3)])
         found, page = samples(server), server.get("/").text
-    assert answers[0] == {"id": 0, "prediction": None, "probabilities": {}}
+    assert answers[0] == {"id": 0, "version": 1, "prediction": None, "probabilities": {}}
     names = "unknown_keys_total", "unanswered_rows_total", "held_labels", "unknown_values_total"
     assert [found[f"jbels_{name}",] for name in names] == [1, 1, 2, 3]
     assert found["jbels_unknown_column_values_total", "amout"] == 2

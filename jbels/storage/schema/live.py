@@ -9,7 +9,7 @@ RECORDS = {
         state.LiveState,
         "rules metrics notices open_labels position",
         {"label_waits": label_waits.LabelWaits, "latest_time": None}
-        | {"newcomers": newcomers.Newcomers},
+        | {"newcomers": newcomers.Newcomers, "amended": 0, "corrections": 0},
     ),
     "rules": Entry(
         rules.Rules,
