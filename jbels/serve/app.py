@@ -7,6 +7,7 @@ import io
 import json
 import secrets
 import time
+from collections.abc import Callable
 
 import numpy as np
 from starlette.applications import Starlette
@@ -67,14 +68,15 @@ def new_app(worker: Worker, token: str, secured: bool) -> ASGIApp:
             call = Call(kind, time.time(), nonce, parts[0])
             answers = await worker.submit(call)
         except Refusal as refusal:
-            metrics.count(kind, [refusal.status], time.perf_counter() - started)
+            metrics.count(kind, [refusal.as_json()], time.perf_counter() - started)
             return as_response(refusal.as_json(), refusal.status)
         finally:
             held_bytes -= sum(map(len, parts))
             parts.clear()
-        statuses = [answer.get("status", 200) for answer in answers]
-        metrics.count(kind, statuses, time.perf_counter() - started)
-        return as_response(answers) if call.is_list else as_response(answers[0], statuses[0])
+        metrics.count(kind, answers, time.perf_counter() - started, call.void)
+        if call.is_list:
+            return as_response(answers)
+        return as_response(answers[0], answers[0].get("status", 200))
 
     async def report(request: Request) -> Response:
         def read() -> dict:
@@ -110,20 +112,23 @@ def new_app(worker: Worker, token: str, secured: bool) -> ASGIApp:
     routes = [Route(f"/{k}", functools.partial(post, k), methods=["POST"]) for k in kinds]
     pages = {"": status, "report": report, "model": model, "metrics": scrape, "healthz": health}
     routes += [Route(f"/{path}", get) for path, get in (pages | {"openapi.json": schema}).items()]
-    handlers = {Refusal: _refused, HTTPException: _refused}
-    return Guard(Starlette(routes=routes, exception_handlers=handlers), token, secured)
+    refused = functools.partial(_refused, count := metrics.traffic.refuse)
+    handlers = {Refusal: refused, HTTPException: refused}
+    return Guard(Starlette(routes=routes, exception_handlers=handlers), token, secured, count)
 
 
 def as_response(content: object, status: int = 200) -> Response:
     return Response(json.dumps(content) + "\n", status, HEADERS.get(status), "application/json")
 
 
-async def _refused(request: Request, error: Exception) -> Response:
+async def _refused(count: Callable[[dict], None], request: Request, error: Exception) -> Response:
     if isinstance(error, Refusal):
         return as_response(error.as_json(), error.status)
     assert isinstance(error, HTTPException)
     cause = f"there is no {request.method} {request.scope['path'][:80]}; see /openapi.json"
-    response = as_response(Refusal(error.status_code, cause).as_json(), error.status_code)
+    response = as_response(answer := Refusal(error.status_code, cause).as_json(), error.status_code)
+    if request.method == "POST":
+        count(answer)
     response.headers.update(error.headers or {})
     return response
 

@@ -6,6 +6,7 @@ import functools
 import hmac
 import ipaddress
 import re
+from collections.abc import Callable
 
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -51,8 +52,11 @@ class Guard:
     a name of loopback, which keeps out a page whose own name has been pointed at 127.0.0.1.
     """
 
-    def __init__(self, app: ASGIApp, token: str, secured: bool) -> None:
-        self.app, self.token, self.secured = app, token.encode(), secured
+    def __init__(
+        self, app: ASGIApp, token: str, secured: bool, count: Callable[[dict], None]
+    ) -> None:
+        """`count` is given the answer to each POST that is refused."""
+        self.app, self.token, self.secured, self.count = app, token.encode(), secured, count
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -63,6 +67,8 @@ class Guard:
         app = self.app
         if refusal := self._refusal(scope):
             app = response = JSONResponse(refusal.as_json(), refusal.status)
+            if scope["method"] == "POST":
+                self.count(refusal.as_json())
             for scheme in ("Bearer", "Basic") if refusal.status == 401 else ():
                 response.headers.append("www-authenticate", f'{scheme} realm="jbels"')
         # A page of another origin cannot post, and nothing caches the answer to a POST.
