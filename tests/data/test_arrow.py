@@ -190,3 +190,10 @@ def test_postgresql_through_adbc(postgres):
             with pytest.raises(ValueError, match="division by zero"):
                 while table.take(90_000):
                     pass
+
+
+@pytest.mark.parametrize("unit", "YMWDhm")
+def test_numpy_times_in_units_that_arrow_lacks(unit):
+    times = np.datetime64("2025-01-01", unit) + np.arange(30)
+    texts = times.astype("M8[s]" if unit in "hm" else "M8[D]").astype(str)
+    assert_same(*(encoded({"t": t, "y": [0, 1] * 15}) for t in (times, texts)))

@@ -134,3 +134,9 @@ def test_a_fingerprint_tells_which_row_a_value_is_in(cells):
     moved = ["a", "bc", "d"] if "ab" in cells else [cells[1], cells[0], cells[2]]
     assert of(cells, 1).has_rows_of(of(cells, 2))
     assert not of(moved, 1).has_rows_of(of(cells, 1))
+
+
+def test_a_row_that_holds_only_a_unit_is_skipped(logs):
+    rows = "".join(f"2025-03-{day:02d},{day}.5,{'pq'[day % 2]}\n" for day in range(1, 9))
+    found = encoded(logs({"1.csv": "day,amount,y\n,$,\n" + rows}))
+    assert (len(found.y), "logs/1.csv: line 2 was taken for units" in found.notices[0]) == (8, True)

@@ -140,7 +140,9 @@ def _is_header(row: Row, body: list[Row]) -> bool:
 def _is_second_header(rows: list[Row], body: list[Row], width: int) -> bool:
     values = _value_columns(body, width)
     cells = [row[i] for row in rows for i in values if i < len(row) and not is_missing(row[i])]
-    return len(cells) >= min(2, len(values)) > 0 and not any(re.match(r"\W?\d", c) for c in cells)
+    # One word may be a value among numbers, unless the row has nothing else.
+    least = min(2, len(values), sum(bool(cell) for row in rows for cell in row))
+    return len(cells) >= least > 0 and not any(re.match(r"\W?\d", c) for c in cells)
 
 
 def _unique(names: list[str]) -> list[str]:

@@ -14,6 +14,8 @@ from jbels.data.table import BLOCK_VALUES, Column, Data, as_text, distinct, is_n
 PERIOD = "pandas.period"
 # Up to here, float64 holds every whole number.
 MAX_EXACT = 2**53
+# The units of NumPy's times that Arrow lacks, and what stands in for each.
+COARSE_UNITS = dict.fromkeys("YMW", "M8[D]") | dict.fromkeys("hm", "M8[s]")
 
 
 def plain_column(column: Data) -> Column:
@@ -117,6 +119,8 @@ def _from_numpy(column: np.ndarray) -> Column:
         return _seconds(column)
     if column.dtype.kind in "fV":
         return column.astype(float)
+    if column.dtype.kind == "M" and (unit := np.datetime_data(column.dtype)[0]) in COARSE_UNITS:
+        column = column.astype(COARSE_UNITS[unit])
     if column.dtype != object:
         return as_text(pa.array(column))
     if all(isinstance(value, str) or is_null(value) for value in column):
