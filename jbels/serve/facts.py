@@ -48,9 +48,12 @@ RANKING_FIGURES = {
 
 
 class Score(NamedTuple):
+    """The main chart, and its `latest` point in the form of the page's figures."""
+
     title: str
     about: str
-    chart: Chart | None
+    chart: Chart | None = None
+    latest: tuple[tuple[str, str, str, str], ...] = ()
 
 
 def facts_of(service: Service) -> dict[str, object]:
@@ -89,25 +92,30 @@ def _score(report: Report, metrics: LiveMetrics) -> Score:
     course, regression = metrics.course, report.task == "regression"
     title = "Mean absolute error" if regression else "Accuracy"
     if course.rows < 2:
-        return Score(title, "It is drawn once labels come.", None)
+        return Score(title, "It is drawn once labels come.")
     window = min(metrics.progress.metrics.window.size, max(course.rows // 10, 10))
+    n_rows = max(window, course.rows // np.count_nonzero(course.sums[:, 0]))
     about = (
-        f"By the number of the event, whenever its label came. A point is the mean of about "
-        f"{max(window, course.rows // np.count_nonzero(course.sums[:, 0])):,} labelled events."
+        "By the number of the event, whenever its label came. A point is the mean of about "
+        f"{float(f'{n_rows:.2g}'):,.0f} labelled events."
     )
     x, curves = course.curves(window)
     axis, drifts = _event_axis(report), (report.drifts + 1).tolist()
-    if not regression:
-        return Score(title, about, chart(x, curves, axis, "{:.0%}".format, 0.01, drifts, False))
-    usual = max(np.quantile(means, 0.9) for means in course.curves(0)[1].values())
-    ceiling = WILD * float(usual) or np.inf
-    return Score(title, about, chart(x, curves, axis, tick, 1e-12, drifts, ceiling=ceiling))
+    if regression:
+        usual = max(np.quantile(means, 0.9) for means in course.curves(0)[1].values())
+        drawn = chart(x, curves, axis, tick, 1e-12, drifts, ceiling=WILD * float(usual) or np.inf)
+    else:
+        drawn = chart(x, curves, axis, "{:.0%}".format, 0.01, drifts, from_zero=False)
+    _, text, _, baseline = FIGURES["mae" if regression else "accuracy"]
+    own, other = (text(curves[name][-1]) for name in ("model", baseline))
+    latest = "Latest error" if regression else "Latest accuracy", own, baseline, other
+    return Score(title, about, drawn, (latest,))
 
 
 def _ranking(report: Report) -> Score:
     title, least = "Average precision", RankHistory.LEAST_ROWS
     if not len(x := report.ranking_rows):
-        return Score(title, f"It is drawn once {least} events of that class have labels.", None)
+        return Score(title, f"It is drawn once {least} events of that class have labels.")
     about = (
         f"By the number of the event. A point goes back until it holds {least} events of that "
         "class, and as many others."

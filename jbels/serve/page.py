@@ -7,13 +7,14 @@ import time
 
 import jinja2
 import numpy as np
+from numpy.typing import NDArray
 from starlette.concurrency import run_in_threadpool
 
 from jbels.engine import reasons
 from jbels.engine.runner import Runner
 from jbels.serve import wording
 from jbels.serve.calls import Refusal
-from jbels.serve.charts import chart
+from jbels.serve.charts import Chart, chart
 from jbels.serve.facts import MAX_LISTED, facts_of
 from jbels.serve.traffic import MINUTES, Traffic
 from jbels.serve.worker import Reading, Worker
@@ -42,11 +43,8 @@ class Page:
         if stale and (self._weighing is None or self._weighing.done()):
             self._weighing = asyncio.create_task(self._weigh())
         facts = await self._facts.latest() or {"report": None, "status": None}
-        minutes, ticks = np.arange(1 - MINUTES, 1), {1.0 - MINUTES: "an hour ago", 0.0: "now"}
         series = traffic.series()
         totals = {name: np.nansum(counts) for name, counts in series.items()}
-        del series["repeats"]
-        start = minutes[np.isfinite(series["events"])][:1].tolist() * traffic.is_young
         return self._template.render(
             folder=checkpointer.folder.path.resolve().name,
             trouble=self.worker.trouble or checkpointer.save_fault,
@@ -55,7 +53,7 @@ class Page:
             saved_at=checkpointer.saved_at,
             traffic=traffic,
             totals=totals,
-            traffic_chart=chart(minutes, series, ticks, wording.tick, least_step=1, marks=start),
+            traffic_chart=_traffic_chart(series),
             refusals=traffic.refusals()[:MAX_LISTED],
             shares=[*self._shares.items()][:MAX_LISTED],
             **facts,
@@ -78,3 +76,13 @@ class Page:
                 shares = await run_in_threadpool(reasons.importances, runner, predict)
                 self._shares = shares if any(shares.values()) else {}
         self._weighed_at = time.monotonic()
+
+
+def _traffic_chart(series: dict[str, NDArray]) -> Chart:
+    """A young server's chart is shorter than an hour, and has its start marked."""
+    minutes = np.arange(1 - MINUTES, 1)
+    first = int(minutes[np.isfinite(series["events"])][0])
+    span = next(span for span in (5, 15, MINUTES) if span > -first)
+    curves = {name: series[name] for name in ("events", "labels", "refused")}
+    ticks, start = {-float(span): f"{span} min ago", 0.0: "now"}, [first] * (first > 1 - MINUTES)
+    return chart(minutes, curves, ticks, wording.tick, least_step=1, marks=start)

@@ -13,7 +13,7 @@ MINUTES = 60
 # So many of the causes that were met last are kept.
 MAX_CAUSES = 100
 # Two errors have one cause if they differ only in quoted texts, lists and numbers.
-PARTICULARS = re.compile(r"""(?<!\w)('[^']*'|"[^"]*")|\[[^\]]*\]|[-+]?\d[\w.,+-]*""")
+PARTICULARS = re.compile(r"""(?<!\w)('[^']*'|"[^"]*")|\[[^\]]*\]|(?<= /)\S+|[-+]?\d[\w.,+-]*""")
 
 
 @dataclasses.dataclass
@@ -67,7 +67,7 @@ class Traffic:
         """Return the counts of each of the last minutes, with NaN from before the start."""
         now, none = _minute(time.time()), collections.Counter[str]()
         minutes = range(now + 1 - MINUTES, now + 1)
-        unknown = np.where(np.array(minutes) < _minute(self.started), np.nan, 0)
+        unknown = np.where(np.array(minutes) < min(_minute(self.started), now), np.nan, 0)
         return {
             name: unknown + [self._minutes.get(minute, none)[name] for minute in minutes]
             for name in ("events", "labels", "refused", "repeats")

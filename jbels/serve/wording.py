@@ -23,7 +23,7 @@ def number(value: float, whole_below: float = 1e7) -> str:
 
 
 def tick(value: float) -> str:
-    return number(value, whole_below=1e4)
+    return number(value, whole_below=1000)
 
 
 def share(value: float) -> str:
@@ -32,7 +32,7 @@ def share(value: float) -> str:
 
 def ratio(value: float) -> str:
     """For a figure that is at most 1, but may be far below 0."""
-    return f"{value:.3f}" if abs(value) < 10 else number(value)
+    return f"{value:z.3f}" if abs(value) < 10 else number(value)
 
 
 def duration(seconds: float) -> str:

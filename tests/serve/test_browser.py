@@ -37,14 +37,15 @@ FAULTS = """() => {
   };
   const all = s => [...document.querySelectorAll(s)];
   const box = e => e.getBoundingClientRect();
-  const touch = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
-  const told = (why, found) => found.map(e => `${why}: ${e.textContent}`);
+  const touch = (a, b) =>
+    a.left < b.right + 4 && b.left < a.right + 4 && a.top < b.bottom && b.top < a.bottom;
+  const told = (why, selector, test) => all(selector).filter(test).map(e => why + e.textContent);
   return [
-    ...told("too wide", all("html, section, dl > div, dd").filter(e => e.scrollWidth > e.clientWidth)),
-    ...told("broken", all("td:not(.text), dt + dd").filter(e => lines(e) > 1)),
-    ...told("squeezed", all("td.text").filter(e => box(e).width < 80)),
-    ...told("outside", all("text").filter(e => box(e).left < box(e.closest("section")).left)),
-    ...told("covered", all("text").filter(e => all("text").some(o => o != e && touch(box(e), box(o))))),
+    ...told("too wide: ", "html, section, dl > div, dd", e => e.scrollWidth > e.clientWidth),
+    ...told("broken: ", "td:not(.text), dt + dd", e => lines(e) > 1),
+    ...told("squeezed: ", "td.text", e => box(e).width < 80),
+    ...told("outside: ", "text", e => box(e).left < box(e.closest("section")).left),
+    ...told("covered: ", "text", e => all("text").some(o => o != e && touch(box(e), box(o)))),
   ];
 }"""
 
@@ -166,12 +167,12 @@ def test_another_origin_can_neither_post_nor_read(browser, real, tmp_path):
 
 
 def test_a_regression_fleet_with_long_keys_and_large_errors(shown, tmp_path):
-    rng, n = np.random.default_rng(0), 4000
+    rng, n = np.random.default_rng(0), 3100
     keys = [f"warehouse-eu-central-{i % 11:04d}" for i in range(n)]
-    keys[::50] = ["the-smallest-and-worst"] * (n // 50)
+    keys[::50] = ["the-smallest-and-worst"] * len(keys[::50])
     is_worst, price = np.char.startswith(keys, "the"), rng.normal(size=n)
     sales = 1e6 + 2e5 * price + rng.normal(size=n) * np.where(is_worst, 3e6, 1e4)
-    moved = rng.normal(size=n) + 1e5 * (np.arange(n) > 2500)
+    moved = rng.normal(size=n) + 1e5 * (np.arange(n) > 2000)
     columns = {"site": keys, "price": price, "shipping_cost_per_pallet_in_cents": moved}
     with serving(tmp_path, task="regression", group="site") as server:
         learn(server, columns, sales)
@@ -198,8 +199,8 @@ def test_a_fleets_drift_names_its_member(shown, tmp_path):
 
 def test_a_dip_stays_at_its_events_when_labels_come_shuffled(shown, tmp_path):
     rng, day = np.random.default_rng(0), 2000
-    x = rng.normal(size=4 * day)
-    # The concept turns as the third day begins, and is learned when that day's labels come.
+    x = rng.normal(size=3 * day)
+    # The concept turns as the third day begins, so all of that day's answers are wrong.
     y = ((x > 0) != (np.arange(len(x)) >= 2 * day)).tolist()
     with serving(tmp_path) as server:
         for ids in np.arange(len(x)).reshape(-1, day).tolist():
@@ -238,6 +239,7 @@ def test_one_wild_label_does_not_flatten_the_chart(shown, tmp_path):
             across, down = curve(page, "score")
             # The rise of the noise shows, beside the wild label.
             assert down[across < 25][-1] - down[-1] > 10
+            assert re.search(r"Latest error\n2\.\d+\n", page.inner_text("dl"))
             assert "cut off at the top" in page.inner_text("#score")
 
 
@@ -258,7 +260,7 @@ def trained(target="kind", **options):
 @pytest.mark.parametrize(
     "options",
     [
-        lambda: {},
+        dict,
         lambda: {"group": "site", "time": "at", "expire": "30d", "classes": [0, 1]},
         lambda: {"task": "regression", "time": "step", "expire": 50, "weight": "w"},
         lambda: {"config": trained(group="site", time="at", weight="w")},
@@ -289,8 +291,8 @@ def test_retries_are_no_traffic_and_refusals_have_causes(shown, tmp_path):
         for _ in range(3):
             post(server, "/predict", events)
             post(server, "/label", [{"id": i, "label": i % 2} for i in range(20)])
-        server.post("/label", [{"id": f"gone-{i}", "label": 1} for i in range(7)])
-        server.post("/predict", [{"features": {"x": text}} for text in ("12x", SCRIPT)])
+        server.post("/label", [{"id": f"<b>gone-{i}", "label": 1} for i in range(7)])
+        server.post("/predict", [{"features": {"x": text}} for text in ("12x", "1.2.3")])
         server.post("/predict", content=b"{")
         server.post("/predict", events, headers={"via": "proxy"})
         server.post("/predicts", events)
@@ -300,7 +302,7 @@ def test_retries_are_no_traffic_and_refusals_have_causes(shown, tmp_path):
             rows = page.locator("#refusals tr:has(td)").all_inner_texts()
             found = [(row.split()[0], row.split()[-1]) for row in rows]
             assert found == [("404", "7"), ("422", "2"), ("400", "1"), ("401", "1"), ("404", "1")]
-            assert SCRIPT in rows[1]
+            assert "'<b>gone-6'" in rows[0]
 
 
 def test_after_a_restart_the_past_is_not_made_up(shown, tmp_path):
@@ -310,7 +312,7 @@ def test_after_a_restart_the_past_is_not_made_up(shown, tmp_path):
     with serving(tmp_path) as server:
         for page in shown(server):
             assert page.inner_text("#saved") == "Last checkpoint 5 h ago."
-            assert curve(page, "traffic")[0].min() > 95
+            assert curve(page, "traffic")[0].min() >= 80
             assert "since the server started" in page.inner_text("#traffic")
             now = datetime.datetime.fromisoformat(page.inner_text("#now").replace(" UTC", "Z"))
             assert server.checkpointer.saved_at + 5 * 3600 - 1 <= now.timestamp() <= time.time()
@@ -338,12 +340,12 @@ def test_versions_corrections_and_a_rollback(shown, tmp_path, monkeypatch):
         assert "jbels_pending_corrections 3" in server.get("/metrics").text
         for page in shown(server):
             for text in (
-                "Version 123,456,789",
+                "Version 123456789",
                 "12 learned, 3 pending",
                 "since 2025-06-15 15:06:40 UTC can be corrected",
-                "123,456,000 went back to 123,000,000",
-                "06-15 16:06\t123,000,000\t9,876,543\t93.1%",
+                "123456000 went back to 123000000",
+                "Version 123000000 2025-06-15 16:06 9,876,543 93.1%",
             ):
-                assert text in page.inner_text("#versions")
+                assert text in " ".join(page.inner_text("#versions").split())
             assert "the disk is full" in page.inner_text("[role=alert]")
             assert "--retain is too small" in page.inner_text("#notices")
