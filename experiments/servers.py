@@ -12,6 +12,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from starlette.applications import Starlette
@@ -66,6 +67,15 @@ def running(module: str, *arguments: object) -> Iterator[tuple[subprocess.Popen,
 
 def jbels_serve(*arguments: object) -> contextlib.AbstractContextManager:
     return running("jbels", "serve", *arguments, "--port", 0)
+
+
+def size_of(folder: Path) -> int:
+    """Return the bytes in a folder whose files come and go."""
+    total = 0
+    for path in folder.rglob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            total += path.stat().st_size
+    return total
 
 
 def serve_river() -> None:

@@ -5,9 +5,12 @@ Eight clients each post events and then their labels. The rows are those of elec
     rates    beside River's default forest behind the same framework
     latency  while new categories and classes arrive, and checkpoints are written
     long     memory and the folder's size over many events, and a restart after SIGKILL
+    rebuild  the waits of single requests, without a rebuild and during one
+    retain   the folder's size under `--retain 100MB`, with a correction now and then
 """
 
 import contextlib
+import itertools
 import json
 import tempfile
 import time
@@ -20,7 +23,7 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from experiments.common import load, parser, print_table, stored_as
-from experiments.servers import Client, jbels_serve, running
+from experiments.servers import Client, jbels_serve, running, size_of
 
 N_CLIENTS = 8
 # The first rows fix the columns, and are not timed.
@@ -112,7 +115,7 @@ def long(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
         warm_up(port, rows)
         for end in range(part := given.events // 5, given.events + 1, part):
             play(port, rows, range(max(end - part, FIRST_ROWS), end), 100)
-            size = sum(path.stat().st_size for path in folder.iterdir())
+            size = size_of(folder)
             memory = metric(port, "process_resident_memory_bytes")
             line = [f"{end:,}", f"{memory / 1e6:.0f}", f"{size / 1e6:.0f}"]
             if end + part <= given.events:
@@ -122,11 +125,65 @@ def long(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
         yield [*line, f"{time.perf_counter() - started:.1f}"]
 
 
+def correct(port: int, rows: Rows, number: int) -> None:
+    other = next(y for i in itertools.count() if (y := rows(i)[1]) != rows(number)[1])
+    with contextlib.closing(Client(port)) as client:
+        client.json("label", {"id": number, "label": other, "replace": True})
+
+
+def report(port: int) -> dict:
+    with contextlib.closing(Client(port)) as client:
+        return client.json("report")
+
+
+def rebuild(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
+    yield ["Rebuild", "Seconds", "Requests", "Median (ms)", "99% (ms)", "Ratio", "Slowest (ms)"]
+    starts, usual = itertools.count(given.events // 10, 500), None
+    with jbels_serve(folder) as (_, port):
+        play(port, rows, range(given.events // 10), 100)
+        for is_rebuilding in False, True:
+            started, seconds = time.perf_counter(), list[float]()
+            if is_rebuilding:
+                correct(port, rows, FIRST_ROWS)
+            while report(port)["pending_corrections"] if is_rebuilding else len(seconds) < 20_000:
+                seconds += play(port, rows, range(start := next(starts), start + 500), 1)[1]
+            median, slow, slowest = 1000 * np.percentile(seconds, [50, 99, 100])
+            name = f"of {given.events // 10:,} events" if is_rebuilding else "none"
+            took, usual = f"{time.perf_counter() - started:.0f}", usual or slow
+            yield [name, took, f"{len(seconds):,}", median, slow, slow / usual, f"{slowest:,.0f}"]
+
+
+def retain(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
+    yield ["Events", "Retained events", "Snapshots", "Corrections", "Largest size so far (MB)"]
+    largest, is_done = 0, False
+
+    def watch() -> None:
+        nonlocal largest
+        while not is_done:
+            time.sleep(0.02)
+            largest = max(largest, size_of(folder))
+
+    options = "--retain", "100MB", "--max-waiting", 10_000
+    with jbels_serve(folder, *options) as (_, port), ThreadPoolExecutor(1) as pool:
+        pool.submit(watch)
+        try:
+            for end in range(step := given.events // 20, given.events + 1, step):
+                play(port, rows, range(end - step, end), 100)
+                correct(port, rows, end - 15_000)
+                if end % (4 * step) == 0:
+                    found = report(port)
+                    snapshots = found["snapshots"]
+                    counts = end, end - snapshots[0]["rows"], len(snapshots), found["corrections"]
+                    yield [*(f"{count:,}" for count in counts), f"{largest / 1e6:.0f}"]
+        finally:
+            is_done = True
+
+
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (rates, latency, long)}
+    suites = {suite.__name__: suite for suite in (rates, latency, long, rebuild, retain)}
     options = parser(__doc__)
     options.add_argument("suite", nargs="+", choices=suites)
-    options.add_argument("--events", type=int, default=10**6, help="for `long`")
+    options.add_argument("--events", type=int, default=10**6, help="for `long` and `retain`")
     options.add_argument("--store", action="store_true", help="keep the tables for the manual")
     given = options.parse_args()
     for name in given.suite:

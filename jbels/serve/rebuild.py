@@ -33,7 +33,7 @@ from jbels.storage.checkpoint import load_model
 GATHER_SECONDS, RETRY_SECONDS = 0.5, 10.0
 # A replay has caught up with the server once a round of it takes no longer than this.
 CAUGHT_UP_SECONDS = 0.1
-NICENESS = 10
+NICENESS = 5
 log = logging.getLogger("jbels")
 
 

@@ -5,6 +5,7 @@ import time
 from unittest import mock
 
 import httpx
+import jinja2
 from anyio.from_thread import start_blocking_portal
 
 import jbels
@@ -14,12 +15,22 @@ from jbels.serve.checkpointer import Checkpointer
 from jbels.serve.folder import open_folder
 from jbels.serve.worker import Worker
 
+_compile, _compiled = jinja2.Environment.compile, {}
+
+
+def _compile_once(environment, source, *others):
+    """Else the page would take longer than all the rest of a server's start."""
+    if source not in _compiled:
+        _compiled[source] = _compile(environment, source, *others)
+    return _compiled[source]
+
 
 class Local:
     def __init__(self, portal, worker, token):
         self.portal, self.worker, self.checkpointer = portal, worker, worker.checkpointer
         self.token = token or self.checkpointer.folder.token()
-        transport = httpx.ASGITransport(new_app(worker, self.token, bool(token)))
+        with mock.patch.object(jinja2.Environment, "compile", _compile_once):
+            transport = httpx.ASGITransport(new_app(worker, self.token, bool(token)))
         self.client = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1:8000")
 
     def request(self, method, path, **options):

@@ -7,8 +7,9 @@ import numpy as np
 
 import jbels
 from jbels.engine.model import runner_of
-from tests.live.feeds import SMALL, same_states
+from tests.live.feeds import same_states
 
+SMALL = jbels.KalmanBELS(n_enhancement=8, window=64, trees=False)
 LIST_ROWS, N_TRAINED = 20, 1200
 
 
@@ -28,10 +29,12 @@ def other(i):
 
 
 @functools.cache
-def trained():
+def trained(**roles):
     rows = [features(i) | {"label": truth(i)} for i in range(-N_TRAINED, 0)]
-    model = jbels.evaluate(SMALL, {name: [row[name] for row in rows] for name in rows[0]}).model
-    assert runner_of(model).history_slots.histories
+    model = jbels.evaluate(
+        SMALL, {name: [row[name] for row in rows] for name in rows[0]}, **roles
+    ).model
+    assert roles or runner_of(model).history_slots.histories
     return model
 
 

@@ -6,9 +6,10 @@ import jbels
 from jbels.engine import engine, waiting
 from jbels.serve import rebuild
 from jbels.storage import archive
-from tests.live.feeds import SMALL, same_states
+from tests.live.feeds import same_states
 from tests.serve.local import serving
 from tests.serve.payments import (
+    SMALL,
     events,
     features,
     is_same,

@@ -1,14 +1,8 @@
 """Real servers: killed, stopped, and compared with the other ways to score a feed."""
 
 import contextlib
-import http.client
-import json
-import random
 import socket
-import sqlite3
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -16,45 +10,13 @@ import pandas as pd
 import pytest
 
 import jbels
+from experiments import kills
 from experiments.servers import Client, jbels_serve
-from tests.live.feeds import feeds, play, runs, same_states
+from tests.live.feeds import feeds, play, runs
 
 pytestmark = pytest.mark.slow
 PAYMENTS = Path(__file__).parents[3] / "shared/tables/payments"
 N_PAYMENTS = 3000
-# The journal is trimmed, so the order of all requests is copied to a table of the test's own.
-KEEP_HISTORY = """
-CREATE TABLE history (position INTEGER PRIMARY KEY, kind TEXT, body BLOB);
-CREATE TRIGGER keep AFTER INSERT ON calls
-BEGIN REPLACE INTO history VALUES (new.position, new.kind, new.body); END;
-"""
-
-
-class Load:
-    """Clients that repeat each request until it is answered with 200."""
-
-    def __init__(self):
-        self.port, self.serving, self.done = None, threading.Event(), threading.Event()
-        self.answers = {}
-
-    def post(self, route, item):
-        while self.serving.wait(300):
-            with (
-                contextlib.suppress(OSError, http.client.HTTPException),
-                contextlib.closing(Client(self.port)) as client,
-            ):
-                return client.json(route, item)
-        raise TimeoutError
-
-    def client(self, number):
-        rng = random.Random(number)
-        for i in range(2000):
-            id, amount, shop = f"{number}-{i}", rng.random(), rng.choice("abc")
-            event = {"id": id, "features": {"amount": amount, "shop": shop}}
-            self.answers[id] = self.post("predict", event)
-            self.post("label", {"id": id, "label": "fraud" if amount > 0.7 else "ok"})
-            if self.done.is_set():
-                break
 
 
 def test_an_offer_of_http2_a_long_header_and_a_bare_proxy(tmp_path):
@@ -79,42 +41,9 @@ def test_an_offer_of_http2_a_long_header_and_a_bare_proxy(tmp_path):
         assert process.wait() == 0
 
 
-def test_twenty_kills_lose_nothing_and_repeat_nothing(tmp_path):
-    with jbels_serve(tmp_path):
-        pass
-    with contextlib.closing(sqlite3.connect(tmp_path / "journal.sqlite")) as db:
-        db.executescript(KEEP_HISTORY)
-
-    load, rng = Load(), random.Random(0)
-    with ThreadPoolExecutor(8) as pool:
-        clients = [pool.submit(load.client, number) for number in range(8)]
-        for kill in range(21):
-            with jbels_serve(tmp_path) as (process, load.port):
-                load.serving.set()
-                if kill < 20:
-                    # Each server answers something.
-                    before, deadline = len(load.answers), time.monotonic() + 200
-                    while len(load.answers) == before and time.monotonic() < deadline:
-                        time.sleep(0.01)
-                    time.sleep(rng.uniform(0, 0.6))
-                    load.serving.clear()
-                    continue
-                load.done.set()
-                for client in clients:
-                    client.result()
-                with contextlib.closing(Client(load.port)) as client:
-                    report = client.json("report")
-                process.terminate()
-                assert process.wait(200) == 0
-    assert report["rows"] == report["labelled_rows"] == len(load.answers) > 100
-
-    with contextlib.closing(sqlite3.connect(tmp_path / "journal.sqlite")) as db:
-        assert db.execute("SELECT count(*) FROM calls").fetchone() == (0,)
-        history = db.execute("SELECT kind, body FROM history ORDER BY position").fetchall()
-    unbroken = jbels.Online()
-    for answer in play(unbroken, [(kind, json.loads(body)) for kind, body in history]):
-        assert load.answers[answer.id]["probabilities"] == answer.probabilities
-    assert same_states(jbels.load_model(tmp_path / "checkpoint.npz"), unbroken.model)
+def test_kills_and_a_full_disk_lose_nothing_and_repeat_nothing(tmp_path):
+    moments = ["full"] * (sys.platform == "linux") + ["rebuild", "rollback"]
+    assert kills.survive(tmp_path, moments)["corrections"] >= kills.N_CLIENTS
 
 
 @pytest.mark.skipif(not PAYMENTS.is_dir(), reason="needs the payments table")

@@ -1,6 +1,5 @@
 """`--retain`."""
 
-import contextlib
 import dataclasses
 import json
 import time
@@ -9,18 +8,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from experiments.servers import size_of
 from jbels.serve import retention
 from jbels.serve.retention import Retain
 from tests.serve.local import serving
 from tests.serve.payments import events, is_same, labels, online, other, post, steps, trained
-
-
-def size_of(folder):
-    total = 0
-    for path in folder.rglob("*"):
-        with contextlib.suppress(FileNotFoundError):
-            total += path.stat().st_size
-    return total
 
 
 def test_the_limits_are_read_and_remembered(tmp_path):
@@ -37,21 +29,23 @@ def test_the_limits_are_read_and_remembered(tmp_path):
 
 def test_the_folder_stays_within_its_size_while_labels_are_corrected(tmp_path, monkeypatch):
     monkeypatch.setattr("jbels.live.rules.MIN_REMEMBERED", 100)
-    limit, sizes, n_rows = 4_000_000, [], 2000
-    with serving(tmp_path, trained(), retain=["4MB"], max_waiting=100) as server:
+    limit, sizes, n_rows = 4_000_000, [], 1000
+    with serving(
+        tmp_path, model := trained(ignore="card"), retain=["4MB"], max_waiting=100
+    ) as server:
         for start in range(0, n_rows, 20):
-            for route, items in steps(start, start + 20, wrong=range(0, n_rows, 400)):
+            for route, items in steps(start, start + 20, wrong=range(0, n_rows, 300)):
                 # Blanks make each event take as much of the journal as a hundred.
-                body = json.dumps(items).ljust(limit * 10 // n_rows * 10)
+                body = json.dumps(items).ljust(limit * 5 // n_rows * 10)
                 assert "error" not in server.post(f"/{route}", content=body).text
                 sizes.append(size_of(tmp_path))
-            if start % 400 == 40:
+            if start % 300 == 40:
                 post(server, [("label", labels([start - 40], replace=True))])
                 assert server.rebuilt().rebuild_fault is None
-        refused = server.post("/label", labels([n_rows - 125], other, replace=True)[0])
+        refused = server.post("/label", labels([n_rows - 139], other, replace=True)[0])
         assert (refused.status_code, "older than" in refused.json()["error"]) == (409, True)
         assert server.status().retention_notice is None
-        assert is_same(server.model(), online(steps(0, n_rows), max_waiting=100).model)
+        assert is_same(server.model(), online(steps(0, n_rows), model, max_waiting=100).model)
     assert limit / 2 < max(sizes) <= limit
 
 

@@ -14,9 +14,20 @@ import pytest
 import jbels
 from jbels.serve import journal
 from jbels.storage import archive
-from tests.live.feeds import SMALL, same_states
+from tests.live.feeds import same_states
 from tests.serve.local import serving
-from tests.serve.payments import events, is_same, labels, online, other, post, steps, trained, truth
+from tests.serve.payments import (
+    SMALL,
+    events,
+    is_same,
+    labels,
+    online,
+    other,
+    post,
+    steps,
+    trained,
+    truth,
+)
 
 POISONED = range(60, 120)
 
