@@ -6,7 +6,7 @@ Eight clients each post events and then their labels. The rows are those of elec
     latency  while new categories and classes arrive, and checkpoints are written
     long     memory and the folder's size over many events, and a restart after SIGKILL
     rebuild  the waits of single requests, without a rebuild and during one
-    retain   the folder's size under `--retain 100MB`, with a correction now and then
+    retain   the folder's size under a --retain of 100 bytes an event, with a correction now and then
 """
 
 import contextlib
@@ -145,7 +145,7 @@ def rebuild(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
             started, seconds = time.perf_counter(), list[float]()
             if is_rebuilding:
                 correct(port, rows, FIRST_ROWS)
-            while report(port)["pending_corrections"] if is_rebuilding else len(seconds) < 20_000:
+            while report(port)["pending_corrections"] if is_rebuilding else len(seconds) < given.events // 50:
                 seconds += play(port, rows, range(start := next(starts), start + 500), 1)[1]
             median, slow, slowest = 1000 * np.percentile(seconds, [50, 99, 100])
             name = f"of {given.events // 10:,} events" if is_rebuilding else "none"
@@ -163,13 +163,15 @@ def retain(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
             time.sleep(0.02)
             largest = max(largest, size_of(folder))
 
-    options = "--retain", "100MB", "--max-waiting", 10_000
+    # With trees, the model itself would grow to that size.
+    options: tuple = "--retain", f"{given.events // 10_000}MB", "--set", "trees=false"
+    options += "--max-waiting", 10_000
     with jbels_serve(folder, *options) as (_, port), ThreadPoolExecutor(1) as pool:
         pool.submit(watch)
         try:
             for end in range(step := given.events // 20, given.events + 1, step):
                 play(port, rows, range(end - step, end), 100)
-                correct(port, rows, end - 15_000)
+                correct(port, rows, end - step // 3)
                 if end % (4 * step) == 0:
                     found = report(port)
                     snapshots = found["snapshots"]

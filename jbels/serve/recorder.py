@@ -58,7 +58,7 @@ class Recorder:
 
     def take(self, service: Service, calls: Sequence[Call]) -> list[list[dict]]:
         """Give the model the next calls, and return their answers."""
-        answers, self._base = list[list[dict]](), None
+        answers: list[list[dict]] = []
         explained = [end for end, call in enumerate(calls, 1) if call.asks_for_reasons]
         # Reasons are those of the model before any later label.
         for end in sorted({*explained, len(calls)}):
@@ -159,7 +159,9 @@ class Recorder:
         learned = last.position if last and not held else position
         arrived = labelled[0] if is_told else 0
         found = Correction(position, index, id, number, label.value, is_late, arrived, learned)
-        self._base = self._base or self.oldest_base()
+        # It goes on fitting, since no correction is taken that it cannot take.
+        if self._base not in self.snapshots.all():
+            self._base = self.oldest_base()
         if not (self._base and all(s.can_take(found) for s in (self._base, self.horizon) if s)):
             raise _too_old(id)
         return found
