@@ -145,7 +145,11 @@ def rebuild(folder: Path, rows: Rows, given: Any) -> Iterator[list[Any]]:
             started, seconds = time.perf_counter(), list[float]()
             if is_rebuilding:
                 correct(port, rows, FIRST_ROWS)
-            while report(port)["pending_corrections"] if is_rebuilding else len(seconds) < given.events // 50:
+            while (
+                report(port)["pending_corrections"]
+                if is_rebuilding
+                else len(seconds) < given.events // 50
+            ):
                 seconds += play(port, rows, range(start := next(starts), start + 500), 1)[1]
             median, slow, slowest = 1000 * np.percentile(seconds, [50, 99, 100])
             name = f"of {given.events // 10:,} events" if is_rebuilding else "none"

@@ -88,13 +88,16 @@ class Stream:
             if not os.path.isfile(path):
                 raise ValueError(f"{path} is not a regular file")
             with contextlib.ExitStack() as stack:
-                table = dataclasses.replace(self, source=path)._open_file(Path(path), stack, limits)
+                part = dataclasses.replace(self, source=path)
+                table = part._open_file(Path(path), stack, limits, is_part=True)
                 table.name = path
                 yield table
 
         return open_file
 
-    def _open_file(self, path: Path, stack: contextlib.ExitStack, limits: Limits) -> Table:
+    def _open_file(
+        self, path: Path, stack: contextlib.ExitStack, limits: Limits, is_part: bool = False
+    ) -> Table:
         try:
             file = open(0 if self.source == "-" else path, "rb", 0, closefd=self.source != "-")  # noqa: SIM115
         except OSError as error:
@@ -105,8 +108,9 @@ class Stream:
         try:
             table = self._parse(unpacking.unpack(file, stack, limits), live, stack, limits)
         except ValueError as error:
-            kind = EmptyFile if isinstance(error, EmptyFile) else ValueError
-            raise kind(f"{self.name}: {error}") from None
+            if is_part and isinstance(error, EmptyFile):
+                raise
+            raise ValueError(f"{self.name}: {error}") from None
         table.live = live
         if not live:
             table.progress = lambda: file.tell() / status.st_size

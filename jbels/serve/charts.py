@@ -46,10 +46,10 @@ def chart(
     ends = [min(x_ticks), max(x_ticks)]
 
     def across(x: Sequence[float] | NDArray) -> list[float]:
-        return np.interp(x, ends, [0, 100]).round(2).tolist()
+        return np.interp(np.asarray(x), ends, [0, 100]).round(2).tolist()
 
     def down(y: Sequence[float] | NDArray) -> list[float]:
-        return np.interp(y, [ticks[0], ticks[-1]], [100, 0]).round(2).tolist()
+        return np.interp(np.asarray(y), [ticks[0], ticks[-1]], [100, 0]).round(2).tolist()
 
     lines = {}
     for name, y in curves.items():

@@ -31,7 +31,10 @@ def example(runner: Runner, rules: Rules) -> dict[str, str]:
         field = encoder.role_fields.get(roles.time, Field("number" if by_count else "date"))
         features[roles.time] = _value(roles.time, field, encoder)
     features = {name: value for name, value in features.items() if name not in roles.target}
-    bodies = {"predict": {"features": features}, "label": {"label": _label(encoder)}}
+    bodies: dict[str, dict] = {
+        "predict": {"features": features},
+        "label": {"label": _label(encoder)},
+    }
     return {
         route: json.dumps({"id": "T1"} | body, ensure_ascii=False, default=str)
         for route, body in bodies.items()

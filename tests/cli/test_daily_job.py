@@ -80,7 +80,7 @@ def test_files_that_are_as_they_were_are_not_opened(job, monkeypatch):
     arrive(10)
     opened, open_file = set(), Stream._open_file
     monkeypatch.setattr(
-        Stream, "_open_file", lambda *given: opened.add(given[1]) or open_file(*given)
+        Stream, "_open_file", lambda *a, **k: opened.add(a[1]) or open_file(*a, **k)
     )
     assert (job()[0], opened) == (1300, {day(3), day(10)})
 

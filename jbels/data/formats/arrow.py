@@ -94,6 +94,9 @@ def naming_failure(failure: str) -> Iterator[None]:
         yield
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{failure} ({error})") from None
+    # A damaged length may ask for any amount.
+    except (MemoryError, OverflowError):
+        raise ValueError(f"{failure}, or has a batch that is too large for memory") from None
 
 
 def _checked(batch: pa.RecordBatch | None) -> pa.RecordBatch | None:
