@@ -27,6 +27,9 @@ SAVE_AFTER_WORK_SECONDS, SAVE_AFTER_BYTES, SAVE_AFTER_SECONDS = 0.75, 32_000_000
 WORK_PER_SAVE = 8
 # What came of requests is recorded, and the folder is tidied, so often or after so many changes.
 TIDY_SECONDS, TIDY_CHANGES = 0.5, 4096
+# Where requests come faster than a rebuild can follow, the model pauses for so many times as long
+# as it has worked: if the rebuild is behind, and for each share that the journal has in excess.
+PAUSE_IF_BEHIND, PAUSE_PER_EXCESS, MAX_PAUSE_SECONDS = 2, 50, 5.0
 log = logging.getLogger("jbels")
 
 
@@ -56,7 +59,8 @@ class Checkpointer:
         self.save_fault: str | None = None
         self.saved_at, self._tried_at = (folder.path / CHECKPOINT).stat().st_mtime, time.time()
         self._saved_position, self._work_seconds, self._bytes = service.state.position, 0.0, 0
-        self._save_seconds = self._work_since_snapshot = self._tidied_at = 0.0
+        self._save_seconds = self._work_since_snapshot = 0.0
+        self._tidied_at = self._unpaused_seconds = 0.0
         self._untidy_bytes, self._rebuilder = 0, Rebuilder(folder)
         self._saver = ThreadPoolExecutor(1, "jbels-saver")
         self._saving: tuple[int, Future] | None = None
@@ -116,6 +120,7 @@ class Checkpointer:
         self._work_since_snapshot += seconds
         self._bytes += n_bytes
         self._untidy_bytes += n_bytes
+        self._unpaused_seconds += seconds
         return answers
 
     def status(self) -> Status:
@@ -176,7 +181,7 @@ class Checkpointer:
                 self.folder.recorder.flush()
                 # A snapshot that came later might let the journal be trimmed ahead of the rebuild.
                 if self._saving is None and self.folder.recorder.n_pending(state.amended):
-                    self._rebuilder.start_if_due()
+                    self._rebuilder.start_if_due(is_urgent=retention.excess > 0)
                 retention.tidy(self._saved_position, state.amended, self._rebuilder.base)
                 is_snapshot_due = retention.is_due(state.position, self._work_since_snapshot)
         waited = time.time() - self._tried_at
@@ -188,6 +193,13 @@ class Checkpointer:
         may_try = self.save_fault is None or waited >= RETRY_SECONDS
         if self._saving is None and (is_due or (may_try and (is_snapshot_due or self.save_fault))):
             self._begin_saving(is_snapshot_due)
+        self._give_way()
+
+    def _give_way(self) -> None:
+        rebuilder, seconds, self._unpaused_seconds = self._rebuilder, self._unpaused_seconds, 0.0
+        factor = PAUSE_IF_BEHIND * rebuilder.is_behind + PAUSE_PER_EXCESS * self._retention.excess
+        if factor and not (rebuilder.is_done or rebuilder.fault):
+            time.sleep(min(factor * seconds, MAX_PAUSE_SECONDS))
 
     def _take_rebuilt(self) -> None:
         if service := self._rebuilder.finish():

@@ -4,6 +4,7 @@ import contextlib
 import json
 import mmap
 import sqlite3
+import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -60,7 +61,7 @@ DELETE FROM changes WHERE serial < coalesce(
 """
 # The most calls that are written or read at a time.
 MAX_CALLS = 128
-PAGE_CHANGES = 4096
+PAGE_CHANGES, PAGE_BYTES = 4096, 1_000_000
 
 
 class Damage(ValueError):
@@ -184,22 +185,19 @@ class Journal:
     def read(self, after: int, through: int = 2**62) -> Iterator[tuple[int, Call | None]]:
         """Yield the positions that follow one, each with its call, or `None` if that is damaged."""
         voids = "voids" if self.version > 1 else "(SELECT 0 AS position, NULL AS items)"
-        # While a query lasts, the log cannot be emptied. So each reads only a page.
         query = (
             f"SELECT calls.*, items FROM calls LEFT JOIN {voids} USING (position) "
             f"WHERE position > ? AND position <= ? ORDER BY position LIMIT {MAX_CALLS}"
         )
-        first = None
-        with self._naming_failure("read"):
-            while first != after:
-                for row in self._db.execute(query, [first := after, through]):
-                    try:
-                        call = Call(*row[1:5])
-                        call.void = json.loads(row[-1]) if row[-1] else []
-                        is_whole = self.version == 1 or row[5] == _checksum(*row[:5])
-                    except (Refusal, KeyError, TypeError, ValueError):
-                        is_whole = False
-                    yield (after := row[0]), call if is_whole else None
+        while page := self._page(query, after, through):
+            for row in page:
+                try:
+                    call = Call(*row[1:5])
+                    call.void = json.loads(row[-1]) if row[-1] else []
+                    is_whole = self.version == 1 or row[5] == _checksum(*row[:5])
+                except (Refusal, KeyError, TypeError, ValueError):
+                    is_whole = False
+                yield (after := row[0]), call if is_whole else None
 
     def outcomes(self) -> Iterator[Outcome]:
         query = (
@@ -268,6 +266,20 @@ class Journal:
     def _select(self, query: str, *values: object) -> list:
         with self._naming_failure("read"):
             return self._db.execute(query, values).fetchall()
+
+    def _page(self, query: str, *values: object) -> list:
+        """While a query lasts, the log cannot be emptied. Damage is met by the next page."""
+        page, n_bytes = [], 0
+        try:
+            with self._naming_failure("read"), contextlib.closing(self._db.cursor()) as cursor:
+                for row in cursor.execute(query, values):
+                    page.append(row)
+                    if (n_bytes := n_bytes + sys.getsizeof(row[4])) > PAGE_BYTES:
+                        break
+        except Damage:
+            if not page:
+                raise
+        return page
 
     def _insert(self, table: str, rows: Sequence[tuple]) -> None:
         """Each statement gives up the interpreter's lock, so one takes many rows."""

@@ -14,7 +14,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -69,18 +69,21 @@ def rebuild(draft: Draft, base_file: str, amended: int) -> None:
                             snapshots.remove(old)
             replay(service, journal, through, amendments)
 
-        _catch_up(journal, advance)
+        # If the server is the faster, the rest is left to it.
+        all(_rounds(journal, advance))
         draft.write(service.model())
         service.engine.waiting.close()
 
 
-def _catch_up(journal: Journal, advance: Callable[[int], None]) -> None:
-    """Follow the journal in rounds, until they are short or no longer get shorter."""
-    seconds, before = math.inf, math.inf
-    while CAUGHT_UP_SECONDS < seconds <= 0.8 * before:
+def _rounds(journal: Journal, advance: Callable[[int], None]) -> Iterator[bool]:
+    """Follow the journal until a round is short. After each other, tell whether it has gained."""
+    seconds = math.inf
+    while True:
         before, started = seconds, time.monotonic()
         advance(journal.recorded)
-        seconds = time.monotonic() - started
+        if (seconds := time.monotonic() - started) <= CAUGHT_UP_SECONDS:
+            return
+        yield seconds <= 0.8 * before
 
 
 class Rebuilder:
@@ -88,6 +91,7 @@ class Rebuilder:
 
     Attributes:
         base: The snapshot from which the rebuild at hand began, if there is one.
+        is_behind: Whether it will catch up only if the server slows down.
         fault: Why the last one failed, if it did.
     """
 
@@ -99,19 +103,19 @@ class Rebuilder:
         self._process: subprocess.Popen | None = None
         self._due_at: float | None = None
         self._started_at = self._rested_at = 0.0
-        self._is_stopping = False
+        self._is_stopping = self.is_behind = False
 
     @property
     def is_done(self) -> bool:
         return self._job is not None and self._job[1].done()
 
-    def start_if_due(self) -> None:
+    def start_if_due(self, is_urgent: bool) -> None:
         """Call it while corrections wait, and the journal has all of them."""
         if self._job:
             return
         now, recorder = time.monotonic(), self.folder.recorder
         self._due_at = self._due_at or max(now + GATHER_SECONDS, self._rested_at)
-        if now < self._due_at:
+        if now < self._due_at and (self.fault or not is_urgent):
             return
         self._due_at, self._started_at = None, now
         newest_first = self.folder.snapshots.all()[::-1]
@@ -126,7 +130,7 @@ class Rebuilder:
     def finish(self) -> Service | None:
         """Make the rebuilt model the folder's, and return it. No checkpoint may be under way."""
         assert self._job is not None
-        (draft, job), self._job, self.base = self._job, None, None
+        (draft, job), self._job, self.base, self.is_behind = self._job, None, None, False
         try:
             service, recorder = job.result(), self.folder.recorder
             recorder.flush()
@@ -148,7 +152,7 @@ class Rebuilder:
                 process.kill()
             job.exception()
             draft.remove()
-            self._is_stopping = False
+            self._is_stopping = self.is_behind = False
 
     def _fail(self, cause: str) -> None:
         fault = f"the model cannot be rebuilt: {cause}"
@@ -161,7 +165,10 @@ class Rebuilder:
         service, unamended = draft.load(), Amendments({}, [])
         compile_for(service.engine)
         with contextlib.closing(Journal(draft.folder)) as journal:
-            _catch_up(journal, lambda through: replay(service, journal, through, unamended))
+            for has_gained in _rounds(journal, lambda to: replay(service, journal, to, unamended)):
+                if self._is_stopping:
+                    break
+                self.is_behind |= not has_gained
         return service
 
     def _in_process(self, draft: Draft, base_file: str, amended: int) -> None:

@@ -64,6 +64,7 @@ class Retention:
     Attributes:
         notice: What to tell if the model is too large for `retain`.
         step_bytes: The journal may gain about so much between two calls of `tidy`.
+        excess: The share by which the journal is too full, if pending corrections keep it so.
     """
 
     def __init__(self, folder: Folder, retain: Retain) -> None:
@@ -76,7 +77,7 @@ class Retention:
         # What the journal has gained since the last snapshot. At first that is a guess.
         n_later = span.stop - 1 - dated[-1].version if dated and span else 0
         self._gained = self._size * n_later / max(len(span), 1)
-        self._is_stuck = False
+        self._is_stuck, self.excess = False, 0.0
         self._share_room()
 
     def is_due(self, version: int, work_seconds: float) -> bool:
@@ -108,6 +109,7 @@ class Retention:
         if not (dated := folder.snapshots.dated()):
             return False
         self._thin(dated, in_use)
+        self.excess = 0.0
         if not self._trim(saved, amended, TRIM_BYTES + 2 * gained):
             self._drop_oldest(amended)
         return self._trim(saved, amended, 0)
@@ -140,13 +142,17 @@ class Retention:
             self._remove(dated[0].version)
         else:
             recorder.horizon = dated[1] if len(dated) > 1 else None
-            self._is_stuck = len(dated) == 1 or not recorder.n_pending(amended)
+            is_held = recorder.n_pending(amended) > 0
+            self._is_stuck = len(dated) == 1 or not is_held
+            self.excess = is_held * max(self._size / self._journal_bytes - 1, 0)
 
     def _thin(self, dated: list[Snapshot], in_use: Snapshot | None) -> None:
         snapshots, n_versions = self.folder.snapshots, self._n_snapshots + 1
         if len(dated) <= n_versions and len(snapshots.all()) <= max(self._n_files, len(dated)):
             return
-        needed = [s for s in (self.folder.recorder.oldest_base(), in_use) if s]
+        recorder = self.folder.recorder
+        successor = recorder.horizon and recorder.oldest_base(after=dated[0].version)
+        needed = [s for s in (recorder.oldest_base(), successor, in_use) if s]
         while len(dated) > n_versions and (spare := self._most_spare(dated, needed)):
             self._remove(spare.version)
             dated.remove(spare)
