@@ -20,7 +20,7 @@ from jbels.data.encoding.offsets import offset_of
 from jbels.data.encoding.rows import BadValue, EncodedRow, Row
 from jbels.data.limits import UNLIMITED, Limits
 from jbels.data.table import Block, Table
-from jbels.engine import reasons, results, sizing
+from jbels.engine import results, sizing
 from jbels.engine.backends.programs import BLOCK_ROWS
 from jbels.engine.batching import Batcher, Observer
 from jbels.engine.delays import LabelDelay
@@ -165,17 +165,6 @@ class Engine:
         if not hasattr(answer, "data"):
             self._batcher.settle()
         return results.as_predictions(unpacked([answer]), self.classes, self.runner)[0]
-
-    def explain(self, keys: Sequence[str], n_leading: int) -> list[reasons.Explanation | None]:
-        """Return the reasons that the model has now for each event, if that waits with a member."""
-        self.settle()
-        found = {key: t for key in keys if (t := self.waiting.find(key)) and t.row and t.answer}
-        if not found:
-            return [None] * len(keys)
-        answers = unpacked([ticket.answer for ticket in found.values() if ticket.answer])
-        answers["x"] = unpacked([ticket.row for ticket in found.values() if ticket.row])["x"]
-        by_key = dict(zip(found, reasons.explain(self.runner, answers, n_leading), strict=True))
-        return [*map(by_key.get, keys)]
 
     def is_new_class(self, label: Label) -> bool:
         return isinstance(label.key, str) and label.key not in self.runner.encoder.labels.index

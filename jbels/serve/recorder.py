@@ -3,12 +3,12 @@
 import collections
 from collections.abc import Sequence
 
-from jbels.evaluation.report import as_json
 from jbels.live.changes import Correction
 from jbels.live.items import BadItem, Contradiction, Defaulted, Item, UnknownId, read_id, shown
 from jbels.live.labels import contradiction
 from jbels.live.service import Result, Service
 from jbels.serve.calls import Call, answer_to
+from jbels.serve.explaining import add_reasons
 from jbels.serve.journal import Journal, Outcome
 from jbels.serve.replay import apply
 from jbels.serve.snapshots import Snapshot, Snapshots
@@ -64,7 +64,7 @@ class Recorder:
         for end in sorted({*explained, len(calls)}):
             answers += self._take_together(service, calls[len(answers) : end])
             if end in explained:
-                _add_reasons(service, calls[end - 1], answers[-1])
+                add_reasons(service.engine, calls[end - 1], answers[-1])
         return answers
 
     def flush(self) -> None:
@@ -192,18 +192,3 @@ def _too_old(id: str) -> BadItem:
         f"the row {shown(id)} cannot be corrected, since its label is older than what is "
         "retained (see --retain)",
     )
-
-
-def _add_reasons(service: Service, call: Call, answers: list[dict]) -> None:
-    asked = [
-        (read_id(item.id), item.explain, answer)
-        for item, answer in zip(call.items, answers, strict=True)
-        if isinstance(item, Item) and item.explain and "prediction" in answer
-    ]
-    new = [row for row in asked if len(row[2].get("reasons") or ()) < row[1]]
-    ids = [id for id, _, answer in new if answer["prediction"] is not None]
-    found = service.engine.explain(ids, max(n for _, n, _ in new)) if ids else []
-    reasons = dict(zip(ids, found, strict=True))
-    for id, n_leading, answer in asked:
-        leading = reasons.get(id) or answer.get("reasons")
-        answer["reasons"] = leading and as_json(dict([*leading.items()][:n_leading]))

@@ -110,9 +110,12 @@ class Retention:
             return False
         self._thin(dated, in_use)
         self.excess = 0.0
-        if not self._trim(saved, amended, TRIM_BYTES + 2 * gained):
+        self._trim(saved, amended, TRIM_BYTES + 2 * gained)
+        # Until the journal is trimmed, its size does not tell whether another is to go.
+        if not (span := folder.journal.span) or span.start > dated[0].version:
             self._drop_oldest(amended)
-        return self._trim(saved, amended, 0)
+        span = folder.journal.span
+        return bool(span) and span.start <= min(folder.snapshots.all()[0].version, saved)
 
     def _share_room(self) -> None:
         folder, n_bytes = self.folder, self.retain.n_bytes
@@ -180,12 +183,12 @@ class Retention:
             if snapshot.version == version:
                 self.folder.snapshots.remove(snapshot)
 
-    def _trim(self, saved: int, amended: int, n_bytes: float) -> bool:
-        """Take about so much from before the oldest snapshot, and tell whether more is left."""
+    def _trim(self, saved: int, amended: int, n_bytes: float) -> None:
+        """Take about so much from before the oldest snapshot."""
         journal, every = self.folder.journal, self.folder.snapshots.all()
         last, span = min(every[0].version, saved), journal.span
         if not span or span.start > last:
-            return False
+            return
         amended = min(amended, *(snapshot.amended for snapshot in every))
         through, goal, n_calls = span.start - 1, self._size - n_bytes, 1
         while through < last and self._size > goal:
@@ -196,4 +199,3 @@ class Retention:
             n_calls = min(8 * n_calls, 8 * MAX_CALLS) if is_small else n_calls
         if through == last:
             self.folder.recorder.read_timeline()
-        return through < last

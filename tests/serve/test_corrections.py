@@ -96,6 +96,7 @@ def test_a_true_label_replaces_a_default_or_a_held_one(tmp_path, monkeypatch, in
 
 
 @pytest.mark.parametrize("options", [{}, {"task": "regression"}, {"group": "shop"}])
+@pytest.mark.slow
 def test_a_label_among_the_first_rows_is_corrected(tmp_path, options):
     def learn(wrong):
         rows = [{"shop": "ab"[i % 2], "size": i % 7} for i in range(30)]

@@ -14,8 +14,10 @@ from jbels.engine import engine, waiting
 from jbels.serve import checkpointer, journal
 from jbels.serve.folder import open_folder
 from jbels.storage import checkpoint
-from tests.live.feeds import SMALL, play, same_states
+from tests.live import feeds
+from tests.live.feeds import play, same_states
 from tests.serve.local import serving
+from tests.serve.payments import SMALL
 
 HERE = Path(__file__).parent
 DEFAULT_LABEL = {"expire": 150, "default_label": "ok"}
@@ -28,7 +30,7 @@ def event(i):
 def fill(path):
     """Leave some of each kind of request in the checkpoint, and some in the journal."""
     for start, crash in (0, False), (12, True):
-        with serving(path, SMALL, crash=crash, max_waiting=50) as server:
+        with serving(path, feeds.SMALL, crash=crash, max_waiting=50) as server:
             server.post("/predict", [*map(event, range(start, start + 12))])
             labels = [{"id": f"T{i}", "label": ["ok", "fraud"][i % 2]} for i in range(start + 6)]
             server.post("/label", labels)
@@ -38,7 +40,7 @@ def fill(path):
 @functools.cache
 def trained():
     table = {"amount": [i % 5 + 0.5 for i in range(40)], "shop": [*"ab"] * 20}
-    return jbels.evaluate(jbels.KalmanBELS(), table | {"label": ["ok", "fraud"] * 20}).model
+    return jbels.evaluate(SMALL, table | {"label": ["ok", "fraud"] * 20}).model
 
 
 def save_now(server):
@@ -107,7 +109,7 @@ def test_a_replay_fixes_the_classes_at_the_same_label(tmp_path, monkeypatch):
         items = [event(i) | {"label": label or ["ok", "fraud"][i % 2]} for i in numbers]
         return [answer["status"] for answer in server.post("/learn", items).json()]
 
-    with serving(tmp_path) as server:
+    with serving(tmp_path, SMALL) as server:
         learn(range(990))
     monkeypatch.setattr(checkpointer, "SAVE_AFTER_WORK_SECONDS", 1e9)
     with serving(tmp_path, crash=True) as server:
@@ -227,7 +229,7 @@ def test_a_folder_that_has_lost_its_checkpoint_does_not_begin_anew(tmp_path):
 
 def test_a_crash_loses_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpointer, "SAVE_AFTER_BYTES", 300)
-    with serving(tmp_path, crash=True) as server:
+    with serving(tmp_path, SMALL, crash=True) as server:
         answers = [
             server.post("/predict", {"features": event(i)["features"]}).json() for i in range(15)
         ]
@@ -240,7 +242,7 @@ def test_a_crash_loses_nothing(tmp_path, monkeypatch):
 
 
 def test_a_full_disk_gets_503_and_keeps_nothing(tmp_path):
-    with serving(tmp_path, crash=True) as server:
+    with serving(tmp_path, SMALL, crash=True) as server:
         server.post("/predict", event(0))
         db = server.checkpointer.folder.journal._db
         db.execute("PRAGMA max_page_count = 1")
@@ -259,7 +261,7 @@ def test_a_checkpoint_that_fails_leaves_the_journal_whole(tmp_path, monkeypatch)
     def fail(*_, **__):
         raise OSError("no room")
 
-    with monkeypatch.context() as patch, serving(tmp_path, crash=True) as server:
+    with monkeypatch.context() as patch, serving(tmp_path, SMALL, crash=True) as server:
         patch.setattr(checkpointer, "SAVE_AFTER_BYTES", 1)
         patch.setattr(checkpoint, "pack_model", fail)
         assert all(server.post("/predict", event(i)).is_success for i in range(5))
@@ -271,7 +273,7 @@ def test_a_checkpoint_that_fails_leaves_the_journal_whole(tmp_path, monkeypatch)
 
 
 def test_a_fault_in_the_model_is_undone(tmp_path, monkeypatch):
-    with serving(tmp_path, crash=True) as server:
+    with serving(tmp_path, SMALL, crash=True) as server:
         assert server.post("/predict", event(0)).status_code == 200
         fail_once(monkeypatch)
         assert [server.post("/predict", event(i)).status_code for i in (1, 2)] == [503, 200]

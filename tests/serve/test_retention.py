@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import threading
 import time
 from types import SimpleNamespace
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 from experiments.servers import size_of
-from jbels.serve import retention
+from jbels.serve import checkpointer, rebuild, retention
 from jbels.serve.retention import Retain
 from tests.serve.local import serving
 from tests.serve.payments import events, is_same, labels, online, other, post, steps, trained
@@ -27,6 +28,7 @@ def test_the_limits_are_read_and_remembered(tmp_path):
     assert "may outgrow --retain 1MB" in status.retention_notice
 
 
+@pytest.mark.slow
 def test_the_folder_stays_within_its_size_while_labels_are_corrected(tmp_path, monkeypatch):
     monkeypatch.setattr("jbels.live.rules.MIN_REMEMBERED", 100)
     limit, sizes, n_rows = 4_000_000, [], 1000
@@ -72,6 +74,40 @@ def test_what_is_too_old_goes_unless_a_correction_needs_it(tmp_path, monkeypatch
         assert versions() == [server.status().version]
         assert not server.checkpointer.folder.journal.span
         assert server.post("/predict", events([159])).json()[0]["version"] is None
+
+
+def test_requests_give_way_to_a_rebuild_that_keeps_the_folder_full(tmp_path, monkeypatch):
+    def held_up(*arguments):
+        may_go_on.wait()
+        run(*arguments)
+
+    run, may_go_on, pauses = rebuild.rebuild, threading.Event(), []
+    monkeypatch.setattr(rebuild, "rebuild", held_up)
+    clock = SimpleNamespace(**vars(time) | {"sleep": pauses.append})
+    monkeypatch.setattr(checkpointer, "time", clock)
+    with serving(tmp_path, trained(ignore="card"), retain=["4MB"]) as server:
+        try:
+            post(server, [*steps(0, 60), ("label", labels([1], other, replace=True))])
+            assert not pauses
+            for i in range(60, 68):
+                server.post("/predict", content=json.dumps(events([i])).ljust(300_000))
+            assert server.status().snapshots[0].version == 0 and max(pauses) > 0
+        finally:
+            may_go_on.set()
+        assert server.rebuilt().corrections == 1
+    assert size_of(tmp_path) < 4_000_000
+
+
+def test_snapshots_stay_while_the_journal_cannot_be_trimmed(tmp_path):
+    with serving(tmp_path, trained(ignore="card"), retain=["4MB"], crash=True) as server:
+        server.checkpointer.maintain = lambda: None
+        for i in range(3):
+            server.post("/predict", content=json.dumps(events([i])).ljust(900_000))
+            server.take_snapshot()
+        # The checkpoint is still that of version 0.
+        for _ in range(3):
+            server.on_its_thread(server.checkpointer._tidy_all)
+        assert [snapshot.version for snapshot in server.status().snapshots] == [1, 2, 3]
 
 
 def test_more_of_the_recent_snapshots_are_kept(tmp_path):

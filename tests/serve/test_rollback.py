@@ -153,6 +153,7 @@ def test_what_cannot_be_done_is_refused(folder, command, tmp_path):
         assert server.status().version == 14
 
 
+@pytest.mark.slow
 def test_a_folder_of_format_1_can_be_corrected_from_its_first_start_on(tmp_path, command):
     folder = shutil.copytree(Path(__file__).with_name("version-1"), tmp_path / "copy")
     assert "has no snapshot yet" in command("snapshots", folder)[2]
