@@ -12,6 +12,8 @@ import pytest
 ROOT = Path(__file__).parents[1]
 GUIDES = [ROOT / "docs" / "fraud.md", ROOT / "docs" / "demand.md"]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# It needs a server, and tests/serve/test_guide.py runs it.
+SERVED = ROOT / "docs" / "production.md"
 
 
 def examples(page):
@@ -19,7 +21,9 @@ def examples(page):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if examples(p) and p not in GUIDES], ids=lambda page: page.name
+    "page",
+    [p for p in PAGES if examples(p) and p not in (*GUIDES, SERVED)],
+    ids=lambda page: page.name,
 )
 @pytest.mark.slow
 def test_examples(page, tmp_path, monkeypatch, own_learners):
