@@ -276,6 +276,10 @@ class Engine:
             pending = dataclasses.replace(pending, sample=None)
         return Model(runner, pending=pending, live=live)
 
+    def discard(self) -> None:
+        """Free its memory now. Its parts refer to each other, and would wait for a collection."""
+        vars(self).clear()
+
     def __reduce__(self) -> tuple:
         return Engine, self._parts()
 

@@ -14,6 +14,8 @@ from jbels.data.table import BLOCK_VALUES, Column, Data, as_text, distinct, is_n
 PERIOD = "pandas.period"
 # Up to here, float64 holds every whole number.
 MAX_EXACT = 2**53
+# The units of NumPy's times that Arrow lacks, and what stands in for each.
+COARSE_UNITS = dict.fromkeys("YMW", "M8[D]") | dict.fromkeys("hm", "M8[s]")
 
 
 def plain_column(column: Data) -> Column:
@@ -21,9 +23,14 @@ def plain_column(column: Data) -> Column:
     if isinstance(column, np.ndarray):
         return _from_numpy(column)
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    column = column.dictionary_decode() if is_dictionary(column) else column
+    if is_dictionary(column):
+        # Arrow cannot take from string views, which Polars writes.
+        is_view = pa.types.is_string_view(column.type.value_type)
+        column = (as_text(column.dictionary) if is_view else column.dictionary).take(column.indices)
     if pa.types.is_duration(column.type):
         return _seconds(column.to_numpy(zero_copy_only=False))
+    if pa.types.is_interval(column.type):
+        return _from_intervals(column)
     if pa.types.is_decimal(column.type):
         return _from_decimals(column)
     if getattr(column.type, "extension_name", None) == PERIOD:
@@ -112,6 +119,8 @@ def _from_numpy(column: np.ndarray) -> Column:
         return _seconds(column)
     if column.dtype.kind in "fV":
         return column.astype(float)
+    if column.dtype.kind == "M" and (unit := np.datetime_data(column.dtype)[0]) in COARSE_UNITS:
+        column = column.astype(COARSE_UNITS[unit])
     if column.dtype != object:
         return as_text(pa.array(column))
     if all(isinstance(value, str) or is_null(value) for value in column):
@@ -124,6 +133,12 @@ def _seconds(durations: Data) -> np.ndarray:
     if np.datetime_data(durations.dtype)[0] in ("Y", "M"):
         durations = durations.astype("m8[s]")
     return durations / np.timedelta64(1, "s")
+
+
+def _from_intervals(column: pa.Array) -> np.ndarray:
+    """SQL gives the difference of two times in months, days and nanoseconds."""
+    parts = [(np.nan,) * 3 if value is None else value for value in column.to_pylist()]
+    return np.array(parts, float).reshape(-1, 3) @ [_seconds(np.timedelta64(1, "M")), 86400, 1e-9]
 
 
 def _from_decimals(column: pa.Array) -> pa.Array:
