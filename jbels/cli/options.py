@@ -290,17 +290,27 @@ class Sweep(Hosts, Studying, OneLearner):
 
 @options
 class Compare(Studying, Backtest):
-    """Run jbels's learners, baselines, refitted LightGBM and forests on the same rows."""
+    """Run jbels's learners, your saved models and other libraries' learners on the same rows."""
 
     sources: Annotated[list[str], argument("SOURCE...", "Files or names, as for `jbels run`.")]
     model: Annotated[
         Names,
         option(
-            "NAME",
-            "kalman, bels, aoselm, bls, no-change, majority, seasonal-naive, lightgbm, "
-            "lightgbm-nightly, river-forest or moa-forest; may be repeated.  "
+            "NAME|FILE",
+            "A saved model, or kalman, bels, aoselm, bls, no-change, majority, seasonal-naive, "
+            "lightgbm, lightgbm-history, lightgbm-nightly, catboost, vowpal-wabbit, river-forest "
+            "or moa-forest; may be repeated. Differences are from the first.  "
             "[default: all that apply and are installed, but for lightgbm-nightly]",
         ),
+    ] = None
+    scores: Annotated[
+        Names, columns("Your own answers, to compare all others with. They are no feature.")
+    ] = None
+    warmup: Annotated[
+        int, option("ROWS", "Learn so many first rows, but score only the rest.", least=0)
+    ] = 0
+    refits: Annotated[
+        int | None, option("N", "Fit boosted trees at least so many times.", least=1)
     ] = None
     positive: Positive = None
     windows: Annotated[Path | None, option("FILE", "Write each run's sliding window as CSV.")] = (
