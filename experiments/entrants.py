@@ -15,7 +15,8 @@ MOA = {
     "DWM": "DynamicWeightedMajority",
 }
 NAMED = {"KalmanBELS": "kalman", "River ARF": "river-forest", "No-change": "no-change"}
-NAMED |= {"LightGBM": "lightgbm"}
+NAMED |= {"LightGBM": "lightgbm", "LightGBM with history": "lightgbm-history"}
+NAMED |= {"CatBoost": "catboost", "Vowpal Wabbit": "vowpal-wabbit"}
 # It is too slow for the drifting streams, and runs on the tables only.
 BOOSTED = {"SGBT": "StreamingGradientBoostedTrees"}
 OURS, PEERS = ["KalmanBELS", "BELS"], [*MOA, "River ARF"]

@@ -30,7 +30,6 @@ CLASSES += ["splice", "telescope"]
 QUANTITIES = ["california", "diamonds", "friedman", "pol", "puma32"]
 OURS = {"KalmanBELS": jbels.KalmanBELS()}
 LEARNERS = [*OURS, "LightGBM", "SRP", "SGBT"]
-SMALL_TREES = {"num_leaves": 8, "learning_rate": 0.05, "lambda_l2": 5}
 LEDGER = Ledger(STORED, "ordinary")
 
 
@@ -52,7 +51,7 @@ def payments(folder: Path) -> Iterator[list[Any]]:
     """Score the last 20 days. Labels come when they really did, and LightGBM is fitted nightly."""
     events, labels = (pd.read_csv(locate(folder, name)) for name in ("events", "labels"))
     frame = events.merge(labels, on="txn_id").drop(columns="txn_id")
-    days, usual = pd.to_datetime(frame.ts).dt.normalize(), int(frame.fraud[0])
+    days = pd.to_datetime(frame.ts).dt.normalize()
     scored = days >= days.unique()[-20]
 
     def ours(config: jbels.KalmanBELS) -> np.ndarray:
@@ -61,15 +60,16 @@ def payments(folder: Path) -> Iterator[list[Any]]:
         assert report.proba is not None
         return report.proba[:, report.labels.tolist().index(1)]
 
-    def nightly(**parameters: float) -> np.ndarray:
+    def refitted(name: str) -> np.ndarray:
         roles = roles_for(frame, None, "fraud", time="ts", label_time="label_ts")
         recording = record(frame, *roles, regresses=False)
         replay = replayed(recording, label_delay(recording.encoder, 0, 1, 0), ForecastOptions())
-        return refitting.run(replay, int, refitting.nights(replay), **parameters)[:, 1 - usual]
+        peer = refitting.PEERS[entrant(name)]._replace(nightly=True)
+        answers, _ = refitting.run(peer, replay, int, first=int(scored.argmax()))
+        return answers["proba"][:, recording.encoder.labels.find(1)]
 
     runs: dict[str, Callable] = {name: partial(ours, config) for name, config in OURS.items()}
-    runs["LightGBM"] = nightly
-    runs["LightGBM with 8 leaves, a rate of 0.05 and an L2 of 5"] = partial(nightly, **SMALL_TREES)
+    runs |= {name: partial(refitted, name) for name in ("LightGBM", "LightGBM with history")}
     for name, run in runs.items():
         pair = frame.fraud[scored], run()[scored]
         yield [name, f"{roc_auc_score(*pair):.3f}", f"{average_precision_score(*pair):.3f}"]

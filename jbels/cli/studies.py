@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import json
+import os
+from collections.abc import Callable
 from pathlib import Path
 
 from jbels.cli import job, label_file, options, pictures
@@ -30,6 +32,7 @@ from jbels.evaluation.run import RunOptions
 from jbels.learners.registry import learner_of, name_of
 from jbels.storage.archive import replacing
 from jbels.studies import comparing, results, sweeping
+from jbels.studies.contest import Terms
 from jbels.studies.recording import Recording, record
 
 
@@ -68,28 +71,38 @@ def _sweep(given: options.Sweep) -> None:
 
 
 def compare_command(given: options.Compare) -> None:
-    _prepare(given, [*given.sources, *filter(None, [given.labels])], given.windows)
+    names = [
+        name.strip()
+        for listed in given.model or []
+        for name in ([listed] if os.path.isfile(listed) else listed.split(","))
+    ]
+    inputs = [*given.sources, *filter(None, [given.labels]), *filter(os.path.isfile, names)]
+    _prepare(given, inputs, given.windows)
     streams = [stream_of(given, source) for source in given.sources]
-    names = [name.strip() for listed in given.model or [] for name in listed.split(",")]
     if given.labels and len(streams) > 1:
         raise ValueError("--labels belongs to one source")
 
-    def open_stream(stream: Stream) -> Recording:
+    def open_stream(stream: Stream, complete: Callable) -> Recording:
         if given.labels is None and given.id is None:
             with stream.open(limits_of(given)) as table:
-                return _record(shuffled_if_asked(given, table), given, regresses=True)
+                return _record(shuffled_if_asked(given, table), given, True, complete)
         with label_file.open_joined(given, given.sources[0]) as (table, labels):
-            return _record(table, label_file.with_roles(given, labels, None), regresses=True)
+            return _record(table, label_file.with_roles(given, labels, None), True, complete)
 
     answers, forecast = AnswerOptions(given.positive), forecast_options_of(given)
-    run_options = RunOptions(delay=given.delay or 0, forecast=forecast, answers=answers)
-    settings = given.seeds, run_options, given.metric, None
-    comparison = comparing.compare_with(open_stream, names or None, streams, *settings)
+    run_options = RunOptions(
+        delay=given.delay or 0, forecast=forecast, answers=answers, warmup=given.warmup
+    )
+    terms = Terms(run_options, given.metric, given.refits, given.shuffle)
+    entered = names or None, given.scores or []
+    comparison = comparing.compare_with(open_stream, *entered, streams, given.seeds, terms)
     if given.as_json:
         facts: dict[str, object] = {
             "metric": comparison.metric,
             "summary": comparison.summary,
             "runs": comparison.runs,
+            "differences": comparison.differences,
+            "notes": comparison.notes,
         }
         if len(streams) > 1 and len(comparison.summary) > len(streams):
             facts["ranking"] = dataclasses.asdict(comparison.ranking)
@@ -114,7 +127,9 @@ def _prepare(
     keep_compiled_programs()
 
 
-def _record(table: Table, given: options.Learning, regresses: bool) -> Recording:
+def _record(
+    table: Table, given: options.Learning, regresses: bool, complete: Callable | None = None
+) -> Recording:
     return record(
         table,
         roles_of(given),
@@ -126,6 +141,7 @@ def _record(table: Table, given: options.Learning, regresses: bool) -> Recording
         forecast=forecast_options_of(given),
         skip_bad_rows=given.skip_bad_rows,
         tell=functools.partial(say, "note"),
+        complete=complete,
     )
 
 

@@ -1,6 +1,5 @@
-"""Run River's and CapyMOA's estimators over a recording, under the label delay that jbels has."""
+"""Run River's, CapyMOA's and Vowpal Wabbit's online learners, under jbels's label delay."""
 
-import importlib.util
 import inspect
 import time
 from collections.abc import Callable
@@ -10,10 +9,10 @@ import numpy as np
 
 from jbels.core.extras import require
 from jbels.data.columns import Columns
+from jbels.studies.raw import raw_table
 from jbels.studies.recording import Advance
 from jbels.studies.replay import Replay
 
-FORESTS = ("river-forest", "moa-forest")
 # A learner's name or config, or another library's estimator or its class.
 Estimator: TypeAlias = Any
 
@@ -30,11 +29,6 @@ class Peer(NamedTuple):
     gives_probabilities: bool = False
 
 
-def installed_forests() -> list[str]:
-    packages = "river", "capymoa"
-    return [n for n, p in zip(FORESTS, packages, strict=True) if importlib.util.find_spec(p)]
-
-
 def is_peer(learner: Estimator) -> bool:
     return hasattr(learner, "learn_one") or hasattr(learner, "train") or callable(learner)
 
@@ -44,6 +38,8 @@ def prepare(learner: Estimator, replay: Replay, seed: int) -> Peer:
     regression = replay.recording.encoder.regression
     if replay.recording.encoder.n_outputs > 1 and regression:
         raise ValueError("other libraries' estimators are compared on one target only")
+    if learner == "vowpal-wabbit":
+        return _vowpal_wabbit(replay)
     if learner == "river-forest":
         forest = require("river.forest", "river")
         learner = forest.ARFRegressor() if regression else forest.ARFClassifier()
@@ -137,3 +133,44 @@ def _capymoa(make: Estimator, replay: Replay, y: list, seed: int) -> Peer:
     for row in rows:
         row.java_instance  # noqa: B018  (It is built on first use, which is no part of learning.)
     return Peer(lambda i: model.predict(rows[i]), lambda i: model.train(rows[i]))
+
+
+def _vowpal_wabbit(replay: Replay) -> Peer:
+    """Its linear model, on numbers, categories and words, with the hour and weekday as categories.
+
+    Its steps suit targets near 1, so a quantity is scaled by the labels that it has learned.
+    """
+    library, encoder = require("vowpalwabbit", "vowpalwabbit"), replay.recording.encoder
+    x, y, n_classes = raw_table(replay), replay.y.ravel().tolist(), max(encoder.n_outputs, 2)
+    task = "--link logistic" if n_classes == 2 else f"--oaa {n_classes} --probabilities"
+    task = "" if encoder.regression else f"--loss_function logistic {task}"
+    model = library.Workspace(f"--quiet --bit_precision {24 - n_classes.bit_length()} {task}")
+    forms = [
+        "c{}={:.0f}" if i in x.nominal + x.cycles else "x{}:{:g}" for i in range(x.values.shape[1])
+    ]
+    count, mean, spread = 0, 0.0, 0.0
+
+    def line(row: int) -> str:
+        cells = enumerate(x.values[row].tolist())
+        words = x.words.indices[x.words.indptr[row] : x.words.indptr[row + 1]].tolist()
+        terms = " ".join([forms[i].format(i, value) for i, value in cells if abs(value) < 1e30])
+        return f"|columns {terms} |words {' '.join(map(str, words))}"
+
+    def predict(row: int) -> Any:
+        answer = model.predict(line(row))
+        if encoder.regression:
+            return mean + spread * answer
+        shares = [1 - answer, answer] if n_classes == 2 else answer
+        return dict(enumerate(shares[: encoder.n_outputs]))
+
+    def learn(row: int) -> None:
+        nonlocal count, mean, spread
+        label = 2 * y[row] - 1 if n_classes == 2 else y[row] + 1
+        if encoder.regression:
+            count += 1
+            mean += (y[row] - mean) / count
+            spread += (abs(y[row] - mean) - spread) / count
+            label = (y[row] - mean) / (spread or 1)
+        model.learn(f"{label} {line(row)}")
+
+    return Peer(predict, learn, not encoder.regression)

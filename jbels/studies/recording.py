@@ -16,7 +16,10 @@ from jbels.data.arguments import first_encoder
 from jbels.data.columns import widened
 from jbels.data.encoding import doubts
 from jbels.data.encoding.categories import Labels
+from jbels.data.encoding.dates import DAY, YEAR
 from jbels.data.encoding.encoder import Encoded, Encoder, first_rows
+from jbels.data.encoding.fields import Field
+from jbels.data.encoding.parsing import Parser
 from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
@@ -125,31 +128,63 @@ class Recording:
                 digest.update(b"-" if values is None else values.tobytes())
         return digest.hexdigest()
 
-    def columns(self) -> tuple[dict[str, NDArray], dict[str, int]]:
+    def parsers(self) -> Iterator[tuple[Parser, NDArray]]:
+        """Yield a parser for each block, with the numbers of its rows that were kept."""
+        for block, batch in zip(self.blocks, self.batches, strict=True):
+            yield self.encoder.parser(block, self.table), np.flatnonzero(batch.kept)
+
+    def codes(self, name: str, known: Labels) -> NDArray:
+        """Return each row's index among `known`, which gains the new values; -1 for none."""
+        codes = []
+        for parser, rows in self.parsers():
+            coded = parser.categories(name)[rows]
+            for _, value in coded.unknown(known.index).values():
+                known.add(value)
+            codes.append(known.indices(coded))
+        return np.concatenate(codes)
+
+    def columns(self, raw: bool = False) -> tuple[dict[str, NDArray], dict[str, int]]:
         """Return numbers and category codes by name, and how many categories each has.
 
         This is the form for learners that split on categories. A missing one is a category too.
-        Ids and texts that mostly come only once are left out.
+        Ids and texts that mostly come only once are left out. If they are to be `raw`, all texts
+        are, a missing number is NaN, and a date is given by its parts and not by their harmonics.
         """
-        x, features = self.arrays()[0], self.encoder.features
         columns, sizes = {}, {}
-        for name, field in features.fields.items():
-            if field.kind == "category":
-                codes, known = [], Labels()
-                for block, batch in zip(self.blocks, self.batches, strict=True):
-                    parser = self.encoder.parser(block, self.table)
-                    coded = parser.categories(name)[np.flatnonzero(batch.kept)]
-                    for _, value in coded.unknown(known.index).values():
-                        known.add(value)
-                    codes.append(known.indices(coded))
-                if field.reading and len(known.values) > self.rows / 2:
-                    continue
-                sizes[name] = len(known.values) + int(min(map(np.min, codes)) < 0)
-                columns[name] = np.concatenate(codes) % sizes[name]
-            elif field.slot is not None:
+        for name, field in self.encoder.features.fields.items():
+            if field.kind == "category" and not (raw and field.reading == "text"):
+                codes = self.codes(name, known := Labels())
+                if not field.reading or len(known.values) <= self.rows / 2:
+                    sizes[name] = len(known.values) + int(codes.min() < 0)
+                    columns[name] = codes % sizes[name]
+            elif field.kind == "date" and raw:
+                columns |= self._date_parts(name, field)
+            elif field.slot is not None and field.kind != "category":
                 for i in range(field.width):
-                    columns[name if field.width == 1 else f"{name}.{i}"] = x[:, field.slot + i]
+                    parts = [_feature(batch, field.slot + i, raw) for batch in self.batches]
+                    columns[name if field.width == 1 else f"{name}.{i}"] = np.concatenate(parts)
         return columns, sizes
+
+    def _date_parts(self, name: str, field: Field) -> dict[str, NDArray]:
+        """A date that rises with the rows only names them, and trees would overfit it. So the day
+        itself is given only if it is out of order, and that of the year only if it recurs."""
+        local = np.concatenate([field.times(p.column(name))[0][rows] for p, rows in self.parsers()])
+        parts = {f"{name}.hour": local % DAY / 3600} if field.clock else {}
+        if field.calendar:
+            parts[f"{name}.weekday"] = (local // DAY + 3) % 7
+            if np.fmax.reduce(local) - np.fmin.reduce(local) > 1.5 * YEAR:
+                parts[f"{name}.season"] = local % YEAR // DAY
+            if (np.diff(local) < -DAY).mean() > 0.1:
+                parts[f"{name}.day"] = local // DAY
+        return parts
+
+
+def _feature(batch: Encoded, slot: int, with_gaps: bool) -> NDArray:
+    if slot >= batch.x.shape[1]:
+        return np.zeros(len(batch.x))
+    if with_gaps and batch.filled_in is not None:
+        return np.where(batch.filled_in[:, slot], np.nan, batch.x[:, slot])
+    return batch.x[:, slot]
 
 
 def record(
@@ -165,8 +200,12 @@ def record(
     forecast: ForecastOptions = ForecastOptions(),  # noqa: B008
     skip_bad_rows: bool = False,
     tell: Callable[[str], object] | None = None,
+    complete: Callable[[Roles, list[str]], Roles] | None = None,
 ) -> Recording:
-    """Read a source, or its first `limit` rows. Notices go to `tell`, or else are warnings."""
+    """Read a source, or its first `limit` rows. Notices go to `tell`, or else are warnings.
+
+    `complete` fills the roles in, given the names of the columns.
+    """
     limits = limits or Limits()
     if limit is not None:
         check_count("limit", limit)
@@ -183,6 +222,7 @@ def record(
         while left and (block := table.take(min(BLOCK_ROWS, left))) is not None:
             blocks += [block] if len(block) else []
             left -= len(block)
+    roles = complete(roles, [*sample.columns]) if complete else roles
 
     def encoded(extended: bool) -> Recording:
         start = table.replayed([sample])

@@ -49,9 +49,9 @@ class Replay:
         waits = (self.arrives - np.arange(len(self.y)))[has_label(self.y)]
         return int(waits.max(initial=1))
 
-    def columns(self) -> tuple[dict[str, NDArray], dict[str, int]]:
+    def columns(self, raw: bool = False) -> tuple[dict[str, NDArray], dict[str, int]]:
         """Return `Recording.columns`, with the lags and a fleet's groups."""
-        columns, sizes = self.recording.columns()
+        columns, sizes = self.recording.columns(raw)
         columns |= {
             f"(lag {i})": column for i, column in enumerate(self.x.T[: self.lags.n_features])
         }

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import html
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from jbels.core.extras import require
 from jbels.core.pytree import Tree
-from jbels.core.tables import html_table, text_table
+from jbels.core.tables import cell, html_table, text_table
 from jbels.data.table import Data
 from jbels.learners.protocol import Config
 from jbels.studies.ranking import Ranking, rank
@@ -73,11 +74,16 @@ class Comparison:
         metric: The figure by which learners are ranked.
         runs: For each run its `stream`, `learner`, `seed`, figures and `error`.
         curves: For each run, rows read and the accuracy, or the MAE, in the window that ends there.
+        differences: For each `stream`, `learner` and `metric`, the `difference` from the stream's
+            first entrant, which it is `against`, and a 95% interval from `low` to `high`.
+        notes: Which rows were scored, how often peers were fitted, and which did not run.
     """
 
     metric: str
     runs: list[Row]
     curves: list[tuple[NDArray, NDArray]]
+    differences: list[Row] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
 
     @functools.cached_property
     def summary(self) -> list[Row]:
@@ -112,15 +118,44 @@ class Comparison:
         return require("pandas", "pandas").DataFrame(window_rows(self) if windows else self.runs)
 
     def _repr_html_(self) -> str:
-        return html_table(self.summary)
+        rows, notes = self._table()
+        return html_table(rows) + "".join(f"<p>{html.escape(note)}</p>" for note in notes)
 
     def __repr__(self) -> str:
-        rows = self.summary
-        if all(row["runs"] <= 1 for row in rows):
-            hidden = "runs", f"{self.metric}_std"
-            rows = [{k: v for k, v in row.items() if k not in hidden} for row in rows]
+        rows, notes = self._table()
         several = all(len({row[name] for row in rows}) > 1 for name in ("stream", "learner"))
-        return text_table(rows) + (f"\n\n{self.ranking!r}" if several else "")
+        parts = text_table(rows), "\n".join(map(cell, notes)), repr(self.ranking) if several else ""
+        return "\n\n".join(filter(None, parts))
+
+    def _table(self) -> tuple[list[Row], list[str]]:
+        """Return the summary with the metric's differences beside it, and what stands below it."""
+        leads = {
+            (a["stream"], a["learner"]): a for a in self.differences if a["metric"] == self.metric
+        }
+        one_seed = all(row["runs"] <= 1 for row in self.summary)
+        hidden, rows = ("runs", f"{self.metric}_std") if one_seed else (), []
+        for row in self.summary:
+            line = {key: row[key] for key in ("stream", "learner", self.metric)}
+            if leads:
+                line |= _difference_cells(leads.get((row["stream"], row["learner"])))
+            rows.append(line | {key: value for key, value in row.items() if key not in hidden})
+        firsts = " or ".join(dict.fromkeys(lead["against"] for lead in leads.values()))
+        about = (
+            f"difference: in {self.metric}, from {firsts}; within chance if its interval holds 0"
+        )
+        return rows, [about] * bool(leads) + self.notes
+
+
+def _difference_cells(lead: Row | None) -> Row:
+    cells: Row = {"difference": None, "95% interval": None}
+    if lead and math.isfinite(size := lead["difference"]):
+        # The second digit of the interval's width is the last that means anything.
+        width = lead["high"] - lead["low"] if lead["high"] > lead["low"] else abs(size) or 1
+        form = f"{{:+,.{min(max(1 - math.floor(math.log10(width)), 0), 12)}f}}".format
+        cells["difference"] = form(size)
+        if math.isfinite(lead["low"]):
+            cells["95% interval"] = f"{form(lead['low'])} to {form(lead['high'])}"
+    return cells
 
 
 def window_rows(comparison: Comparison) -> list[Row]:

@@ -7,7 +7,8 @@ import jax
 import numpy as np
 
 from jbels.core.checks import check_choice
-from jbels.data.columns import take
+from jbels.data.columns import Columns, join, take
+from jbels.data.encoding.categories import Labels
 from jbels.engine.plan import Log
 from jbels.engine.runner import Runner
 from jbels.evaluation.accumulators import METRICS, ratio
@@ -36,12 +37,34 @@ def merit(metric: str, value: float) -> float:
 
 @dataclasses.dataclass
 class Outcome:
-    """A run's figures: over all rows and, if it is split, over the first and the later ones."""
+    """A run's figures: over all rows and, if it is split, over the first and the later ones.
+
+    Attributes:
+        answers: In a comparison, which scores them itself, each row's answers.
+        labels: The classes that those refer to, if they are more than the stream's.
+        note: What a reader should know of how it ran.
+    """
 
     figures: list[Figures]
     finite: bool = True
     label_delay: int = 1
     rows_per_second: float = math.nan
+    answers: Columns = dataclasses.field(default_factory=dict)
+    labels: Labels | None = None
+    note: str = ""
+
+
+def run_answers(runner: Runner, recording: Recording, advance: Advance) -> Outcome:
+    """Run one state or one fleet, and keep its answers."""
+    log, parts = Log(), []
+    for batch in recording.batches:
+        [answers] = runner.run_each(batch, log, recording.limits)
+        parts.append({k: answers[k] for k in ("prediction", "proba", "cold") if k in answers})
+        advance(len(batch.x))
+    answers = join(*parts)
+    arrays = [*answers.values(), *jax.tree.leaves(runner.states.state)]
+    finite = runner.share.exchange("the states' health", all(np.isfinite(a).all() for a in arrays))
+    return Outcome([], all(finite), log.longest_wait, ratio(recording.rows, log.seconds), answers)
 
 
 def run_members(
