@@ -19,6 +19,8 @@ NAMED |= {"LightGBM": "lightgbm", "LightGBM with history": "lightgbm-history"}
 NAMED |= {"CatBoost": "catboost", "Vowpal Wabbit": "vowpal-wabbit"}
 # It is too slow for the drifting streams, and runs on the tables only.
 BOOSTED = {"SGBT": "StreamingGradientBoostedTrees"}
+# These two are for quantities.
+REGRESSORS = {"SOKNL": "SOKNL", "SGBR": "StreamingGradientBoostedRegression"}
 OURS, PEERS = ["KalmanBELS", "BELS"], [*MOA, "River ARF"]
 ABLATIONS: dict[str, dict[str, Any]] = {
     "BELS-FPs": {"max_heads": 1, "max_pool": 0},
@@ -43,5 +45,8 @@ def entrant(name: str) -> Any:
     if name in NAMED:
         return NAMED[name]
     import capymoa.classifier
+    import capymoa.regressor
 
+    if name in REGRESSORS:
+        return getattr(capymoa.regressor, REGRESSORS[name])
     return getattr(capymoa.classifier, (MOA | BOOSTED)[name])

@@ -16,7 +16,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import jbels
 from experiments.common import STORED, keep_to_one_core, locate, parser, print_table, stored_as
-from experiments.entrants import entrant
+from experiments.entrants import REGRESSORS, entrant
 from experiments.ledger import Ledger
 from jbels.data.arguments import roles_for
 from jbels.engine.delays import label_delay
@@ -29,7 +29,7 @@ CLASSES = ["adult", "agrawal", "bank", "churn", "hypothyroid", "letter", "phonem
 CLASSES += ["splice", "telescope"]
 QUANTITIES = ["california", "diamonds", "friedman", "pol", "puma32"]
 OURS = {"KalmanBELS": jbels.KalmanBELS()}
-LEARNERS = [*OURS, "LightGBM", "SRP", "SGBT"]
+LEARNERS = [*OURS, "LightGBM", "SRP", "SGBT", *REGRESSORS]
 LEDGER = Ledger(STORED, "ordinary")
 
 
@@ -86,7 +86,7 @@ def summarise(store: bool) -> None:
         rows = table.fillna("").reset_index().to_numpy()
         print_table(["Table", *table.columns], rows, stored_as(f"ordinary-{name}", store))
 
-    for name, learners in ("classes", LEARNERS[:2]), ("moa", LEARNERS):
+    for name, learners in ("classes", LEARNERS[:2]), ("moa", LEARNERS[:4]):
         classes = score.reindex(CLASSES)[learners].dropna()
         total = seconds.loc[classes.index, learners].sum()
         classes.loc["Mean"], classes.loc["Processor seconds, in all"] = classes.mean(), total
@@ -101,6 +101,9 @@ def summarise(store: bool) -> None:
     quantities.loc["Geometric mean, over LightGBM's"] = ratios
     quantities.loc["Processor seconds, in all"] = seconds.reindex(QUANTITIES).sum()
     show("quantities", quantities)
+    errors = score.reindex(QUANTITIES)[[*LEARNERS[:2], *REGRESSORS]].dropna()
+    if len(errors):
+        show("moa-quantities", errors.map("{:.5g}".format))
 
 
 if __name__ == "__main__":
@@ -117,8 +120,9 @@ if __name__ == "__main__":
         print_table(header, payments(given.tables / "payments"), stored_as(stored, given.store))
     else:
         for learner in given.learner or LEARNERS:
-            # MOA's two ensembles only classify.
-            for table in CLASSES + QUANTITIES * (learner in LEARNERS[:2]):
+            # Each of MOA's ensembles is for one task.
+            own = QUANTITIES if learner in REGRESSORS else CLASSES
+            for table in CLASSES + QUANTITIES if learner in LEARNERS[:2] else own:
                 regression = table in QUANTITIES
                 path = locate(given.tables / ("quantities" if regression else "classes"), table)
                 if table in (given.table or [table]):

@@ -275,7 +275,7 @@ def _recent_rows_end(runner: Runner, stream: Recording, blocks: list[Block]) -> 
         return int(ends[votes.argmax()])
     # The same rows in another order, or with some left out. Among few values they prove nothing.
     if found.mean() > 0.5 and len(unique) > 0.9 * stream.rows:
-        return int(ends.max())
+        return int(min(ends.max(), max(recent.count, places[at][found].max() + 1)))
     return 0
 
 

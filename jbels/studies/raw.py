@@ -34,7 +34,8 @@ class RawTable:
 
 
 def raw_table(replay: Replay, history: bool = False) -> RawTable:
-    """With `history`, add what jbels's own learners are told of each row's ids and words."""
+    """With `history`, what jbels's own learners are told of each row's ids and words stands in
+    for the words, and for the ids with many values."""
     columns, sizes = replay.columns(raw=True)
     features = replay.recording.encoder.features
     if history:
@@ -49,12 +50,12 @@ def raw_table(replay: Replay, history: bool = False) -> RawTable:
     nominal = [i for i, name in enumerate(columns) if name in sizes]
     parts = [(i, name) for i, name in enumerate(columns) if name not in features.fields]
     cycles = [i for i, name in parts if name.endswith((".hour", ".weekday"))]
-    return RawTable(values, nominal, cycles, _words(replay))
+    no_words = sparse.csr_matrix((len(values), 0), dtype=np.float32)
+    has_words = features.history.texts and not history
+    return RawTable(values, nominal, cycles, _words(replay) if has_words else no_words)
 
 
 def _words(replay: Replay) -> sparse.csr_matrix:
-    if not replay.recording.encoder.features.history.texts:
-        return sparse.csr_matrix((len(replay.y), 0), dtype=np.float32)
     hashes = join(*({"words": batch.keys["words"]} for batch in replay.recording.batches))["words"]
     is_word = hashes > 0
     _, codes, counts = np.unique(hashes[is_word], return_inverse=True, return_counts=True)
