@@ -12,6 +12,7 @@ from sklearn.metrics import average_precision_score
 
 import jbels
 from experiments.common import locate, parser, print_table, stored_as
+from experiments.entrants import REGRESSORS, entrant
 from jbels.data.arguments import roles_for
 from jbels.studies.recording import record
 
@@ -43,7 +44,7 @@ def rare(data: Path) -> Iterator[list[Any]]:
 
 
 def regression(data: Path) -> Iterator[list[Any]]:
-    """All three get the features that jbels's encoder makes."""
+    """All get the features that jbels's encoder makes."""
     linear = preprocessing.StandardScaler() | linear_model.LinearRegression()
     for name in "bike_sharing_hourly", "metro_traffic":
         frame = pd.read_csv(locate(data, name), keep_default_na=False)
@@ -52,7 +53,8 @@ def regression(data: Path) -> Iterator[list[Any]]:
             frame = frame[(pair != pair.shift()).any(axis=1)]
         xs, ys = record(frame, *roles_for(frame, None, task="regression"), regresses=True).arrays()
         report = jbels.evaluate(jbels.KalmanBELS(), xs, ys, task="regression")
-        peers = jbels.compare([forest.ARFRegressor(), linear], (xs, ys), task="regression").runs
+        learners = [forest.ARFRegressor(), linear, *map(entrant, REGRESSORS)]
+        peers = jbels.compare(learners, (xs, ys), task="regression").runs
         errors = report.mae, *(run["mae"] for run in peers), report.last_value_mae
         yield [name, *(f"{error:,.4g}" for error in errors), f"{report.coverage:.1%}"]
 
@@ -60,7 +62,10 @@ def regression(data: Path) -> Iterator[list[Any]]:
 TABLES = {
     "calibration": (calibration, "Stream|Label delay|Accuracy|Calibration error|Log loss|Brier"),
     "rare": (rare, "Seed|Positives|KalmanBELS|River's scaled logistic regression"),
-    "regression": (regression, "Stream|KalmanBELS|ARFRegressor|Scaled linear|Last value|Coverage"),
+    "regression": (
+        regression,
+        "Stream|KalmanBELS|ARFRegressor|Scaled linear|SOKNL|SGBR|Last value|Coverage",
+    ),
 }
 
 if __name__ == "__main__":
