@@ -21,13 +21,13 @@ from jbels.evaluation.run import RunOptions
 from jbels.studies import entrants
 from jbels.studies.contest import Contest, Terms
 from jbels.studies.incumbents import Scores, with_models_roles
+from jbels.studies.overlap import SERVED
 from jbels.studies.peers import Estimator
 from jbels.studies.recording import Recording, record
 from jbels.studies.replay import replayed
 from jbels.studies.results import Comparison
 from jbels.studies.sweeping import seed_list
 
-SERVED = "served_"
 # Opens a source, and has its roles filled in as `record` does.
 Opener = Callable[[Data, Callable[[Roles, list[str]], Roles]], Recording]
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from jbels.answers.decisions import RARE_SHARE
 from jbels.data.encoding.roles import listed
-from jbels.engine.model import Model, runner_of
+from jbels.engine.model import Model
 from jbels.evaluation.metrics import Figures
 from jbels.evaluation.run import RunOptions
 from jbels.features.lags import has_label
@@ -100,7 +100,7 @@ class Contest:
         return Comparison(self.terms.metric or "", self.runs, self.curves, differences, notes)
 
     def _prepared(
-        self, name: str, entrant: Estimator, replay: Replay, scorer: Scorer, all: dict
+        self, name: str, entrant: Estimator, replay: Replay, scorer: Scorer, entered: dict
     ) -> Estimator:
         """Refuse what cannot be compared fairly, before anything has run."""
         if isinstance(entrant, Scores):
@@ -110,22 +110,22 @@ class Contest:
         try:
             if self.terms.shuffle:
                 raise ValueError("the rows that it has learned would be mixed with the others")
-            scores = [other.column for other in all.values() if isinstance(other, Scores)]
-            return continued(runner_of(entrant), replay, scores)
+            scores = [other.column for other in entered.values() if isinstance(other, Scores)]
+            return continued(entrant, replay, scores)
         except ValueError as error:
             raise ValueError(f"{name} cannot be compared: {error}") from None
 
     def _scored(self, replay: Replay, entered: dict[str, Estimator]) -> NDArray[np.bool_]:
         """Return the rows on which all entrants stand alike, and say why the others do not."""
         labelled, numbers = has_label(replay.y), np.arange(len(replay.y))
-        reasons = {"are the warm-up": numbers < self.terms.options.warmup}
+        reasons = {"of the warm-up": numbers < self.terms.options.warmup}
         has_start = False
         for name, entrant in entered.items():
             has_start |= isinstance(entrant, Answered | Continued)
             if isinstance(entrant, Answered):
-                reasons[f"have no value in {name}"] = ~entrant.given
+                reasons[f"that have no value in {name}"] = ~entrant.given
             elif isinstance(entrant, Continued):
-                reasons[f"{name} has learned, or that lie in its past"] = numbers < entrant.first
+                reasons[f"that lie in the past of {name}"] = numbers < entrant.first
                 start = "none of the rows was recognised as one that it has learned"
                 start = (
                     f"goes on learning from row {entrant.first + 1:,}" if entrant.first else start
@@ -133,11 +133,11 @@ class Contest:
                 self.notes.append(f"{name}: {start}")
         # Before any label a learner gives even odds, which would top a ranking by a rare class.
         if has_start or self.terms.metric in RANKING:
-            reasons["come before any label"] = replay.baselines["cold"]
+            reasons["that come before any label"] = replay.baselines["cold"]
         scored, causes = labelled.copy(), []
         for why, rows in reasons.items():
             if n_rows := int(np.sum(scored & rows)):
-                causes.append(f"{n_rows:,} that {why}")
+                causes.append(f"{n_rows:,} {why}")
                 scored &= ~rows
         if causes and not scored.any():
             raise ValueError(

@@ -7,7 +7,6 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.answers.recent import RecentRows
 from jbels.data.columns import Columns, widened
 from jbels.data.encoding.categories import Labels
 from jbels.data.encoding.encoder import first_rows
@@ -17,13 +16,12 @@ from jbels.data.table import Block
 from jbels.engine.delays import with_inferred_clock
 from jbels.engine.forecasting import with_horizon
 from jbels.engine.maturity import Maturity
+from jbels.engine.model import Model, runner_of
 from jbels.engine.runner import Runner
+from jbels.studies.overlap import rows_met
 from jbels.studies.recording import Advance, Recording
 from jbels.studies.replay import Replay
 from jbels.studies.scoring import Outcome, run_answers
-
-# So many of a model's recent rows do not lie at their own distances in another stream by chance.
-TELLING_ROWS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,10 +172,10 @@ class Continued:
         return outcome
 
 
-def continued(saved: Runner, replay: Replay, scores: Collection[str]) -> Continued:
+def continued(model: Model, replay: Replay, scores: Collection[str]) -> Continued:
     """Check a model against a stream, and find the rows that it has met."""
     stream, roles = replay.recording, replay.recording.encoder.roles
-    runner, sample = saved.snapshot(), first_rows(stream.table)
+    runner, sample = runner_of(model).snapshot(), first_rows(stream.table)
     encoder, target = runner.encoder, runner.encoder.roles.target
     if encoder.roles.task != roles.task:
         raise ValueError(f"it is for {encoder.roles.task}, and not for {roles.task} (see --task)")
@@ -210,81 +208,7 @@ def continued(saved: Runner, replay: Replay, scores: Collection[str]) -> Continu
         block = block.renamed(renamed | names)
         columns = {name: column for name, column in block.columns.items() if name in known}
         blocks.append(dataclasses.replace(block, columns=columns))
-    first = _rows_met(saved, stream, blocks)
+    first = rows_met(model, stream, blocks)
     runner = runner.retimed(with_horizon(delay, runner.lags))
     runner.maturity = None
     return Continued(runner, replay, blocks, first)
-
-
-def _rows_met(runner: Runner, stream: Recording, blocks: list[Block]) -> int:
-    """Count the first rows up to the last that a model has met, or that lies in its past."""
-    sample, counts = first_rows(stream.table), [_recent_rows_end(runner, stream, blocks)]
-    kept = np.concatenate([batch.kept for batch in stream.batches])
-    for source in runner.sources:
-        if source.rows and (source.begins(sample) or source.begins(_own(sample, source.sums))):
-            counts.append(int(kept[: source.rows].sum()))
-    if runner.delay.by_clock and not runner.delay.by_id:
-        name = runner.encoder.roles.time or ""
-        field, now = runner.encoder.role_fields[name], max(q.clock.now for q in runner.queues)
-        parsers = (runner.encoder.parser(block, stream.table) for block in blocks)
-        times = np.concatenate([parser.times(name, field, False) for parser in parsers])[kept]
-        is_past = times < now if max(counts) else times <= now
-        counts.append(int(np.flatnonzero(is_past).max(initial=-1)) + 1)
-    return min(max(counts), stream.rows)
-
-
-def _own(block: Block, names: Collection[str]) -> Block:
-    return dataclasses.replace(
-        block, columns={k: a for k, a in block.columns.items() if k in names}
-    )
-
-
-def _recent_rows_end(runner: Runner, stream: Recording, blocks: list[Block]) -> int:
-    """Find the sample of its latest rows that every model keeps, a server's too, by their features.
-
-    So it does not matter where the stream begins, nor in which format it is.
-    """
-    features, recent = runner.encoder.features, runner.recent
-    if not recent.count:
-        return 0
-    # These features do not depend on the row alone.
-    stable = np.ones(features.width, bool)
-    stable[[slot for group in features.history_by_name("").values() for slot in group]] = False
-    stable[[*runner.gated]] = False
-    parts = []
-    for block, batch in zip(blocks, stream.batches, strict=True):
-        rows = runner.encoder.transform(block, stream.table, skip_bad_rows=True)
-        parts.append(np.zeros((len(block), features.width), np.float32))
-        parts[-1][rows.kept] = rows.x.clip(-1e30, 1e30)
-        parts[-1] = parts[-1][batch.kept]
-        stable &= True if rows.filled_in is None else ~rows.filled_in.any(axis=0)
-    weights = (
-        np.random.default_rng(0).integers(2**64, size=features.width, dtype=np.uint64) * stable
-    )
-
-    def hashes(x: NDArray) -> NDArray:
-        return (x + np.float32(0)).view(np.uint32) @ weights
-
-    unique, places, counts = np.unique(np.concatenate([*map(hashes, parts)]), True, False, True)
-    ages = _ages(recent)
-    own = hashes(widened(recent.x[: len(ages), runner.lags.n_features :], features.width))
-    at = np.searchsorted(unique, own).clip(max=len(unique) - 1)
-    found = (unique[at] == own) & (counts[at] == 1)
-    ends, votes = np.unique((places[at] + ages + 1)[found], return_counts=True)
-    if found.any() and votes.max() > found.sum() / 2 and votes.max() >= TELLING_ROWS:
-        return int(ends[votes.argmax()])
-    # The same rows in another order, or with some left out. Among few values they prove nothing.
-    if found.mean() > 0.5 and len(unique) > 0.9 * stream.rows:
-        return int(min(ends.max(), max(recent.count, places[at][found].max() + 1)))
-    return 0
-
-
-def _ages(recent: RecentRows) -> NDArray:
-    """Return how many rows came after each of the sample's, by drawing the rows' numbers again."""
-    size, start = len(recent.x), max(recent.count - 50 * len(recent.x), 1)
-    again, numbers = (
-        RecentRows(recent.x[:, :0], np.zeros(size, int), start),
-        np.arange(start, recent.count),
-    )
-    again.add(np.zeros((len(numbers), 1)), numbers)
-    return recent.count - 1 - again.members[: min(recent.count, size)]

@@ -58,6 +58,8 @@ def test_a_live_models_events_are_recognised():
     result = jbels.compare([live.model], TIMED[300:], time="ts", label_time="known")
     assert "from row 901" in result.notes[0]
     assert result.runs[0]["accuracy"] > 0.78
+    with pytest.raises(ValueError, match="is left to score"):
+        jbels.compare([live.model], FRAME[:5].assign(served_version=0), ignore="served_version")
 
 
 def test_a_saved_model_keeps_its_times_and_its_waiting_labels(command, tmp_path):
