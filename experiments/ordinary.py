@@ -16,7 +16,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import jbels
 from experiments.common import STORED, keep_to_one_core, locate, parser, print_table, stored_as
-from experiments.entrants import entrant
+from experiments.entrants import REGRESSORS, entrant
 from experiments.ledger import Ledger
 from jbels.data.arguments import roles_for
 from jbels.engine.delays import label_delay
@@ -29,8 +29,7 @@ CLASSES = ["adult", "agrawal", "bank", "churn", "hypothyroid", "letter", "phonem
 CLASSES += ["splice", "telescope"]
 QUANTITIES = ["california", "diamonds", "friedman", "pol", "puma32"]
 OURS = {"KalmanBELS": jbels.KalmanBELS()}
-LEARNERS = [*OURS, "LightGBM", "SRP", "SGBT"]
-SMALL_TREES = {"num_leaves": 8, "learning_rate": 0.05, "lambda_l2": 5}
+LEARNERS = [*OURS, "LightGBM", "SRP", "SGBT", *REGRESSORS]
 LEDGER = Ledger(STORED, "ordinary")
 
 
@@ -52,7 +51,7 @@ def payments(folder: Path) -> Iterator[list[Any]]:
     """Score the last 20 days. Labels come when they really did, and LightGBM is fitted nightly."""
     events, labels = (pd.read_csv(locate(folder, name)) for name in ("events", "labels"))
     frame = events.merge(labels, on="txn_id").drop(columns="txn_id")
-    days, usual = pd.to_datetime(frame.ts).dt.normalize(), int(frame.fraud[0])
+    days = pd.to_datetime(frame.ts).dt.normalize()
     scored = days >= days.unique()[-20]
 
     def ours(config: jbels.KalmanBELS) -> np.ndarray:
@@ -61,15 +60,16 @@ def payments(folder: Path) -> Iterator[list[Any]]:
         assert report.proba is not None
         return report.proba[:, report.labels.tolist().index(1)]
 
-    def nightly(**parameters: float) -> np.ndarray:
+    def refitted(name: str) -> np.ndarray:
         roles = roles_for(frame, None, "fraud", time="ts", label_time="label_ts")
         recording = record(frame, *roles, regresses=False)
         replay = replayed(recording, label_delay(recording.encoder, 0, 1, 0), ForecastOptions())
-        return refitting.run(replay, int, refitting.nights(replay), **parameters)[:, 1 - usual]
+        peer = refitting.PEERS[entrant(name)]._replace(nightly=True)
+        answers, _ = refitting.run(peer, replay, int, first=int(scored.argmax()))
+        return answers["proba"][:, recording.encoder.labels.find(1)]
 
     runs: dict[str, Callable] = {name: partial(ours, config) for name, config in OURS.items()}
-    runs["LightGBM"] = nightly
-    runs["LightGBM with 8 leaves, a rate of 0.05 and an L2 of 5"] = partial(nightly, **SMALL_TREES)
+    runs |= {name: partial(refitted, name) for name in ("LightGBM", "LightGBM with history")}
     for name, run in runs.items():
         pair = frame.fraud[scored], run()[scored]
         yield [name, f"{roc_auc_score(*pair):.3f}", f"{average_precision_score(*pair):.3f}"]
@@ -86,7 +86,7 @@ def summarise(store: bool) -> None:
         rows = table.fillna("").reset_index().to_numpy()
         print_table(["Table", *table.columns], rows, stored_as(f"ordinary-{name}", store))
 
-    for name, learners in ("classes", LEARNERS[:2]), ("moa", LEARNERS):
+    for name, learners in ("classes", LEARNERS[:2]), ("moa", LEARNERS[:4]):
         classes = score.reindex(CLASSES)[learners].dropna()
         total = seconds.loc[classes.index, learners].sum()
         classes.loc["Mean"], classes.loc["Processor seconds, in all"] = classes.mean(), total
@@ -101,6 +101,9 @@ def summarise(store: bool) -> None:
     quantities.loc["Geometric mean, over LightGBM's"] = ratios
     quantities.loc["Processor seconds, in all"] = seconds.reindex(QUANTITIES).sum()
     show("quantities", quantities)
+    errors = score.reindex(QUANTITIES)[[*LEARNERS[:2], *REGRESSORS]].dropna()
+    if len(errors):
+        show("moa-quantities", errors.map("{:.5g}".format))
 
 
 if __name__ == "__main__":
@@ -117,8 +120,9 @@ if __name__ == "__main__":
         print_table(header, payments(given.tables / "payments"), stored_as(stored, given.store))
     else:
         for learner in given.learner or LEARNERS:
-            # MOA's two ensembles only classify.
-            for table in CLASSES + QUANTITIES * (learner in LEARNERS[:2]):
+            # Each of MOA's ensembles is for one task.
+            own = QUANTITIES if learner in REGRESSORS else CLASSES
+            for table in CLASSES + QUANTITIES if learner in LEARNERS[:2] else own:
                 regression = table in QUANTITIES
                 path = locate(given.tables / ("quantities" if regression else "classes"), table)
                 if table in (given.table or [table]):
