@@ -29,7 +29,7 @@ class RecentRows:
             size = min(max(MAX_VALUES // x.shape[1], MIN_ROWS), MAX_ROWS)
             self.x, self.members = np.zeros((size, 0), np.float32), np.zeros(size, np.int32)
         size, numbers = len(self.x), self.count + np.arange(len(x), dtype=np.uint64)
-        slots = np.where(numbers < size, numbers, _hashed(numbers) % (2 * size)).astype(int)
+        slots = np.where(numbers < size, numbers, hashed(numbers) % (2 * size)).astype(int)
         latest = np.full(2 * size, -1)
         np.maximum.at(latest, slots, np.arange(len(x)))
         slots = np.flatnonzero(latest[:size] >= 0)
@@ -44,6 +44,6 @@ class RecentRows:
         return self.x[order], self.members[order]
 
 
-def _hashed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def hashed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
     mixed = numbers * np.uint64(0x9E3779B97F4A7C15)
     return ((mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)) >> np.uint64(32)

@@ -39,6 +39,7 @@ def info_command(given: options.Info) -> None:
             names = [name for name, its in facts["columns"].items() if its == kind]
             lines.append((f"{kind.capitalize()} columns", listed(names)))
         lines += [("Members", listed([*map(str, facts["members"])]))] if facts["members"] else []
+        lines += [("Series", f"{facts['n_series']:,}")] if facts["n_series"] else []
         for key, label in ("missing", "Missing"), ("not_missing", "Not missing"):
             lines += [(label, listed(facts[key]))] if facts[key] else []
         steps = f"{', '.join(map(str, facts['lag_steps']))} steps back" * bool(facts["lag_steps"])
@@ -84,6 +85,7 @@ def _facts(saved: checkpoint.Checkpoint) -> Json:
         "target": encoder.roles.target,
         "labels": encoder.labels.array().tolist(),
         "members": runner.members.array().tolist() if runner.members else [],
+        "n_series": len(runner.panel_queue.panel.keys.values) if runner.panel_queue else 0,
         "missing": encoder.roles.missing,
         "not_missing": encoder.roles.not_missing,
         "lags": runner.lags.count,

@@ -20,6 +20,7 @@ from jbels.cli.terminal import say
 COMMANDS = {
     options.Run: "run:run_command",
     options.Predict: "predictions:predict_command",
+    options.Forecast: "forecast:forecast_command",
     serve_options.Serve: "serve:serve_command",
     options.Sweep: "studies:sweep_command",
     options.Compare: "studies:compare_command",

@@ -47,6 +47,22 @@ Lags = Annotated[
     str | None,
     option("N|A,B,...", "Inputs too: the latest N labels, or those so many steps back: 1,24,168."),
 ]
+SeriesColumn = Annotated[
+    str | None, option("COLUMN", "Forecast all of its keys, each a time series, with one model.")
+]
+Horizon = Annotated[
+    str | None,
+    option("STEPS|TIME", "Predict this far ahead. A step is a row, or the usual gap in --time."),
+]
+Season = Annotated[
+    str | None, option("STEPS|TIME", "The lag of the seasonal naive forecast, for MASE.")
+]
+Level = Annotated[
+    float | None, option("SHARE", "What intervals cover, from 0.5 to 0.99.  [default: 0.9]")
+]
+Quantiles = Annotated[
+    str | None, option("P,Q,...", "Also write these quantiles, such as 0.5,0.95.")
+]
 
 
 @options
@@ -138,16 +154,10 @@ class Backtest(Timed):
     id: Annotated[str | None, option("COLUMN", "What names an event in both files.")] = None
     label_time: Annotated[str | None, option("COLUMN", "When each label arrives.")] = None
     group: Annotated[str | None, option("COLUMN", "Learn a model for each of its keys.")] = None
+    series: SeriesColumn = None
     lags: Lags = None
-    horizon: Annotated[
-        str | None,
-        option(
-            "STEPS|TIME", "Predict this far ahead. A step is a row, or the usual gap in --time."
-        ),
-    ] = None
-    season: Annotated[
-        str | None, option("STEPS|TIME", "The lag of the seasonal naive forecast, for MASE.")
-    ] = None
+    horizon: Horizon = None
+    season: Season = None
 
 
 @options
@@ -167,9 +177,7 @@ class Deciding:
     miss_cost: Annotated[
         float | None, option("COST", "What a miss costs. The two costs imply a threshold.")
     ] = None
-    level: Annotated[
-        float | None, option("SHARE", "What intervals cover, from 0.5 to 0.99.  [default: 0.9]")
-    ] = None
+    level: Level = None
 
 
 @options
@@ -200,6 +208,7 @@ class Writing:
     intervals: Annotated[
         bool, switch("--intervals", "Also write each prediction's deviation and interval.")
     ] = False
+    quantiles: Quantiles = None
     explain: Annotated[
         int | None,
         option("N", "Also write each row's N leading columns, with their contributions.", least=1),
@@ -267,6 +276,25 @@ class Predict(Writing, Deciding, Reading):
     predictions: Annotated[
         Path, option("FILE", "Where to write them.  [default: standard output]")
     ] = Path("-")
+
+
+@options
+class Forecast(Reading):
+    """Forecast every series with a saved model, for each step up to its horizon, as CSV."""
+
+    checkpoint: Saved
+    future: Annotated[
+        str | None,
+        argument("[FUTURE]", "Columns that are known in advance, if the model has any."),
+    ] = None
+    predictions: Annotated[
+        Path, option("FILE", "Where to write it.  [default: standard output]")
+    ] = Path("-")
+    level: Level = None
+    quantiles: Quantiles = None
+    plot: Annotated[Path | None, option("FILE", "Draw the largest series, as PNG, SVG or PDF.")] = (
+        None
+    )
 
 
 @options

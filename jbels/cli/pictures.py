@@ -1,4 +1,4 @@
-"""`--plot`: one figure for a run, a sweep or a comparison."""
+"""`--plot`: one figure for a run, a forecast, a sweep or a comparison."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -7,12 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jbels.core.extras import require
+from jbels.data.columns import Columns
+from jbels.engine.model import Model
 from jbels.evaluation.report import Report, leads_with_ranking
 from jbels.storage.archive import replacing
 from jbels.studies.results import Comparison, Sweep
 
 FORMATS = ("png", "svg", "pdf")
-MAX_STREAMS, MAX_MEMBERS = 6, 3
+MAX_STREAMS, MAX_MEMBERS, MAX_SERIES = 6, 3, 4
+# What draws, its options, and its height in inches.
+Panel = tuple[Callable[..., object], Mapping[str, object], float]
 
 
 def check_plot(path: Path | None) -> None:
@@ -27,11 +31,9 @@ def draw(
 ) -> None:
     if path is None:
         return
-    from matplotlib.figure import Figure
-
     from jbels import plot
 
-    panels: list[tuple[Callable[..., object], Mapping[str, object], float]]
+    panels: list[Panel]
     if isinstance(result, Sweep):
         panels = [(plot.heat_map, {}, 5 if len(result.axes) > 1 else 2.2)]
     elif isinstance(result, Comparison):
@@ -52,6 +54,21 @@ def draw(
         panels += [(plot.importances, {}, 3.0)] if len(result.importance_rows) else []
         panels += [(plot.memory, marks, 2.4)] if len(result.window_memory) else []
         panels += [(plot.occupancy, marks, 2.4)] if len(result.window_heads) else []
+    _save(result, panels, path)
+
+
+def draw_forecast(model: Model, table: Columns, path: Path | None) -> None:
+    if path is None:
+        return
+    from jbels.plot import uses
+
+    keys = uses.largest_series(model, table)[:MAX_SERIES]
+    _save(model, [(uses.outlook, {"table": table, "series": key}, 2.4) for key in keys], path)
+
+
+def _save(result: object, panels: list[Panel], path: Path) -> None:
+    from matplotlib.figure import Figure
+
     heights = [height for *_, height in panels]
     figure = Figure((9, sum(heights)), layout="constrained")
     axes = figure.subplots(len(panels), squeeze=False, height_ratios=heights)

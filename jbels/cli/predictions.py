@@ -59,7 +59,8 @@ class Writer:
 
     Attributes:
         lines: The lines below the header.
-        line_column: For shuffled rows, the name of a first column with their lines in the source.
+        line_column: For reordered rows, the name of a first column with their lines in the source.
+        restores_order: Whether the finished file is put in the order of that column.
         known_names: The columns for the classes that the model had at the start.
     """
 
@@ -70,7 +71,9 @@ class Writer:
         self.path, self.encoder, self.lines = path, encoder, lines
         names = list(table.peek(SAMPLE_ROWS).columns) or encoder.columns
         self.keep = [find(name, names) for name in given.keep or []]
-        self.line_column = [table.unit] if vars(given).get("shuffle") else []
+        self.line_column = [table.unit] * table.reordered
+        self.restores_order = table.reordered and not vars(given).get("shuffle")
+        self.quantiles = runner.quantiles
         self.probabilities, self.intervals = given.probabilities, given.intervals
         self.decides, self.n_reasons = runner.alerts is not None, given.explain or 0
         self.file: IO[bytes] | None = None
@@ -78,7 +81,7 @@ class Writer:
             raise ValueError("--probabilities is for classification; regression has --intervals")
         if self.intervals and not encoder.regression:
             raise ValueError("--intervals is for regression; classification has --probabilities")
-        if self.intervals and "deviation" not in runner.states.layout.outputs:
+        if self.intervals and "deviation" not in runner.outputs:
             raise ValueError("--intervals needs a model from --model kalman")
         self.known_names = self._names()
 
@@ -126,6 +129,8 @@ class Writer:
         """Give the classes that came late their columns, with probability 0 in earlier rows."""
         if self.probabilities and self.lines and self.to_regular_file:
             self._fit_columns()
+        if self.restores_order and self.lines and self.to_regular_file:
+            self._sort_lines()
 
     def close(self) -> None:
         if self.file and self.path != STANDARD_OUTPUT:
@@ -145,9 +150,20 @@ class Writer:
             for row in itertools.islice(csv.reader(old), 1, None):
                 new.write(as_csv([(row + [row[-1] and "0.0"] * len(names))[: len(names)]]))
 
+    def _sort_lines(self) -> None:
+        self.close()
+        with self.path.open(encoding="utf-8", newline="") as old:
+            rows = csv.reader(old)
+            lines = [(int(row[0]) if i else -1, as_csv([row])) for i, row in enumerate(rows)]
+        if len({number for number, _ in lines}) < len(lines):
+            say("warning", f"the source has grown, so the earlier lines in {self.path} have moved")
+        with replacing(self.path) as new:
+            new.writelines(line for _, line in sorted(lines))
+
     def _names(self) -> list[str]:
         targets = self.encoder.roles.target
         kinds = ["prediction", *(["deviation", "lower", "upper"] if self.intervals else [])]
+        kinds += [f"quantile_{probability:g}" for probability in self.quantiles]
         added = [
             kind if len(targets) == 1 else f"{kind}_{name}" for kind in kinds for name in targets
         ]
@@ -174,6 +190,9 @@ class Writer:
         if self.intervals:
             bounds = (self.encoder.with_offset(answers[name]) for name in ("lower", "upper"))
             parts += [answers["deviation"], *bounds]
+        parts += [
+            self.encoder.with_offset(answers["quantiles"][:, i]) for i in range(len(self.quantiles))
+        ]
         return np.hstack([*(part.astype(str) for part in parts), *self._reasons(answers)])
 
     def _reasons(self, answers: Columns) -> list[NDArray]:

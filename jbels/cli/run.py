@@ -7,10 +7,18 @@ import sys
 from jbels.cli import job, label_file, options, pictures, starting, true_drifts
 from jbels.cli.paths import STANDARD_OUTPUT, check_outputs
 from jbels.cli.session import Session
-from jbels.cli.settings import answer_options_of, config_of, keep_compiled_programs, use_every_core
+from jbels.cli.settings import (
+    answer_options_of,
+    config_of,
+    keep_compiled_programs,
+    limits_of,
+    roles_of,
+    use_every_core,
+)
 from jbels.cli.stopping import Abandoned
 from jbels.cli.summary import print_summary
 from jbels.cli.terminal import say
+from jbels.evaluation.ordering import in_time_order
 from jbels.parallel.hosts import Share
 from jbels.storage import archive, checkpoint
 from jbels.studies.progress import new_bar
@@ -50,6 +58,8 @@ def _run(given: options.Run, resuming: checkpoint.Checkpoint | None, share: Shar
             if given.start_from and not resuming:
                 runner = checkpoint.load_runner(given.start_from, share)
             given = label_file.with_roles(given, labels, runner)
+            roles = runner.encoder.roles if runner else roles_of(given)
+            table = in_time_order(table, roles, limits_of(given))
             if resuming:
                 run, saved = starting.resumed(given, table, resuming)
                 seconds = saved.search_seconds

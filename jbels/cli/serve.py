@@ -54,6 +54,8 @@ def _begin(given: Serve, folder: Folder) -> Service:
         classes=map(as_written, given.classes or []),
         seed=given.seed or 0,
         lags=given.lags,
+        horizon=given.horizon,
+        season=given.season,
         answer_options=answer_options_of(given),
         spill_path=folder.path / WAITING,
     )

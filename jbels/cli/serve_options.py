@@ -3,7 +3,19 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from jbels.cli.options import Deciding, Lags, Names, argument, columns, option, options, switch
+from jbels.cli.options import (
+    Deciding,
+    Horizon,
+    Lags,
+    Names,
+    Season,
+    SeriesColumn,
+    argument,
+    columns,
+    option,
+    options,
+    switch,
+)
 
 
 @options
@@ -72,7 +84,10 @@ class Serve(Deciding):
     time: Annotated[str | None, option("COLUMN", "Each event's time, by which rows expire.")] = None
     group: Annotated[str | None, option("COLUMN", "Learn a model for each of its keys.")] = None
     weight: Annotated[str | None, option("COLUMN", "The rows' weights.")] = None
+    series: SeriesColumn = None
     lags: Lags = None
+    horizon: Horizon = None
+    season: Season = None
     seed: Annotated[int | None, option("N", "Fixes the random weights.  [default: 0]")] = None
     max_columns: Annotated[int | None, option("N", "The most features.  [default: 100000]")] = None
     max_classes: Annotated[int | None, option("N", "The most classes.  [default: 1000]")] = None

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jax
 
+from jbels.answers.bounds import read_quantiles
 from jbels.answers.decisions import Policy
 from jbels.cli import options
 from jbels.cli.serve_options import Serve
@@ -95,7 +96,8 @@ def answer_options_of(given: options.Deciding) -> AnswerOptions:
         except ValueError:
             raise ValueError(f"--budget takes a share such as 1%, not {given.budget!r}") from None
     policy = Policy(given.threshold, budget, given.false_alarm_cost, given.miss_cost)
-    return AnswerOptions(given.positive, policy, given.level)
+    quantiles = read_quantiles(vars(given).get("quantiles") or ())
+    return AnswerOptions(given.positive, policy, given.level, quantiles)
 
 
 def run_options_of(given: options.Run) -> RunOptions:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from jbels.cli import options
 from jbels.cli.serve_options import Serve
 from jbels.cli.settings import (
+    answer_options_of,
     config_of,
     forecast_options_of,
     limits_of,
@@ -126,6 +127,7 @@ def resumed(given: options.Run, table: Table, saved: Checkpoint) -> tuple[Run, S
         raise ValueError(
             f"{differs}: some of them have changed or gone; to start again use --overwrite"
         )
+    runner.quantiles = answer_options_of(given).quantiles
     return Run(runner, saved.run.progress, names), saved.run
 
 

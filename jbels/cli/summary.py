@@ -105,6 +105,7 @@ def _errors(report: Report) -> list[tuple[str, str]]:
     naive = f"seasonal naive MAE {report.seasonal_naive_mae:.6g}, season {report.season:,}"
     intervals = f"{100 * report.level:g}% intervals", f"cover {report.coverage:.1%}"
     return [
+        *([("Series", f"{report.n_series:,}")] if report.n_series else []),
         *([("Horizon", f"{report.horizon:,} steps")] if report.horizon else []),
         ("MAE", f"{report.mae:.6g}  (last value {report.last_value_mae:.6g})"),
         *([("MASE", f"{_number(report.mase)}  ({naive})")] if report.season else []),
@@ -199,7 +200,8 @@ def _run(report: Report, search_seconds: float) -> list[tuple[str, str]]:
     if report.cold_start_rows:
         rows = f"{report.cold_start_rows:,} row{'s' * (report.cold_start_rows > 1)}"
         scored = "not scored" if report.task == "regression" else "given the first class"
-        lines.append(("Cold start", f"{rows} before any label was learned, {scored}"))
+        when = "their series had a label" if report.n_series else "any label was learned"
+        lines.append(("Cold start", f"{rows} before {when}, {scored}"))
     if report.skipped:
         lines.append(("Not learned", f"{report.skipped:,} rows with infinite or huge values"))
     if report.missing_values:

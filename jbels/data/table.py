@@ -172,6 +172,7 @@ class Table:
         progress: Returns the share read so far, where that is known.
         unfinished_line: Returns the last line, once that is known to have no line end.
         holds_back: Whether to end before the row on that line, which may be half written.
+        reordered: Whether its rows come in another order than their source's.
     """
 
     blocks: Iterator[Block]
@@ -191,6 +192,7 @@ class Table:
     progress: Callable[[], float | None] = _unknown
     unfinished_line: Callable[[], int | None] = _unknown
     holds_back: bool = False
+    reordered: bool = False
     ended: bool = False
     _ahead: collections.deque[Block] = dataclasses.field(default_factory=collections.deque)
     _failure: ValueError | None = None
@@ -214,6 +216,13 @@ class Table:
                 self._ahead.appendleft(first[left:])
             left -= min(left, len(first))
         return None if self.ended and not len(block) else block
+
+    def whole(self) -> Block:
+        """Read all the rows that are left."""
+        self.holds_back = False
+        self.release()
+        blocks = [block for block in iter(lambda: self.take(2**16), None) if len(block)]
+        return self.replayed(blocks).peek(sum(map(len, blocks)) + 1)
 
     def release(self) -> bool:
         """Let the row that was held back be read, and tell whether there is one."""

@@ -293,6 +293,8 @@ class Batcher:
             present, codes = np.unique([r.ticket.member for r in requests], return_inverse=True)
             values = [members.values[i] for i in present.tolist()]
             group = Coded(values, [*map(key_of, values)], codes)
+        elif encoder.roles.series:
+            group = Coded.of(np.array([row.series for row in rows], object))
         no_label = np.full(encoder.n_outputs, np.nan) if self._regression else -1
         y = [no_label if request.y is None else request.y for request in requests]
         times = [r.ticket.time if encoder.roles.time else np.nan for r in requests]

@@ -24,6 +24,7 @@ from jbels.engine import results, sizing
 from jbels.engine.backends.programs import BLOCK_ROWS
 from jbels.engine.batching import Batcher, Observer
 from jbels.engine.delays import LabelDelay
+from jbels.engine.forecasting import MAX_ROWS_SEEN
 from jbels.engine.model import Model, pending_of, runner_of
 from jbels.engine.options import AnswerOptions
 from jbels.engine.packing import Packed, unpacked
@@ -152,7 +153,7 @@ class Engine:
         row = self.reader.encode(event.cells, learn=False)
         if (member := self._member_of(event)) == NO_MEMBER:
             return results.no_prediction(self.runner)
-        self._peeked = event, row
+        self._peeked, row.series = (event, row), event.group
         return self._batcher.peek(member, row, event.time)
 
     def flush(self) -> None:
@@ -308,6 +309,11 @@ class Engine:
                 sizing.check_size(runner.states.like, self.limits, len(runner.members.values) + 1)
             except ValueError as error:
                 raise BadValue(runner.encoder.roles.group, str(error)) from None
+        if (queue := runner.panel_queue) and queue.panel.keys.find(event.group) < 0:
+            try:
+                queue.check_room(1, runner.lags, self.limits)
+            except ValueError as error:
+                raise BadValue(runner.encoder.roles.series, str(error)) from None
         peeked, self._peeked = self._peeked, None
         if peeked and peeked[0] is event and peeked[1].is_usual:
             self.reader.remember((row := peeked[1]).x)
@@ -317,7 +323,7 @@ class Engine:
             self._batcher.settle()
             group = Coded([event.group], [key_of(event.group)], np.zeros(1, int))
             member = int(runner.admit(runner.members, group, UNLIMITED)[0])
-        ticket = Ticket(key, number, time, member, Packed(), Packed())
+        ticket, row.series = Ticket(key, number, time, member, Packed(), Packed()), event.group
         self._batcher.add_event(request := Request(ticket, row, event.weight, wanted))
         return request
 
@@ -348,13 +354,21 @@ class Engine:
     def _infer_if_due(self) -> None:
         assert self.sample is not None
         n_rows, width = self.rows, self.runner.encoder.features.width
-        if self.sample.is_due(n_rows, width):
+        is_due = self.sample.is_due(n_rows, width)
+        if self._lacks_step:
+            is_due = n_rows > 1.3 * self.sample.n_inferred
+        if is_due:
             # If a row that was taken does not fit the new kinds, the old ones stay.
             with contextlib.suppress(ValueError):
                 self._learn_again([])
             self.sample.n_inferred = n_rows
-        if is_complete(n_rows, width):
+        if is_complete(n_rows, width) and not (self._lacks_step and n_rows < MAX_ROWS_SEEN // 8):
             self._end_sample()
+
+    @property
+    def _lacks_step(self) -> bool:
+        """Among many series, the first rows may all be of one time."""
+        return bool(self.runner.lags.panel and self.runner.lags.panel.provisional)
 
     def _end_sample(self) -> None:
         self.sample = self._batcher.first_answers = None

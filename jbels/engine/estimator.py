@@ -20,6 +20,7 @@ from jbels.data.table import Data, Table, is_null
 from jbels.engine import sample
 from jbels.engine.backends.programs import BLOCK_ROWS
 from jbels.engine.engine import Engine
+from jbels.engine.forecasting import ForecastOptions
 from jbels.engine.model import Model
 from jbels.engine.pending import Pending
 from jbels.engine.predicting import Predictor
@@ -157,7 +158,9 @@ class Estimator:
             name = f"_{name}"
         target = [f"{name}{i}" for i in range(n_targets)] if n_targets > 1 else [name]
         self.roles = dataclasses.replace(self.roles, target=target)
-        runner, first_rows = sample.blank(self.config, self.roles, self.seed, None, self.declared)
+        runner, first_rows = sample.blank(
+            self.config, self.roles, self.seed, ForecastOptions(), self.declared
+        )
         self._engine = Engine(runner, Pending(sample=first_rows))
         return self._engine
 

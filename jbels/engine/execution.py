@@ -31,6 +31,8 @@ def execute(
             plans[i].receive(span, outputs[i], log)
         if after_block:
             after_block(len(blocks) - n_done, seconds)
+    for plan in plans.values():
+        plan.close()
 
 
 def compile_for(states: Owner, plans: dict[int, Plan], log: Log) -> bool:

@@ -1,5 +1,6 @@
 """A learner together with what it needs to work in the user's own columns and labels."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.answers.bounds import check_level
+from jbels.answers.bounds import Quantiles, check_level, read_quantiles
 from jbels.answers.recent import MIN_ROWS, RecentRows
 from jbels.core.checks import check_count
 from jbels.core.pytree import Tree
@@ -26,6 +27,8 @@ from jbels.data.reading import open_table
 from jbels.data.table import Data
 from jbels.engine import reasons, sizing, spreading
 from jbels.engine.backends import owners
+from jbels.engine.options import AnswerOptions
+from jbels.engine.outlook import outlook
 from jbels.engine.pending import Pending
 from jbels.engine.plan import Log
 from jbels.engine.predicting import AnsweredBlock, Predictor
@@ -81,6 +84,12 @@ class Model:
         """The keys of a fleet's members, in order of appearance. Empty for a lone learner."""
         return (self._runner.members or Labels()).array()
 
+    @property
+    def series(self) -> NDArray:
+        """The keys of a model of many series, in order of appearance. Empty for any other."""
+        queue = self._runner.panel_queue
+        return (queue.panel.keys if queue else Labels()).array()
+
     def member(self, key: object) -> "Model":
         """Take one member out of a fleet, as a model that needs no column of groups."""
         fleet = self._runner
@@ -108,6 +117,8 @@ class Model:
 
         A model with lags or a horizon takes the rows for the next of its stream, in order, and
         gives what its backtest would give for them if they had no labels.
+
+        A model of many series answers each row from all of its series' labels before it.
 
         A fleet gives NaN or `None`, with a warning, for a key of which it has learned no label.
         """
@@ -137,10 +148,43 @@ class Model:
         """
         self._check_gives("deviation")
         level = self._runner.level if level is None else level
-        check_level(level, self._runner.states.layout.outputs)
+        check_level(level, self._runner.outputs)
         answers = join(*(answers for *_, answers in self._batches(data, level)))
         decode = self._runner.encoder.decode
         return decode(answers["lower"]), decode(answers["upper"])
+
+    def forecast(
+        self, future: Data = None, *, level: float | None = None, quantiles: Quantiles = ()
+    ) -> dict[str, NDArray]:
+        """Forecast every series, for every step from its last label up to the horizon.
+
+        >>> import jbels
+        >>> day, shop = np.divmod(np.arange(200), 2)
+        >>> sales = {"day": day, "shop": shop, "sold": 10.0 + 90 * shop}
+        >>> report = jbels.evaluate(jbels.KalmanBELS(), sales, time="day", series="shop", horizon=2)
+        >>> table = report.model.forecast()
+        >>> table["day"].tolist(), table["prediction"].round().tolist()
+        ([100, 101, 100, 101], [10.0, 10.0, 100.0, 100.0])
+
+        Args:
+            future: A table of the columns that are known in advance, by series and time. Only a
+                model that has such columns needs it.
+            level: The share of the targets that the bounds cover; by default the model's own.
+            quantiles: Probabilities from 0.005 to 0.995.
+
+        Returns:
+            Columns, as `pandas.DataFrame` takes them: those of the series and the time, `step`,
+            `prediction`, `lower`, `upper`, and one such as `quantile_0.95` for each quantile. They
+            are NaN, with a warning, for a series that has no recent label.
+        """
+        runner = self._runner if self._runner.forecasts else self._predictor()
+        runner = AnswerOptions(level=level, quantiles=read_quantiles(quantiles)).applied_to(runner)
+        with contextlib.ExitStack() as stack:
+            rows = None if future is None else stack.enter_context(open_table(future, {}, Limits()))
+            table, notices = outlook(runner, rows)
+        for notice in notices:
+            warnings.warn(notice, stacklevel=2)
+        return table
 
     def decide(self, data: Data) -> NDArray:
         """Return whether each row is flagged, by the model's threshold, costs or budget.
@@ -182,7 +226,7 @@ class Model:
         return self._drained
 
     def _check_gives(self, name: str) -> None:
-        if name not in (*self._runner.states.layout.outputs, "decision"):
+        if name not in (*self._runner.outputs, "decision"):
             raise ValueError(f"only KalmanBELS in regression gives a {name}")
 
     def _answer(self, data: Data, name: str) -> Columns:

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from jbels.answers.bounds import check_level
+from jbels.answers.bounds import check_level, check_quantiles
 from jbels.answers.decisions import Policy, alerts_for
 from jbels.data.encoding.categories import key_of
 from jbels.engine.runner import Runner
@@ -15,14 +15,17 @@ class AnswerOptions:
     positive: object = None
     policy: Policy = Policy()  # noqa: RUF009
     level: float | None = None
+    quantiles: tuple[float, ...] = ()
 
     def applied_to(self, runner: Runner) -> Runner:
         """Return a runner that shares all else with the given one."""
         if self.level is not None:
-            check_level(self.level, runner.states.layout.outputs)
+            check_level(self.level, runner.outputs)
+        check_quantiles(self.quantiles, runner.outputs)
         if self.positive is not None and runner.encoder.regression:
             raise ValueError("a positive label is for classification")
         positive = key_of(self.positive) or runner.positive
         alerts = alerts_for(self.policy, positive, runner.encoder, runner.alerts)
         positive, level = alerts.positive if alerts else positive, self.level or runner.level
-        return dataclasses.replace(runner, positive=positive, alerts=alerts, level=float(level))
+        runner = dataclasses.replace(runner, positive=positive, alerts=alerts, level=float(level))
+        return dataclasses.replace(runner, quantiles=self.quantiles)

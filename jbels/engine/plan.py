@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +50,7 @@ class Plan:
             arithmetic however the stream is cut into batches, and so gets the same bits.
         apart: Whether a step predicts and then learns different rows; see `Steps.x`.
         waiting: The late rows that stay behind, and must be told what is issued for them.
+        finish: Is given the learner's outputs once the plan has run, and returns the answers.
     """
 
     layout: Layout
@@ -59,6 +61,7 @@ class Plan:
     n_final: int
     apart: bool = False
     waiting: tuple[Columns, ...] = ()
+    finish: Callable[[Columns], Columns] | None = None
     _answers: list[Columns] = dataclasses.field(default_factory=list)
 
     @staticmethod
@@ -83,6 +86,10 @@ class Plan:
     @property
     def answers(self) -> Columns:
         return join(*self._answers)
+
+    def close(self) -> None:
+        if self.finish:
+            self._answers = [self.finish(self.answers)]
 
     def spans(self, final: bool) -> list[Span]:
         """Return the blocks whose learning is final, or else the unfinished step, if any."""

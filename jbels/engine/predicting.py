@@ -42,6 +42,7 @@ class Predictor:
         self._last_seen = runner.of_each_queue(lambda queue: (queue.rows, queue.clock.now))
         self._n_past = self._n_beyond = self._n_unanswered = 0
         self._unknown_keys: dict[str, None] = {}
+        self._last_slot: int | None = None
 
     def batches(self, table: Table, skip_bad_rows: bool = False) -> Iterator[AnsweredBlock]:
         """Yield each block with its answers.
@@ -74,12 +75,14 @@ class Predictor:
         yield from held
 
     def _answered(self, table: Table, skip_bad_rows: bool) -> Iterator[AnsweredBlock]:
-        names = self.runner.encoder.match(table, learning=False)
+        optional = describing_columns(self.runner)
+        names = self.runner.encoder.match(table, learning=False, optional=optional)
         if self.runner.forecasts:
             self._check_clock(table, names)
         runner, explains = self.runner, self.n_reasons and self.runner.forecasts
         answer = self._forecast if runner.forecasts else self._predict
         size = reasons.explained_rows(runner) if explains else runner.batch_rows
+        self._last_slot = runner.panel_queue and runner.panel_queue.last_slot
         while (block := table.take(size)) is not None:
             rows, answers = answer(block.renamed(names), table, skip_bad_rows)
             if rows.group and answers:
@@ -89,30 +92,34 @@ class Predictor:
                 return
 
     def _withhold_cold_answers(self, keys: Coded, answers: Columns) -> None:
-        """A fleet has no answer for a key without a label. Those rows are marked "unanswered"."""
+        """A member or a series without a label has no answer. Its rows are marked "unanswered"."""
         answers["unanswered"] = cold = answers["cold"]
         self._n_unanswered += int(cold.sum())
-        for code in np.unique(keys.codes[cold])[: MAX_KEYS_NAMED + 1].tolist():
-            self._unknown_keys[repr(str(keys.keys[code])[:40])] = None
+        for code in np.unique(keys.codes[cold]).tolist():
+            self._unknown_keys[str(keys.keys[code])] = None
         if self.runner.encoder.regression:
             for name in answers.keys() & {"prediction", "deviation", "lower", "upper"}:
                 answers[name] = np.where(cold[:, None], np.nan, answers[name])
+            if "quantiles" in answers:
+                answers["quantiles"][cold] = np.nan
         for row in np.flatnonzero(cold) if "reasons" in answers else ():
             answers["reasons"][row] = {}
 
     def notices(self) -> list[str]:
         """Say which rows have no answer, or were not forecast as the backtest's rows were."""
-        keys = [*self._unknown_keys]
-        unanswered = (
-            f"{self._n_unanswered:,} rows have no prediction, since the fleet has learned no label "
-            f"for their key: {', '.join(keys[:MAX_KEYS_NAMED])}"
-            + ", ..."
-            * (len(keys) > MAX_KEYS_NAMED)
-        )
+        keys, recipe = [*self._unknown_keys], self.runner.lags.panel
+        named = ", ".join(repr(key[:40]) for key in keys[:MAX_KEYS_NAMED])
+        why = "the fleet has learned no label for their key"
+        if recipe:
+            why = f"{len(keys):,} series are new, or have no label in {recipe.window:,} steps"
+        unanswered = f"{self._n_unanswered:,} rows have no prediction, since {why}: {named}"
+        unanswered += ", ..." * (len(keys) > MAX_KEYS_NAMED)
         past = (
             f"{self._n_past:,} rows are no later than the model's last, but a model with lags or a "
             "horizon takes its rows for the next of its stream"
         )
+        if recipe:
+            past = f"{self._n_past:,} rows are no later than the model's last label, and no test"
         beyond = (
             f"{self._n_beyond:,} rows lie further ahead than the model was tested, so their lags "
             "are older than it knows them, and any intervals too narrow (see --horizon)"
@@ -133,6 +140,9 @@ class Predictor:
         rows = runner.encoder.transform(block, table, skip_bad_rows)
         if not len(rows.x):
             return rows, {}
+        if runner.panel_queue:
+            rows = _with_descriptions(rows, block, runner)
+            self._count_outside(runner.lags.time.slots(rows.y, rows.time))
         runner.rows += len(rows.x)
         answers = runner.decide_and_monitor(rows, runner.predict(rows, self._in_turn), self.log)
         if self.n_reasons:
@@ -171,6 +181,11 @@ class Predictor:
             self.runner.lags = Lags(runner.lags.count, runner.lags.width)
             self.runner.delay = dataclasses.replace(runner.delay, delay=0, by_clock=False)
 
+    def _count_outside(self, slots: NDArray) -> None:
+        if self._last_slot is not None:
+            self._n_past += int(np.sum(slots <= self._last_slot))
+            self._n_beyond += int(np.sum(slots > self._last_slot + self.runner.lags.time.lead))
+
     def _count_untested(self, rows: Encoded, answers: Columns) -> None:
         series = self.runner.lags.series
         if not (series and (series.lags or series.horizon)) or self.runner.delay.by_id:
@@ -188,6 +203,36 @@ class Predictor:
             ahead = (rows.time - last[:, 1]) / (series.step or np.inf)
         reach = max(series.lead, min(series.lags, default=0))
         self._n_beyond += int(np.sum(ahead > reach + 0.5))
+
+
+def describing_columns(runner: Runner) -> list[str]:
+    """Return the columns that have never changed within a series, so that rows may lack them."""
+    if (queue := runner.panel_queue) is None:
+        return []
+    varies, fields = {*np.flatnonzero(queue.panel.varies).tolist()}, runner.encoder.features.fields
+    changing = {name: varies - {field.gap_slot} for name, field in fields.items()}
+    return [
+        name for name, field in fields.items() if changing[name].isdisjoint(reasons.slots_of(field))
+    ]
+
+
+def _with_descriptions(rows: Encoded, block: Block, runner: Runner) -> Encoded:
+    """Give rows that lack a describing column the value that their series last had."""
+    assert runner.panel_queue and rows.group
+    panel, fields = runner.panel_queue.panel, runner.encoder.features.fields
+    absent = [fields[name] for name in describing_columns(runner) if name not in block.columns]
+    if not (
+        slots := [
+            slot for field in absent for slot in reasons.slots_of(field) if slot < len(panel.varies)
+        ]
+    ):
+        return rows
+    last = panel.last_x[np.ix_(panel.indices(rows.group), slots)]
+    rows.x[:, slots] = np.where(np.isnan(last), rows.x[:, slots], last)
+    if rows.filled_in is not None:
+        rows.filled_in[:, slots] = False
+    n_absent = sum(field.kind not in ("ignored", "empty") for field in absent)
+    return dataclasses.replace(rows, n_missing=max(rows.n_missing - n_absent * len(rows.x), 0))
 
 
 def _later_rows(members: NDArray) -> NDArray:

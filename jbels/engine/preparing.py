@@ -34,7 +34,7 @@ class Preparer:
         shape = runner.states.layout, runner.states.like.spec
         if isinstance(runner.states, NativeStates):
             return
-        if engine.sample or shape == self._prepared_for or self.busy:
+        if engine.sample or runner.lags.panel or shape == self._prepared_for or self.busy:
             return
         self._prepared_for, limits, layout = shape, engine.limits, runner.states.layout
         ways = [lambda copy: copy.make_room(layout.n_features + 1, 0, limits)]
@@ -65,7 +65,9 @@ class Preparer:
 
 def compile_for(engine: Engine) -> None:
     """Compile what the model needs at its present shape, if it has seen a row."""
-    if engine.rows and not isinstance(engine.runner.states, NativeStates):
+    if engine.rows and not (
+        isinstance(engine.runner.states, NativeStates) or engine.runner.lags.panel
+    ):
         _run_a_row(_stand_in(engine.runner))
 
 

@@ -107,6 +107,7 @@ def explain(runner: Runner, answers: Columns, n_leading: int) -> NDArray[np.obje
             variants[index] = stand_ins[column]
         values = answer(variants.reshape(-1, x.shape[1]), rows.repeat(n_stand_ins))
         contributions[rows, changed] = actual[rows] - values.reshape(len(rows), -1).mean(axis=1)
+    contributions *= answers["scale"][:, None] if "scale" in answers else 1
     names, leading = [*columns], np.argsort(-np.abs(contributions), kind="stable")[:, :n_leading]
     pairs = zip(contributions, leading.tolist(), strict=True)
     return np.array([{names[i]: float(row[i]) for i in order} for row, order in pairs], object)
@@ -117,18 +118,29 @@ def column_slots(runner: Runner) -> dict[str, list[int]]:
     lags, series, target = runner.lags, runner.lags.series, ", ".join(runner.encoder.roles.target)
     columns: dict[str, list[int]] = {}
     steps = [*map(series.nearest, series.lags)] if series and series.lags else []
-    for i in range(lags.count):
+    for i, name in enumerate(_panel_names(runner, target)):
+        columns.setdefault(name, []).append(i)
+    for i in range(0 if lags.panel else lags.count):
         name = f"{target} (lag {steps[i]})" if steps else f"{target} (latest {i + 1})"
         columns.setdefault(name, []).extend(range(i * lags.width, (i + 1) * lags.width))
     for name, field in runner.encoder.features.fields.items():
-        if slots := _slots(field):
-            columns[name] = [lags.n_features + slot for slot in slots]
+        if slots := slots_of(field):
+            columns.setdefault(name, []).extend(lags.n_features + slot for slot in slots)
     for name, slots in runner.encoder.features.history_by_name(target).items():
         columns.setdefault(name, []).extend(lags.n_features + slot for slot in slots)
     return columns
 
 
-def _slots(field: Field) -> list[int]:
+def _panel_names(runner: Runner, target: str) -> list[str]:
+    if (recipe := runner.lags.panel) is None:
+        return []
+    encoder = runner.encoder
+    named = {f"amount {f.slot}": name for name, f in encoder.features.fields.items()}
+    named |= {part: f"{encoder.roles.time} ({part})" for part in recipe.calendar}
+    return [named.get(name, f"{target} ({name})") for name in recipe.names]
+
+
+def slots_of(field: Field) -> list[int]:
     slots = [*field.categories.values(), field.hash_slot, field.gap_slot, field.word_slot]
     if field.slot is not None:
         width = BUCKETS if field.kind == "category" else field.width

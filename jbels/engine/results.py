@@ -32,7 +32,9 @@ def as_given(answers: Columns, runner: Runner) -> Columns:
     if encoder.regression:
         offset = encoder.target_offset
         given |= {name: answers[name] + offset for name in QUANTITY_COLUMNS if name in answers}
-        return given | {name: answers[name] for name in ("deviation", "time") if name in answers}
+        return given | {
+            name: answers[name] for name in ("deviation", "time", "series") if name in answers
+        }
     scores = scores_of(answers, encoder.n_outputs)
     given["proba"] = proba = over_known_classes(scores, encoder.n_outputs).astype(scores.dtype)
     given["known"] = np.ones(proba.shape, bool)
@@ -41,9 +43,9 @@ def as_given(answers: Columns, runner: Runner) -> Columns:
 
 
 def was_answered(given: Columns, runner: Runner) -> NDArray:
-    """There is no answer before a class is known, or from a fleet's member that has no label."""
+    """There is no answer before a class is known, or from a member or series that has no label."""
     answered: Any = given["known"].any(axis=1) if "known" in given else np.ones(count(given), bool)
-    return answered if runner.members is None else answered & ~given["cold"]
+    return answered if not runner.encoder.roles.key else answered & ~given["cold"]
 
 
 def no_prediction(runner: Runner) -> Prediction:
@@ -67,7 +69,7 @@ def as_predictions(given: Columns, classes: list, runner: Runner) -> list[Predic
         names = [name for name in ("prediction", "deviation", "lower", "upper") if name in given]
         rows = zip(*(by_target(given[name]).tolist() for name in names), strict=True)
         found = [Prediction(row[0], None, *row[1:]) for row in rows]
-    if runner.members is None:
+    if not runner.encoder.roles.key:
         return found
     pairs = zip(found, given["cold"].tolist(), strict=True)
     return [no_prediction(runner) if cold else answer for answer, cold in pairs]

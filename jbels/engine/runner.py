@@ -31,6 +31,7 @@ from jbels.engine.backends.single import SingleState
 from jbels.engine.delays import LabelDelay
 from jbels.engine.forecasting import in_current_zone
 from jbels.engine.maturity import Maturity
+from jbels.engine.panel_queue import PanelQueue
 from jbels.engine.plan import Log, Plan
 from jbels.engine.queue import Queue
 from jbels.engine.routing import add_logs, routed
@@ -60,6 +61,7 @@ class Runner:
         maturity: In a backtest with label times, it holds the labels of a class that comes sooner.
         share: Which of a fleet's members `states` and `queues` are those of. If other processes
             hold the rest, all of them must make the same calls.
+        quantiles: The probabilities of the quantiles to give with each answer. They are not saved.
         after_block: Is told how many blocks of a batch are left, and the seconds that the last one
             took. If it raises, the runner is of no further use.
     """
@@ -81,6 +83,7 @@ class Runner:
     weight_scale: float = 1.0
     maturity: Maturity | None = None
     share: Share = Share()  # noqa: RUF009
+    quantiles: tuple[float, ...] = ()
     after_block: Callable[[int, float], None] | None = dataclasses.field(default=None, init=False)
     _compiled_for: object = dataclasses.field(default=None, init=False, repr=False)
     _is_longest: bool = dataclasses.field(default=False, init=False, repr=False)
@@ -90,8 +93,10 @@ class Runner:
         config: Config, encoder: Encoder, shape: Shape, delay: LabelDelay, limits: Limits
     ) -> "Runner":
         """Return a runner that has learned nothing. It is a fleet if the encoder has a group."""
-        state = sizing.fresh_state(config, delay.seed, shape, limits)
+        state = sizing.fresh_state(config, delay.seed, shape, limits, bool(encoder.roles.series))
         config = plain_config(state.config)
+        if encoder.roles.series:
+            return Runner(encoder, owners.for_one(state), config, delay, queues=[PanelQueue()])
         if encoder.roles.group:
             learner = learner_of(config)
             state = learner.with_spec(state, learner.specialise(state.spec, (), 0))
@@ -108,7 +113,17 @@ class Runner:
     def forecasts(self) -> bool:
         """Whether the rows that it predicts are the next of its stream, and not each on its own."""
         late_lags = self.lags.count > 0 and self.delay.late and not self.delay.by_id
-        return late_lags or self.lags.series is not None
+        return (late_lags or self.lags.series is not None) and not self.lags.panel
+
+    @property
+    def panel_queue(self) -> PanelQueue | None:
+        """The one queue of a model of many series."""
+        return next((queue for queue in self.queues[:1] if isinstance(queue, PanelQueue)), None)
+
+    @property
+    def outputs(self) -> set[str]:
+        """The names of what it gives. Many series have intervals, whatever their learner."""
+        return {*self.states.layout.outputs, *["deviation"] * bool(self.lags.panel)}
 
     @property
     def n_members(self) -> int:
@@ -139,6 +154,8 @@ class Runner:
     def batch_rows(self) -> int:
         """The batch size that wastes no work."""
         layout = self.states.layout
+        if queue := self.panel_queue:
+            return layout.block_rows * min(1 + len(queue.panel.keys.values) // 512, 16)
         if self.members is None:
             return layout.block_rows
         wanted = max(MEMBER_ROWS * self.n_members, BLOCK_ROWS)
@@ -212,6 +229,10 @@ class Runner:
         Rows that come `in_turn` are added to the history, as events without a label.
         """
         x, group = batch.x, batch.group
+        if (panel := self.panel_queue) and group:
+            lags = in_current_zone(self.lags, self.encoder)
+            found = panel.peek(group, lags.time.slots(np.zeros(0), batch.time), x, lags)
+            return self._with_bounds(panel.finished(self.states.predict(0, found["x"]), found))
         group = group.respelled(self.members.index, 0) if self.members and group else None
         members = self.members.indices(group) if self.members and group else np.zeros(len(x), int)
         given = batch.keys | {"x": x} | ({} if batch.time is None else {"time": batch.time})
@@ -278,8 +299,8 @@ class Runner:
     def specialise(self, limits: Limits, n_rows: int | None = None) -> None:
         """Tell the learner where the hashes of categories are, and how many rows to have room for.
 
-        Only a fleet's members have room for fewer than they could use, and they get no more than
-        fits the limit.
+        Only a fleet's members, and a model of many series, have room for fewer than they could use.
+        They get no more than fits the limit.
         """
         learner, like = learner_of(self.config), self.states.like
         hash_columns = tuple(self.lags.n_features + i for i in self.encoder.features.hash_slots)
@@ -295,7 +316,7 @@ class Runner:
     @property
     def lengths_ahead(self) -> list[int]:
         """The numbers of rows after which the states get a longer memory. A fleet's never do."""
-        if self.members is not None or self._is_longest:
+        if self.members is not None or self._is_longest or self.lags.panel:
             return []
         return [*learner_of(self.config).longer_specs(self.states.like.spec)]
 
@@ -374,7 +395,8 @@ class Runner:
         return self.answer({i: take(rows, among) for i, among in groups.items()}, log)
 
     def _with_bounds(self, answers: Columns) -> Columns:
-        return self.lags.from_learner(with_bounds(answers, self.level, self.encoder.target_offset))
+        offset = self.encoder.target_offset
+        return self.lags.from_learner(with_bounds(answers, self.level, offset, self.quantiles))
 
     def answer(self, rows: dict[int, Columns], log: Log) -> dict[int, Columns]:
         """Run rows that fit the states as they are, for each of some members."""
@@ -406,6 +428,9 @@ class Runner:
         rows["weight"] = np.minimum(rows["weight"] / (self.weight_scale or 1), MAX_MAGNITUDE)
         if self.maturity and not self.delay.by_id:
             rows["label_time"] = self.maturity.label_times(batch)
+        if (panel := self.panel_queue) and batch.group:
+            rows["series"] = panel.admit(batch.group, self.lags, limits)
+            rows |= {} if batch.filled_in is None else {"filled_in": batch.filled_in}
         if self.members is not None and batch.group is not None:
             rows["member"] = self.admit(self.members, batch.group, limits)
             so_far = self.of_each_queue(lambda queue: queue.rows)
@@ -413,7 +438,8 @@ class Runner:
                 limits, int(np.max(so_far + np.bincount(rows["member"], minlength=len(so_far))))
             )
         else:
-            self.specialise(limits)
+            # Each row of many series gives at most two samples to learn.
+            self.specialise(limits, 2 * (self.rows + n_rows) if self.lags.panel else None)
         n_outputs, lengths = (
             0,
             [n - self.rows for n in self.lengths_ahead if n < self.rows + n_rows],

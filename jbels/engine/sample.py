@@ -22,7 +22,7 @@ from jbels.data.formats.memory import open_data
 from jbels.data.limits import Limits
 from jbels.data.table import BLOCK_VALUES, Table
 from jbels.engine.delays import Delay, LabelDelay, read_delay
-from jbels.engine.forecasting import ForecastOptions, LagsGiven, read_lags
+from jbels.engine.forecasting import ForecastOptions, read_lags
 from jbels.engine.options import AnswerOptions
 from jbels.engine.runner import Runner
 from jbels.engine.starting import new_runner
@@ -42,6 +42,7 @@ class Sample:
     Attributes:
         roles: As the user gave them.
         lags: As the user listed them, if they did.
+        ahead: The horizon and the season that the user gave for many series.
         steps: In order: `("event", key, cells, received, weight)`, `("label", key, label)`,
             `("drop", key)` and `("table", table, block, labels, weights)`.
         n_inferred: The number of rows from which the kinds were last inferred.
@@ -51,6 +52,7 @@ class Sample:
     lags: list[float | str] | None = None
     steps: list[tuple] = dataclasses.field(default_factory=list)
     n_inferred: int = 0
+    ahead: tuple[float | str | None, ...] = None, None
 
     @property
     def has_tables(self) -> bool:
@@ -74,13 +76,13 @@ class Sample:
         encoder.add_scores(limits)
         targets = [step[2] for step in steps if step[0] == "label" and step[2] is not None]
         targets += [y for step in steps if step[0] == "table" for y in step[3]]
-        if encoder.regression and targets:
+        if encoder.regression and targets and not self.roles.series:
             by_target = np.reshape(targets, (len(targets), -1)).T
             encoder.target_offsets = [*map(offset_of, by_target)]
         first = table.peek(SAMPLE_ROWS)
         if failure := encoder.transform(first, table).failure:
             raise ValueError(failure.partition(" (see --")[0])
-        options = ForecastOptions(self.lags or old.lags.count)
+        options = ForecastOptions(self.lags or old.lags.count, *self.ahead)
         provisional = not is_complete(len(first), encoder.features.width)
         several = table if len(first) > 1 else None
         runner = new_runner(old.config, encoder, several, old.delay, options, limits, provisional)
@@ -98,7 +100,7 @@ class Sample:
             ]
             kinds = {name: kind for table, _ in tables for name, kind in table.kinds.items()}
             return dataclasses.replace(tables[0][0].replayed(blocks), kinds=kinds)
-        named = [roles.weight, roles.time, roles.group, *roles.categorical, *roles.ignore]
+        named = [roles.weight, roles.time, roles.key, *roles.categorical, *roles.ignore]
         named += roles.text
         rows: list[Row] = [step[2] for step in steps if step[0] == "event"]
         lacking: Row = {name: None for name in named if name and name not in rows[0]}
@@ -114,11 +116,14 @@ def is_complete(n_rows: int, width: int) -> bool:
 
 
 def blank(
-    config: Config, roles: Roles, seed: int, lags: LagsGiven | None, classes: Iterable[object]
+    config: Config, roles: Roles, seed: int, asked: ForecastOptions, classes: Iterable[object]
 ) -> tuple[Runner, Sample]:
     """Check the user's options, and return the parts of an engine that has seen no row."""
     learner_of(config).check(config)
     check_seed(seed)
+    roles, ahead = roles.for_series(), (asked.horizon, asked.season)
+    if ahead != (None, None) and not roles.series:
+        raise ValueError("a new live model takes a horizon or a season only with --series")
     task = roles.task or ("regression" if len(roles.target) > 1 else "classification")
     check_choice("task", task, TASKS)
     if task == "regression" and not learner_of(config).regresses:
@@ -126,14 +131,17 @@ def blank(
     if task == "classification" and len(roles.target) > 1:
         raise ValueError("classification takes one target")
     roles = dataclasses.replace(roles, target=roles.target or [TARGET], task=task)
-    given, sample = read_lags(lags), Sample(roles)
+    given, sample = read_lags(asked.lags), Sample(roles)
     sample.lags = [*map(_as_stored, given)] if isinstance(given, list) else None
+    sample.ahead = tuple(None if steps is None else _as_stored(steps) for steps in ahead)
     encoder = Encoder(roles, [], Features(extended=reads_hashes(config)), Labels(), {})
     encoder.labels.add_sorted([*classes])
     encoder.enforce_classes(encoder.n_outputs, Limits())
-    encoder.target_offsets = [None] * len(roles.target) if encoder.regression else []
+    encoder.target_offsets = (
+        [0.0 if roles.series else None] * len(roles.target) if encoder.regression else []
+    )
     delay = LabelDelay(seed=seed, gates_time=roles.time is not None, by_id=True)
-    options = ForecastOptions(sample.lags or given)
+    options = ForecastOptions(sample.lags or given, *sample.ahead)
     return new_runner(config, encoder, None, delay, options, Limits(), provisional=True), sample
 
 
@@ -142,5 +150,5 @@ def _blank(names: list[str], n_rows: int) -> dict:
 
 
 def _as_stored(lag: Delay) -> float | str:
-    amount, is_duration = read_delay(lag, "a lag")
+    amount, is_duration = read_delay(lag, "a lag, a horizon or a season")
     return f"{amount:f}s" if is_duration else amount

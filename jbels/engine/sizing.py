@@ -14,6 +14,8 @@ from jbels.data.encoding.encoder import Encoder
 from jbels.data.limits import Limits
 from jbels.learners.functional import grow, init_with_spec, shapes_for
 from jbels.learners.kalman import kernel
+from jbels.learners.kalman.panel_spec import spec_for_series
+from jbels.learners.kalman.spec import Spec
 from jbels.learners.protocol import Config, State
 from jbels.learners.registry import learner_of, learner_of_state
 
@@ -28,13 +30,17 @@ def runs_on_host(config: Config, spec: Hashable) -> bool:
     return config.chunk_size == 1 and kernel.serves(config, spec)
 
 
-def fresh_state(config: Config, seed: int, shape: Shape, limits: Limits) -> State:
+def fresh_state(
+    config: Config, seed: int, shape: Shape, limits: Limits, for_series: bool = False
+) -> State:
     learner = learner_of(config)
     learner.check(config)
     if shape.regression and not learner.regresses:
         raise ValueError(f"{type(config).__name__} only classifies: use KalmanBELS for regression")
     shape = Shape(max(shape.n_features, 1), max(shape.n_outputs, 1), shape.regression)
-    check_size(shapes_for(config, shape, spec := learner.spec(config)), limits)
+    spec = learner.spec(config)
+    spec = spec_for_series(spec) if for_series and isinstance(spec, Spec) else spec
+    check_size(shapes_for(config, shape, spec), limits)
     return state_with_spec(config, seed, shape, spec)
 
 

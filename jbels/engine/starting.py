@@ -30,9 +30,13 @@ def new_runner(
     """`table` has the first rows, if there are several. More may come, if it is `provisional`."""
     n_features, n_outputs = encoder.features.width, encoder.n_outputs
     width = n_outputs if encoder.regression else max(n_outputs, 2)
-    lags = new_lags(forecast_options, encoder, table, delay.delay, width)
+    lags = new_lags(forecast_options, encoder, table, delay.delay, width, delay.by_id)
     limits.enforce("max_columns", lags.n_features, "the lags make over {} features")
-    if table and n_features + lags.count == 0 and not (table.ragged or encoder.features.fields):
+    if (
+        table
+        and n_features + lags.n_features == 0
+        and not (table.ragged or encoder.features.fields)
+    ):
         raise ValueError(f"{table.name} has no column left to learn from (see --lags)")
     learner, n_features = learner_of(config), n_features + lags.n_features
     if delay.by_id:

@@ -82,18 +82,20 @@ class ImportanceHistory:
 
 @dataclasses.dataclass
 class LastRows:
-    """The first target's last values and forecasts; in a fleet, those of its first members."""
+    """The first target's last values and forecasts; of several members or series, the first few."""
 
     MAX_ROWS, MAX_MEMBERS = 336, 6
 
     rows: Columns = dataclasses.field(default_factory=dict)
 
     def add(self, y: NDArray, answers: Columns, numbers: NDArray) -> None:
-        new = {"member": answers.get("member", np.zeros(len(y), int)), "row": numbers}
+        new = {"member": answers.get("series", answers.get("member", np.zeros(len(y), int)))}
+        new |= {"row": numbers}
         new |= {"time": answers.get("time", np.full(len(y), np.nan)), "actual": y[:, 0]}
         names = "prediction", "lower", "upper", "seasonal"
         new |= {k: answers[k][:, 0] if k in answers else np.full(len(y), np.nan) for k in names}
-        rows = join(self.rows, take(new, new["member"] < self.MAX_MEMBERS))
+        shown = (new["member"] < self.MAX_MEMBERS) & ~answers.get("unanswered", np.False_)
+        rows = join(self.rows, take(new, shown))
         if count(rows):
             kept = [its[-self.MAX_ROWS :] for its in group_rows(rows["member"]).values()]
             self.rows = take(rows, np.concatenate(kept))

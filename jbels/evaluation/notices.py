@@ -12,6 +12,7 @@ from jbels.data.encoding.encoder import Encoder
 from jbels.data.encoding.roles import listed
 from jbels.engine.clock import Disorder
 from jbels.engine.maturity import Maturity
+from jbels.engine.runner import Runner
 from jbels.evaluation.metrics import ClassificationMetrics, Metrics
 
 # A clock that stands still for so many rows, and this share of all, is worth a notice.
@@ -49,6 +50,16 @@ def about_metrics(metrics: Metrics, encoder: Encoder) -> list[str]:
                 "suggest: the model has not recovered from a spike, a trend or a change of unit"
             )
     return [doubts.about_constant_target(encoder.roles.target)] * bool(constant) + notices
+
+
+def about_series(runner: Runner) -> list[str]:
+    queue, roles = runner.panel_queue, runner.encoder.roles
+    if not (queue and queue.panel.n_repeated):
+        return []
+    return [
+        f"{queue.panel.n_repeated:,} rows have the {roles.series!r} and the step of {roles.time!r} "
+        "of an earlier row, and replaced it in the history; if both count, sum them first"
+    ]
 
 
 def about_maturity(maturity: Maturity | None, encoder: Encoder) -> list[str]:

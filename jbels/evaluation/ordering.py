@@ -1,4 +1,4 @@
-"""Notice rows that are sorted by their label, and shuffle a table."""
+"""Notice rows that are sorted by their label, and shuffle or sort a table."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -7,7 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.core.checks import check_seed
-from jbels.data.encoding.encoder import Encoder
+from jbels.data.encoding.encoder import Encoder, first_rows
+from jbels.data.encoding.inference import infer_encoder
+from jbels.data.encoding.roles import Roles
+from jbels.data.limits import Limits
 from jbels.data.table import Block, Table
 from jbels.features.lags import has_label
 
@@ -69,11 +72,42 @@ def shuffled(table: Table, seed: int, timing: Iterable[object]) -> Table:
             "shuffled rows have no order in time, so --shuffle does not go with --time, --lags, "
             "--horizon or --season"
         )
-    blocks = [block for block in iter(lambda: table.take(2**16), None) if len(block)]
-    whole = table.replayed(blocks).peek(sum(map(len, blocks)) + 1)
-    order = np.random.default_rng(seed).permutation(len(whole))
-    columns = {name: column.take(order) for name, column in whole.columns.items()}
-    table = table.replayed([Block(columns, whole.lines[order], whole.problems)])
+    whole = table.whole()
+    return _in_order(table, whole, np.random.default_rng(seed).permutation(len(whole)))
+
+
+def in_time_order(table: Table, roles: Roles, limits: Limits) -> Table:
+    """Return the rows of many series in the order of their times.
+
+    A table is read whole and sorted, unless its first rows have several series in that order.
+    """
+    if not roles.series or table.live:
+        return table
+    first = table.replayed([first_rows(table)])
+    encoder = infer_encoder(first, roles, limits, regresses=True, infer_task=False)
+    time, parser = encoder.roles.time or "", encoder.parser(first_rows(first), first)
+    field = encoder.role_fields[time]
+    steps = np.diff(parser.times(time, field, False))
+    if len(parser.keys(encoder.roles.series or "").keys) > 1 and not np.any(steps < 0):
+        return table
+    whole = table.whole()
+    parts = (whole[start : start + 2**16] for start in range(0, len(whole), 2**16))
+    times = np.concatenate(
+        [encoder.parser(part, table).times(time, field, False) for part in parts]
+    )
+    if not np.any(np.diff(times) < 0):
+        return _in_order(table, whole, None)
+    # A row whose time cannot be read is refused first, before any work is done.
+    return _in_order(table, whole, np.argsort(np.nan_to_num(times, nan=-np.inf), kind="stable"))
+
+
+def _in_order(table: Table, whole: Block, order: NDArray | None) -> Table:
+    if order is not None:
+        columns = {name: column.take(order) for name, column in whole.columns.items()}
+        left_out = {name: rows[order] for name, rows in whole.left_out.items()}
+        whole = Block(columns, whole.lines[order], whole.problems, left_out)
+    table = table.replayed([whole])
     # No row is held back as half written, and the share of the file that is read says nothing.
     table.unfinished_line, table.progress = Table.unfinished_line, Table.progress
+    table.reordered = order is not None
     return table

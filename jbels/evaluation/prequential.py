@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from numpy.typing import NDArray
 
+from jbels.answers.bounds import Quantiles, read_quantiles
 from jbels.answers.decisions import Policy
 from jbels.data.arguments import Names, Values, first_encoder, has_columns, roles_for
 from jbels.data.columns import over_known_classes, take
@@ -16,7 +17,7 @@ from jbels.engine.delays import Delay
 from jbels.engine.forecasting import ForecastOptions, LagsGiven, read_lags
 from jbels.engine.model import Model, runner_of
 from jbels.engine.options import AnswerOptions
-from jbels.evaluation.ordering import SORTED, shuffled
+from jbels.evaluation.ordering import SORTED, in_time_order, shuffled
 from jbels.evaluation.report import Report
 from jbels.evaluation.run import Run, RunOptions
 from jbels.learners.protocol import Config
@@ -45,10 +46,12 @@ def evaluate(
     time: Data = None,
     label_time: Data = None,
     group: Data = None,
+    series: Data = None,
     lags: LagsGiven | None = None,
     horizon: Delay | None = None,
     season: Delay | None = None,
     level: float | None = None,
+    quantiles: Quantiles = (),
     positive: object = None,
     threshold: float | None = None,
     budget: float | None = None,
@@ -99,6 +102,9 @@ def evaluate(
             that comes much sooner than the others are held until their rows are as old.
         group: A column or an array of keys. Each key gets a learner of its own, a member of a
             fleet, and a delay in rows counts that member's rows.
+        series: A column or an array of keys, each of which is a time series. One model forecasts
+            them all, from lags that it chooses itself. It needs `time`. Rows that come sorted by
+            series are put in the order of time, and reported in their own.
         lags: How many of the latest labels to have arrived are inputs too; by default none. Or a
             list of how many steps back each lies, such as `[1, 24, 168]` or `["1d", "1w"]`. A step
             is a row or, with `time`, the usual gap between rows.
@@ -106,6 +112,7 @@ def evaluate(
         season: The lag of the seasonal naive forecast. With dates it is by default a day, a week or
             a year, and else the horizon or the longest lag.
         level: The share of the targets that intervals cover, from 0.5 to 0.99; by default 0.9.
+        quantiles: Probabilities from 0.005 to 0.995, whose quantiles go to `Report.quantiles`.
         positive: The class to rank by and to flag. The default is the second of two, or the first
             if that has under a tenth of the rows.
         threshold: Flag the rows whose probability of `positive` is at least this.
@@ -125,7 +132,7 @@ def evaluate(
         labelled=labelled,
         seed=seed,
         forecast=ForecastOptions(lags, horizon, season),
-        answers=AnswerOptions(positive, policy, level),
+        answers=AnswerOptions(positive, policy, level, read_quantiles(quantiles)),
         window=window,
         warmup=warmup,
         importances=importances,
@@ -133,11 +140,14 @@ def evaluate(
     known = runner_of(config).encoder.roles.target if isinstance(config, Model) else []
     others = {"weight": weight, "time": time, "label_time": label_time, "group": group}
     others |= {"missing": missing, "not_missing": not_missing, "text": text, "history": history}
+    others |= {"series": series}
     roles, side_columns = roles_for(xs, ys, target, task, categorical, ignore, known, **others)
     ys = None if isinstance(ys, str) else ys
     with open_table(xs, side_columns, limits) as table:
         if shuffle:
             table = shuffled(table, seed, [time, read_lags(lags) or None, horizon, season])
+        kept_roles = runner_of(config).encoder.roles if isinstance(config, Model) else roles
+        table = in_time_order(table, kept_roles, limits)
         if isinstance(config, Model):
             run = Run.continued(runner_of(config), table, roles, options)
         else:
@@ -145,18 +155,18 @@ def evaluate(
             regresses, extended = learner_of(config).regresses, reads_hashes(config)
             encoder = first_encoder(table, roles, side_columns, limits, regresses, True, extended)
             run = Run.afresh(config, encoder, table, options, limits)
-        wanted = "prediction", "deviation", "lower", "upper", "decision"
+        wanted = "prediction", "deviation", "lower", "upper", "quantiles", "decision", "unanswered"
         kept: dict[str, list[NDArray]] = {name: [] for name in wanted}
         kept |= {"proba": []} if probabilities else {}
         lines = []
         for block, rows, answers in run.batches(table, limits, skip_bad_rows=skip_bad_rows):
-            lines += [block.lines[: len(rows.kept)][rows.kept]] if shuffle and rows else []
+            lines += [block.lines[: len(rows.kept)][rows.kept]] if table.reordered and rows else []
             for name in kept.keys() & answers.keys():
                 kept[name].append(_compact(answers[name]))
     if run.runner.encoder.n_outputs == 0 or run.rows == 0:
         raise ValueError(f"no row of {table.name} has a label")
     by_row = _columns(run.runner.encoder, kept)
-    if shuffle:
+    if table.reordered:
         by_row = take(by_row, np.argsort(np.concatenate(lines), kind="stable"))
     # Predictions look like `ys`, but a model may know labels that do not fit their type.
     if isinstance(ys, np.ndarray) and not run.runner.encoder.regression and not known:
@@ -178,6 +188,11 @@ def _columns(encoder: Encoder, kept: dict[str, list[NDArray]]) -> dict[str, NDAr
     if kept["deviation"]:
         columns["deviations"] = by_target(np.concatenate(kept["deviation"]))
         columns |= {k: encoder.decode(np.concatenate(kept[k])) for k in ("lower", "upper")}
+    if kept["quantiles"]:
+        quantiles = encoder.with_offset(np.concatenate(kept["quantiles"]))
+        columns["quantiles"] = quantiles[..., 0] if encoder.n_outputs == 1 else quantiles
+    for column in columns.values() if kept["unanswered"] else ():
+        column[np.concatenate(kept["unanswered"])] = np.nan
     if kept["decision"]:
         columns["decisions"] = np.concatenate(kept["decision"])
     if kept.get("proba"):

@@ -80,6 +80,9 @@ def _uses(runner: Runner, metrics: Metrics, scores: Figures) -> Figures:
     if isinstance(metrics, RegressionMetrics):
         series = runner.lags.series or Series()
         uses: Figures = {"horizon": series.horizon, "season": series.season}
+        uses |= (
+            {"n_series": len(runner.panel_queue.panel.keys.values)} if runner.panel_queue else {}
+        )
         uses |= {"level": runner.level} if metrics.covered is not None else {}
         return uses | {"last_rows": _last_rows(runner, metrics.last_rows)}
     if runner.alerts is None:
@@ -102,7 +105,8 @@ def _last_rows(runner: Runner, kept: LastRows) -> Columns:
     rows |= {name: rows[name].astype(float) + offset for name in rows.keys() - {"row", "time"}}
     if "time" in rows and encoder.role_fields[encoder.roles.time or ""].kind == "date":
         rows["time"] = (1e3 * rows["time"]).astype("datetime64[ms]")
-    return rows | ({"member": runner.members.array()[members]} if runner.members else {})
+    keys = runner.panel_queue.panel.keys if runner.panel_queue else runner.members
+    return rows | ({"member": keys.array()[members]} if keys else {})
 
 
 def _curves(diagnostics: dict[str, SlidingMean]) -> Figures:

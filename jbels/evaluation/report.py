@@ -17,6 +17,7 @@ from jbels.learners.registry import name_of
 # The beginnings of the names of the fields that are too large for `to_dict`, or are no figures.
 NOT_IN_JSON = (
     *("config", "model", "predictions", "proba", "deviations", "lower", "upper", "decisions"),
+    "quantiles",
     *("window", "insight", "ranking_rows", "importance_rows", "reliability", "precision_recall"),
     "last_rows",
 )
@@ -41,6 +42,7 @@ class Report:
         proba: Its probabilities, a column for each of `labels`, if they were asked for.
         deviations: Its standard deviation, from KalmanBELS in regression.
         lower: With `upper`, the bounds of its interval.
+        quantiles: Those that were asked for, with a column for each.
         decisions: Whether it was flagged, if there is a threshold, a cost or a budget.
         rows: Rows in the stream that were predicted.
         label_delay: The most rows by which a label's use lagged its row: 1 if every label was
@@ -94,6 +96,8 @@ class Report:
         mae: The mean absolute error; with `rmse` and `r2`, a mean over the targets.
         last_value_mae: With its two fellows, the errors of repeating the last target.
         coverage: The share of the targets inside their interval, which aims at `level`.
+        n_series: How many series the model has met. Rows of one that had no label a horizon
+            before have no forecast, and are among the `cold_start_rows`.
         horizon: How many steps ahead rows were predicted, or 0 if that was not asked for.
         seasonal_naive_mae: With lags or a horizon, the error of repeating the latest known target
             that lies a whole number of seasons back. A `season` is so many steps.
@@ -137,6 +141,7 @@ class Report:
     deviations: NDArray = dataclasses.field(default_factory=_nothing)
     lower: NDArray = dataclasses.field(default_factory=_nothing)
     upper: NDArray = dataclasses.field(default_factory=_nothing)
+    quantiles: NDArray = dataclasses.field(default_factory=_nothing)
     decisions: NDArray = dataclasses.field(default_factory=_nothing)
     members: dict[str, NDArray] = dataclasses.field(default_factory=dict)
     notices: list[str] = dataclasses.field(default_factory=list)
@@ -197,6 +202,7 @@ class Report:
     last_value_r2: float = math.nan
     coverage: float = math.nan
     level: float = math.nan
+    n_series: int = 0
     horizon: int = 0
     season: int = 0
     seasonal_naive_mae: float = math.nan

@@ -25,7 +25,7 @@ from jbels.engine.spreading import spread
 from jbels.engine.starting import new_runner
 from jbels.evaluation.histories import ImportanceHistory
 from jbels.evaluation.metrics import Figures, new_metrics
-from jbels.evaluation.notices import about_disorder, about_maturity, about_metrics
+from jbels.evaluation.notices import about_disorder, about_maturity, about_metrics, about_series
 from jbels.evaluation.ordering import SORTED
 from jbels.evaluation.progress import Progress
 from jbels.evaluation.report import Report
@@ -193,6 +193,7 @@ class Run:
             *doubts.about_wild_values(encoder.features),
             *about_disorder(progress.log.disorder, encoder, progress.first_row, self.rows),
             *about_maturity(self.runner.maturity, encoder),
+            *about_series(self.runner),
             *about_metrics(progress.metrics, encoder),
         ]
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from jbels.core.chunk import Shape
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.columns import Columns
+from jbels.features.recipe import Recipe
 from jbels.features.series import Series
 
 
@@ -24,15 +25,26 @@ class Lags:
 
     Attributes:
         series: For a model that forecasts, how it reads time.
+        panel: For a model of many series, the features that take the place of the plain labels.
     """
 
     count: int = 0
     width: int = 0
     series: Series | None = None
+    panel: Recipe | None = None
 
     @property
     def n_features(self) -> int:
-        return self.count * self.width
+        return len(self.panel.names) if self.panel else self.count * self.width
+
+    @property
+    def recipe(self) -> Recipe:
+        assert self.panel is not None
+        return self.panel
+
+    @property
+    def time(self) -> Series:
+        return self.series or Series()
 
     def to_learner(self, y: NDArray) -> NDArray:
         """Return labels on the learner's scale. One too large to learn stays so."""
@@ -44,7 +56,14 @@ class Lags:
         """Return answers on the scale of the labels. The mean of a square has the variance too."""
         if not (self.series and self.series.by_root):
             return answers
-        names = answers.keys() & {"prediction", "lower", "upper", "no_change", "seasonal"}
+        names = answers.keys() & {
+            "prediction",
+            "lower",
+            "upper",
+            "quantiles",
+            "no_change",
+            "seasonal",
+        }
         squared = {name: answers[name] * np.abs(answers[name]) for name in names}
         variance = (
             answers["deviation"] ** 2 if "deviation" in answers else self.series.root_variance

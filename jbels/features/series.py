@@ -56,17 +56,16 @@ class Series:
             return rows
         return np.floor((times - self.origin) / self.step + 0.5).clip(-1e18, 1e18).astype(np.int64)
 
-    def back(self, slots: NDArray, multiples: NDArray) -> NDArray:
-        """Return the slots that lie so many of each of the `periods` back.
+    def back(self, slots: NDArray, multiples: NDArray, periods: NDArray | int) -> NDArray:
+        """Return the slots that lie so many multiples of some periods back.
 
         A period of whole days leads to the same time on the wall clock, across daylight saving.
         """
-        periods = np.array(self.periods)
         earlier = slots - multiples * periods
         if not (self.zone and 0 < self.step < DAY):
             return earlier
-        offsets = offsets_at(self.zone, self.origin + self.step * np.hstack([slots, earlier]))
-        shift = np.round((offsets[:, :1] - offsets[:, 1:]) / self.step).astype(np.int64)
+        now, then = (offsets_at(self.zone, self.origin + self.step * a) for a in (slots, earlier))
+        shift = np.round((now - then) / self.step).astype(np.int64)
         return earlier + shift * (periods * self.step % DAY == 0)
 
     def nearest(self, lag: int) -> int:
@@ -103,7 +102,7 @@ class Timeline:
         keys, slots = np.sort(ranks * len(held) + np.arange(len(held))), slots[:, None]
         for least in series.lead, np.maximum(slots - held[n_known - 1], series.lead):
             for extra in range(N_MULTIPLES):
-                wanted = series.back(slots, -(-least // periods) + extra)
+                wanted = series.back(slots, -(-least // periods) + extra, periods)
                 key = np.searchsorted(distinct, wanted) * len(held) + n_known
                 arrival = keys[np.searchsorted(keys, key) - 1] % len(held)
                 remembered = (arrival < n_known) & (arrival >= n_known - _depth(series))

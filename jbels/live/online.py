@@ -53,6 +53,8 @@ class Online:
         classes: Labels that are known in advance.
         time: The column with each row's time, by which rows expire.
         group: The column whose keys each get a learner of their own.
+        series: The column whose keys are time series, which one model forecasts up to a `horizon`.
+            A row is answered from all of its series' labels before it, or with `None` if none is.
         weight: The column with the weight with which each row is learned.
         max_waiting: Without `expire`, the most rows that wait for a label, by default 100,000. One
             more makes the oldest expire. As many ids, or at least 10,000, are remembered after
@@ -88,8 +90,11 @@ class Online:
         missing: Values = (),
         time: str | None = None,
         group: str | None = None,
+        series: str | None = None,
         weight: str | None = None,
         lags: LagsGiven | None = None,
+        horizon: Delay | None = None,
+        season: Delay | None = None,
         level: float | None = None,
         positive: object = None,
         threshold: float | None = None,
@@ -104,7 +109,12 @@ class Online:
         new_keys: bool | None = None,
         limits: Limits | None = None,
     ) -> None:
-        columns: dict[str, Data] = {"time": time, "group": group, "weight": weight}
+        columns: dict[str, Data] = {
+            "time": time,
+            "group": group,
+            "weight": weight,
+            "series": series,
+        }
         roles, apart = roles_for(
             {},
             None,
@@ -129,6 +139,8 @@ class Online:
             classes=classes,
             seed=seed,
             lags=lags,
+            horizon=horizon,
+            season=season,
             window=window,
             answer_options=answer_options,
         )

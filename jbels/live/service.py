@@ -290,7 +290,7 @@ class Service:
     def _read_first_event(self, cells: Row) -> Event:
         """Read one of a new model's first events, from which it may infer its columns."""
         engine, roles = self.engine, self.engine.runner.encoder.roles
-        if not cells.keys() - roles.apart:
+        if not (cells.keys() - roles.apart or roles.series):
             raise BadValue(None, "they have no column to learn from")
         if roles.time and cells.get(roles.time) is None:
             raise BadValue(roles.time, "the time is missing")

@@ -2,7 +2,7 @@
 
 from jbels.plot.learning import accuracy, memory, occupancy, reliability
 from jbels.plot.studies import critical_difference, heat_map
-from jbels.plot.uses import forecast, importances, precision_recall, ranking
+from jbels.plot.uses import forecast, importances, outlook, precision_recall, ranking
 
 __all__ = [
     "accuracy",
@@ -12,6 +12,7 @@ __all__ = [
     "importances",
     "memory",
     "occupancy",
+    "outlook",
     "precision_recall",
     "ranking",
     "reliability",

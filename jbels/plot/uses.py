@@ -3,13 +3,14 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from jbels.core.extras import require
 from jbels.core.parts import title
-from jbels.data.columns import take
+from jbels.data.columns import Columns, take
 from jbels.data.encoding.categories import key_of
-from jbels.engine.model import runner_of
+from jbels.engine.model import Model, runner_of
+from jbels.engine.outlook import last_labels
 from jbels.evaluation.report import Report
 from jbels.plot.parts import (
     PERCENT,
@@ -99,7 +100,7 @@ def importances(report: Report, ax: "Axes | None" = None, *, n: int = 8) -> "Axe
 def forecast(report: Report, ax: "Axes | None" = None, *, member: object = None) -> "Axes":
     """Draw the last rows' forecasts, with their band, against what happened.
 
-    In a fleet it draws one `member`, which must be among the first six; by default the first.
+    Of a fleet or many series it draws one `member` among the first six; by default the first.
 
     >>> import jbels
     >>> ax = forecast(jbels.evaluate(jbels.AOSELM(), {"x": range(200)}, np.arange(200) % 7 / 2))
@@ -122,10 +123,62 @@ def forecast(report: Report, ax: "Axes | None" = None, *, member: object = None)
     ax.plot(at, rows["prediction"], linewidth=1.1, label=f"Forecast{ahead}")
     if "actual" in rows:
         ax.plot(at, rows["actual"], ".", color="0.15", markersize=2.5, label="Actual")
+    return _over_time(ax, at, "" if "time" in rows else "Rows", label)
+
+
+def outlook(
+    model: Model, ax: "Axes | None" = None, *, table: Columns | None = None, series: object = None
+) -> "Axes":
+    """Draw one series' forecast after its last labels; by default that of the largest.
+
+    `table` is one from `model.forecast`, which is otherwise called here.
+    """
+    runner, table = runner_of(model), model.forecast() if table is None else table
+    roles, ax = runner.encoder.roles, new_axes(ax)
+    label, ending = safe_text(roles.target[0]), f"_{roles.target[0]}" * (len(roles.target) > 1)
+    if roles.key:
+        key = key_of(largest_series(model, table)[0] if series is None else series)
+        keys, rows = np.unique(table[roles.key].astype(str), return_inverse=True)
+        table, label = (
+            take(table, np.isin(rows, [i for i, k in enumerate(keys) if key_of(k) == key])),
+            f"{label} of {safe_text(key)}",
+        )
+        if not len(table[roles.key]):
+            raise ValueError(f"the forecast has no series {series!r}")
+    at = _wall_clock(table[roles.time or ""])
+    if runner.lags.panel:
+        n_steps = max(4 * runner.lags.time.lead, 3 * runner.lags.recipe.short, 24)
+        times, [labels] = last_labels(runner, table[roles.key or ""][:1], n_steps)
+        ax.plot(_wall_clock(times), labels, ".-", color="0.15", linewidth=0.6, label="Actual")
+    if f"lower{ending}" in table:
+        bounds = table[f"lower{ending}"], table[f"upper{ending}"]
+        band = f"{100 * runner.level:g}% interval"
+        ax.fill_between(at, *bounds, alpha=0.25, linewidth=0, label=band)
+    ax.plot(at, table[f"prediction{ending}"], ".-", linewidth=1.1, label="Forecast")
+    for name in (name for name in table if name.startswith("quantile_") and name.endswith(ending)):
+        ax.plot(at, table[name], "--", linewidth=0.8, label=f"Quantile {name.split('_')[1]}")
+    return _over_time(ax, at, "" if at.dtype.kind == "M" else safe_text(roles.time), label)
+
+
+def largest_series(model: Model, table: Columns) -> list:
+    """Return the keys of a forecast by the size of their predictions, or `[None]` for no keys."""
+    if (key := runner_of(model).encoder.roles.key) is None:
+        return [None]
+    _, first, rows = np.unique(table[key].astype(str), return_index=True, return_inverse=True)
+    prediction = next(table[name] for name in table if name.startswith("prediction"))
+    sizes = np.bincount(rows, np.abs(np.nan_to_num(prediction)))
+    return table[key][first[np.argsort(-sizes, kind="stable")]].tolist()
+
+
+def _wall_clock(times: NDArray) -> NDArray:
+    return times.astype("U19").astype("datetime64[s]") if times.dtype.kind == "U" else times
+
+
+def _over_time(ax: "Axes", at: NDArray, xlabel: str, ylabel: str) -> "Axes":
     if at.dtype.kind == "M":
         dates = require("matplotlib.dates", "plot")
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    ax.set(xlabel="" if "time" in rows else "Rows", ylabel=label)
+    ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.grid(linewidth=0.4, alpha=0.5)
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax

@@ -62,6 +62,7 @@ def compare(
     time: Data = None,
     label_time: Data = None,
     group: Data = None,
+    series: Data = None,
     lags: LagsGiven | None = None,
     horizon: Delay | None = None,
     season: Delay | None = None,
@@ -101,7 +102,7 @@ def compare(
 
     def open_stream(source: Data) -> Recording:
         xs, ys = source if isinstance(source, tuple) else (source, None)
-        columns = {"time": time, "label_time": label_time, "group": group}
+        columns = {"time": time, "label_time": label_time, "group": group, "series": series}
         roles, side_columns = roles_for(
             xs, ys, target, task, categorical, ignore, text=text, history=history, **columns
         )

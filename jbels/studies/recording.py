@@ -16,7 +16,7 @@ from jbels.data.arguments import first_encoder
 from jbels.data.columns import widened
 from jbels.data.encoding import doubts
 from jbels.data.encoding.categories import Labels
-from jbels.data.encoding.encoder import Encoded, Encoder, first_rows
+from jbels.data.encoding.encoder import Encoded, Encoder
 from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
@@ -24,12 +24,12 @@ from jbels.data.table import Block, Data, Table
 from jbels.engine.backends.programs import BLOCK_ROWS
 from jbels.engine.clock import Clock, Disorder
 from jbels.engine.delays import LabelDelay, with_inferred_clock
-from jbels.engine.forecasting import ForecastOptions, read_lags
+from jbels.engine.forecasting import ForecastOptions, first_steps, read_lags
 from jbels.engine.maturity import Maturity
 from jbels.engine.runner import Runner
 from jbels.engine.starting import new_runner
 from jbels.evaluation.notices import about_disorder
-from jbels.evaluation.ordering import SORTED, LabelOrder, shuffled
+from jbels.evaluation.ordering import SORTED, LabelOrder, in_time_order, shuffled
 from jbels.evaluation.run import RunOptions
 from jbels.features.lags import has_label
 from jbels.learners.protocol import Config
@@ -175,11 +175,12 @@ def record(
         if isinstance(source, Table)
         else open_table(source, side_columns, limits)
     )
-    series = [read_lags(forecast.lags) or None, forecast.horizon, forecast.season]
+    series = [read_lags(forecast.lags) or None, forecast.horizon, forecast.season, roles.series]
     with opened as table:
         table = shuffled(table, 0, [roles.time, *series]) if shuffle else table
+        table = in_time_order(table, roles, limits)
         # The kinds of the columns are told from the same first rows whatever the limit.
-        sample, blocks, left = first_rows(table), [], limit or 2**62
+        sample, blocks, left = first_steps(table, roles), [], limit or 2**62
         while left and (block := table.take(min(BLOCK_ROWS, left))) is not None:
             blocks += [block] if len(block) else []
             left -= len(block)

@@ -1,6 +1,7 @@
 """A recording's lags and late labels as jbels's learners meet them, for other libraries' too."""
 
 import dataclasses
+import functools
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +13,11 @@ from jbels.engine.delays import LabelDelay, with_inferred_clock
 from jbels.engine.forecasting import ForecastOptions, new_lags, with_horizon
 from jbels.engine.maturity import Maturity
 from jbels.engine.packing import stacked
+from jbels.engine.panel_queue import PanelQueue
 from jbels.engine.plan import Log
 from jbels.engine.queue import Queue
 from jbels.features.lags import Lags, has_label
+from jbels.features.panel import Panel
 from jbels.studies.recording import Recording
 
 
@@ -82,16 +85,20 @@ def replayed(recording: Recording, delay: LabelDelay, forecast_options: Forecast
     rows |= join(*({name: a for name, a in part.items() if a is not None} for part in timed))
     if maturity := Maturity.of(first, recording.table, {}):
         rows["label_time"] = np.concatenate([*map(maturity.label_times, recording.batches)])
-    members = [np.zeros(len(y), int)] * (encoder.roles.group is None)
+    members = [np.zeros(len(y), int)] * (encoder.roles.key is None)
     for group in filter(None, (batch.group for batch in recording.batches)):
         respelled = group.respelled(keys.index, np.inf)
         for _, value in respelled.unknown(keys.index).values():
             keys.add(value)
         members.append(keys.indices(respelled))
-    groups = group_rows(member := np.concatenate(members))
+    groups, new_queue = group_rows(member := np.concatenate(members)), Queue
+    if lags.panel:
+        panel, groups, rows["series"] = Panel(keys), {0: np.arange(len(y))}, member.astype(int)
+        panel.make_room(lags.panel.depth, len(lags.panel.amounts))
+        keys, new_queue = Labels(), functools.partial(PanelQueue, panel=panel)
     seen, arrives = {}, np.full(len(y), len(y))
     for i, among in groups.items():
-        new, arriving, baselines = Queue().observe(
+        new, arriving, baselines = new_queue().observe(
             take(rows, among), delay, lags, encoder.features.history, {}, Log()
         )
         seen[i], arrived = baselines | {"x": new["x"]}, np.arange(arriving.n_known[-1])

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,7 @@ class Encoded:
         event_time: In a live model, whose `time` counts events and labels, that of the time column.
         y: Class indices with -1 for no label, or targets less their offsets, with NaN.
         sizes: The rows from which on there are more features or classes, and how many of each.
+        group: The keys of a fleet's members, or of series.
         marked: The categories and labels that were taken for missing values on a guess.
         keys: Any "ids" and "words", from which the features of history are yet to be filled in.
     """
@@ -138,7 +139,7 @@ class Encoder:
             name and parser.times(name, self.role_fields[name], required, learn=True)
             for name, required in ((self.roles.time, True), (self.roles.label_time, False))
         )
-        group = parser.keys(self.roles.group) if self.roles.group else None
+        group = parser.keys(self.roles.key) if self.roles.key else None
         kept, failure = parser.usable_rows(skip_bad_rows)
         rows = np.flatnonzero(kept)
         if len(rows) < len(block):
@@ -186,20 +187,21 @@ class Encoder:
         values = parser.read_all(self.features.fields)
         if table.ragged:
             self._refuse_misspelled_keys(parser)
-        group = parser.keys(self.roles.group) if self.roles.group else None
+        group = parser.keys(self.roles.key) if self.roles.key else None
+        time, required = self.roles.time, bool(self.roles.series)
+        has_time = time and (required or (self.features.history and time in block.columns))
+        times = time and has_time and parser.times(time, self.role_fields[time], required)
         kept, failure = parser.usable_rows(skip_bad_rows)
         rows = np.flatnonzero(kept)
         values = self.respelled({name: column[rows] for name, column in values.items()}, False)
         x, n_missing, filled_in = self.features.encode(values, len(rows), learn=False)
-        time = self.roles.time
-        has_time = time and self.features.history and time in block.columns
         return Encoded(
             kept=kept,
             failure=failure,
             x=x,
             n_missing=n_missing,
             filled_in=filled_in,
-            time=_at(has_time and parser.times(time, self.role_fields[time], False), rows),
+            time=_at(times, rows),
             group=group and group[rows],
             keys=self.features.history.of_rows(values, len(rows)),
         )
@@ -249,7 +251,7 @@ class Encoder:
         """Refuse a table whose first rows run backwards on the clock. See `match` for `names`."""
         if name := self.roles.time:
             parser = self.parser(first_rows(table).renamed(names), table)
-            groups = parser.keys(self.roles.group).codes if self.roles.group else None
+            groups = parser.keys(self.roles.key).codes if self.roles.key else None
             if runs_backwards(parser.times(name, self.role_fields[name], False), groups):
                 raise ValueError(
                     f"the rows of {table.name} run backwards in time, so no label would ever "
@@ -260,10 +262,16 @@ class Encoder:
         advice = "if it is a quantity use --task regression, or "
         limits.enforce("max_classes", count, "the target has over {} classes", advice)
 
-    def match(self, table: Table, learning: bool, roles: Roles | None = None) -> dict[str, str]:
+    def match(
+        self,
+        table: Table,
+        learning: bool,
+        roles: Roles | None = None,
+        optional: Container[str | None] = (),
+    ) -> dict[str, str]:
         """Return what this encoder calls the columns of another table, or say what it lacks.
 
-        Any `roles` that are given must be those that it has.
+        Any `roles` that are given must be those that it has. `optional` columns may lack.
         """
         if roles is not None:
             self.roles.check_repeated_by(roles, self.columns)
@@ -290,7 +298,7 @@ class Encoder:
                     f"{table.name} has {len(numbered)} columns where the model takes {len(inputs)}"
                 )
         needed = [*self.roles.target, *self.role_fields] if learning else []
-        needed += [self.roles.group] if self.roles.group else []
+        needed += filter(None, [self.roles.key, self.roles.series and self.roles.time])
         found = set(renamed.values())
         if not table.ragged or (not table.sparse and found.isdisjoint(used)):
             needed += [name for name in used if not name.startswith(table.nested)]
@@ -302,6 +310,7 @@ class Encoder:
                 if telling
                 else misspellings(self._unknown(renamed.values()), absent).values()
             )
+        needed = [name for name in needed if name not in optional]
         if lacking := [name for name in dict.fromkeys(needed) if name not in found]:
             raise ValueError(
                 f"{table.name} lacks the model's column {listed(lacking)}; it has {listed(names)}"

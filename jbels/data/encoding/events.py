@@ -67,16 +67,16 @@ class EventReader(RowEncoder):
                 for misspelled, name in misspellings(unknown, absent).items():
                     raise BadValue(name, about_misspelling(misspelled))
                 cells = {name: value for name, value in cells.items() if name in self._names}
-        group = roles.group and cells.get(roles.group)
-        if roles.group and (key_of(group) is None or self._is_marker(group)):
-            raise BadValue(roles.group, "the group is missing")
+        group = roles.key and cells.get(roles.key)
+        if roles.key and (key_of(group) is None or self._is_marker(group)):
+            raise BadValue(roles.key, f"the {'series' if roles.series else 'group'} is missing")
         weight = self._weight(roles.weight, cells) if roles.weight else 1.0
         time = self._time(roles.time, cells) if roles.time else None
         return Event(cells, weight, time, group, unknown)
 
     def check_has_known_column(self, event: Event) -> None:
         fields = self.encoder.features.fields
-        if fields and fields.keys().isdisjoint(event.cells):
+        if fields and not self.encoder.roles.series and fields.keys().isdisjoint(event.cells):
             raise BadValue(None, f"the row has none of the model's columns, {listed([*fields])}")
 
     def label(self, given: object) -> Label | None:

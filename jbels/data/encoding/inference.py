@@ -60,7 +60,7 @@ def infer_encoder(
         roles, task=_choose_task(parser, roles, regresses, infer_task)
     )
     known = encoder.features.fields
-    if known and all(field.kind == "ignored" for field in known.values()):
+    if known and not roles.series and all(field.kind == "ignored" for field in known.values()):
         why = "; ".join(table.notices) or "all are ignored"
         raise ValueError(f"{table.name} has no column left to learn from: {why}")
 
@@ -74,7 +74,8 @@ def infer_encoder(
     if encoder.regression:
         for name in roles.target:
             values = parser.read(name, encoder.role_fields[name])[:, 0]
-            encoder.target_offsets.append(offset_of(values) if np.isfinite(values).any() else None)
+            offset = offset_of(values) if np.isfinite(values).any() else None
+            encoder.target_offsets.append(0.0 if roles.series else offset)
             table.notices += doubts.about_numbers(name, values, is_clock=False)
     else:
         declared = _declared(roles.target[0], encoder, table).present()
@@ -132,6 +133,9 @@ def _find_ids_and_texts(values: dict[str, Values], encoder: Encoder, table: Tabl
             known[name] = Field("ignored")
             table.notices.append(f"column {name!r} holds ids, and is left out without history")
             del values[name]
+    if roles.series:
+        # Labels of series of different sizes have no mean worth knowing; the hashes serve alone.
+        return
     history.ids = sorted(name for name, field in known.items() if field.reading == "id")
     history.texts = sorted(name for name, field in known.items() if field.reading == "text")
 
@@ -139,7 +143,7 @@ def _find_ids_and_texts(values: dict[str, Values], encoder: Encoder, table: Tabl
 def _add_histories(values: dict[str, Values], encoder: Encoder, limits: Limits) -> None:
     """The columns with the most values come first. Those with few need a clock to get one."""
     features, roles = encoder.features, encoder.roles
-    features.history.enabled = roles.history is not False
+    features.history.enabled = roles.history is not False and not roles.series
     numbers = {
         name: values[name][:, 0]
         for name, field in features.fields.items()
@@ -176,7 +180,7 @@ def _notice_doubts(values: dict[str, Values], encoder: Encoder, parser: Parser) 
         field = encoder.features.fields[name]
         if field.kind == "number":
             notices += doubts.about_numbers(name, column[:, 0], is_clock=name == roles.time)
-            if name != roles.time and roles.history is not False:
+            if name != roles.time and roles.history is not False and not roles.series:
                 notices += doubts.about_ids(name, column[:, 0], timed=roles.time is not None)
         elif (
             field.calendar

@@ -23,6 +23,7 @@ class Roles:
     time: str | None = None
     label_time: str | None = None
     group: str | None = None
+    series: str | None = None
     ignore: list[str] = dataclasses.field(default_factory=list)
     categorical: list[str] = dataclasses.field(default_factory=list)
     text: list[str] = dataclasses.field(default_factory=list)
@@ -35,7 +36,28 @@ class Roles:
     @property
     def apart(self) -> set[str | None]:
         """The columns that are no features."""
-        return {*self.target, self.weight, self.label_time, self.group}
+        return {*self.target, self.weight, self.label_time, self.key, self.series and self.time}
+
+    @property
+    def key(self) -> str | None:
+        """The column that says whose each row is: a fleet's member's, or a series'."""
+        return self.group or self.series
+
+    def for_series(self) -> "Roles":
+        """Check the roles of a model of many series, and fill in what follows from that."""
+        if not self.series:
+            return self
+        refusals = {
+            "needs a time column (--time)": not self.time,
+            "learns one model, and --group a model for each key: give one of them": self.group,
+            "forecasts a quantity, not a class": self.task == "classification",
+            "forecasts one target; give each quantity rows of its own": len(self.target) > 1,
+            "takes late labels as a --delay, and not by a --label-time": self.label_time,
+            "and --time must name different columns": self.series == self.time,
+        }
+        for refusal in filter(refusals.get, refusals):
+            raise ValueError(f"--series {refusal}")
+        return dataclasses.replace(self, task="regression")
 
     def resolved(self, names: Sequence[str], marked_targets: Sequence[str] = ()) -> "Roles":
         """Return the roles with each column as the source spells it, and with a target."""
@@ -52,18 +74,19 @@ class Roles:
             time=self.time and find(self.time, names),
             label_time=self.label_time and find(self.label_time, names),
             group=self.group and find(self.group, names),
+            series=self.series and find(self.series, names),
             ignore=[find(name, names) for name in self.ignore],
             categorical=[find(name, names) for name in self.categorical],
             text=[find(name, names) for name in self.text],
         )
-        others = {roles.weight, roles.time, roles.label_time, roles.group, *roles.ignore}
+        others = {roles.weight, roles.time, roles.label_time, roles.key, *roles.ignore}
         if not (target := roles.target or [*marked_targets]):
             target = [name for name in names if name not in {*others, *roles.text}][-1:] or list(
                 names[-1:]
             )
         if taken := others.union(roles.text).intersection(target):
             raise ValueError(f"column {taken.pop()!r} is the target, and can have no other role")
-        return dataclasses.replace(roles, target=target)
+        return dataclasses.replace(roles, target=target).for_series()
 
     def check_repeated_by(self, given: "Roles", names: Sequence[str]) -> None:
         """Refuse roles for a model that differ from its own. What they leave out stays as it is."""

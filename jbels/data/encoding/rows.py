@@ -52,6 +52,7 @@ class EncodedRow:
         filled_in: The entries of `x` that stand for a missing number, if there are any.
         is_usual: Whether it has no gap, no far value and nothing new.
         ids: With `words`, its hashes for any history; see `HistorySlots`.
+        series: Its key, in a model of many series.
     """
 
     x: list[float]
@@ -60,6 +61,7 @@ class EncodedRow:
     is_usual: bool = True
     ids: Sequence[int] | None = None
     words: Sequence[int] = ()
+    series: object = None
 
 
 def plain_row(row: Mapping[Hashable, object]) -> Row:

@@ -22,7 +22,7 @@ RECORDS = {
     "roles": Entry(
         roles.Roles,
         "target task weight time label_time group ignore categorical decimal day_first",
-        {"missing": [], "not_missing": [], "text": [], "history": None},
+        {"missing": [], "not_missing": [], "text": [], "history": None, "series": None},
     ),
     "features": Entry(
         features.Features,

@@ -1,7 +1,18 @@
 """The names on disk of what a model holds beside its state."""
 
-from jbels.answers import recent, shifts
-from jbels.engine import clock, delays, maturity, pending, plan, queue, runner, sample, waiting
+from jbels.answers import recent, shifts, spreads
+from jbels.engine import (
+    clock,
+    delays,
+    maturity,
+    panel_queue,
+    pending,
+    plan,
+    queue,
+    runner,
+    sample,
+    waiting,
+)
 from jbels.features import history
 from jbels.storage.schema.entry import Entry
 
@@ -15,7 +26,9 @@ RECORDS = {
     "maturity": Entry(maturity.Maturity, "sums shortest rows age holds_all tested too_soon n_held"),
     "pending": Entry(pending.SavedPending, "waiting n_events sample first_answers"),
     "waiting": Entry(waiting.SavedWaiting, "keys tickets rows answers details n_held spill"),
-    "sample": Entry(sample.Sample, "roles steps told_at=n_inferred", {"lags": None}),
+    "sample": Entry(
+        sample.Sample, "roles steps told_at=n_inferred", {"lags": None, "ahead": (None, None)}
+    ),
     "delay": Entry(
         delays.LabelDelay,
         "delay by_clock labelled seed",
@@ -25,6 +38,13 @@ RECORDS = {
         queue.Queue,
         "rows clock waiting ready open_step history",
         {"warm": True, "gate": None, "timeline": None, "keyed": history.KeyedHistory},
+    ),
+    "panel_queue": Entry(
+        panel_queue.PanelQueue,
+        "rows clock waiting warm panel samples spreads slot_clock now n_labelled",
+    ),
+    "spreads": Entry(
+        spreads.Spreads, "waiting known n_known n_fitted weights quantiles grain signed"
     ),
     "clock": Entry(clock.Clock, "now recent stall", {"tie_start": 0, "tie_features": None}),
     "disorder": Entry(clock.Disorder, "setbacks first_setback longest_stall"),

@@ -2,7 +2,7 @@
 
 import math
 
-from jbels.features import history, key_table, lags, series, time_gate
+from jbels.features import history, key_table, lags, panel, recipe, series, time_gate
 from jbels.storage.schema.entry import Entry
 
 RECORDS = {
@@ -15,6 +15,10 @@ RECORDS = {
     "key_table": Entry(key_table.KeyTable, "keys stamps values totals"),
     "timeline": Entry(series.Timeline, "slots labels"),
     "time_gate": Entry(time_gate.TimeGate, "is_open sums"),
-    "lags": Entry(lags.Lags, "count width", {"series": None}),
+    "lags": Entry(lags.Lags, "count width", {"series": None, "panel": None}),
+    "panel": Entry(panel.Panel, "keys slots values last_x varies n_repeated"),
+    "recipe": Entry(
+        recipe.Recipe, "window short seasons latest lags calendar offset amounts depth provisional"
+    ),
     "history": Entry(lags.History, "latest counts", {"least": math.nan}),
 }
