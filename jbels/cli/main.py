@@ -20,6 +20,7 @@ from jbels.cli.terminal import say
 COMMANDS = {
     options.Run: "run:run_command",
     options.Predict: "predictions:predict_command",
+    options.Forecast: "forecast:forecast_command",
     serve_options.Serve: "serve:serve_command",
     serve_options.Snapshots: "serve_folder:snapshots_command",
     serve_options.Rollback: "serve_folder:rollback_command",

@@ -7,10 +7,18 @@ import sys
 from jbels.cli import job, label_file, new_files, options, pictures, starting, true_drifts
 from jbels.cli.paths import STANDARD_OUTPUT, check_outputs
 from jbels.cli.session import Session
-from jbels.cli.settings import answer_options_of, config_of, keep_compiled_programs, use_every_core
+from jbels.cli.settings import (
+    answer_options_of,
+    config_of,
+    keep_compiled_programs,
+    limits_of,
+    roles_of,
+    use_every_core,
+)
 from jbels.cli.stopping import Abandoned
 from jbels.cli.summary import print_summary
 from jbels.cli.terminal import say
+from jbels.evaluation.ordering import in_time_order
 from jbels.parallel.hosts import Share
 from jbels.storage import archive, checkpoint
 from jbels.studies.progress import new_bar
@@ -53,6 +61,8 @@ def _run(given: options.Run, resuming: checkpoint.Checkpoint | None, share: Shar
         with label_file.open_joined(given, given.source, given.seed or 0, files) as (table, labels):
             table.holds_back, saved = given.checkpoint is not None, None
             given = label_file.with_roles(given, labels, runner)
+            roles = runner.encoder.roles if runner else roles_of(given)
+            table = in_time_order(table, roles, limits_of(given))
             if resuming and files and not new_files.reads_all(given):
                 run, saved = new_files.resumed(given, table, resuming, files)
                 seconds = saved.search_seconds

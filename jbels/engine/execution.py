@@ -33,6 +33,8 @@ def execute(
             log.drift_members += [i] * (len(log.drifts) - n_drifts)
         if after_block:
             after_block(len(blocks) - n_done, seconds)
+    for plan in plans.values():
+        plan.close()
 
 
 def compile_for(states: Owner, plans: dict[int, Plan], log: Log) -> bool:
