@@ -6,7 +6,7 @@ Eight clients each post events and then their labels. The rows are those of elec
     latency  while new categories and classes arrive, and checkpoints are written
     long     memory and the folder's size over many events, and a restart after SIGKILL
     rebuild  the waits of single requests, without a rebuild and during one
-    retain   the folder's size under a --retain of 100 bytes an event, with a correction now and then
+    retain   the folder's size under a --retain of 100 bytes an event, with some corrections
 """
 
 import contextlib

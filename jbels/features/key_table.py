@@ -35,7 +35,7 @@ class KeyTable:
         return {name: vars(self)[name] for name in ("keys", "stamps", "values", "totals")}
 
     def bind(self, model: Callable, *settings: object) -> Any:
-        arrays = {k: np.require(a, requirements="CW") for k, a in self.__getstate__().items()}
+        arrays = {k: np.require(a, requirements=["C", "W"]) for k, a in self.__getstate__().items()}
         vars(self).update(arrays, model=model(*arrays.values(), *settings))
         return self.model
 

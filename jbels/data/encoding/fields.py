@@ -192,7 +192,8 @@ def _all_differ(values: NDArray) -> bool:
 
 def _count_up(texts: list[str]) -> bool:
     numbered = [re.fullmatch(r"\D{0,20}([0-9]{1,18})\D{0,5}", text) for text in texts]
-    return all(numbered) and np.mean(np.diff([int(m[1]) for m in numbered if m]) > 0) > 0.9
+    rises = np.diff([int(match[1]) for match in numbered if match]) > 0
+    return all(numbered) and bool(rises.mean() > 0.9)
 
 
 def _date_field(
