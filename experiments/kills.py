@@ -145,7 +145,7 @@ def _wait_for(
 
 def _kill_a_rollback(folder: Path, rng: random.Random) -> None:
     with contextlib.closing(Journal(folder)) as journal:
-        last, command = journal.span[-1], [sys.executable, "-m", "jbels", "rollback", folder]
+        last, command = journal.span[-1], [sys.executable, "-m", "jbels", "rollback", str(folder)]
     with subprocess.Popen([*command, "--to", str(last - 20)], stdout=subprocess.DEVNULL) as process:
         _until(lambda: any(folder.glob("*draft*")) or process.poll() is not None)
         time.sleep(rng.uniform(0, 0.2) ** 2)

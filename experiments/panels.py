@@ -33,8 +33,8 @@ def read(given: argparse.Namespace, name: str) -> pd.DataFrame:
 
 
 def backtest(frame: pd.DataFrame, model: Any = None, **options: Any) -> jbels.Report:
-    options = {"time": "time", "series": "series", "horizon": HORIZON} | options
-    return jbels.evaluate(model or jbels.KalmanBELS(), frame, **options)
+    usual: dict[str, Any] = {"time": "time", "series": "series", "horizon": HORIZON}
+    return jbels.evaluate(model or jbels.KalmanBELS(), frame, **usual | options)
 
 
 def later(frame: pd.DataFrame, **columns: NDArray) -> pd.DataFrame:
@@ -127,7 +127,8 @@ def laws(given: argparse.Namespace) -> Rows:
 def steps(given: argparse.Namespace) -> Rows:
     """Forecast from every third day of the later half, and set step 14 beside the backtest."""
     for name in FILES:
-        frame, model, parts = read(given, name), None, []
+        frame, model = read(given, name), None
+        parts: list[pd.DataFrame] = []
         days, start = frame.time.unique(), frame.time.min() - pd.Timedelta(days=1)
         for end in days[len(days) // 2 : -HORIZON : 3]:
             model = backtest(frame[(frame.time > start) & (frame.time <= end)], model).model
@@ -197,7 +198,7 @@ def with_mlforecast(path: Path) -> tuple[float, float]:
         date_features=["dayofweek", "dayofyear"],
         target_transforms=[LocalStandardScaler()],
     )
-    names = {"id_col": "series", "time_col": "time", "target_col": "y"}
+    names: dict[str, Any] = {"id_col": "series", "time_col": "time", "target_col": "y"}
     forecaster.cross_validation(frame, n_windows=9, h=30, step_size=30, **names)
     return time.process_time() - started, megabytes(resource.getrusage(resource.RUSAGE_SELF))
 

@@ -196,7 +196,7 @@ def _as_columns(answers: Columns, runner: Runner) -> Columns:
     targets, found = runner.encoder.roles.target, {}
     if not runner.encoder.regression:
         raise ValueError("a forecast is for regression; predict classes with a table of their rows")
-    named = {name: answers[name] for name in ("prediction", "lower", "upper") if name in answers}
+    named: Columns = {k: answers[k] for k in ("prediction", "lower", "upper") if k in answers}
     named |= {f"quantile_{p:g}": answers["quantiles"][:, i] for i, p in enumerate(runner.quantiles)}
     for name, values in named.items():
         for target, column in zip(targets, runner.encoder.with_offset(values).T, strict=True):

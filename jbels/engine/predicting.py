@@ -82,7 +82,7 @@ class Predictor:
         runner, explains = self.runner, self.n_reasons and self.runner.forecasts
         answer = self._forecast if runner.forecasts else self._predict
         size = reasons.explained_rows(runner) if explains else runner.batch_rows
-        self._last_slot = runner.panel_queue and runner.panel_queue.last_slot
+        self._last_slot = runner.panel_queue.last_slot if runner.panel_queue else None
         while (block := table.take(size)) is not None:
             rows, answers = answer(block.renamed(names), table, skip_bad_rows)
             if rows.group and answers:
@@ -221,13 +221,10 @@ def _with_descriptions(rows: Encoded, block: Block, runner: Runner) -> Encoded:
     assert runner.panel_queue and rows.group
     panel, fields = runner.panel_queue.panel, runner.encoder.features.fields
     absent = [fields[name] for name in describing_columns(runner) if name not in block.columns]
-    if not (
-        slots := [
-            slot for field in absent for slot in reasons.slots_of(field) if slot < len(panel.varies)
-        ]
-    ):
+    slots = [i for field in absent for i in reasons.slots_of(field) if i < len(panel.varies)]
+    if not slots:
         return rows
-    last = panel.last_x[np.ix_(panel.indices(rows.group), slots)]
+    last = panel.last_x[panel.indices(rows.group)][:, slots]
     rows.x[:, slots] = np.where(np.isnan(last), rows.x[:, slots], last)
     if rows.filled_in is not None:
         rows.filled_in[:, slots] = False

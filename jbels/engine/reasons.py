@@ -126,8 +126,8 @@ def column_slots(runner: Runner) -> dict[str, list[int]]:
     for name, field in runner.encoder.features.fields.items():
         if slots := slots_of(field):
             columns.setdefault(name, []).extend(lags.n_features + slot for slot in slots)
-    for name, slots in runner.encoder.features.history_by_name(target).items():
-        columns.setdefault(name, []).extend(lags.n_features + slot for slot in slots)
+    for name, history in runner.encoder.features.history_by_name(target).items():
+        columns.setdefault(name, []).extend(lags.n_features + slot for slot in history)
     return columns
 
 

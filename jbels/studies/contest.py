@@ -91,7 +91,7 @@ class Contest:
             for key in self.names:
                 lead = float(np.mean([self.runs[i][key] - self.runs[j][key] for i, j in pairs]))
                 parts = [[self.jackknives[i].get(key, unknown) for i in pair] for pair in pairs]
-                half = margin(sum(ours - theirs for ours, theirs in parts) / len(pairs))
+                half = margin(sum((a - b for a, b in parts), np.zeros(1)) / len(pairs))
                 differences.append(
                     {"stream": stream, "learner": name, "against": firsts[stream], "metric": key}
                     | {"difference": lead, "low": lead - half, "high": lead + half}

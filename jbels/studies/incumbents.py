@@ -163,7 +163,7 @@ class Continued:
                 labels.add(value if labels.find(value) < 0 else None)
             index = np.array([*map(labels.find, encoder.labels.values)])
             proba = np.zeros((own.rows, len(labels.values)))
-            np.add.at(proba, (slice(None), index), widened(answers["proba"], len(index)))
+            np.add.at(proba.T, index, widened(answers["proba"], len(index)).T)
             answers = {"prediction": index[answers["prediction"]], "proba": proba}
         outcome.answers = {
             name: np.concatenate([np.zeros((self.first, *a.shape[1:]), a.dtype), a])

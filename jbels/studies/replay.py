@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,7 +92,8 @@ def replayed(recording: Recording, delay: LabelDelay, forecast_options: Forecast
         for _, value in respelled.unknown(keys.index).values():
             keys.add(value)
         members.append(keys.indices(respelled))
-    groups, new_queue = group_rows(member := np.concatenate(members)), Queue
+    groups = group_rows(member := np.concatenate(members))
+    new_queue: Callable[[], Queue] = Queue
     if lags.panel:
         panel, groups, rows["series"] = Panel(keys), {0: np.arange(len(y))}, member.astype(int)
         panel.make_room(lags.panel.depth, len(lags.panel.amounts))

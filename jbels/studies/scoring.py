@@ -56,7 +56,8 @@ class Outcome:
 
 def run_answers(runner: Runner, recording: Recording, advance: Advance) -> Outcome:
     """Run one state or one fleet, and keep its answers."""
-    log, parts = Log(), []
+    log = Log()
+    parts: list[Columns] = []
     for batch in recording.batches:
         [answers] = runner.run_each(batch, log, recording.limits)
         parts.append({k: answers[k] for k in ("prediction", "proba", "cold") if k in answers})
