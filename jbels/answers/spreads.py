@@ -48,6 +48,7 @@ class Spreads:
         quantiles: For each kind of forecast, those of its errors over their spreads.
         grain: The least size of a label other than 0. No interval is narrower.
         signed: Whether some of the labels are negative.
+        bounds: The least and the largest value of each of the regression's inputs, at the last fit.
     """
 
     waiting: Columns = dataclasses.field(default_factory=dict)
@@ -58,6 +59,7 @@ class Spreads:
     quantiles: NDArray = dataclasses.field(default_factory=_first_quantiles)
     grain: float = 1.0
     signed: bool = False
+    bounds: NDArray | None = None
 
     def expect(self, forecasts: Columns, y: NDArray, due: NDArray) -> None:
         """Take forecasts, as `offsets` does, with labels that count from when they are `due`."""
@@ -106,6 +108,7 @@ class Spreads:
         self.n_fitted = self.n_known
         x, size = known["inputs"].astype(float), np.abs(known["error"])
         self.weights = np.zeros(x.shape[1]) if self.weights is None else self.weights
+        self.bounds = np.array([x.min(axis=0), x.max(axis=0)])
         ridge = RIDGE * np.eye(x.shape[1])
         inverse = np.linalg.inv(x.T @ x + ridge)
         for _ in range(N_ITERATIONS):
@@ -130,10 +133,11 @@ class Spreads:
     def _spread(self, inputs: Columns) -> tuple[NDArray, NDArray]:
         """Return each forecast's spread, on its series' scale, and its kind."""
         log_spread = inputs["prior"].astype(float)
-        for column, weight in zip(
-            inputs["inputs"].T, self.weights if self.weights is not None else (), strict=False
-        ):
-            log_spread += weight * column
+        if self.weights is not None and self.bounds is not None:
+            # Inputs beyond those of the fit, as after an outlier, may only widen an interval.
+            both = np.array([inputs["inputs"], inputs["inputs"].clip(*self.bounds)])
+            # The order of a running sum does not depend on the number of rows.
+            log_spread += (both * self.weights).cumsum(axis=2)[..., -1].max(axis=0)
         spread = np.exp(log_spread.clip(-20, 5))
         by_spread = np.searchsorted(RELATIVE_SPREADS, spread / (inputs["size"] + 1e-9))
         by_age = np.searchsorted(AGES, inputs["count"], "right")

@@ -1,4 +1,4 @@
-"""What `jbels run` takes up of a folder or a glob, given what its model has learned."""
+"""What `jbels run` reads of a folder or a glob, given what its model has learned."""
 
 import os
 
@@ -31,25 +31,37 @@ def choose_to_resume(given: options.Run, saved: Checkpoint) -> tuple[Selection |
     """Also return the run to go on with, which is a row earlier if its last was half written."""
     assert saved.runner
     sources = saved.runner.sources
-    is_one_more = sources[-1].files and os.path.isfile(given.source) and not reads_all(given)
+    is_one_more = sources[-1].files and os.path.isfile(given.source)
+    is_one_more = is_one_more and not reads_all(given, saved)
     if not (is_one_more or listing.is_many(given.source)):
         return None, saved
     paths = [given.source] if is_one_more else listing.files_of(given.source)
+    if _were_sorted(saved):
+        return _new_files(given, paths, sources[:-1]), saved
     try:
         selection = _new_files(given, paths, sources)
     except intake.ChangedFile:
         if saved.rewound is None:
             raise
         return choose_to_resume(given, saved.rewound)
-    return _new_files(given, paths, sources[:-1]) if reads_all(given) else selection, saved
+    return _new_files(given, paths, sources[:-1]) if reads_all(given, saved) else selection, saved
 
 
-def reads_all(given: options.Run) -> bool:
+def reads_all(given: options.Run, saved: Checkpoint) -> bool:
     """Tell whether a resumed run must read the files that it has learned again, to check them.
 
-    A label may have come for one of their events, and shuffled rows are of all files at once.
+    A label may have come for one of their events, and shuffled or sorted rows are of all files at
+    once.
     """
-    return bool(given.labels or given.shuffle)
+    return bool(given.labels or given.shuffle) or _were_sorted(saved)
+
+
+def _were_sorted(saved: Checkpoint) -> bool:
+    """Rows of many series that had to be sorted by time are counted for no file."""
+    assert saved.runner
+    source = saved.runner.sources[-1]
+    in_files = sum(file.rows for file in source.files)
+    return bool(saved.runner.encoder.roles.series) and source.rows > in_files
 
 
 def resumed(
@@ -77,9 +89,9 @@ def _about(selection: Selection, name: str) -> str:
         case []:
             return f"{name} has nothing new"
         case [path]:
-            return f"taking up {'the new rows of ' * bool(selection.begun)}{path}"
+            return f"reading {'the new rows of ' * bool(selection.begun)}{path}"
     first, *_, last = selection.paths
-    return f"taking up {len(selection.paths):,} files, from {first} to {last}"
+    return f"reading {len(selection.paths):,} files, from {first} to {last}"
 
 
 def _new_files(given: options.Run, paths: list[str], sources: list[Fingerprint]) -> Selection:

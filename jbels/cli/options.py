@@ -220,7 +220,11 @@ class Writing:
 class Studying:
     seeds: Annotated[int, option("N", "Run with seeds 0 to N - 1.  [default: 1]", least=1)] = 1
     metric: Annotated[
-        str | None, option("NAME", "The figure to rank by.  [default: accuracy or mae]")
+        str | None,
+        option(
+            "NAME",
+            "The figure to rank by.  [default: by the task]",
+        ),
     ] = None
     results: Annotated[Path | None, option("FILE", "Write each run's figures as CSV.")] = None
 

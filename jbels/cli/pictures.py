@@ -60,10 +60,10 @@ def draw(
 def draw_forecast(model: Model, table: Columns, path: Path | None) -> None:
     if path is None:
         return
-    from jbels.plot import uses
+    from jbels import plot
 
-    keys = uses.largest_series(model, table)[:MAX_SERIES]
-    _save(model, [(uses.outlook, {"table": table, "series": key}, 2.4) for key in keys], path)
+    keys = plot.uses.largest_series(model, table)[:MAX_SERIES]
+    _save(model, [(plot.outlook, {"table": table, "series": key}, 2.4) for key in keys], path)
 
 
 def _save(result: object, panels: list[Panel], path: Path) -> None:

@@ -73,7 +73,7 @@ class Writer:
         self.keep = [find(name, names) for name in given.keep or []]
         self.line_column = [table.unit] * table.reordered
         self.where = table.where if table.files else int
-        self.restores_order = table.reordered and not vars(given).get("shuffle")
+        self.restores_order = table.reordered and not (table.files or vars(given).get("shuffle"))
         self.quantiles = runner.quantiles
         self.probabilities, self.intervals = given.probabilities, given.intervals
         self.decides, self.n_reasons = runner.alerts is not None, given.explain or 0

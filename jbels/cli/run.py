@@ -63,7 +63,7 @@ def _run(given: options.Run, resuming: checkpoint.Checkpoint | None, share: Shar
             given = label_file.with_roles(given, labels, runner)
             roles = runner.encoder.roles if runner else roles_of(given)
             table = in_time_order(table, roles, limits_of(given))
-            if resuming and files and not new_files.reads_all(given):
+            if resuming and files and not new_files.reads_all(given, resuming):
                 run, saved = new_files.resumed(given, table, resuming, files)
                 seconds = saved.search_seconds
             elif resuming:

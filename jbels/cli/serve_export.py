@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import os
 import shlex
 from collections.abc import Iterator
 from typing import IO
@@ -13,7 +14,7 @@ import pyarrow.parquet
 from jbels.cli import serve_options
 from jbels.cli.predictions import as_csv, safe_cells
 from jbels.cli.settings import keep_compiled_programs
-from jbels.cli.terminal import printable
+from jbels.cli.terminal import printable, say
 from jbels.serve.export import Exported
 from jbels.serve.folder import CHECKPOINT, InUse, check_is_folder, open_folder
 from jbels.serve.journal import VERSION, Journal
@@ -43,15 +44,18 @@ def export_command(given: serve_options.Export) -> None:
             opened.replay(service := opened.load())
             opened.recorder.flush()
             service.engine.waiting.close()
-    roles = load_runner(folder / CHECKPOINT).encoder.roles
-    with contextlib.closing(Exported(folder, roles)) as table:
+    runner = load_runner(folder / CHECKPOINT)
+    with contextlib.closing(Exported(folder, runner.encoder.roles)) as table:
         if not table.n_rows:
             raise ValueError(f"{folder} retains no events")
         with replacing(path) as file:
+            # It holds the users' data, as the folder does.
+            os.chmod(file.name, 0o600)
             write(table, file)
     print(f"Wrote {table.n_rows:,} events, {table.n_labelled:,} of them with a label.")
     print("To backtest on them, with each label as late as it came:")
-    print(printable(f"  {shlex.join(['jbels', 'run', str(path), *table.options()])}"))
+    horizon = ["--horizon", str(runner.lags.time.lead)] if runner.lags.panel else []
+    print(printable(f"  {shlex.join(['jbels', 'run', str(path), *table.options(), *horizon])}"))
 
 
 def _parts(table: Exported) -> Iterator[list[list]]:
@@ -73,8 +77,18 @@ def _write_parquet(table: Exported, file: IO[bytes]) -> None:
 
 def _write_csv(table: Exported, file: IO[bytes]) -> None:
     file.write(as_csv([[*safe_cells([*table.types])]]))
+    is_changed = False
     for part in _parts(table):
-        file.write(as_csv([[*safe_cells(row)] for row in part]))
+        safe = [[*safe_cells(row)] for row in part]
+        pairs = zip(itertools.chain(*part), itertools.chain(*safe), strict=True)
+        is_changed = is_changed or any(isinstance(a, str) and a != b for a, b in pairs)
+        file.write(as_csv(safe))
+    if is_changed:
+        say(
+            "warning",
+            "text that a spreadsheet would run as a formula got an apostrophe; for a saved model "
+            "to know those values, export to .parquet",
+        )
 
 
 def _write_jsonl(table: Exported, file: IO[bytes]) -> None:

@@ -57,14 +57,14 @@ def rollback_command(given: serve_options.Rollback) -> None:
         service.engine.waiting.close()
     undo = shlex.join(["jbels", "rollback", str(given.folder), "--to", str(rollback.position - 1)])
     print(
-        f"Version {rollback.position} is the model of version {version}. It has "
-        f"{report.labelled_rows:,} labels, and {report.waiting:,} events wait for theirs.\n"
-        f"To undo this: {undo}"
+        f"Version {rollback.position} is the model of version {version}. It has had "
+        f"{report.labelled_rows:,} labels from requests, and {report.waiting:,} events wait "
+        f"for theirs.\nTo undo this: {undo}"
     )
     if n_dropped := len(rollback.dropped):
-        say("warning", f"for want of a snapshot, {n_dropped:,} earlier corrections are forgotten")
+        say("warning", f"no snapshot fits, so {n_dropped:,} earlier corrections are forgotten")
     if n_kept := len(rollback.kept):
-        say("warning", f"for want of a snapshot, {n_kept:,} later corrections are kept")
+        say("warning", f"no snapshot fits, so {n_kept:,} later corrections are kept")
     if rules.expire is None and (n_over := report.waiting - rules.max_waiting) > 0:
         say(
             "warning", f"the next event will expire {n_over:,} rows, unless --max-waiting is raised"

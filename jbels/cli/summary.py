@@ -78,7 +78,7 @@ def _decisions(report: Report) -> list[tuple[str, str]]:
 def _columns(report: Report) -> list[tuple[str, str]]:
     """Say which columns matter, and which have moved."""
     leading = [*report.importances.items()][:MAX_COLUMNS_LISTED]
-    shares = [f"{name[:40]} {share:.0%}" for name, share in leading if share >= 0.005]
+    shares = [f"{name[:80]} {share:.0%}" for name, share in leading if share >= 0.005]
     lines = [("Columns that matter", ", ".join(shares))] if shares else []
     moves = [
         f"{d['column'][:40]} by row {d['row'] + 1} ({d['change']})" for d in report.column_drifts

@@ -17,7 +17,8 @@ from jbels.data.table import IDLE, Block
 
 ADVICE = (
     "A model cannot unlearn rows. To learn the corrected ones, run all files again with "
-    "--overwrite, or resume a checkpoint from before them; to go on without, move this file away"
+    "--overwrite in place of --resume, or resume a checkpoint from before them; to go on without, "
+    "move this file away"
 )
 
 

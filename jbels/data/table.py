@@ -232,11 +232,14 @@ class Table:
             left -= min(left, len(first))
         return None if self.ended and not len(block) else block
 
-    def whole(self) -> Block:
+    def rest(self) -> list[Block]:
         """Read all the rows that are left."""
         self.holds_back = False
         self.release()
-        blocks = [block for block in iter(lambda: self.take(2**16), None) if len(block)]
+        return [block for block in iter(lambda: self.take(2**16), None) if len(block)]
+
+    def whole(self) -> Block:
+        blocks = self.rest()
         return self.replayed(blocks).peek(sum(map(len, blocks)) + 1)
 
     def release(self) -> bool:
@@ -245,7 +248,7 @@ class Table:
         self._ahead += [held] if len(held) else []
         return len(held) > 0
 
-    def replayed(self, blocks: list[Block]) -> "Table":
+    def replayed(self, blocks: Iterable[Block]) -> "Table":
         """Return a table like this one, of blocks that have been read already."""
         table = dataclasses.replace(self, blocks=iter(blocks), notices=[*self.notices], live=False)
         table.ended, table._ahead, table._failure = False, collections.deque(), None

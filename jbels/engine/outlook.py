@@ -59,12 +59,15 @@ def outlook(runner: Runner, future: Table | None) -> tuple[Columns, list[str]]:
     rows = dataclasses.replace(
         source.replayed([block]), ragged=False, sparse=False, holds_back=False
     )
-    answers = join(*(_as_columns(part, runner) for *_, part in predictor.batches(rows)))
-    for name, column in ({"step": step} | answers).items():
-        whole = step if name == "step" else np.full(len(whose), np.nan, column.dtype)
-        whole[asked] = column[asked] if name == "step" else column
-        table[f"forecast_{name}" if name in (roles.key, roles.time) else name] = whole
+    batches = [(part.n_missing, _as_columns(a, runner)) for _, part, a in predictor.batches(rows)]
+    answers: Columns = {"step": step}
+    for name, column in join(*(part for _, part in batches)).items():
+        answers[name] = np.full(len(whose), np.nan, column.dtype)
+        answers[name][asked] = column
+    table |= {f"forecast_{name}" if name in table else name: a for name, a in answers.items()}
     notices = predictor.notices() if runner.lags.panel or runner.members else []
+    if n_missing := sum(n for n, _ in batches):
+        notices.append(f"{n_missing:,} missing values of {source.name} were filled in")
     if n_lacking := len(whose) - len(asked):
         notices.append(f"{n_lacking:,} rows have no forecast, since {source.name} lacks them")
     order = np.argsort(whose, kind="stable")
@@ -97,7 +100,7 @@ def times_at(slots: NDArray, series: Series, field: Field) -> NDArray:
     local = utc + offsets(utc) if series.step < DAY else first + series.step * slots
     if math.isclose(months := 12 * series.step / YEAR, round(months), rel_tol=1e-6):
         start = EPOCH + datetime.timedelta(seconds=float(first))
-        day = 31 if start.day > 27 else None
+        day = 31 if (start + datetime.timedelta(days=1)).day == 1 else None
         moments = [start + relativedelta(months=round(months) * n, day=day) for n in slots.tolist()]
         local = np.array([(moment - EPOCH).total_seconds() for moment in moments])
     unit = "D" if series.step >= DAY and first % DAY == 0 else "ms" if np.any(local % 1) else "s"
@@ -188,8 +191,21 @@ def _steps_in_use(runner: Runner, last: int) -> NDArray:
         return steps
     seen = np.unique(queue.panel.slots)
     seen = seen[(seen > EMPTY) & (seen <= last)]
-    in_use = np.isin((last + steps) % week, seen % week)
-    return steps[in_use] if last - seen[0] >= 2 * week and in_use.any() else steps
+    if last - seen[0] < 2 * week:
+        return steps
+    field = runner.encoder.role_fields[runner.encoder.roles.time or ""]
+
+    def time_of_week(slots: NDArray) -> NDArray:
+        utc, zone = series.origin + series.step * slots, field.zone.name
+        ahead = offsets_at(zone, utc) if zone and series.step < DAY else 0
+        return (slots * series.step + ahead) % (7 * DAY)
+
+    if not (in_use := np.isin(time_of_week(last + steps), time_of_week(seen))).any():
+        raise ValueError(
+            "the steps within the horizon are at times of the week when no series has had a label, "
+            "such as a weekend; make the model with a longer --horizon"
+        )
+    return steps[in_use]
 
 
 def _as_columns(answers: Columns, runner: Runner) -> Columns:

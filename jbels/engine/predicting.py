@@ -12,6 +12,7 @@ from jbels.answers.shifts import OUTAGE, about_shift
 from jbels.data.columns import Columns
 from jbels.data.encoding.categories import Coded
 from jbels.data.encoding.encoder import Encoded, first_rows
+from jbels.data.encoding.features import slots_of
 from jbels.data.limits import UNLIMITED
 from jbels.data.table import Block, Table
 from jbels.engine import reasons
@@ -111,7 +112,7 @@ class Predictor:
         named = ", ".join(repr(key[:40]) for key in keys[:MAX_KEYS_NAMED])
         why = "the fleet has learned no label for their key"
         if recipe:
-            why = f"{len(keys):,} series are new, or have no label in {recipe.window:,} steps"
+            why = f"their series is new, or has had no label in {recipe.window:,} steps"
         unanswered = f"{self._n_unanswered:,} rows have no prediction, since {why}: {named}"
         unanswered += ", ..." * (len(keys) > MAX_KEYS_NAMED)
         past = (
@@ -119,7 +120,7 @@ class Predictor:
             "horizon takes its rows for the next of its stream"
         )
         if recipe:
-            past = f"{self._n_past:,} rows are no later than the model's last label, and no test"
+            past = f"{self._n_past:,} rows lie in a period that the model has already learned"
         beyond = (
             f"{self._n_beyond:,} rows lie further ahead than the model was tested, so their lags "
             "are older than it knows them, and any intervals too narrow (see --horizon)"
@@ -211,9 +212,7 @@ def describing_columns(runner: Runner) -> list[str]:
         return []
     varies, fields = {*np.flatnonzero(queue.panel.varies).tolist()}, runner.encoder.features.fields
     changing = {name: varies - {field.gap_slot} for name, field in fields.items()}
-    return [
-        name for name, field in fields.items() if changing[name].isdisjoint(reasons.slots_of(field))
-    ]
+    return [name for name, field in fields.items() if changing[name].isdisjoint(slots_of(field))]
 
 
 def _with_descriptions(rows: Encoded, block: Block, runner: Runner) -> Encoded:
@@ -221,7 +220,7 @@ def _with_descriptions(rows: Encoded, block: Block, runner: Runner) -> Encoded:
     assert runner.panel_queue and rows.group
     panel, fields = runner.panel_queue.panel, runner.encoder.features.fields
     absent = [fields[name] for name in describing_columns(runner) if name not in block.columns]
-    slots = [i for field in absent for i in reasons.slots_of(field) if i < len(panel.varies)]
+    slots = [i for field in absent for i in slots_of(field) if i < len(panel.varies)]
     if not slots:
         return rows
     last = panel.last_x[panel.indices(rows.group)][:, slots]

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from jbels.data.columns import Columns, scores_of, widened
 from jbels.data.encoding.encoder import Encoded
-from jbels.data.encoding.features import BUCKETS
-from jbels.data.encoding.fields import Field
+from jbels.data.encoding.features import slots_of
 from jbels.data.limits import Limits
 from jbels.data.table import BLOCK_VALUES
 from jbels.engine.plan import Log
@@ -138,14 +137,6 @@ def _panel_names(runner: Runner, target: str) -> list[str]:
     named = {f"amount {f.slot}": name for name, f in encoder.features.fields.items()}
     named |= {part: f"{encoder.roles.time} ({part})" for part in recipe.calendar}
     return [named.get(name, f"{target} ({name})") for name in recipe.names]
-
-
-def slots_of(field: Field) -> list[int]:
-    slots = [*field.categories.values(), field.hash_slot, field.gap_slot, field.word_slot]
-    if field.slot is not None:
-        width = BUCKETS if field.kind == "category" else field.width
-        slots += range(field.slot, field.slot + width)
-    return [slot for slot in slots if slot is not None]
 
 
 def _recent_rows(runner: Runner) -> tuple[NDArray, NDArray]:

@@ -434,7 +434,7 @@ class Runner:
             rows["label_time"] = self.maturity.label_times(batch)
         if (panel := self.panel_queue) and batch.group:
             rows["series"] = panel.admit(batch.group, self.lags, limits)
-            rows |= {} if batch.filled_in is None else {"filled_in": batch.filled_in}
+            rows["filled_in"] = self.encoder.features.gaps(batch.x, batch.filled_in)
         if self.members is not None and batch.group is not None:
             rows["member"] = self.admit(self.members, batch.group, limits)
             so_far = self.of_each_queue(lambda queue: queue.rows)

@@ -1,5 +1,6 @@
 """Notice rows that are sorted by their label, and shuffle or sort a table."""
 
+import collections
 import dataclasses
 from collections.abc import Iterable
 
@@ -19,6 +20,8 @@ from jbels.features.lags import has_label
 MAX_RUNS_PER_CLASS, MAX_SHARE_OF_CHANCE = 3, 0.1
 # A sorted quantity has moved at least so many times, and always the same way.
 MIN_MOVES = 20
+# Up to so many rows, over so many usual gaps after the rest, are taken for mistakes.
+STRAY_ROWS, STRAY_GAPS = 3, 30
 SORTED = (
     "the rows look sorted by their label, so the figures flatter the learner and its model knows "
     "little but the last label; if their order means nothing, use --shuffle (in Python, "
@@ -77,37 +80,44 @@ def shuffled(table: Table, seed: int, timing: Iterable[object]) -> Table:
 
 
 def in_time_order(table: Table, roles: Roles, limits: Limits) -> Table:
-    """Return the rows of many series in the order of their times.
+    """Return the rows of many series in the order of their times. All but a pipe is read whole.
 
-    A table is read whole and sorted, unless its first rows have several series in that order.
+    The first rows cannot tell: a file may hold one region day by day, and then the next.
     """
     if not roles.series or table.live:
         return table
     first = table.replayed([first_rows(table)])
     encoder = infer_encoder(first, roles, limits, regresses=True, infer_task=False)
-    time, parser = encoder.roles.time or "", encoder.parser(first_rows(first), first)
-    field = encoder.role_fields[time]
-    steps = np.diff(parser.times(time, field, False))
-    if len(parser.keys(encoder.roles.series or "").keys) > 1 and not np.any(steps < 0):
-        return table
-    whole = table.whole()
-    parts = (whole[start : start + 2**16] for start in range(0, len(whole), 2**16))
-    times = np.concatenate(
-        [encoder.parser(part, table).times(time, field, False) for part in parts]
-    )
+    time, holds_back = encoder.roles.time or "", table.holds_back
+    blocks, field = collections.deque(table.rest()), encoder.role_fields[time]
+    times = np.concatenate([encoder.parser(b, table).times(time, field, False) for b in blocks])
+    for row in _stray_rows(times):
+        # It stays beside its neighbour, where the clock sees the mistake and reports it.
+        times[row] = times[abs(row - 1)]
     if not np.any(np.diff(times) < 0):
-        return _in_order(table, whole, None)
+        table = table.replayed(blocks.popleft() for _ in range(len(blocks)))
+        table.holds_back, table.progress = holds_back, Table.progress
+        return table
     # A row whose time cannot be read is refused first, before any work is done.
-    return _in_order(table, whole, np.argsort(np.nan_to_num(times, nan=-np.inf), kind="stable"))
+    order = np.argsort(np.nan_to_num(times, nan=-np.inf), kind="stable")
+    return _in_order(table, table.replayed(blocks).peek(len(times) + 1), order)
 
 
-def _in_order(table: Table, whole: Block, order: NDArray | None) -> Table:
-    if order is not None:
-        columns = {name: column.take(order) for name, column in whole.columns.items()}
-        left_out = {name: rows[order] for name, rows in whole.left_out.items()}
-        whole = Block(columns, whole.lines[order], whole.problems, left_out)
-    table = table.replayed([whole])
+def _stray_rows(times: NDArray) -> NDArray:
+    """Return the few rows that lie far after all others, as a mistyped year does."""
+    distinct = np.unique(times[np.isfinite(times)])
+    if len(gaps := np.diff(distinct)) < STRAY_GAPS:
+        return np.zeros(0, int)
+    far = distinct[1:][gaps > STRAY_GAPS * np.quantile(gaps, 0.9)]
+    late = (np.flatnonzero(times >= time) for time in far[-STRAY_ROWS:])
+    return next((rows for rows in late if len(rows) <= STRAY_ROWS), np.zeros(0, int))
+
+
+def _in_order(table: Table, whole: Block, order: NDArray) -> Table:
+    columns = {name: column.take(order) for name, column in whole.columns.items()}
+    left_out = {name: rows[order] for name, rows in whole.left_out.items()}
+    table = table.replayed([Block(columns, whole.lines[order], whole.problems, left_out)])
     # No row is held back as half written, and the share of the file that is read says nothing.
     table.unfinished_line, table.progress = Table.unfinished_line, Table.progress
-    table.reordered = order is not None
+    table.reordered = True
     return table

@@ -104,7 +104,8 @@ class Recipe:
     def names(self) -> list[str]:
         names = self.value_names + [f"season of {n}" for n, _ in self.seasons[1:] for _ in range(3)]
         names += [f"season of {WEEKS}"] * 2 * self._has_holidays
-        names += ["size", "spread", "spread", "share of zeros", "age", "age", "steps ahead"]
+        names += ["usual level", "spread", "spread", "share of zeros"]
+        names += ["length of history", "length of history", "steps ahead"]
         names += [f"amount {slot}" for slot in self.amounts]
         return names + [*self.calendar] + ["time of year"] * 2 * ("time of year" in self.calendar)
 

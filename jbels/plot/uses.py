@@ -132,6 +132,11 @@ def outlook(
     """Draw one series' forecast after its last labels; by default that of the largest.
 
     `table` is one from `model.forecast`, which is otherwise called here.
+
+    >>> import jbels
+    >>> table = {"day": np.arange(120) // 2, "shop": ["a", "b"] * 60, "sold": np.arange(120) % 14}
+    >>> report = jbels.evaluate(jbels.KalmanBELS(), table, time="day", series="shop", horizon=7)
+    >>> ax = outlook(report.model)
     """
     runner, table = runner_of(model), model.forecast() if table is None else table
     roles, ax = runner.encoder.roles, new_axes(ax)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
-from jbels.data.encoding.roles import Roles
+from jbels.data.encoding.roles import SERVED, SERVED_VERSION, Roles
 from jbels.live.items import Item, read_cells
 from jbels.serve.journal import Damage, Journal, Outcome
 
@@ -47,8 +47,7 @@ class Exported:
         own = {"id": str, "received": str, "label_time": str} | answers
         # A user's column keeps its name.
         own = {_unlike(name, features | labels): kind for name, kind in own.items()}
-        self.types, self._own = own | features | labels, [*own]
-        self.times = self._own[1:3]
+        self.types, self.times = own | features | labels, [*own][1:3]
 
     def rows(self) -> Iterator[list]:
         features, answers, labels = self._seen
@@ -61,16 +60,20 @@ class Exported:
             yield [value if value is None else kind(value) for value, kind in pairs]
 
     def options(self) -> list[str]:
-        """Return those with which a backtest learns as the server did, and sees no answer."""
-        roles, (id, received, labelled, *answers) = self._roles, self._own
-        named = {"target": roles.target, "time": [received], "label-time": [labelled]}
+        """Return those with which a backtest reads the columns as the server did."""
+        roles = self._roles
+        named = {"target": roles.target, "categorical": roles.categorical, "text": roles.text}
         named |= {"group": [roles.group or ""], "weight": [roles.weight or ""]}
-        named |= {"categorical": roles.categorical, "text": roles.text}
-        named |= {"ignore": [id, *answers, *roles.ignore]}
+        named |= {"ignore": roles.ignore}
+        named |= {"series": [roles.series], "time": [roles.time or ""]} if roles.series else {}
         pairs = [(o, name) for o, names in named.items() for name in names if name in self.types]
         pairs += [("task", roles.task)] if roles.task == "regression" else []
+        pairs += [("decimal", ",")] if roles.decimal == "," else []
         pairs += [("missing", marker) for marker in roles.missing]
-        return [word for option, value in pairs for word in (f"--{option}", value)]
+        pairs += [("not-missing", marker) for marker in roles.not_missing]
+        flags = ["--no-history"] * (roles.history is False)
+        flags += ["--day-first"] * bool(roles.day_first)
+        return [word for option, value in pairs for word in (f"--{option}", value)] + flags
 
     def close(self) -> None:
         self._db.close()
@@ -93,7 +96,7 @@ class Exported:
             self._set_label(c.id, c.position, c.label, journal.received(c.position), "TRUE")
 
     def _add_event(self, outcome: Outcome, item: Item) -> None:
-        cells, answer = read_cells(item.features), {"served_version": outcome.position}
+        cells, answer = read_cells(item.features), {SERVED_VERSION: outcome.position}
         for name in self._roles.target:
             cells.pop(name, None)
         given = outcome.value if isinstance(outcome.value, dict) else {}
@@ -133,7 +136,7 @@ def _common(types: set[type]) -> type:
 
 
 def _unlike(name: str, taken: dict) -> str:
-    return _unlike(f"served_{name}", taken) if name in taken else name
+    return _unlike(SERVED + name, taken) if name in taken else name
 
 
 def _as_text(seconds: float) -> str:

@@ -19,7 +19,7 @@ class Rollback(NamedTuple):
 
     Attributes:
         name: That of the files of the model which it made.
-        dropped: The earlier corrections that it takes back too, for want of a fitting snapshot.
+        dropped: The earlier corrections that it takes back too, since no snapshot fits.
         kept: The later ones that it leaves, for the same reason.
     """
 

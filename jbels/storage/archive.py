@@ -152,6 +152,8 @@ def members(header: Json, arrays: Arrays) -> Json:
 
 
 def read(path: Path, select: Selection = lambda *_: EVERY_ROW) -> tuple[Json, Arrays]:
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder; a server's model is in {path / 'checkpoint.npz'}")
     if not path.is_file():
         raise FileNotFoundError(f"there is no checkpoint {path}")
     with path.open("rb") as file:

@@ -14,6 +14,7 @@ from jbels.studies.raw import RawTable
 PATIENCE, RATE = 30, 0.1
 # With more columns than this, each of LightGBM's trees sees half of them.
 MANY_COLUMNS = 60
+THREADED_ROWS = 50_000
 # Only the commonest words are given. CatBoost takes them as dense columns.
 LIGHTGBM_WORDS, CATBOOST_WORDS = 5000, 300
 Rows = tuple[RawTable, NDArray]
@@ -36,6 +37,9 @@ def lightgbm(rows: Rows, n_classes: int, n_rounds: int, held_out: Rows | None) -
     settings: dict[str, Any] = {"verbose": -1, "learning_rate": RATE, "lambda_l2": 5}
     settings |= {"objective": "binary" if n_classes else "regression"}
     settings |= {"force_row_wise" if n_words else "force_col_wise": True}
+    # On few rows threads gain nothing, and on a busy machine they spin for long.
+    threads = {"num_threads": int(n_rows < THREADED_ROWS)}
+    settings |= threads
     if n_classes > 2:
         settings |= {"objective": "multiclass", "num_class": n_classes, "lambda_l2": 1}
     if rows[0].values.shape[1] + n_words > MANY_COLUMNS:
@@ -55,7 +59,7 @@ def lightgbm(rows: Rows, n_classes: int, n_rounds: int, held_out: Rows | None) -
     model = library.train(settings, data, n_rounds, watched, callbacks=stopping)
 
     def predict(x: RawTable) -> NDArray:
-        answers = model.predict(matrix(x))
+        answers = model.predict(matrix(x), **threads)
         return np.column_stack([1 - answers, answers]) if n_classes == 2 else answers
 
     return Fitted(predict, model.best_iteration or n_rounds)

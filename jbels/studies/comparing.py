@@ -21,7 +21,6 @@ from jbels.evaluation.run import RunOptions
 from jbels.studies import entrants
 from jbels.studies.contest import Contest, Terms
 from jbels.studies.incumbents import Scores, with_models_roles
-from jbels.studies.overlap import SERVED
 from jbels.studies.peers import Estimator
 from jbels.studies.recording import Recording, record
 from jbels.studies.replay import replayed
@@ -151,13 +150,7 @@ def compare_with(
         for model in [entrant for entrant in entered.values() if isinstance(entrant, Model)][:1]:
             delayed = bool(read_delay(terms.options.delay)[0])
             roles = with_models_roles(roles, runner_of(model).encoder.roles, names, delayed)
-        # A server's export has each answer in several columns.
-        is_export = any(name.startswith(SERVED) for name in scores)
-        served = [name for name in names if is_export and name.startswith(SERVED)]
-        served = [
-            name for name in served if name not in (roles.time, roles.label_time, *roles.target)
-        ]
-        return dataclasses.replace(roles, ignore=[*roles.ignore, *scores, *served])
+        return dataclasses.replace(roles, ignore=[*roles.ignore, *scores])
 
     chosen, contest = seed_list(seeds), Contest(terms, alone=len(sources) == 1)
     for stream, source in sources.items():
@@ -171,7 +164,7 @@ def compare_with(
                     del present[name]
                 elif package := entrants.lacking_package(name):
                     del present[name]
-                    contest.notes.append(f"{name}: did not run, for want of the extra {package}")
+                    contest.notes.append(f"{name}: did not run; install the extra {package}")
             contest.hold(stream, replay, present)
     return contest.result()
 

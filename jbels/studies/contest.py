@@ -125,7 +125,7 @@ class Contest:
             if isinstance(entrant, Answered):
                 reasons[f"that have no value in {name}"] = ~entrant.given
             elif isinstance(entrant, Continued):
-                reasons[f"that lie in the past of {name}"] = numbers < entrant.first
+                reasons[f"that {name} has already learned"] = numbers < entrant.first
                 start = "none of the rows was recognised as one that it has learned"
                 start = (
                     f"goes on learning from row {entrant.first + 1:,}" if entrant.first else start

@@ -81,7 +81,7 @@ def run(
     if isinstance(learner, Continued):
         return learner.run(advance)
     if isinstance(learner, Answered):
-        note = f"taken for {learner.reading}"
+        note = f"read as {learner.reading}"
         return Outcome(
             [], True, replay.longest_wait, answers=learner.answers, labels=learner.labels, note=note
         )

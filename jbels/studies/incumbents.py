@@ -102,7 +102,10 @@ def read_scores(scores: Scores, recording: Recording, positive: object) -> Answe
 
 
 def with_models_roles(roles: Roles, model: Roles, names: Collection[str], delayed: bool) -> Roles:
-    """Take the target, the task and the times from a saved model, where none are given."""
+    """Take the target, the task, the series and the times from a saved model, if not given."""
+    if model.series in names and not roles.key:
+        roles = dataclasses.replace(roles, series=model.series)
+    roles = roles if roles.series else roles.for_export(names)
     time = roles.time or (model.time if model.time in names else None)
     has_label_times = time and not delayed and model.label_time in names
     return dataclasses.replace(

@@ -10,6 +10,7 @@ from jbels.answers.recent import RecentRows
 from jbels.data.columns import widened
 from jbels.data.encoding.encoder import first_rows
 from jbels.data.encoding.fields import Field
+from jbels.data.encoding.roles import SERVED_VERSION
 from jbels.data.table import Block
 from jbels.engine.model import Model, live_part_of, runner_of
 from jbels.engine.runner import Runner
@@ -17,8 +18,6 @@ from jbels.studies.recording import Recording
 
 # So many of a model's recent rows do not lie at their own distances in another stream by chance.
 TELLING_ROWS = 8
-# The columns that a server's export has for its answers, and for the request that each was to.
-SERVED, VERSION = "served_", "served_version"
 
 
 def rows_met(model: Model, stream: Recording, blocks: list[Block]) -> int:
@@ -29,7 +28,7 @@ def rows_met(model: Model, stream: Recording, blocks: list[Block]) -> int:
     runner, live = runner_of(model), live_part_of(model)
     sample, counts = first_rows(stream.table), [_recent_rows_end(runner, stream, blocks)]
     kept = np.concatenate([batch.kept for batch in stream.batches])
-    for source in runner.sources:
+    for source in (part for whole in runner.sources for part in (whole, *whole.files)):
         if source.rows and (source.begins(sample) or source.begins(_own(sample, source.sums))):
             counts.append(int(kept[: source.rows].sum()))
     if runner.delay.by_clock and not runner.delay.by_id:
@@ -40,8 +39,10 @@ def rows_met(model: Model, stream: Recording, blocks: list[Block]) -> int:
         is_past = times < now if max(counts) else times <= now
         counts.append(int(np.flatnonzero(is_past).max(initial=-1)) + 1)
     # An export that ends before a server's model has none of its latest rows.
-    if live and VERSION in sample.columns and not max(counts):
-        versions = [p.read(VERSION, Field("number"))[rows, 0] for p, rows in stream.parsers()]
+    if live and SERVED_VERSION in sample.columns and not max(counts):
+        versions = [
+            p.read(SERVED_VERSION, Field("number"))[rows, 0] for p, rows in stream.parsers()
+        ]
         counts.append(stream.rows * bool(np.concatenate(versions).max() <= live.state.position))
     return min(max(counts), stream.rows)
 

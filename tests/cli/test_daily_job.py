@@ -59,7 +59,7 @@ def test_each_day_takes_up_what_is_new_while_old_files_go(job, is_unbroken):
     assert job("--delay=150")[0] == 1000
     assert job() == (1000, "jbels: note: logs has nothing new\n")
     arrive(2)
-    assert job() == (1100, "jbels: note: taking up logs/day-2.csv\n")
+    assert job() == (1100, "jbels: note: reading logs/day-2.csv\n")
     day(1).unlink()
     Path("logs/archive").mkdir()
     Path("logs/archive/day-2.csv.gz").write_bytes(gzip.compress(day(2).read_bytes()))

@@ -1,6 +1,7 @@
 """`--series` and `jbels forecast`, on the command line and in the server."""
 
 import io
+import json
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +38,7 @@ def test_from_a_file_to_a_forecast(command):
     Path("rows.csv").write_text("series,time\ns0,2023-04-12\nnew,2023-04-12\ns0,2023-04-25\n")
     _, out, errors = command("predict", "m.npz", "rows.csv", "--explain=1")
     assert out.splitlines()[1].startswith(f"{table.prediction[0]!s},")
-    assert out.splitlines()[2] == ",," and "1 series are new" in errors and "further" in errors
+    assert out.splitlines()[2] == ",," and "their series is new" in errors and "further" in errors
     assert "would overwrite" in command("forecast", "m.npz", "--predictions=m.npz")[2]
 
 
@@ -68,5 +69,28 @@ def test_a_server_forecasts_after_a_crash_as_before(tmp_path):
         before = server.post("/predict", asked | {"id": "a"}).json()
         assert before["lower"] < before["prediction"] < before["upper"]
     with serving(tmp_path / "live") as server:
-        assert server.post("/predict", asked | {"id": "b"}).json() == before | {"id": "b"}
+        after = server.post("/predict", asked | {"id": "b"}).json()
+        assert after == before | {"id": "b", "version": 3}
         assert server.get("/").status_code == server.get("/metrics").status_code == 200
+
+
+@pytest.mark.parametrize("stop", [[], ["--limit", 500]])
+def test_a_folder_of_files_sorted_by_series_is_learned_once(command, tmp_path, stop):
+    def write(months):
+        for month, rows in SHOPS.groupby(SHOPS.time.dt.month):
+            if month in months:
+                rows.sort_values("series", kind="stable").to_csv(logs / f"{month}.csv", index=False)
+
+    def run(*more):
+        options = "--time=time", "--series=series", "--horizon=7", "--json"
+        status, out, error = command("run", logs, *options, *more)
+        assert status == 0, error
+        return json.loads(out)
+
+    (logs := tmp_path / "logs").mkdir()
+    daily = "--checkpoint", tmp_path / "m.npz", "--resume", "--predictions", tmp_path / "p.csv"
+    write([1, 2])
+    run(*daily, *stop)
+    write([3, 4, 5])
+    resumed, whole = run(*daily, "--limit=5000"), run()
+    assert resumed["rows"] == len(SHOPS) and resumed["mae"] == pytest.approx(whole["mae"])

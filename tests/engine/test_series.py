@@ -136,10 +136,10 @@ def test_a_young_series_learns_from_the_others():
 
 def test_unknown_and_ended_series_get_no_forecast_and_are_counted():
     model = run(SHOPS[(SHOPS.series != "s0") | (SHOPS.time < "2023-02-01")]).model
-    with pytest.warns(UserWarning, match="7 rows have no prediction, since 1 series.*'s0'"):
+    with pytest.warns(UserWarning, match="7 rows have no prediction, since their series.*'s0'"):
         table = table_of(model)
     same(table.prediction.isna(), table.series == "s0")
-    with pytest.warns(UserWarning, match="1 series are new"):
+    with pytest.warns(UserWarning, match="their series is new"):
         answers = model.predict({"time": ["2023-05-02"] * 2, "series": ["other", "s1"]})
     same(np.isnan(answers), [True, False])
 
@@ -303,5 +303,57 @@ def test_a_live_model_waits_for_a_second_time():
 @pytest.mark.slow
 def test_other_learners_get_intervals_too():
     report = run(SHOPS, model=jbels.AOSELM(n_hidden=20))
-    assert report.mase < 1.2 and 0.85 < report.coverage < 0.97
+    assert relative_rmse(SHOPS, report.predictions, 7) < 1 and 0.85 < report.coverage < 0.97
     assert table_of(report.model).upper.notna().all()
+
+
+def test_regions_that_follow_each_other_are_sorted_by_time():
+    north = SHOPS.series.isin(SHOPS.series.unique()[:10])
+    stacked = pd.concat([SHOPS[north], SHOPS[~north]])
+    in_order = stacked.sort_values("time", kind="stable")
+    assert run(stacked).mae == run(in_order).mae
+
+
+def test_a_mistyped_year_is_noticed_among_rows_that_are_sorted_by_series():
+    frame = SHOPS.sort_values("series", kind="stable", ignore_index=True)
+    frame.loc[700, "time"] += pd.Timedelta(days=3650)
+    report = run(frame)
+    assert report.notices[0].startswith("in column 'time', 2033")
+    same(np.unique(report.model.forecast()["time"]), np.unique(shops().model.forecast()["time"]))
+
+
+def panel_at(times):
+    rows = pd.DataFrame({"time": times}).merge(pd.DataFrame({"series": [*"abc"]}), how="cross")
+    return rows.assign(y=np.random.default_rng(0).poisson(20, len(rows)))
+
+
+def test_opening_hours_follow_daylight_saving():
+    hours = pd.date_range("2024-03-01", "2024-03-31 12:00", freq="h", tz="Europe/Berlin")
+    model = run(panel_at(hours[(hours.hour >= 9) & (hours.hour <= 12)]), horizon=24).model
+    assert sorted({time[11:13] for time in model.forecast()["time"]}) == ["09", "10", "11", "12"]
+
+
+def test_a_horizon_that_holds_only_a_weekend_is_refused():
+    with pytest.raises(ValueError, match="longer --horizon"):
+        run(panel_at(pd.bdate_range("2024-01-01", "2024-03-29")), horizon=1).model.forecast()
+
+
+def test_a_monthly_series_keeps_its_day():
+    months = pd.date_range("2018-01-01", periods=60, freq="MS") + pd.Timedelta(days=27)
+    times = run(panel_at(months), horizon=3).model.forecast()["time"]
+    assert set(pd.to_datetime(times).day) == {28}
+
+
+def test_a_blank_cell_leaves_a_column_describing_its_series():
+    frame = SHOPS.assign(region=np.where(SHOPS.series == "s0", "north", "south"))
+    frame.loc[900, "region"] = None
+    assert table_of(run(frame, target="y").model).prediction.notna().all()
+
+
+def test_blank_future_values_are_counted():
+    model = run(PROMOTED[PROMOTED.time < PROMOTED.time.unique()[-14]]).model
+    future = PROMOTED.drop(columns="y")
+    future = future.assign(**{future.columns[-1]: np.nan})
+    with pytest.warns(UserWarning) as caught:
+        model.forecast(future)
+    assert any("missing values of the data were filled in" in str(w.message) for w in caught)

@@ -189,7 +189,7 @@ def test_a_model_keeps_its_horizon_and_serves_live():
         ({"lags": [0]}, "a lag must be a whole number of steps"),
         ({"lags": "1,x"}, "a lag must be a number or a duration"),
         ({"horizon": "90min", "time": "at", "group": "shop"}, "a step is 1h"),
-        ({"horizon": 2, "time": "at"}, "name the series with --group"),
+        ({"horizon": 2, "time": "at"}, "name the series with --series or --group"),
         ({"season": 2, "task": "classification"}, "a season is for regression"),
         ({"level": 0.8}, "only KalmanBELS in regression"),
     ],

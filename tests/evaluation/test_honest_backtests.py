@@ -164,7 +164,7 @@ def test_complaints_that_come_first_leave_the_learner_calibrated(tmp_path):
     assert report.proba[1800:, 1].mean() == pytest.approx(fraud[1800:].mean(), rel=0.25)
     assert report.model.predict_proba(frame[-999:])[:, 1].mean() == pytest.approx(0.065, rel=0.4)
     assert any("were held" in notice for notice in report.notices)
-    runs = jbels.compare([KALMAN, "no-change"], frame, **options).runs
+    runs = jbels.compare([KALMAN, "no-change"], frame, metric="accuracy", **options).runs
     assert [run["accuracy"] for run in runs] == [report.accuracy, report.no_change_accuracy]
     jbels.save(tmp_path / "m.npz", jbels.evaluate(KALMAN, frame[:2345], **options).model)
     rest = jbels.evaluate(jbels.load_model(tmp_path / "m.npz"), frame[2345:], probabilities=True)

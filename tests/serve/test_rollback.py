@@ -59,7 +59,7 @@ def test_a_rollback_gives_the_snapshot_and_can_be_undone(folder, poisoned, comma
     before = saved(folder)
 
     status, out, _ = command("rollback", folder, "--to", poisoned[1])
-    assert (status, "60 labels, and 100 events wait" in out) == (0, True)
+    assert (status, "60 labels from requests, and 100 events wait" in out) == (0, True)
     assert same_states(saved(folder), jbels.load_model(folder / listed[1]["file"]))
     assert "Version 15 went back to version 8" in command("snapshots", folder)[1]
 
@@ -106,7 +106,10 @@ def test_no_row_expires_and_none_without_an_id_stays(tmp_path, command):
         before = server.model()
         post(server, [("predict", events(range(60, 200)))])
         post(server, [("learn", [{"features": {"amount": 5.0}, "label": "fraud"}])])
-    assert "20 labels, and 180 events wait" in command("rollback", tmp_path, "--to", version)[1]
+    assert (
+        "20 labels from requests, and 180 events wait"
+        in command("rollback", tmp_path, "--to", version)[1]
+    )
     assert same_states(saved(tmp_path), before)
 
 

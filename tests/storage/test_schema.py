@@ -13,7 +13,9 @@ from jbels.storage import archive, schema, states
 PINNED = Path(__file__).with_name("names_on_disk.txt")
 # These follow from the rest of a checkpoint, or belong to the process that has it open.
 NOT_STORED = {"made_for", "regression", "spec", "states", "config", "_compiled_for", "_layout"}
-NOT_STORED |= {"share", "after_block", "model", "_is_longest"}
+NOT_STORED |= {"share", "after_block", "model", "_is_longest", "longest_mb", "quantiles"}
+# A `PanelQueue` leaves these to the queue of its samples.
+NOT_STORED |= {"timeline", "keyed", "open_step", "history", "ready", "gate"}
 
 
 def names_on_disk():

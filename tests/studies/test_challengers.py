@@ -8,6 +8,7 @@ import pytest
 from sklearn import metrics
 
 import jbels
+from experiments import generated_panels
 from experiments.coverage import coverage
 
 KALMAN = jbels.KalmanBELS()
@@ -161,3 +162,36 @@ def test_an_interval_is_wider_where_a_lead_comes_in_spells():
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_intervals_cover_the_true_difference(task):
     assert all(0.88 < share < 0.995 for share in coverage(task, 3000, 30, 200).values())
+
+
+def test_an_export_does_not_give_its_labels_away():
+    rng, n = np.random.default_rng(0), 3000
+    amount, received = rng.normal(size=n), pd.date_range("2025-01-01", periods=n, freq="10min")
+    chance = np.where(amount > 1, 0.3, 0.03)
+    fraud = rng.random(n) < chance
+    waits = pd.to_timedelta(np.where(fraud, rng.uniform(1, 40, n), 72), "h")
+    export = {"id": range(n), "received": received, "label_time": received + waits}
+    export |= {"served_version": range(n), "served_proba_1": chance, "served_prediction": fraud}
+    export = pd.DataFrame(export | {"amount": amount, "fraud": fraud * 1})
+    assert jbels.evaluate(jbels.KalmanBELS(), export).average_precision < 0.3
+    with pytest.warns(UserWarning, match="server's export"):
+        served, ours = jbels.compare("kalman", export, scores="served_proba_1").runs
+    assert ours["average_precision"] < served["average_precision"] + 0.02
+
+
+def test_a_file_that_was_learned_from_a_folder_is_recognised(tmp_path):
+    rng = np.random.default_rng(0)
+    for name in "abc":
+        x = rng.normal(size=1500)
+        pd.DataFrame({"x": x, "y": x > 0}).to_csv(tmp_path / f"{name}.csv", index=False)
+    model = jbels.evaluate(jbels.KalmanBELS(), tmp_path).model
+    with pytest.raises(ValueError, match="already learned"):
+        jbels.compare([model, "majority"], tmp_path / "a.csv")
+
+
+def test_a_saved_model_lends_its_series_to_the_others():
+    shops = generated_panels.shops(6, 120)
+    options = {"time": "time", "series": "series"}
+    model = jbels.evaluate(jbels.KalmanBELS(), shops[:400], **options).model
+    saved, new = jbels.compare([model, "kalman"], shops).runs
+    assert new["mae"] == pytest.approx(saved["mae"], rel=0.02)

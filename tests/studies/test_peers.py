@@ -64,4 +64,4 @@ def test_the_table_says_which_peers_did_not_run(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     result = jbels.compare(None, "sea", limit=100)
     assert [run["learner"] for run in result.runs] == ["majority"]
-    assert result.notes == ["catboost: did not run, for want of the extra catboost"]
+    assert result.notes == ["catboost: did not run; install the extra catboost"]

@@ -205,6 +205,15 @@ class Features:
         x[:, dense] = self._imputed(by_feature - self.offset[dense, None], dense, learn).T
         return x, n_missing, filled_in
 
+    def gaps(self, x: NDArray, filled_in: NDArray | None) -> NDArray[np.bool_]:
+        """Tell which of the features that `encode` gave are those of a missing value."""
+        gaps = np.zeros(x.shape, bool) if filled_in is None else filled_in.copy()
+        for field in self.fields.values():
+            if field.kind == "category" and field.gap_slot in range(x.shape[1]):
+                slots = [slot for slot in slots_of(field) if slot < x.shape[1]]
+                gaps[:, slots] = x[:, field.gap_slot, None] > 0
+        return gaps
+
     def imputed_row(self, x: NDArray, learn: bool) -> NDArray:
         """Do for one row of raw features what `encode` does for a block, in far less time."""
         x = x - self.offset
@@ -281,6 +290,15 @@ class Features:
             return KeySlots((), 0).width if request.kind == "history" else 1
         field = self.fields[request.name]
         return BUCKETS if field.kind == "category" else field.width
+
+
+def slots_of(field: Field) -> list[int]:
+    """Return all features of a column."""
+    slots = [*field.categories.values(), field.hash_slot, field.gap_slot, field.word_slot]
+    if field.slot is not None:
+        width = BUCKETS if field.kind == "category" else field.width
+        slots += range(field.slot, field.slot + width)
+    return [slot for slot in slots if slot is not None]
 
 
 def slot_of(field: Field, key: str | None) -> int:

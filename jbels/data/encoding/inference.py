@@ -44,7 +44,10 @@ def infer_encoder(
         raise ValueError(f"the first rows of {table.name} have no columns")
     limits.enforce_columns(len(names))
     named_target = bool(roles.target or table.targets)
-    roles = roles.resolved(names, table.targets)
+    n_ignored, roles = len(roles.ignore), roles.resolved(names, table.targets)
+    if len(roles.ignore) > n_ignored:
+        timing = "; each label comes as late as it came to the server" * bool(roles.label_time)
+        table.notices.append(f"the answers of a server's export are no features{timing}")
     if table.ragged and not named_target:
         _notice_late_target(roles.target[0], sample, table)
     roles = _with_decimal(roles, sample)

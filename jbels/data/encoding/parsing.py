@@ -115,4 +115,4 @@ class Parser:
 
 def _missing_group(text: str) -> str:
     advice = f"; if {text[:40]!r} is a key, use --not-missing" if text.strip() else ""
-    return f"the group is missing{advice}"
+    return f"the key of its group or series is missing{advice}"

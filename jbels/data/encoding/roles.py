@@ -4,13 +4,15 @@ import dataclasses
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from jbels.core.checks import check_choice
 
 TASKS = ("classification", "regression")
 # Only so many unknown names are tried as misspellings, which bounds the cost of a flood of them.
 MAX_SUSPECTS = 32
+# A server's export has its answers in columns with this prefix, and always has their versions.
+SERVED, SERVED_VERSION = "served_", "served_version"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -59,6 +61,22 @@ class Roles:
             raise ValueError(f"--series {refusal}")
         return dataclasses.replace(self, task="regression")
 
+    def for_export(self, names: Collection[str]) -> "Roles":
+        """Read a server's export as the server met its events. Leave any other table's roles alone.
+
+        Its answers and the times of its labels would give the labels away, so they are no features.
+        """
+        if {SERVED_VERSION, f"{SERVED}prediction"}.isdisjoint(names):
+            return self
+        # Where a user's column has one of these names, the server's own has the prefix.
+        own = [SERVED * (SERVED + n in names) + n for n in ("id", "received", "label_time")]
+        roles = self
+        if not (self.time or self.series) and {*own[1:]} <= {*names}:
+            roles = dataclasses.replace(self, time=own[1], label_time=self.label_time or own[2])
+        used = {*roles.apart, roles.time, *roles.ignore}
+        apart = [n for n in names if (n in own or n.startswith(SERVED)) and n not in used]
+        return dataclasses.replace(roles, ignore=[*roles.ignore, *apart])
+
     def resolved(self, names: Sequence[str], marked_targets: Sequence[str] = ()) -> "Roles":
         """Return the roles with each column as the source spells it, and with a target."""
         if self.task is not None:
@@ -78,7 +96,7 @@ class Roles:
             ignore=[find(name, names) for name in self.ignore],
             categorical=[find(name, names) for name in self.categorical],
             text=[find(name, names) for name in self.text],
-        )
+        ).for_export(names)
         others = {roles.weight, roles.time, roles.label_time, roles.key, *roles.ignore}
         if not (target := roles.target or [*marked_targets]):
             target = [name for name in names if name not in {*others, *roles.text}][-1:] or list(

@@ -27,6 +27,7 @@ def split_live_part(header: Json, arrays: Arrays) -> None:
     waiting |= {"details": {"array": "pending/details"}, "n_held": 0, "spill": None}
     if sample := ledger["sample"]:
         del sample["sample"]["classes"]
+        sample["sample"]["roles"]["roles"]["history"] = False
         sample["sample"]["steps"] = [_step(*step["tuple"]) for step in sample["sample"]["steps"]]
     pending = {"waiting": {"waiting": waiting}, "n_events": header["model"]["model"]["rows"]}
     header["pending"] = {

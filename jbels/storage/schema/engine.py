@@ -44,7 +44,7 @@ RECORDS = {
         "rows clock waiting warm panel samples spreads slot_clock now n_labelled",
     ),
     "spreads": Entry(
-        spreads.Spreads, "waiting known n_known n_fitted weights quantiles grain signed"
+        spreads.Spreads, "waiting known n_known n_fitted weights quantiles grain signed bounds"
     ),
     "clock": Entry(clock.Clock, "now recent stall", {"tie_start": 0, "tie_features": None}),
     "disorder": Entry(clock.Disorder, "setbacks first_setback longest_stall"),
