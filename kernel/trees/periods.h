@@ -1,11 +1,13 @@
 // The state of the tree heads, and all that changes in it at the end of a period.
 #pragma once
 
+#include <numeric>
 #include <vector>
 
 #include "categories.h"
 #include "relevance.h"
 #include "schedule.h"
+#include "sign_test.h"
 
 namespace jbels {
 
@@ -43,8 +45,9 @@ struct Forests {
       errors[i] = schedules[i].review(forests[i], ring, loss, effort);
     }
     schedules[0].compare(errors.front() - errors.back());
+    const std::vector<float> favour = favour_of_columns(n_active);
     for (Index i = 0; i < std::ssize(forests); ++i) {
-      schedules[i].spend(forests[i], ring, loss, activity, draws::hashed(seed, i));
+      schedules[i].spend(forests[i], ring, loss, favour.data(), draws::hashed(seed, i));
     }
     if (n_hashes == 0) return;
     const Index start = ring.start_of_latest(kPeriod);
@@ -79,6 +82,19 @@ struct Forests {
     parts.reserve(heads.size());
     for (const TreeHead head : heads) parts.push_back(read(head));
     return parts;
+  }
+
+  [[nodiscard]] std::vector<float> favour_of_columns(float n_active) const {
+    std::vector<float> favour(ring.n_columns);
+    const auto add_shares = [&](const std::vector<float>& parts) {
+      const float total = std::accumulate(parts.begin(), parts.end(), 0.F);
+      for (Index i = 0; i < ring.n_columns; ++i) favour[i] += 0.5F * divide(parts[i], total);
+    };
+    std::vector<float> changing(ring.n_columns);
+    for (Index i = 0; i < ring.n_columns; ++i) changing[i] = std::sqrt(activity[i]);
+    add_shares(changing);
+    if (n_active > kMaxColumns) add_shares(sign_test::evidence(ring));
+    return favour;
   }
 
   // Returns the number of columns that have ever changed.

@@ -62,7 +62,10 @@ class Schedule {
     }
     const float agreement = sum(agreements);
     *mean_square_ += (agreement * agreement - *mean_square_) / kMemory;
-    *log_l2_ = clip(*log_l2_ - kLogL2Step * divide(agreement, std::sqrt(*mean_square_)), -2, 4);
+    const float pace = static_cast<float>(kRecentRows) /
+                       static_cast<float>(std::max<Index>(*n_rows_, kRecentRows));
+    const float step = kLogL2Step * pace * std::sqrt(pace);
+    *log_l2_ = clip(*log_l2_ - step * divide(agreement, std::sqrt(*mean_square_)), -2, 4);
     *credit_ += effort * kPeriod * head_.budget;
     const Index most = head_.forgets ? std::min(ring.capacity, kRecentRows) : ring.capacity;
     *n_rows_ = static_cast<std::int32_t>(std::min(*n_rows_ + kPeriod, most));
@@ -89,7 +92,7 @@ class Schedule {
     }
   }
 
-  void spend(const Forest& forest, const Ring& ring, const Loss& loss, const float* activity,
+  void spend(const Forest& forest, const Ring& ring, const Loss& loss, const float* favour,
              std::uint32_t seed) {
     // Only a damaged state has a count that this changes.
     const Index n_rows = std::max(*n_rows_ / kPeriod * kPeriod, kPeriod);
@@ -98,7 +101,7 @@ class Schedule {
       *credit_ -= cost;
       const std::uint32_t tree_seed = draws::hashed(seed, *forest.n_grown);
       const std::vector<Index> columns =
-          draw_columns(forest.gain, activity, ring.n_columns, draws::hashed(tree_seed, 0));
+          draw_columns(forest.gain, favour, ring.n_columns, draws::hashed(tree_seed, 0));
       const Growth growth{.n_rows = n_rows,
                           .columns = columns,
                           .rate = head_.rate * std::exp(-head_.rate_decay * (*log_l2_ + 2)),
@@ -116,23 +119,18 @@ class Schedule {
   static constexpr float kCusumAlarm = 6;
   static constexpr Index kRecentRows = 16384;
   static constexpr float kExcessMemory = 1024;
-  static constexpr float kStaleSlack = 0.1F;
-  static constexpr float kStaleAlarm = 40;
+  static constexpr float kStaleSlack = 0.25F;
+  static constexpr float kStaleAlarm = 300;
   // What is left of the credit is always less than a ring's rows.
   static constexpr float kMaxCredit = 0x1p24F;
 
-  static std::vector<Index> draw_columns(const float* gain, const float* activity, Index n_columns,
+  static std::vector<Index> draw_columns(const float* gain, const float* favour, Index n_columns,
                                          std::uint32_t seed) {
     float all_paid = 0;
-    float all_changing = 0;
-    for (Index i = 0; i < n_columns; ++i) {
-      all_paid += std::sqrt(gain[i]);
-      all_changing += std::sqrt(activity[i]);
-    }
+    for (Index i = 0; i < n_columns; ++i) all_paid += std::sqrt(gain[i]);
     std::vector<float> priority(n_columns);
     for (Index i = 0; i < n_columns; ++i) {
-      const float chance = divide(std::sqrt(gain[i]), all_paid) +
-                           0.5F * divide(std::sqrt(activity[i]), all_changing);
+      const float chance = divide(std::sqrt(gain[i]), all_paid) + favour[i];
       // A NaN would break the order that sorting relies on.
       priority[i] = chance > 0 ? chance / -std::log(draws::uniform(seed, i)) : 0;
     }

@@ -92,7 +92,7 @@ def test_the_window_stays_long_until_a_drift(long_state):
 def test_the_definition_does_as_the_kernel_until_the_window_is_halved(long_state):
     state, rows = long_state
     rows, indices = cases.Rows(rows.x, 1 - rows.y, rows.weight), np.arange(32, dtype=np.int32)
-    for start in range(0, 3200, 32):
+    for start in range(0, 9600, 32):
         learned, output = cases.on_kernel(state, block := rows[start : start + 32])
         expected = cases.on_jax(state, block, output["issued"], indices)[0]
         found, defined = (cases.by_name(s.heads["trees"].schedules) for s in (learned, expected))

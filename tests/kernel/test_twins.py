@@ -146,3 +146,8 @@ def test_predicting_alone_is_alike(name):
     output = jax.jit(definition.predict)(state, np.nan_to_num(block.x), missing)
     expected = {name: vars(output)[name] for name in kernel.output_shapes(state)}
     assert_alike(by_name(on_kernel(state, block)), by_name((state, expected)))
+
+
+@pytest.mark.slow
+def test_among_very_many_columns_the_same_are_drawn():
+    test_splits_seldom_differ(Case(300, 2, max_linear=4, n_enhancement=0, depth=2))

@@ -104,3 +104,9 @@ def test_each_step_down_a_tree_is_credited_to_its_column():
         trees, jnp.array(chosen), jnp.asarray(leaves, jnp.uint8), jnp.asarray(labels), 5
     )
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_one_telling_column_is_found_among_thousands():
+    x = np.random.default_rng(0).normal(size=(600, 5000)).astype(np.float32)
+    report = jbels.evaluate(jbels.KalmanBELS(), x, y := x[:, 3210] > 0)
+    assert np.mean(report.predictions[400:] == y[400:]) > 0.95

@@ -103,7 +103,7 @@ COMBINER = Combiner(
         Stacker(prior=0.02, memory=1e6, log_inputs=True),
         Stacker(prior=0.3, memory=200),
     ),
-    final_vote=Vote(rate=0.5, memory=1000, relative=True),
+    final_vote=Vote(rate=0.5, memory=10_000, relative=True),
     watched_vote=1,
     n_final_votes=1,
 )

@@ -31,9 +31,10 @@ from jbels.learners.kalman.trees import (
 )
 from jbels.learners.kalman.trees.losses import CrossEntropy, Loss, SquaredError
 from jbels.learners.kalman.trees.periods import Forests
-from jbels.learners.kalman.trees.schedule import PERIOD, TreeHead
+from jbels.learners.kalman.trees.schedule import PERIOD, RECENT_ROWS, TreeHead
 
 # The ring has fewer slots if it would hold more numbers than this, but at least `MIN_CAPACITY`.
+# One that has grown with a long stream may hold twice as many.
 MAX_RING_VALUES, MIN_CAPACITY = 2**25, 256
 MAX_WEIGHT = 1e6
 
@@ -157,7 +158,8 @@ class TreeHeads(HeadFamily[Forests]):
         return learned, _predictions(state, scores, inputs.task)
 
     def _capacity(self, shape: Shape) -> int:
-        fitting = MAX_RING_VALUES // (shape.n_features + self.n_heads * shape.n_outputs)
+        n_values = MAX_RING_VALUES * (2 if self.max_rows > RECENT_ROWS else 1)
+        fitting = n_values // (shape.n_features + self.n_heads * shape.n_outputs)
         return min(self.room or self.max_rows, max(2 ** (fitting.bit_length() - 1), MIN_CAPACITY))
 
     def _hashes(self, inputs: Inputs) -> Float[Array, "rows categorical"]:

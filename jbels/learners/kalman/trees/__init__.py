@@ -10,5 +10,6 @@
     schedule.py    when trees are grown, on which rows, and with what L2 penalty
     periods.py     the whole state, and what changes in it every 32 labelled rows
     relevance.py   which columns matter
+    sign_test.py   which of very many columns a tree should try
     categories.py  target statistics, for columns of many categories
 """

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int
 from jbels.core import draws
 from jbels.core.numerics import divide
 from jbels.core.pytree import record
-from jbels.learners.kalman.trees import categories, relevance, schedule
+from jbels.learners.kalman.trees import categories, relevance, schedule, sign_test
 from jbels.learners.kalman.trees.boosting import Forest
 from jbels.learners.kalman.trees.categories import Statistics
 from jbels.learners.kalman.trees.losses import Loss, SquaredError
@@ -24,7 +24,7 @@ NO_TRUST, FULL_TRUST = 0.8, 0.95
 BEHIND = (0.75, 0.55)
 # In a period, one in so many trees is asked for the columns' relevance.
 TURNS = 4
-# Beyond so many outputs or columns, the budget shrinks in proportion.
+# Beyond so many outputs or columns, the budget shrinks in proportion, and columns are screened.
 MAX_OUTPUTS, MAX_COLUMNS = 32, 256
 
 
@@ -64,12 +64,16 @@ def end(heads: tuple[TreeHead, ...], state: Forests, loss: Loss) -> Forests:
         schedule.review(head, each, forest, state.ring, loss, effort)
         for head, each, forest in zip(heads, state.schedules, state.forests, strict=True)
     ]
+    favour = 0.5 * divide(jnp.sqrt(activity), jnp.sqrt(activity).sum())
+    if len(activity) > MAX_COLUMNS:
+        evidence = jnp.where(active.sum() > MAX_COLUMNS, sign_test.evidence(state.ring), 0)
+        favour += 0.5 * divide(evidence, evidence.sum())
     schedules, forests = [], []
     for i, (head, forest) in enumerate(zip(heads, state.forests, strict=True)):
         (reviewed, error), seed = reviews[i], draws.hashed(state.seed, i)
         if i == 0 and not head.forgets and state.ring.capacity > schedule.RECENT_ROWS:
             reviewed = schedule.compare(reviewed, error - reviews[-1][1])
-        spent, forest = schedule.spend(head, reviewed, forest, state.ring, loss, activity, seed)
+        spent, forest = schedule.spend(head, reviewed, forest, state.ring, loss, favour, seed)
         schedules.append(spent)
         forests.append(forest)
     return dataclasses.replace(

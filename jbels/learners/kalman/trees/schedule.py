@@ -37,7 +37,8 @@ CUSUM_SLACK, CUSUM_ALARM = 0.7, 6.0
 # A forest that forgets is grown on no more than so many rows, and the first forest on no fewer.
 RECENT_ROWS = 16384
 # The CUSUM test on the first forest's excess error, whose size is judged over so many periods.
-STALE_SLACK, STALE_ALARM, EXCESS_MEMORY = 0.1, 40.0, 1024
+# The alarm is high, so that a spell of a few thousand unusual rows does not drop the past.
+STALE_SLACK, STALE_ALARM, EXCESS_MEMORY = 0.25, 300.0, 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,7 +107,10 @@ def review(
     # If scores of a smaller size would have done better, then the trees follow noise.
     agreement = jnp.sum(gradient * scores)
     mean_square = schedule.mean_square + (agreement**2 - schedule.mean_square) / MEMORY
-    log_l2 = schedule.log_l2 - LOG_L2_STEP * divide(agreement, jnp.sqrt(mean_square))
+    # A longer window's trees are replaced more slowly, so quick steps would swing the ridge about.
+    pace = RECENT_ROWS / jnp.maximum(schedule.n_rows, RECENT_ROWS).astype(float)
+    step = LOG_L2_STEP * pace * jnp.sqrt(pace)
+    log_l2 = schedule.log_l2 - step * divide(agreement, jnp.sqrt(mean_square))
     most = min(ring.capacity, RECENT_ROWS) if head.forgets else ring.capacity
     schedule = dataclasses.replace(
         schedule,
@@ -143,10 +147,10 @@ def spend(
     forest: Forest,
     ring: Ring,
     loss: Loss,
-    activity: Array,
+    favour: Array,
     seed: Array,
 ) -> tuple[Schedule, Forest]:
-    """Grow as many trees as there is credit for."""
+    """Grow as many trees as there is credit for. `favour` adds to each column's chance."""
     cost = jnp.maximum(schedule.n_rows, MIN_COST).astype(float)
     n_trees, left = jnp.divmod(schedule.credit, cost)
 
@@ -154,7 +158,7 @@ def spend(
         tree_seed = draws.hashed(seed, forest.n_grown)
         growth = Growth(
             n_rows=schedule.n_rows,
-            columns=_draw_columns(forest.gain, activity, draws.hashed(tree_seed, 0)),
+            columns=_draw_columns(forest.gain, favour, draws.hashed(tree_seed, 0)),
             rate=head.rate * jnp.exp(-head.rate_decay * (schedule.log_l2 - LOG_L2_RANGE[0])),
             l2=head.l2 * jnp.exp(schedule.log_l2),
             seed=tree_seed,
@@ -176,10 +180,9 @@ def last_period(ring: Ring, per_slot: Array) -> Array:
     return per_slot[..., ring.latest(PERIOD, PERIOD)]
 
 
-def _draw_columns(gain: Array, activity: Array, seed: Array) -> Int[Array, " drawn"]:
-    """Draw without replacement, favouring columns with recent gain and those that often change."""
-    paid, changing = jnp.sqrt(gain), jnp.sqrt(activity)
-    chance = divide(paid, paid.sum()) + 0.5 * divide(changing, changing.sum())
+def _draw_columns(gain: Array, favour: Array, seed: Array) -> Int[Array, " drawn"]:
+    """Draw without replacement, by the columns' recent gain and their `favour`."""
+    chance = divide(jnp.sqrt(gain), jnp.sqrt(gain).sum()) + favour
     priority = chance / -jnp.log(draws.uniform(seed, jnp.arange(len(gain))))
     return jax.lax.top_k(priority.astype(jnp.float32), min(DRAWN_COLUMNS, len(gain)))[1]
 
