@@ -89,7 +89,8 @@ def auto_ets(frame: pd.DataFrame) -> NDArray:
     from statsforecast.models import AutoETS
 
     wide = frame.pivot(index="time", columns="series", values="y")
-    y, forecast = wide.to_numpy(float), np.full(wide.shape, np.nan)
+    # It takes no gaps, so a day without a row repeats the one before.
+    y, forecast = wide.ffill().fillna(0).to_numpy(float), np.full(wide.shape, np.nan)
     for i, series in enumerate(y.T):
         model = AutoETS(season_length=7).fit(series[: len(y) // 2 - HORIZON + 1])
         for day in range(len(y) // 2, len(y)):

@@ -31,10 +31,7 @@ EXPERIMENTS = {
         [grids.ABLATION.measure, grids.ABLATION_SPEED.measure],
         {"ablation": tables.ablation, "ablation-time": tables.ablation_time},
     ),
-    "table-5": Experiment(
-        [grids.WHOLE.measure],
-        {"reproduction": tables.reproduction, "against-paper": tables.against_paper},
-    ),
+    "table-5": Experiment([grids.WHOLE.measure], {"reproduction": tables.reproduction}),
     "searches": Experiment([grids.SEARCHES.measure], {"searches": tables.searches}),
     "searches-held-out": Experiment(
         [grids.SEARCHES_HELD_OUT.measure], {"searches-held-out": tables.searches_held_out}
@@ -49,9 +46,7 @@ EXPERIMENTS = {
     "figure-4": Experiment(RANKED, picture=pictures.critical_differences),
     "peers": Experiment([grids.FIRST.measure], {"peers": tables.contest(grids.FIRST)}),
     "held-out": Experiment([grids.HELD_OUT.measure], {"held-out": tables.contest(grids.HELD_OUT)}),
-    "overall": Experiment(
-        [grids.FIRST.measure, grids.HELD_OUT.measure], {"overall": tables.overall}
-    ),
+    "overall": Experiment([grids.LONG.measure, grids.LATE.measure], {"overall": tables.overall}),
     "peers-whole": Experiment([grids.LONG.measure], {"peers-whole": tables.contest(grids.LONG)}),
     "peers-late": Experiment([grids.LATE.measure], {"peers-late": tables.contest(grids.LATE)}),
     "accuracy-speed": Experiment(RANKED, picture=pictures.accuracy_and_speed),

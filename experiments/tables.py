@@ -27,14 +27,15 @@ def ablation_time(bench: Bench) -> str:
 
 
 def reproduction(bench: Bench) -> str:
-    """BELS beside the paper's Table V, which leaves out the warm-up rows."""
-    after, paper = grids.WHOLE.table(bench, "after_warmup")["BELS"], quoted("table-5")
+    """BELS, after its warm-up rows, and KalmanBELS beside the paper's Table V."""
+    after = grids.WHOLE.table(bench, "after_warmup")["BELS"]
+    paper = quoted("table-5").loc[after.index]
     columns = {
         "BELS": after,
         "Range": grids.WHOLE.table(bench, "after_warmup", np.ptp)["BELS"],
-        "All rows": grids.WHOLE.table(bench)["BELS"],
-        "Paper's BELS": paper.BELS[after.index],
-        "Difference": after - paper.BELS[after.index],
+        "Paper's BELS": paper.BELS,
+        "KalmanBELS": grids.WHOLE.table(bench)["KalmanBELS"],
+        "Paper's best other": paper.drop(columns="BELS").max(axis=1),
     }
     return _text(_with_mean(pd.DataFrame(columns, after.index)))
 
@@ -51,19 +52,6 @@ def searches(bench: Bench) -> str:
 def searches_held_out(bench: Bench) -> str:
     table = grids.SEARCHES_HELD_OUT.table(bench, "after_warmup")
     return _text(_with_mean(table.set_axis(RULES, axis=1)))
-
-
-def against_paper(bench: Bench) -> str:
-    ours = grids.WHOLE.table(bench)["KalmanBELS"]
-    paper = quoted("table-5").loc[ours.index]
-    columns = {
-        "KalmanBELS": ours,
-        "Range": grids.WHOLE.table(bench, over_seeds=np.ptp)["KalmanBELS"],
-        "Paper's BELS": paper.BELS,
-        "Paper's KUE": paper.KUE,
-        "Paper's best other": paper.drop(columns="BELS").max(axis=1),
-    }
-    return _text(_marked(_with_mean(pd.DataFrame(columns))))
 
 
 def run_time(bench: Bench) -> str:
@@ -101,10 +89,10 @@ def contest(grid: grids.Grid) -> Callable[[Bench], str]:
 
 
 def overall(bench: Bench) -> str:
-    """The paper's streams and the held-out ones, in one ranking."""
-    scores = pd.concat([grids.FIRST.table(bench), grids.HELD_OUT.table(bench)])
-    rows = {"Mean": scores.mean(), "Mean rank": pd.Series(_mean_ranks(scores), scores.columns)}
-    return _text(pd.DataFrame(rows).T, "")
+    """The mean accuracy on whole streams and under late labels, for the peers that ran on both."""
+    named = {"Whole streams": grids.LONG, "First rows, labels 50 late": grids.LATE}
+    means = pd.DataFrame({name: grid.table(bench).mean() for name, grid in named.items()})
+    return _text(means.loc[[*grids.LONG.learners]].T, "Mean of 19")
 
 
 def milliseconds(rows_per_second: pd.DataFrame) -> pd.DataFrame:

@@ -44,6 +44,10 @@ def test_the_guide_runs(tmp_path, monkeypatch, command):
     answers = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
     assert [*answers[0]["reasons"]] in (["amount", "device"], ["device", "amount"])
     assert answers[-1]["corrected"]
+    assert all(name in printed for name in ("served_proba_1", "model.npz", "kalman"))
     assert "1,200 labels from requests, and 301 events wait" in printed
-    assert pd.read_csv("retained.csv")["fraud"].tolist() == [*names["payments"].fraud[2000:], 1]
+    assert pd.read_parquet("retained.parquet")["fraud"].tolist() == [
+        *names["payments"].fraud[2000:],
+        1,
+    ]
     assert jbels.Online(jbels.load_model("backup.npz")).report().accuracy > 0.7
