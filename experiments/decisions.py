@@ -47,13 +47,12 @@ def payments(tables: Path, data: Path) -> Rows:
 def _moves(model: jbels.Model, frame: pd.DataFrame, n_rows: int = 300) -> list[float]:
     """Columns are replaced by those of a row drawn at random."""
     rng, rows = np.random.default_rng(0), frame[:n_rows].to_dict("records")
-    donors, leading = (
-        frame.sample(n_rows, random_state=0).to_dict("records"),
-        model.explain(rows, 3),
-    )
+    donors = frame.sample(n_rows, random_state=0).to_dict("records")
+    # A reason from an id's history is no column that could be replaced.
+    leading = [[name for name in own if name in frame][:3] for own in model.explain(rows, 20)]
     others = [rng.choice([name for name in frame if name not in own], 3, False) for own in leading]
     moves = []
-    for names in [[*own] for own in leading], [own.tolist() for own in others]:
+    for names in leading, [own.tolist() for own in others]:
         triples = zip(rows, donors, names, strict=True)
         changed = [row | {name: donor[name] for name in own} for row, donor, own in triples]
         moves.append(np.abs(model.predict_proba(changed) - model.predict_proba(rows))[:, 1].mean())

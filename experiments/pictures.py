@@ -1,6 +1,7 @@
 """The manual's pictures, from the ledgers."""
 
 from functools import partial
+from typing import NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -10,7 +11,9 @@ from matplotlib.ticker import StrMethodFormatter
 
 import jbels
 from experiments import grids
+from experiments.common import STORED
 from experiments.entrants import MOA
+from experiments.logs import LOGS
 from experiments.ordinary import CLASSES
 from experiments.runs import Bench
 from experiments.tables import geometric_mean, ranking
@@ -19,29 +22,68 @@ COLOURS = {"KalmanBELS": "C0", "BELS": "C1", "SRP": "C2", "DWM": "C4"}
 AHEAD, BEHIND = "#1f6fb2", "#d1491f"
 
 
-def leads(bench: Bench) -> dict[str, dict[str, pd.Series]]:
-    """Return KalmanBELS's accuracy less a peer's, on each table or stream that both have run."""
-    lines = bench.ledger("ordinary").frame()
-    tables = lines.pivot(index="table", columns="learner", values="score").loc[CLASSES]
-    peers = {
-        "Ordinary tables †": {
-            "LightGBM, refitted as rows come": tables.KalmanBELS - tables.LightGBM,
-            "MOA, the best of 2 ensembles": tables.KalmanBELS - tables[["SRP", "SGBT"]].max(axis=1),
-        }
+class Lead(NamedTuple):
+    """KalmanBELS beside one peer.
+
+    Attributes:
+        points: Its lead on each data set: in points of a score, or in percent of the peer's error.
+        speed: How many times as fast it is, where both were timed in one run.
+    """
+
+    points: pd.Series
+    speed: float | None = None
+
+
+def leads(bench: Bench) -> dict[str, dict[str, Lead]]:
+    found = {
+        "Logs of events †": _on_logs(bench),
+        "Many series †": _on_panels(),
+        "Ordinary tables †": _on_tables(bench),
     }
+    speeds = pd.read_csv(STORED / "tables" / "events.csv", index_col=0).Ratio
     for title, grid in ("Drifting streams †", grids.FIRST), ("Held-out streams", grids.HELD_OUT):
-        scores = grid.table(bench)
+        scores, speed = grid.table(bench), speeds.KalmanBELS if grid is grids.FIRST else None
         best = scores[[*MOA]].max(axis=1)
-        peers[title] = {
-            "River's default forest": scores.KalmanBELS - scores["River ARF"],
-            f"MOA, the best of {len(MOA)} learners": scores.KalmanBELS - best,
+        found[title] = {
+            "River's default forest": Lead(scores.KalmanBELS - scores["River ARF"], speed),
+            f"MOA, the best of {len(MOA)} learners": Lead(scores.KalmanBELS - best),
         }
-    return {title: {k: v.dropna() for k, v in own.items()} for title, own in peers.items()}
+    return found
+
+
+def _on_logs(bench: Bench) -> dict[str, Lead]:
+    lines = bench.ledger("logs").frame().pivot(index="log", columns="learner")
+    is_error = [LOGS[log][0] == "mae" for log in lines.index]
+
+    def beside(peer: str) -> Lead:
+        ours, theirs = lines.score.KalmanBELS, lines.score[peer]
+        points = 100 * (ours - theirs).mask(is_error, 1 - ours / theirs)
+        return Lead(points, lines.seconds[peer].sum() / lines.seconds.KalmanBELS.sum())
+
+    return {
+        "LightGBM on the raw columns": beside("LightGBM"),
+        "LightGBM on jbels's features": beside("LightGBM with history"),
+    }
+
+
+def _on_panels() -> dict[str, Lead]:
+    errors = pd.read_csv(STORED / "tables" / "panels-accuracy.csv")[["births", "products"]]
+    seconds = pd.read_csv(STORED / "tables" / "panels-scale.csv")["Processor seconds"]
+    points = 100 * (1 - errors.iloc[0] / errors.iloc[1])
+    return {"A global LightGBM": Lead(points, seconds[1] / seconds[0])}
+
+
+def _on_tables(bench: Bench) -> dict[str, Lead]:
+    lines = bench.ledger("ordinary").frame().pivot(index="table", columns="learner")
+    ours, theirs = lines.score.KalmanBELS, lines.score.LightGBM
+    points = (ours - theirs).where(ours.index.isin(CLASSES), 100 * (1 - ours / theirs))
+    seconds = lines.seconds.sum()
+    return {"LightGBM, refitted": Lead(points, seconds.LightGBM / seconds.KalmanBELS)}
 
 
 def beside_peers(bench: Bench) -> Figure:
     """The README's picture: a dot for each data set, at the default learner's lead over a peer."""
-    figure, ax = plt.subplots(figsize=(8.6, 3.7))
+    figure, ax = plt.subplots(figsize=(8.6, 4.9))
     figure.set_layout_engine("constrained", w_pad=0.12, h_pad=0.06)
     beside = partial(
         ax.annotate, xycoords=("axes fraction", "data"), textcoords="offset points", va="center"
@@ -49,7 +91,7 @@ def beside_peers(bench: Bench) -> Figure:
     y = 0.0
     for title, peers in leads(bench).items():
         beside(title, (0, y), (-180, 0), weight="bold")
-        for peer, lead in peers.items():
+        for peer, (lead, speed) in peers.items():
             y += 1
             # Neighbours take turns among three heights, so that none hides another.
             heights = y + 0.22 * (np.arange(len(lead)) % 3 - 1)
@@ -58,18 +100,21 @@ def beside_peers(bench: Bench) -> Figure:
             ax.scatter(values, heights, 24, np.where(values > 0, AHEAD, BEHIND), lw=0, zorder=3)
             beside(peer, (0, y), (-172, 0))
             beside(f"{(lead > 0).sum()} of {len(lead)}", (1, y), (8, 0))
-            beside(f"{lead.mean():+.1f}", (1, y), (106, 0), ha="right")
+            beside(f"{speed:.1f} times" if speed else "", (1, y), (122, 0), ha="right")
         y += 1.15
     beside("Ahead on", (1, 0), (8, 0), weight="bold")
-    beside("Mean", (1, 0), (106, 0), ha="right", weight="bold")
+    beside("Speed", (1, 0), (122, 0), ha="right", weight="bold")
     ax.annotate("behind ", (0, 0), ha="right", va="center", color=BEHIND)
     ax.annotate(" jbels is ahead", (0, 0), va="center", color=AHEAD)
     ax.axvline(0, color="0.2", linewidth=0.8)
-    ax.set(ylim=(y - 0.55, -0.5), yticks=[], xlim=(min(ax.get_xlim()[0], -4.5), None))
-    ax.set_xlabel("Points of accuracy over the peer; a dot is one data set")
+    ax.set_xscale("symlog", linthresh=2)
+    ticks = [-10, -5, -2, 0, 2, 5, 10, 20, 50]
+    ax.set_xticks(ticks, map(str, ticks))
+    ax.set(ylim=(y - 0.55, -0.5), yticks=[], xlim=(-12, 80))
+    ax.set_xlabel("Points of score, or percent of error; a dot is one data set")
     ax.spines[["top", "right", "left"]].set_visible(False)
     figure.suptitle("jbels's default learner beside its peers, on the same rows", weight="bold")
-    note = "† Its settings were chosen with these in view. The peers have their defaults."
+    note = "† Its settings were chosen with these in view. The peers were not tuned for them."
     figure.supxlabel(note, size=9, color="0.3")
     return figure
 

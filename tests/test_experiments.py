@@ -71,8 +71,8 @@ def test_the_manual_has_the_stored_results(page):
 
 
 def test_the_readmes_picture_compares_only_what_both_have_run():
-    leads = [own for peers in pictures.leads(manual.BENCH).values() for own in peers.values()]
-    assert [len(own) for own in leads] == [10, 3, 19, 19, 6, 6]
+    leads = [a.points for peers in pictures.leads(manual.BENCH).values() for a in peers.values()]
+    assert [own.count() for own in leads] == [5, 5, 2, 15, 19, 19, 6, 6]
     figure = pictures.beside_peers(manual.BENCH)
     dots = [sorted(own.get_offsets()[:, 0]) for own in figure.axes[0].collections]
     plt.close(figure)

@@ -1,15 +1,16 @@
 """History for each id, and text, as users meet them."""
 
 import json
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import jbels
+from experiments.servers import Client, jbels_serve
 from tests.features.logs import payments
 from tests.live.feeds import feeds, play, runs
-from tests.serve.local import serving
 
 N_ROWS, FIRST_ROWS = 4000, 1000
 LOG = payments(N_ROWS)
@@ -89,14 +90,15 @@ def test_online_gives_the_backtests_answers(report, most):
     np.testing.assert_allclose(found, fraud(report)[FIRST_ROWS:1600], atol=1e-5)
 
 
-def test_a_server_gives_them_too_across_crashes(tmp_path):
+@pytest.mark.slow
+def test_a_server_gives_them_too_across_sigkill(tmp_path):
     # Labels come in bursts, which keeps the requests few.
     log, found = LOG[:1600].assign(label_ts=(LOG.label_ts // 500 + 1) * 500 - 1), []
     requests = [*runs(feeds(log))]
     for part in np.array_split(np.arange(len(requests)), 4):
-        with serving(tmp_path, crash=True, time="ts") as server:
+        with jbels_serve(tmp_path, "--time=ts") as (_, port), closing(Client(port)) as client:
             for route, items in map(requests.__getitem__, part):
-                answers = server.post(f"/{route}", items).json()
+                answers = client.json(route, items)
                 found += [a["probabilities"].get("fraud") for a in answers if route == "predict"]
     expected = fraud(backtest(log.drop(columns="id")))
     np.testing.assert_allclose(found[FIRST_ROWS:], expected[FIRST_ROWS:], atol=1e-5)
