@@ -160,7 +160,9 @@ class Runner:
         if queue := self.panel_queue:
             return layout.block_rows * min(1 + len(queue.panel.keys.values) // 512, 16)
         if self.members is None:
-            return layout.block_rows
+            # Each batch copies the rows that wait, so it is kept to a fair share of them.
+            n_waiting = count(self.queues[0].waiting)
+            return layout.block_rows * min(1 + n_waiting // (16 * layout.block_rows), 16)
         wanted = max(MEMBER_ROWS * self.n_members, BLOCK_ROWS)
         return min(wanted, 4 * BLOCK_VALUES // max(layout.n_features, layout.n_outputs))
 
