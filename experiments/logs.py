@@ -43,6 +43,8 @@ FIGURES = {
     "mae": ("MAE", metrics.mean_absolute_error),
 }
 LEARNERS = ["KalmanBELS", "LightGBM", "LightGBM with history", "CatBoost", "Vowpal Wabbit"]
+# The two that learn from the same features.
+TIMED = ["KalmanBELS", "LightGBM with history"]
 LEDGER = Ledger(STORED, "logs")
 
 
@@ -78,10 +80,10 @@ def summarise(store: bool) -> None:
         form = "{:.1%}" if metric == "accuracy" else "{:.3f}"
         cells = ["" if run is None else form.format(run.score) for run in runs]
         scores.append([log, FIGURES[metric][0], *cells])
-        cells = ["" if a is None else f"{a.seconds:,.0f} s, {a.megabytes:,.0f} MB" for a in runs]
-        costs.append([log, *cells])
+        timed = lines.loc[log].reindex(TIMED).itertuples()
+        costs.append([log, *(f"{a.seconds:,.0f} s, {a.megabytes:,.0f} MB" for a in timed)])
     print_table(["Log", "Figure", *LEARNERS], scores, stored_as("logs", store))
-    print_table(["Log", *LEARNERS], costs, stored_as("logs-costs", store))
+    print_table(["Log", *TIMED], costs, stored_as("logs-costs", store))
 
 
 if __name__ == "__main__":

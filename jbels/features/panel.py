@@ -71,7 +71,7 @@ class Panel:
             self.varies = widened(self.varies, x.shape[1])
             self.last_x = np.pad(self.last_x, ((0, 0), (0, n_new)), constant_values=np.nan)
         for i, column in enumerate(x.T):
-            given = ~np.isnan(column)
+            given = np.isfinite(column)
             whose, column, last = series[given], column[given], self.last_x[:, i]
             before = last[whose]
             last[whose] = column
