@@ -80,10 +80,11 @@ def summarise(store: bool) -> None:
         form = "{:.1%}" if metric == "accuracy" else "{:.3f}"
         cells = ["" if run is None else form.format(run.score) for run in runs]
         scores.append([log, FIGURES[metric][0], *cells])
-        timed = lines.loc[log].reindex(TIMED).itertuples()
-        costs.append([log, *(f"{a.seconds:,.0f} s, {a.megabytes:,.0f} MB" for a in timed)])
+        ours, theirs = lines.loc[log].reindex(TIMED).itertuples()
+        costs.append([log, *(f"{a:,.0f}" for a in (ours.seconds, theirs.seconds, ours.megabytes))])
     print_table(["Log", "Figure", *LEARNERS], scores, stored_as("logs", store))
-    print_table(["Log", *TIMED], costs, stored_as("logs-costs", store))
+    header = ["Log", *(f"{name}, seconds" for name in TIMED), "KalmanBELS, peak MB"]
+    print_table(header, costs, stored_as("logs-costs", store))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import jbels
 from experiments import grids
 from experiments.common import STORED
 from experiments.entrants import MOA
-from experiments.logs import LOGS
+from experiments.logs import LOGS, TIMED
 from experiments.ordinary import CLASSES
 from experiments.runs import Bench
 from experiments.tables import geometric_mean, ranking
@@ -58,7 +58,8 @@ def _on_logs(bench: Bench) -> dict[str, Lead]:
     def beside(peer: str) -> Lead:
         ours, theirs = lines.score.KalmanBELS, lines.score[peer]
         points = 100 * (ours - theirs).mask(is_error, 1 - ours / theirs)
-        return Lead(points, lines.seconds[peer].sum() / lines.seconds.KalmanBELS.sum())
+        seconds = lines.seconds.sum()
+        return Lead(points, seconds[peer] / seconds.KalmanBELS if peer in TIMED else None)
 
     return {
         "LightGBM on the raw columns": beside("LightGBM"),

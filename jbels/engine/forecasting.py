@@ -123,9 +123,8 @@ def _amounts(encoder: Encoder, table: Table) -> tuple[int, ...]:
     """Return the features of the first columns of numbers, such as a price, that are no flags."""
     fields = {k: f for k, f in encoder.features.fields.items() if f.kind == "number"}
     values = encoder.parser(first_rows(table), table).read_all(fields)
-    slots = [
-        fields[k].slot for k, a in values.items() if np.any(np.abs(a[:, 0] ** 2 - a[:, 0]) > 0)
-    ]
+    known = {name: a[np.isfinite(a[:, 0]), 0] for name, a in values.items()}
+    slots = [fields[name].slot for name, a in known.items() if not np.isin(a, (0, 1)).all()]
     return tuple(slot for slot in slots if slot is not None)[:MAX_AMOUNTS]
 
 

@@ -98,14 +98,14 @@ class SparseModel {
 
   // Leaves the row's terms in `terms_`, and its quantities or probabilities in `scores_`.
   void score(std::span<const Key> words) {
-    terms_.assign(1, {kConstant, table_.find(kConstant), 1});
+    terms_.assign(1, {.word = kConstant, .entry = table_.find(kConstant), .weight = 1});
     double length = 0;
     for (const Key word : words.first(std::min(words.size(), kMaxWords))) {
       if (word == 0) continue;
       const std::int32_t entry = table_.find(word);
       const double n_rows = entry < 0 ? 0 : table_.stamps(entry)[kRows];
       const double rarity = 1 + std::log((1 + table_.totals()[kLabels]) / (1 + n_rows));
-      terms_.push_back({word, entry, word < 0 ? id_weight_ : rarity});
+      terms_.push_back({.word = word, .entry = entry, .weight = word < 0 ? id_weight_ : rarity});
       length += word < 0 ? 0 : rarity * rarity;
     }
     scores_.assign(n_outputs_, 0);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <stdexcept>
@@ -25,8 +26,8 @@ class Table {
         totals_(totals),
         index_(std::bit_ceil(2 * keys.size() + 1), kEmpty) {
     if (keys.empty() || keys.size() > INT32_MAX || stamps.size() != kStamps * keys.size() ||
-        values.size() % keys.size() != 0 || totals.empty() ||
-        !(totals[0] >= 0 && totals[0] <= static_cast<double>(keys.size()))) {
+        values.size() % keys.size() != 0 || totals.empty() || std::isnan(totals[0]) ||
+        totals[0] < 0 || totals[0] > static_cast<double>(keys.size())) {
       throw std::invalid_argument("a table of keys is damaged");
     }
     for (; size_ < static_cast<std::size_t>(totals[0]); ++size_) {

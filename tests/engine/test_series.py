@@ -357,3 +357,8 @@ def test_blank_future_values_are_counted():
     with pytest.warns(UserWarning) as caught:
         model.forecast(future)
     assert any("missing values of the data were filled in" in str(w.message) for w in caught)
+
+
+def test_an_infinite_price_spoils_no_forecast():
+    frame = SHOPS.assign(price=np.where(SHOPS.index == 5, np.inf, 2.5 + SHOPS.index % 3))
+    assert run(frame, target="y").mae < 1.1 * shops().mae
