@@ -57,7 +57,7 @@ def measure(learner: str, log: str, path: Path, y: pd.Series) -> dict[str, Any]:
             jbels.KalmanBELS(), path, time="time", probabilities=ranks, **options
         )
         seconds, answers = time.process_time() - started, report.predictions
-        if report.proba is not None:
+        if ranks and report.proba is not None:
             answers = report.proba[:, report.labels.tolist().index(1)]
         score = FIGURES[metric][1](y[half:], answers[half:])
     else:
@@ -80,11 +80,9 @@ def summarise(store: bool) -> None:
         form = "{:.1%}" if metric == "accuracy" else "{:.3f}"
         cells = ["" if run is None else form.format(run.score) for run in runs]
         scores.append([log, FIGURES[metric][0], *cells])
-        ours, theirs = lines.loc[log].reindex(TIMED).itertuples()
-        costs.append([log, *(f"{a:,.0f}" for a in (ours.seconds, theirs.seconds, ours.megabytes))])
+        costs.append([log, *map("{:,.0f}".format, lines.loc[log].seconds.reindex(TIMED))])
     print_table(["Log", "Figure", *LEARNERS], scores, stored_as("logs", store))
-    header = ["Log", *(f"{name}, seconds" for name in TIMED), "KalmanBELS, peak MB"]
-    print_table(header, costs, stored_as("logs-costs", store))
+    print_table(["Processor seconds", *TIMED], costs, stored_as("logs-costs", store))
 
 
 if __name__ == "__main__":

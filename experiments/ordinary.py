@@ -88,8 +88,8 @@ def summarise(store: bool) -> None:
 
     for name, learners in ("classes", LEARNERS[:2]), ("moa", LEARNERS[:4]):
         classes = score.reindex(CLASSES)[learners].dropna()
-        total = seconds.loc[classes.index, learners].sum()
-        classes.loc["Mean"], classes.loc["Processor seconds, in all"] = classes.mean(), total
+        typical = seconds.loc[classes.index, learners].median()
+        classes.loc["Mean"], classes.loc["Processor seconds, median"] = classes.mean(), typical
         show(name, classes)
     errors = score.reindex(QUANTITIES)[LEARNERS[:2]]
     ratios = np.exp(np.log(errors.div(errors.LightGBM, axis=0)).mean())
@@ -99,7 +99,7 @@ def summarise(store: bool) -> None:
         .assign(Coverage=coverage.KalmanBELS.dropna().map("{:.1f}%".format))
     )
     quantities.loc["Geometric mean, over LightGBM's"] = ratios
-    quantities.loc["Processor seconds, in all"] = seconds.reindex(QUANTITIES).sum()
+    quantities.loc["Processor seconds, median"] = seconds.reindex(QUANTITIES).median()
     show("quantities", quantities)
     errors = score.reindex(QUANTITIES)[[*LEARNERS[:2], *REGRESSORS]].dropna()
     if len(errors):

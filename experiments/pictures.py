@@ -27,7 +27,7 @@ class Lead(NamedTuple):
 
     Attributes:
         points: Its lead on each data set: in points of a score, or in percent of the peer's error.
-        speed: How many times as fast it is, where both were timed in one run.
+        speed: How many times as fast it is in the median, where both were timed in one run.
     """
 
     points: pd.Series
@@ -40,9 +40,12 @@ def leads(bench: Bench) -> dict[str, dict[str, Lead]]:
         "Many series †": _on_panels(),
         "Ordinary tables †": _on_tables(bench),
     }
-    speeds = pd.read_csv(STORED / "tables" / "events.csv", index_col=0).Ratio
+    speeds = pd.read_csv(STORED / "tables" / "peer-speed.csv", index_col=[0, 1]).Ratio
     for title, grid in ("Drifting streams †", grids.FIRST), ("Held-out streams", grids.HELD_OUT):
-        scores, speed = grid.table(bench), speeds.KalmanBELS if grid is grids.FIRST else None
+        scores, speed = (
+            grid.table(bench),
+            speeds["electricity", "KalmanBELS"] if grid is grids.FIRST else None,
+        )
         best = scores[[*MOA]].max(axis=1)
         found[title] = {
             "River's default forest": Lead(scores.KalmanBELS - scores["River ARF"], speed),
@@ -58,8 +61,8 @@ def _on_logs(bench: Bench) -> dict[str, Lead]:
     def beside(peer: str) -> Lead:
         ours, theirs = lines.score.KalmanBELS, lines.score[peer]
         points = 100 * (ours - theirs).mask(is_error, 1 - ours / theirs)
-        seconds = lines.seconds.sum()
-        return Lead(points, seconds[peer] / seconds.KalmanBELS if peer in TIMED else None)
+        speeds = lines.seconds[peer] / lines.seconds.KalmanBELS
+        return Lead(points, speeds.median() if peer in TIMED else None)
 
     return {
         "LightGBM on the raw columns": beside("LightGBM"),
@@ -78,8 +81,8 @@ def _on_tables(bench: Bench) -> dict[str, Lead]:
     lines = bench.ledger("ordinary").frame().pivot(index="table", columns="learner")
     ours, theirs = lines.score.KalmanBELS, lines.score.LightGBM
     points = (ours - theirs).where(ours.index.isin(CLASSES), 100 * (1 - ours / theirs))
-    seconds = lines.seconds.sum()
-    return {"LightGBM, refitted": Lead(points, seconds.LightGBM / seconds.KalmanBELS)}
+    speeds = lines.seconds.LightGBM / lines.seconds.KalmanBELS
+    return {"LightGBM, refitted": Lead(points, speeds.median())}
 
 
 def beside_peers(bench: Bench) -> Figure:
