@@ -124,7 +124,7 @@ def _wrapped(inner: Learner) -> Learner:
         step=step,
         grow=grow,
         check_state=lambda state: inner.check_state(state.learner),
-        spec=lambda config: inner.spec(config.learner),
+        spec=lambda config, regression=False: inner.spec(config.learner, regression),
         reads_hashes=lambda config: inner.reads_hashes(config.learner),
         specialise=inner.specialise,
         with_spec=lambda state, spec: state.holding(inner.with_spec(state.learner, spec)),

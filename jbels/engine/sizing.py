@@ -38,7 +38,7 @@ def fresh_state(
     if shape.regression and not learner.regresses:
         raise ValueError(f"{type(config).__name__} only classifies: use KalmanBELS for regression")
     shape = Shape(max(shape.n_features, 1), max(shape.n_outputs, 1), shape.regression)
-    spec = learner.spec(config)
+    spec = learner.spec(config, shape.regression)
     spec = spec_for_series(spec) if for_series and isinstance(spec, Spec) else spec
     check_size(shapes_for(config, shape, spec), limits)
     return state_with_spec(config, seed, shape, spec)

@@ -60,7 +60,7 @@ def init(
     if not isinstance(key, jax.Array | np.ndarray):
         raise TypeError(f"key must be a JAX key such as jax.random.key(0), not {key!r}")
     shape = Shape(int(n_features), int(n_outputs or 0), regression)
-    return init_with_spec(config, key, shape, learner.spec(config))
+    return init_with_spec(config, key, shape, learner.spec(config, regression))
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))

@@ -117,7 +117,7 @@ class Learner:
     step: Callable[..., tuple[Tree, Output]]
     grow: Callable[..., State]
     check_state: Callable[..., None] = lambda state: None
-    spec: Callable[..., Hashable] = lambda config: None
+    spec: Callable[..., Hashable] = lambda config, regression=False: None
     reads_hashes: Callable[..., bool] = lambda config: False
     specialise: Callable[..., Hashable] = lambda spec, hash_columns, max_rows: spec
     longer_specs: Callable[..., dict[int, Hashable]] = lambda spec: {}

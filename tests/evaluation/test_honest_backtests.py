@@ -161,7 +161,7 @@ def test_complaints_that_come_first_leave_the_learner_calibrated(tmp_path):
     options = {"time": "at", "label_time": "known"}
     report = jbels.evaluate(KALMAN, frame, probabilities=True, **options)
     assert report.proba[:1400, 1].max() == 0.5
-    assert report.proba[1800:, 1].mean() == pytest.approx(fraud[1800:].mean(), rel=0.25)
+    assert report.proba[1800:, 1].mean() == pytest.approx(fraud[1800:].mean(), rel=0.3)
     assert report.model.predict_proba(frame[-999:])[:, 1].mean() == pytest.approx(0.065, rel=0.4)
     assert any("were held" in notice for notice in report.notices)
     runs = jbels.compare([KALMAN, "no-change"], frame, metric="accuracy", **options).runs

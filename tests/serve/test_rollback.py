@@ -170,7 +170,7 @@ def test_a_folder_of_format_1_can_be_corrected_from_its_first_start_on(tmp_path,
 
 
 READERS = {"csv": pd.read_csv, "parquet": pd.read_parquet}
-READERS["jsonl"] = lambda path: pd.read_json(path, lines=True, convert_dates=False)
+READERS["jsonl"] = lambda path: pd.DataFrame(map(json.loads, path.read_text().splitlines()))
 
 
 @pytest.mark.parametrize("suffix", READERS)

@@ -164,7 +164,7 @@ def as_date_text(column: Column) -> pa.Array:
 
 def are_digit_dates(values: NDArray, is_clock: bool) -> bool:
     """Tell whether numbers are dates such as 20230131. Few numbers do by chance, unless short."""
-    if not (len(values) and values.min() > 190_000 and values.max() < 10 * values.min() < 1e15):
+    if not (len(values) and values.min() > 190_000 and values.max() / 10 < values.min() < 1e14):
         return False
     texts = [f"{value:.1f}" for value in np.unique(values)]
     if not all(DIGITS.fullmatch(text) and read_time(text, False) for text in texts):

@@ -319,7 +319,7 @@ LEARNER = Learner(
     predict=predict,
     step=step,
     grow=grow,
-    spec=lambda config: TailSpec(),
+    spec=lambda config, regression=False: TailSpec(),
     regresses=True,
     tunable=("ridge", "weight_scale"),
 )

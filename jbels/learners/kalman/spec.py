@@ -107,14 +107,18 @@ COMBINER = Combiner(
     watched_vote=1,
     n_final_votes=1,
 )
+# One large error would decide a longer vote, and the stacker that won it would lead for good.
+QUANTITY_COMBINER = dataclasses.replace(
+    COMBINER, final_vote=Vote(rate=0.5, memory=1000, relative=True)
+)
 
 
-def default_spec(config: KalmanBELS) -> Spec:
+def default_spec(config: KalmanBELS, regression: bool = False) -> Spec:
     """Return the spec of a new model."""
     # The trees come first, since the other families read the columns as they weigh them.
     trees = [("trees", TREES)] if config.trees else []
     added = [(type(family).__name__, family) for family in config.families]
-    return Spec((*trees, *FAMILIES.items(), *added), COMBINER)
+    return Spec((*trees, *FAMILIES.items(), *added), QUANTITY_COMBINER if regression else COMBINER)
 
 
 def check_families(families: object) -> None:
