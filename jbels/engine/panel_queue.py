@@ -192,7 +192,7 @@ class PanelQueue(Queue):
         rows |= {"x": for_device(batch["x"]), "y": delay.shown(batch["y"], self.rows)}
         slots = lags.time.slots(batch["place"], batch.get("event_time", batch["time"]))
         self.rows += count(rows)
-        gaps = batch.get("filled_in", False)
+        gaps = batch.get("gaps", False)
         self.panel.note_columns(rows["series"], np.where(gaps, np.float32("nan"), rows["x"]))
         return rows | {"slot": slots.clip(-NO_LIMIT, NO_LIMIT)}
 

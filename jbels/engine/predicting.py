@@ -112,7 +112,8 @@ class Predictor:
         named = ", ".join(repr(key[:40]) for key in keys[:MAX_KEYS_NAMED])
         why = "the fleet has learned no label for their key"
         if recipe:
-            why = f"their series is new, or has had no label in {recipe.window:,} steps"
+            verbs = "is new, or has" if len(keys) == 1 else "are new, or have"
+            why = f"{len(keys):,} series {verbs} had no label in {recipe.window:,} steps"
         unanswered = f"{self._n_unanswered:,} rows have no prediction, since {why}: {named}"
         unanswered += ", ..." * (len(keys) > MAX_KEYS_NAMED)
         past = (

@@ -160,7 +160,7 @@ class Runner:
         if queue := self.panel_queue:
             return layout.block_rows * min(1 + len(queue.panel.keys.values) // 512, 16)
         if self.members is None:
-            # Each batch copies the rows that wait, so it is kept to a fair share of them.
+            # Each batch copies the rows that wait, so more of those make it longer.
             n_waiting = count(self.queues[0].waiting)
             return layout.block_rows * min(1 + n_waiting // (16 * layout.block_rows), 16)
         wanted = max(MEMBER_ROWS * self.n_members, BLOCK_ROWS)
@@ -436,7 +436,7 @@ class Runner:
             rows["label_time"] = self.maturity.label_times(batch)
         if (panel := self.panel_queue) and batch.group:
             rows["series"] = panel.admit(batch.group, self.lags, limits)
-            rows["filled_in"] = self.encoder.features.gaps(batch.x, batch.filled_in)
+            rows["gaps"] = self.encoder.features.gaps(batch.x, batch.filled_in)
         if self.members is not None and batch.group is not None:
             rows["member"] = self.admit(self.members, batch.group, limits)
             so_far = self.of_each_queue(lambda queue: queue.rows)

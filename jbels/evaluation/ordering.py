@@ -20,7 +20,7 @@ from jbels.features.lags import has_label
 MAX_RUNS_PER_CLASS, MAX_SHARE_OF_CHANCE = 3, 0.1
 # A sorted quantity has moved at least so many times, and always the same way.
 MIN_MOVES = 20
-# Up to so many rows, over so many usual gaps after the rest, are taken for mistakes.
+# At most `STRAY_ROWS` rows that lie `STRAY_GAPS` usual gaps after all others have mistyped times.
 STRAY_ROWS, STRAY_GAPS = 3, 30
 SORTED = (
     "the rows look sorted by their label, so the figures flatter the learner and its model knows "

@@ -38,7 +38,7 @@ def test_from_a_file_to_a_forecast(command):
     Path("rows.csv").write_text("series,time\ns0,2023-04-12\nnew,2023-04-12\ns0,2023-04-25\n")
     _, out, errors = command("predict", "m.npz", "rows.csv", "--explain=1")
     assert out.splitlines()[1].startswith(f"{table.prediction[0]!s},")
-    assert out.splitlines()[2] == ",," and "their series is new" in errors and "further" in errors
+    assert out.splitlines()[2] == ",," and "1 series is new" in errors and "further" in errors
     assert "would overwrite" in command("forecast", "m.npz", "--predictions=m.npz")[2]
 
 

@@ -136,10 +136,10 @@ def test_a_young_series_learns_from_the_others():
 
 def test_unknown_and_ended_series_get_no_forecast_and_are_counted():
     model = run(SHOPS[(SHOPS.series != "s0") | (SHOPS.time < "2023-02-01")]).model
-    with pytest.warns(UserWarning, match="7 rows have no prediction, since their series.*'s0'"):
+    with pytest.warns(UserWarning, match="7 rows have no prediction, since 1 series.*'s0'"):
         table = table_of(model)
     same(table.prediction.isna(), table.series == "s0")
-    with pytest.warns(UserWarning, match="their series is new"):
+    with pytest.warns(UserWarning, match="1 series is new"):
         answers = model.predict({"time": ["2023-05-02"] * 2, "series": ["other", "s1"]})
     same(np.isnan(answers), [True, False])
 

@@ -15,7 +15,7 @@ PINNED = Path(__file__).with_name("names_on_disk.txt")
 NOT_STORED = {"made_for", "regression", "spec", "states", "config", "_compiled_for", "_layout"}
 NOT_STORED |= {"share", "after_block", "model", "_is_longest", "longest_mb", "quantiles"}
 # A `PanelQueue` leaves these to the queue of its samples.
-NOT_STORED |= {"timeline", "keyed", "open_step", "history", "ready", "gate"}
+LEFT_TO_SAMPLES = {"timeline", "keyed", "open_step", "history", "ready", "gate"}
 
 
 def names_on_disk():
@@ -36,7 +36,8 @@ def test_the_names_are_those_pinned():
 )
 def test_every_field_has_a_name(entry):
     fields, stored = {f.name for f in dataclasses.fields(entry.kind)}, {*entry.attributes.values()}
-    assert stored <= fields <= stored | NOT_STORED
+    unused = LEFT_TO_SAMPLES if entry.kind.__name__ == "PanelQueue" else set()
+    assert stored <= fields <= stored | NOT_STORED | unused
 
 
 @pytest.mark.parametrize("learner", BUILT_IN)

@@ -107,7 +107,7 @@ COMBINER = Combiner(
     watched_vote=1,
     n_final_votes=1,
 )
-# One large error would decide a longer vote, and the stacker that won it would lead for good.
+# In regression, a longer memory of the last vote predicts rare peaks less steadily.
 QUANTITY_COMBINER = dataclasses.replace(
     COMBINER, final_vote=Vote(rate=0.5, memory=1000, relative=True)
 )
