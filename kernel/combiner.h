@@ -25,6 +25,7 @@ class Combiner {
       const float variance = state.number("a stacker's prior", 0, 1e30);
       const float memory = state.number("a stacker's memory", 1e-10, 1e30);
       reads_logs_.push_back(state.flag("a stacker's kind") && !shape.regression);
+      from_last_vote_.push_back(state.flag("a stacker's offset") && !shape.regression);
       return even_prior(state, memory, variance, n_inputs_);
     });
     final_vote_ = Vote::read(state);
@@ -132,6 +133,7 @@ class Combiner {
 
  private:
   static constexpr float kMaxLoss = 1e6F;
+  static constexpr float kDamping = 1.5F;
 
   // Works out all that follows from the losses alone, which only a label changes.
   void weigh_votes() {
@@ -156,14 +158,16 @@ class Combiner {
     } else {
       set_inputs_for_classes(base);
     }
-    // For classes the offset is the mean of the votes' inputs, and so joins their weights.
-    const float of_vote = shape_.regression ? 0 : 1 / static_cast<float>(n_votes_);
     for (Index j = 0; j < std::ssize(stackers_); ++j) {
+      // An offset that is the mean of the votes' inputs joins their weights.
+      const bool joins = !shape_.regression && !from_last_vote_[j];
+      const float of_vote = joins ? 1 / static_cast<float>(n_votes_) : 0;
       for (Index k = 0; k < n_inputs_; k += kLanes) {
         store(coefficients_ + k, load(stackers_[j].weights(0) + k) + of_vote * load(is_vote_ + k));
       }
       for (Index i = 0; i < shape_.n_outputs; ++i) {
-        sums_[j][i] = offset_[i] + dot(coefficients_, inputs_of(j)[i], n_inputs_);
+        const float offset = from_last_vote_[j] ? inputs_[1][i][n_inputs_ - 1] : offset_[i];
+        sums_[j][i] = offset + dot(coefficients_, inputs_of(j)[i], n_inputs_);
       }
       if (!shape_.regression) softmax(sums_[j], task.eligible.flags, shape_.n_outputs);
     }
@@ -221,9 +225,10 @@ class Combiner {
       }
       store(coefficients_ + k, a / length);
     }
-    const float k = weight / (1 + weight * std::abs(stackers_[j].variance(coefficients_)));
-    direction_[0] = k * std::min(length, 3.F);
-    stackers_[j].update(direction_, k);
+    const float variance = weight * std::abs(stackers_[j].variance(coefficients_));
+    const float damping = shape_.regression ? 1 : kDamping / squares;
+    direction_[0] = weight * std::min(length, 3.F) / (1 + damping * variance);
+    stackers_[j].update(direction_, weight / (1 + variance));
   }
 
   Shape shape_;
@@ -233,6 +238,7 @@ class Combiner {
   Index n_votes_;
   Index n_inputs_;
   std::vector<bool> reads_logs_;
+  std::vector<bool> from_last_vote_;
   Vote final_vote_{};
   Index watched_ = 0;
   Index n_final_votes_ = 0;

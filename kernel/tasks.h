@@ -11,6 +11,7 @@ namespace jbels {
 struct Eligible {
   float* flags;
   float count;
+  bool any_seen = false;
 };
 
 // One row's label, and what was known of the labels before it.
@@ -88,6 +89,7 @@ class Labels {
     const Index n_unseen = std::count(seen_, seen_ + n_classes_, 0);
     const bool all = n_unseen == n_classes_;
     for (Index i = 0; i < n_classes_; ++i) eligible.flags[i] = all || seen_[i] != 0 ? 1 : 0;
+    eligible.any_seen = !all;
     eligible.count = static_cast<float>(all ? n_classes_ : n_classes_ - n_unseen);
   }
 

@@ -79,8 +79,9 @@ class BroadHeads final : public HeadFamily {
     const Eligible eligible = row.task.eligible;
     const float uniform = shape_.regression ? 0 : 1 / eligible.count;
     for (Index i = 0; i < shape_.n_outputs; ++i) {
+      const float seen = eligible.any_seen ? eligible.flags[i] : 0;
       row.predictions[i][head] =
-          shape_.regression ? scores_[i] : eligible.flags[i] * clip(scores_[i] + uniform, 0, 1);
+          shape_.regression ? scores_[i] : seen * clip(scores_[i] + uniform, 0, 1);
     }
   }
 

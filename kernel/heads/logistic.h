@@ -23,6 +23,7 @@ class LogisticHeads final : public HeadFamily {
         const float for_classes = state.number("a head's prior", 0, 1e30);
         const float for_quantities = state.number("a head's prior", 0, 1e30);
         label_noise.push_back(state.number("a head's label noise", 0, 1));
+        calibrated_.push_back(memory >= kCalibratedMemory && label_noise.back() == 0);
         const float variance = shape.regression ? for_quantities : for_classes;
         return even_prior(state, config.linear_memory_scale * memory,
                           variance / config.linear_ridge, n_inputs);
@@ -65,6 +66,8 @@ class LogisticHeads final : public HeadFamily {
   }
 
  private:
+  static constexpr float kCalibratedMemory = 1e4F;
+
   [[nodiscard]] const float* inputs_of(Index head) const {
     return head < n_full_ ? projected_ : standardised_;
   }
@@ -87,6 +90,9 @@ class LogisticHeads final : public HeadFamily {
       const float chance = eligible.flags[i] / eligible.count;
       for (Index head = 0, end = n_heads(); head < end; ++head) {
         out[head] = values_[i][head] + label_noise_[head] * (chance - values_[i][head]);
+      }
+      for (Index head = 0; !eligible.any_seen && head < n_heads(); ++head) {
+        if (!calibrated_[head]) out[head] = 0;
       }
     }
   }
@@ -168,6 +174,7 @@ class LogisticHeads final : public HeadFamily {
   float* standardised_ = nullptr;
   float* squares_ = nullptr;
   // By head:
+  std::vector<bool> calibrated_;
   float* label_noise_ = nullptr;
   float* variance_ = nullptr;
   float* weight_ = nullptr;

@@ -7,6 +7,10 @@
 
 The heads, the votes and the stackers, in that order, give the *base predictions*. Each stage learns
 from the base predictions as they were issued for a row, however late its label comes.
+
+So for one delay after the first label, nothing yet tells the heads apart. Most of them overrate a
+rare class, since they forget towards even shares. Those heads issue zeros before the first label,
+which makes the votes start with the others.
 """
 
 import dataclasses
@@ -26,6 +30,8 @@ from jbels.learners.kalman.tasks import Classification, Regression, Targets, Tas
 
 # A typical Brier score. It puts the log of a squared error on the scale that the votes' rates suit.
 TYPICAL_LOSS = 0.3
+# The factor on a score's variance that damps a stacker's step for classes.
+DAMPING = 1.5
 # Takes some base predictions of a block and the index of the first among all of them. Returns the
 # same ones as they were issued for the rows whose labels are being learned.
 AsIssued = Callable[[Array, int], Array]
@@ -49,11 +55,13 @@ class Stacker:
     """A Kalman filter over the weights of its sum, with their prior variance and its memory.
 
     For classes it sums the square roots of the probabilities, or with `log_inputs` their logs.
+    It starts from the mean of its inputs from the votes, or with `from_last_vote` from that vote.
     """
 
     prior: float
     memory: float
     log_inputs: bool = False
+    from_last_vote: bool = False
 
 
 @record
@@ -222,19 +230,20 @@ def _stacker_inputs(
 ) -> tuple[Array, Array, Array]:
     """Return the inputs `a` and the offset `b` of the stackers' sums `b + w . a`, and their unit.
 
-    The offset is the mean of the votes, so a stacker that has learned nothing follows them. Both
-    have an axis for the stackers after that of the rows, which is 1 long if all read the same.
+    The offset comes from the votes, so a stacker that has learned nothing follows them. Both have
+    an axis for the stackers after that of the rows, which is 1 long if all read the same.
     """
     n_votes = losses.shape[1]
     if isinstance(task, Regression):
         unit, offset = _expected_error(combiner, losses, base), base[:, -n_votes:].mean(axis=1)
         return ((base - offset[:, None]) / unit[:, None])[:, None], (offset / unit)[:, None], unit
     # The root spreads out small probabilities as a logarithm would, without its infinity.
-    inputs = 6 * jnp.sqrt(base + 0.02)[:, None]
+    roots, logs = 6 * jnp.sqrt(base + 0.02)[:, None], _logarithms(base)[:, None]
     by_log = np.array([stacker.log_inputs for stacker in combiner.stackers])
-    if by_log.any():
-        inputs = jnp.where(by_log[:, None, None], _logarithms(base)[:, None], inputs)
-    return inputs, inputs[:, :, -n_votes:].mean(axis=2), jnp.ones(())
+    from_last = np.array([stacker.from_last_vote for stacker in combiner.stackers])
+    inputs = jnp.where(by_log[None, :, None, None], logs, roots)
+    mean_of_votes = inputs[:, :, -n_votes:].mean(axis=2)
+    return inputs, jnp.where(from_last[None, :, None], logs[:, :, -1], mean_of_votes), jnp.ones(())
 
 
 def _with_stackers(
@@ -260,7 +269,8 @@ def _learn_stackers(
     """Learn the stackers' weights row by row, and return them as they were before each.
 
     A filter observes its weights along the gradient of the loss, which for classes makes this the
-    online Newton step.
+    online Newton step. That step's own damping would be strongest on the most surprising labels,
+    and so underrate a rare class. The damping here goes by the gradient's direction, not its size.
     """
     inputs, offset, unit = _stacker_inputs(combiner, losses, issued, task)
     if isinstance(task, Classification):
@@ -272,20 +282,24 @@ def _learn_stackers(
 
     def advance(state: Filters, row: tuple) -> tuple[Filters, Array]:
         inputs, offset, target, task = row
+        innovation: Array | float
+        damping: Array | float
         sums = offset + jnp.sum(state.weights * inputs.mT, axis=2)
         if isinstance(task, Classification):
             p = jax.nn.softmax(jnp.where(task.eligible[None], sums, -jnp.inf), axis=1)
-            direction, innovation = target.values[None] - p, jnp.ones(len(p))
+            direction = target.values[None] - p
+            innovation, damping = 1, DAMPING / (jnp.sum(direction**2, axis=1) + 1e-12)
         else:
             error = target.values[None] - sums
             length = jnp.sqrt(jnp.sum(error**2, axis=1) + 1e-12)
             # As in Huber's loss, an error beyond three deviations pulls no harder.
-            direction, innovation = error / length[:, None], jnp.minimum(length, 3)
+            direction, innovation, damping = error / length[:, None], jnp.minimum(length, 3), 1
         # Each stacker has inputs of its own.
         a = jnp.sum(direction[:, :, None] * inputs.mT, axis=1)
         u = jnp.sum(state.covariance * a[:, None], axis=2)
-        k = target.weight / (1 + target.weight * jnp.abs(jnp.sum(u * a, axis=1)))
-        e = (k * innovation)[:, None]
+        variance = target.weight * jnp.abs(jnp.sum(u * a, axis=1))
+        k = target.weight / (1 + variance)
+        e = (target.weight * innovation / (1 + damping * variance))[:, None]
         return filters.update(state, prior, u, e, k, target.labelled), state.weights
 
     return jax.lax.scan(advance, state, (inputs, offset, targets, task))

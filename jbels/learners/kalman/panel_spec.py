@@ -29,7 +29,7 @@ KEPT: dict[str, HeadFamily] = {
 }
 COMBINER = Combiner(
     votes=(Vote(rate=0.01, memory=3e4),),
-    stackers=(Stacker(prior=1e-4, memory=1e6),),
+    stackers=(Stacker(prior=1e-4, memory=1e6, from_last_vote=True),),
     final_vote=Vote(rate=0.5, memory=3e4, relative=True),
     watched_vote=0,
     n_final_votes=1,

@@ -54,7 +54,9 @@ RECORDS = {
         combiner.Combiner, "votes stackers final_vote", {"watched_vote": -1, "n_final_votes": 0}
     ),
     "vote": Entry(combiner.Vote, "rate memory", {"relative": False}),
-    "stacker": Entry(combiner.Stacker, "prior memory", {"log_inputs": False}),
+    "stacker": Entry(
+        combiner.Stacker, "prior memory", {"log_inputs": False, "from_last_vote": False}
+    ),
     "broad_heads": Entry(broad_heads.BroadHeads, "heads"),
     "broad_head": Entry(
         broad_heads.BroadHead, "memory linear_prior low_frequency_prior high_frequency_prior"

@@ -89,8 +89,8 @@ def _predictions(
     scores: Float[Array, "rows heads outputs"], variance: Float[Array, "rows heads"], task: Task
 ) -> HeadPredictions:
     if isinstance(task, Classification):
-        eligible = task.eligible[:, None]
-        scores = jnp.where(eligible, scores + _uniform(eligible), 0).clip(0, 1)
+        seen = task.seen[:, None]
+        scores = jnp.where(seen, scores + _uniform(seen), 0).clip(0, 1)
     # The two longest memories know best whether a row is unlike those before it.
     return HeadPredictions(values=scores, novelty=variance[:, -2:].mean(axis=1))
 

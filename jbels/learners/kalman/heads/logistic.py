@@ -24,6 +24,8 @@ from jbels.learners.kalman.tasks import Classification, Regression, Targets, Tas
 
 # The filters with a full covariance, and those with a diagonal one.
 Groups = tuple[Filters, Filters]
+# From this memory on, a head that expects no random labels gives a rare class its true share.
+CALIBRATED_MEMORY = 1e4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +36,11 @@ class LogisticHead:
     class_prior: float
     regression_prior: float
     label_noise: float = 0.0
+
+    @property
+    def calibrated(self) -> bool:
+        """Only such a head predicts before the first label; see `combiner`."""
+        return self.memory >= CALIBRATED_MEMORY and not self.label_noise
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,8 +97,11 @@ class LogisticHeads(HeadFamily[Groups]):
         eligible = task.eligible[:, None]
         clean = _softmax(_moderation(variance)[:, :, None] * scores, eligible)
         chance = eligible.astype(float) / eligible.sum(2, float, keepdims=True)
-        noise = _label_noise(self.full + self.diagonal)[None, :, None]
-        return HeadPredictions(values=clean + noise * (chance - clean))
+        heads = self.full + self.diagonal
+        values = clean + _label_noise(heads)[None, :, None] * (chance - clean)
+        calibrated = np.array([[head.calibrated for head in heads]])
+        predicts = task.seen.any(axis=1, keepdims=True) | calibrated
+        return HeadPredictions(values=jnp.where(predicts[:, :, None], values, 0))
 
 
 def _group_inputs(inputs: Inputs) -> tuple[Array, Array]:
