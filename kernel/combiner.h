@@ -133,7 +133,7 @@ class Combiner {
 
  private:
   static constexpr float kMaxLoss = 1e6F;
-  static constexpr float kDamping = 1.5F;
+  static constexpr float kNewtonDamping = 0.25F;
 
   // Works out all that follows from the losses alone, which only a label changes.
   void weigh_votes() {
@@ -226,7 +226,7 @@ class Combiner {
       store(coefficients_ + k, a / length);
     }
     const float variance = weight * std::abs(stackers_[j].variance(coefficients_));
-    const float damping = shape_.regression ? 1 : kDamping / squares;
+    const float damping = shape_.regression ? 1 : kNewtonDamping + 1 / squares;
     direction_[0] = weight * std::min(length, 3.F) / (1 + damping * variance);
     stackers_[j].update(direction_, weight / (1 + variance));
   }

@@ -89,7 +89,7 @@ class Session:
         if self._agree_to_stop():
             advice = "; go on with --resume" if given.checkpoint else ""
             say("note", f"stopped after {self.run.rows:,} rows{advice}")
-        elif self.run.runner.encoder.n_outputs == 0:
+        elif not self.run.runner.encoder.has_labels:
             raise ValueError(f"no row of {self.table.name} has a label")
 
     def close(self) -> None:

@@ -31,6 +31,7 @@ from jbels.engine.backends.programs import BLOCK_ROWS, LIVE_BLOCK_ROWS
 from jbels.engine.backends.single import SingleState
 from jbels.engine.delays import LabelDelay
 from jbels.engine.forecasting import in_current_zone
+from jbels.engine.landmarks import Landmarks
 from jbels.engine.maturity import Maturity
 from jbels.engine.panel_queue import PanelQueue
 from jbels.engine.plan import Log, Plan
@@ -81,6 +82,7 @@ class Runner:
     level: float = USUAL_LEVEL
     alerts: Alerts | None = None
     recent: RecentRows = dataclasses.field(default_factory=RecentRows)
+    landmarks: Landmarks = dataclasses.field(default_factory=Landmarks)
     monitor: ShiftMonitor = dataclasses.field(default_factory=ShiftMonitor)
     weight_scale: float = 1.0
     maturity: Maturity | None = None
@@ -176,6 +178,7 @@ class Runner:
         if (times := batch.time if batch.event_time is None else batch.event_time) is not None:
             answers["time"] = times
         self.recent.add(answers["x"], answers.get("member"))
+        self.landmarks.add(batch, self.rows - len(batch.x), self.encoder.features)
         return self.decide_and_monitor(batch, answers, log)
 
     def finished(self, answers: Columns) -> Columns:
@@ -338,7 +341,7 @@ class Runner:
 
     def snapshot(self) -> "Runner":
         """Return a copy that shares nothing that changes."""
-        names = "encoder queues members sources alerts recent monitor maturity"
+        names = "encoder queues members sources alerts recent landmarks monitor maturity"
         host = {name: vars(self)[name] for name in names.split()}
         return dataclasses.replace(self, states=self.states.copy(), **copy.deepcopy(host))
 

@@ -163,7 +163,7 @@ def evaluate(
             lines += [block.lines[: len(rows.kept)][rows.kept]] if table.reordered and rows else []
             for name in kept.keys() & answers.keys():
                 kept[name].append(_compact(answers[name]))
-    if run.runner.encoder.n_outputs == 0 or run.rows == 0:
+    if not run.runner.encoder.has_labels or run.rows == 0:
         raise ValueError(f"no row of {table.name} has a label")
     by_row = _columns(run.runner.encoder, kept)
     if table.reordered:

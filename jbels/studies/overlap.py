@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from jbels.answers.recent import RecentRows
 from jbels.data.columns import widened
-from jbels.data.encoding.encoder import first_rows
+from jbels.data.encoding.encoder import Encoded, first_rows
 from jbels.data.encoding.fields import Field
 from jbels.data.encoding.roles import SERVED_VERSION
 from jbels.data.table import Block
+from jbels.engine.landmarks import row_hashes
 from jbels.engine.model import Model, live_part_of, runner_of
 from jbels.engine.runner import Runner
 from jbels.studies.recording import Recording
@@ -26,7 +27,9 @@ def rows_met(model: Model, stream: Recording, blocks: list[Block]) -> int:
     `blocks` are the stream's, with the columns under the model's names for them.
     """
     runner, live = runner_of(model), live_part_of(model)
-    sample, counts = first_rows(stream.table), [_recent_rows_end(runner, stream, blocks)]
+    encoded = [runner.encoder.transform(b, stream.table, skip_bad_rows=True) for b in blocks]
+    counts = [_recent_rows_end(runner, stream, encoded), _landmarks_end(runner, stream, encoded)]
+    sample = first_rows(stream.table)
     kept = np.concatenate([batch.kept for batch in stream.batches])
     for source in (part for whole in runner.sources for part in (whole, *whole.files)):
         if source.rows and (source.begins(sample) or source.begins(_own(sample, source.sums))):
@@ -53,7 +56,18 @@ def _own(block: Block, names: Collection[str]) -> Block:
     )
 
 
-def _recent_rows_end(runner: Runner, stream: Recording, blocks: list[Block]) -> int:
+def _landmarks_end(runner: Runner, stream: Recording, encoded: list[Encoded]) -> int:
+    """Find a stretch from anywhere in the files that a model has learned."""
+    parts = []
+    for rows, batch in zip(encoded, stream.batches, strict=True):
+        hashes = np.zeros(len(rows.kept), np.uint64)
+        hashes[rows.kept] = row_hashes(rows, slice(None), runner.encoder.features)
+        parts.append(hashes[batch.kept])
+    start = runner.landmarks.start_of(np.concatenate(parts))
+    return 0 if start is None else runner.rows - start
+
+
+def _recent_rows_end(runner: Runner, stream: Recording, encoded: list[Encoded]) -> int:
     """Find the sample of its latest rows that every model keeps, a server's too, by their features.
 
     So it does not matter where the stream begins, nor in which format it is.
@@ -66,9 +80,8 @@ def _recent_rows_end(runner: Runner, stream: Recording, blocks: list[Block]) -> 
     stable[[slot for group in features.history_by_name("").values() for slot in group]] = False
     stable[[*runner.gated]] = False
     parts = []
-    for block, batch in zip(blocks, stream.batches, strict=True):
-        rows = runner.encoder.transform(block, stream.table, skip_bad_rows=True)
-        parts.append(np.zeros((len(block), features.width), np.float32))
+    for rows, batch in zip(encoded, stream.batches, strict=True):
+        parts.append(np.zeros((len(rows.kept), features.width), np.float32))
         parts[-1][rows.kept] = rows.x.clip(-1e30, 1e30)
         parts[-1] = parts[-1][batch.kept]
         stable &= True if rows.filled_in is None else ~rows.filled_in.any(axis=0)

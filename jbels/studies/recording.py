@@ -237,7 +237,7 @@ def record(
             if len(rows.x):
                 recording.batches.append(rows)
                 recording.blocks.append(block)
-        if encoder.n_outputs == 0 or not recording.batches:
+        if not encoder.has_labels or not recording.batches:
             raise ValueError(f"no row of {table.name} has a label")
         return recording
 

@@ -161,7 +161,7 @@ def test_complaints_that_come_first_leave_the_learner_calibrated(tmp_path):
     options = {"time": "at", "label_time": "known"}
     report = jbels.evaluate(KALMAN, frame, probabilities=True, **options)
     assert report.proba[:1400, 1].max() == 0.5
-    assert report.proba[1800:, 1].mean() == pytest.approx(fraud[1800:].mean(), rel=0.3)
+    assert report.proba[1800:, 1].mean() == pytest.approx(fraud[1800:].mean(), rel=0.25)
     assert report.model.predict_proba(frame[-999:])[:, 1].mean() == pytest.approx(0.065, rel=0.4)
     assert any("were held" in notice for notice in report.notices)
     runs = jbels.compare([KALMAN, "no-change"], frame, metric="accuracy", **options).runs
@@ -169,6 +169,29 @@ def test_complaints_that_come_first_leave_the_learner_calibrated(tmp_path):
     jbels.save(tmp_path / "m.npz", jbels.evaluate(KALMAN, frame[:2345], **options).model)
     rest = jbels.evaluate(jbels.load_model(tmp_path / "m.npz"), frame[2345:], probabilities=True)
     np.testing.assert_array_equal(rest.proba, report.proba[2345:])
+
+
+@pytest.mark.parametrize(("rate", "delay"), [(0.06, 1450), (0.01, 1450), (0.01, 1)])
+@pytest.mark.parametrize("trees", [True, False])
+def test_a_rare_class_gets_its_share_from_the_first_labels_on(rate, delay, trees):
+    """Until twice the delay, every label is that of a row which was predicted without any."""
+    edges, predicted, occurred = [delay + 400, 2 * delay + 600, 2 * delay + 3000], [], []
+    for seed in range(8):
+        rng, frame = noise(edges[-1], seed)
+        y = rng.random(len(frame)) < rate * np.where(frame.a > 1, 4, 0.45)
+        config = jbels.KalmanBELS(trees=trees)
+        report = jbels.evaluate(config, frame, y, delay=delay, probabilities=True)
+        predicted.append([part.mean() for part in np.split(report.proba[:, 1], edges[:2])[1:]])
+        occurred.append(y.mean())
+    np.testing.assert_allclose(np.mean(predicted, axis=0), np.mean(occurred), rtol=0.25)
+
+
+def test_a_quantity_without_any_label_is_refused(command, file):
+    source = file("a,y\n1,\n2,\n3,\n")
+    assert "has a label" in command("run", source, "--task=regression")[2]
+    for study in jbels.evaluate, jbels.compare:
+        with pytest.raises(ValueError, match="has a label"):
+            study(KALMAN, source, task="regression")
 
 
 def held_times(y, waits, size):

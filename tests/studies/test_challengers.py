@@ -53,6 +53,20 @@ def test_rows_are_recognised_in_another_order_and_among_few_values():
     assert "none of the rows was recognised" in jbels.compare([model], few[OLD:]).notes[0]
 
 
+def test_a_slice_from_the_middle_of_a_long_past_is_recognised(tmp_path):
+    rng = np.random.default_rng(1)
+    rows = pd.DataFrame({"a": rng.normal(size=40_000), "user": rng.zipf(1.3, 40_000).astype(str)})
+    rows = rows.assign(user="u" + rows.user, a=rows.a.mask(rows.index % 7 == 0), y=rows.a > 0)
+    small = jbels.KalmanBELS(n_enhancement=6, window=24, trees=False)
+    jbels.save(tmp_path / "m.npz", jbels.evaluate(small, rows[:39_000]).model)
+    live = jbels.Online(small, target="y")
+    live.learn(rows[:9000].drop(columns="y"), rows.y[:9000].tolist())
+    for model in live.model, jbels.load_model(tmp_path / "m.npz"):
+        with pytest.raises(ValueError, match="is left to score"):
+            jbels.compare([model], rows[2003:2103])
+        assert "none of the rows was recognised" in jbels.compare([model], rows[39_000:]).notes[0]
+
+
 def test_a_live_models_events_are_recognised():
     live = jbels.Online(target="y")
     live.learn(FRAME[:OLD].drop(columns="y"), FRAME.y[:OLD].tolist())

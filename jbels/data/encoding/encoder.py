@@ -89,6 +89,11 @@ class Encoder:
         return len(self.roles.target) if self.regression else len(self.labels.values)
 
     @property
+    def has_labels(self) -> bool:
+        """Whether any row so far has had one."""
+        return self.n_outputs > 0 and {*self.target_offsets} != {None}
+
+    @property
     def target_offset(self) -> NDArray:
         return np.array([offset or 0.0 for offset in self.target_offsets] or [0.0])
 

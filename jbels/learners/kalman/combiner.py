@@ -30,8 +30,8 @@ from jbels.learners.kalman.tasks import Classification, Regression, Targets, Tas
 
 # A typical Brier score. It puts the log of a squared error on the scale that the votes' rates suit.
 TYPICAL_LOSS = 0.3
-# The factor on a score's variance that damps a stacker's step for classes.
-DAMPING = 1.5
+# So much of the Newton step's own damping is kept. With none, a rare class is overrated at first.
+NEWTON_DAMPING = 0.25
 # Takes some base predictions of a block and the index of the first among all of them. Returns the
 # same ones as they were issued for the rows whose labels are being learned.
 AsIssued = Callable[[Array, int], Array]
@@ -270,7 +270,7 @@ def _learn_stackers(
 
     A filter observes its weights along the gradient of the loss, which for classes makes this the
     online Newton step. That step's own damping would be strongest on the most surprising labels,
-    and so underrate a rare class. The damping here goes by the gradient's direction, not its size.
+    and so underrate a rare class. So most of the damping goes by the gradient's direction alone.
     """
     inputs, offset, unit = _stacker_inputs(combiner, losses, issued, task)
     if isinstance(task, Classification):
@@ -288,7 +288,7 @@ def _learn_stackers(
         if isinstance(task, Classification):
             p = jax.nn.softmax(jnp.where(task.eligible[None], sums, -jnp.inf), axis=1)
             direction = target.values[None] - p
-            innovation, damping = 1, DAMPING / (jnp.sum(direction**2, axis=1) + 1e-12)
+            innovation, damping = 1, NEWTON_DAMPING + 1 / (jnp.sum(direction**2, axis=1) + 1e-12)
         else:
             error = target.values[None] - sums
             length = jnp.sqrt(jnp.sum(error**2, axis=1) + 1e-12)

@@ -4,6 +4,7 @@ from jbels.answers import recent, shifts, spreads
 from jbels.engine import (
     clock,
     delays,
+    landmarks,
     maturity,
     panel_queue,
     pending,
@@ -21,8 +22,10 @@ RECORDS = {
         runner.Runner,
         "encoder delay lags queues members sources rows",
         {"positive": None, "level": 0.9, "alerts": None, "weight_scale": 1.0, "maturity": None}
-        | {"recent": recent.RecentRows, "monitor": shifts.ShiftMonitor},
+        | {"recent": recent.RecentRows, "monitor": shifts.ShiftMonitor}
+        | {"landmarks": landmarks.Landmarks},
     ),
+    "landmarks": Entry(landmarks.Landmarks, "numbers hashes stride"),
     "maturity": Entry(maturity.Maturity, "sums shortest rows age holds_all tested too_soon n_held"),
     "pending": Entry(pending.SavedPending, "waiting n_events sample first_answers"),
     "waiting": Entry(waiting.SavedWaiting, "keys tickets rows answers details n_held spill"),
