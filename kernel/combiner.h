@@ -71,6 +71,7 @@ class Combiner {
   [[nodiscard]] float log_memory() const { return log_memory_; }
   // In regression, the expected size of the error of the last prediction.
   [[nodiscard]] const float* expected_error() const { return error_; }
+  [[nodiscard]] bool has_errors() const { return losses_[watched_][n_heads_] > 0; }
   // Each base prediction's loss on the row that was learned last.
   [[nodiscard]] const float* row_losses() const { return row_losses_; }
 
@@ -188,8 +189,8 @@ class Combiner {
 
   void set_inputs_for_quantities(Matrix base) {
     const float* watched = losses_[watched_];
-    const float recent = divide(*std::min_element(watched, watched + n_heads_), watched[n_heads_]) /
-                         static_cast<float>(shape_.n_outputs);
+    const float least = divide(*std::min_element(watched, watched + n_heads_), watched[n_heads_]);
+    const float recent = has_errors() ? least / static_cast<float>(shape_.n_outputs) : 1;
     for (Index i = 0; i < shape_.n_outputs; ++i) {
       const float consensus = dot(is_vote_, base[i], n_inputs_) / static_cast<float>(n_votes_);
       Floats squares{};

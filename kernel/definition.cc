@@ -344,9 +344,23 @@ class KalmanBELS final : public Kernel {
       }
     }
     call.drift[index] = alarm ? 1 : 0;
-    if (!task.labelled()) return;
+    if (!task.labelled() || (shape_.regression && heads_agreed(task, base, late))) return;
     combiner_.learn(task, late ? late_ : base, late);
     advantage_.learn(combiner_.last_vote(), combiner_.row_losses(), task.weight);
+  }
+
+  // Tells whether all heads issued the same quantities, as they do until the targets have varied.
+  [[nodiscard]] bool heads_agreed(const Task& task, Matrix base, bool late) const {
+    for (Index i = 0; i < shape_.n_outputs; ++i) {
+      const auto issued = [&](Index head) {
+        return late ? late_in_units_[head * shape_.n_outputs + i]
+                    : task.to_output(i, base[i][head]);
+      };
+      for (Index head = 1; head < std::ssize(memories_); ++head) {
+        if (issued(head) != issued(0)) return false;
+      }
+    }
+    return true;
   }
 
   // If the row was predicted earlier, sets `late_` and `late_in_units_` to what was issued then.
@@ -396,15 +410,18 @@ class KalmanBELS final : public Kernel {
     float* margins = call.margins + index * Intervals::kLevels * n_targets;
     call.prediction[index * n_targets + target] = prediction;
     call.deviation[index * n_targets + target] = intervals_.set_margins(target, for_row, margins);
+    const float informed = combiner_.has_errors() ? deviation : 0;
     if (issued != nullptr) {
       issued[entry(0)] = prediction;
-      issued[entry(1)] = deviation;
+      issued[entry(1)] = informed;
       issued[entry(2)] = for_row;
     }
-    if (!task.labelled()) return;
+    if (!task.labelled() || !Intervals::is_telling(as_issued(1, informed), deviation)) return;
     const float error = y - as_issued(0, prediction);
     intervals_.learn_row_factor(target, z_score, total, error, as_issued(1, deviation));
-    intervals_.track_levels(target, error, as_issued(2, for_row));
+    if (Intervals::is_telling(as_issued(2, for_row), for_row)) {
+      intervals_.track_levels(target, error, as_issued(2, for_row));
+    }
   }
 
   State state_;

@@ -40,6 +40,10 @@ class Intervals {
 
   static float factor(float sum_of_weights) { return std::exp(bounded(sum_of_weights)); }
 
+  static bool is_telling(float issued, float current) {
+    return issued > 0 && issued <= kMaxShrinkage * current;
+  }
+
   // Writes a target's entries of (levels, targets), and returns its final deviation.
   float set_margins(Index target, float deviation, float* margins) const {
     float widest = 0;
@@ -77,6 +81,7 @@ class Intervals {
   static constexpr float kPredictionStep = 0.02F;
   static constexpr float kMaxLogFactor = 5;
   static constexpr float kTrackerStep = 0.015F;
+  static constexpr float kMaxShrinkage = 1.5F;
   // The levels of core/chunk.py, and how far a normal law's intervals reach at each.
   static constexpr std::array kMissRates{0.5F, 0.2F, 0.1F, 0.05F, 0.01F};
   static constexpr std::array kSigmas{0.67448975F, 1.2815516F, 1.6448536F, 1.959964F, 2.5758293F};

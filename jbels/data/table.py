@@ -178,6 +178,8 @@ class Table:
         live: It is a pipe, whose rows should be answered as they come.
         null_texts: The texts that the format itself has for a missing value, beside its nulls. It
             is `None` for a format without either, such as CSV, whose writers make up markers.
+        decimal: Its decimal mark, once it has been matched with a model, which may have another.
+        day_first: The order of day and month, if all of its dates have been read and prove it.
         targets: The columns that the format itself marks as the targets.
         kinds: The kinds of column that the source declares: "number", "category" or "date".
         categories: The values that it declares for a column.
@@ -199,6 +201,8 @@ class Table:
     sparse: bool = False
     live: bool = False
     null_texts: frozenset[str] | None = frozenset()
+    decimal: str | None = None
+    day_first: bool | None = None
     targets: list[str] = dataclasses.field(default_factory=list)
     kinds: dict[str, str] = dataclasses.field(default_factory=dict)
     categories: dict[str, list[Any]] = dataclasses.field(default_factory=dict)

@@ -163,6 +163,9 @@ class Batcher:
         if len(new) > 1 and not shortcut.decides:
             new = [request for request in new if request.wanted]
         shortcut.answer(new, self.classes)
+        for request in new:
+            if request.is_withheld:
+                request.prediction = results.no_prediction(self.runner)
 
     def settle(self) -> None:
         """Let the runner catch up, pack every ticket, and tell the observer all."""
@@ -248,6 +251,8 @@ class Batcher:
         given = results.as_given(answers, runner)
         given["place"] = first + np.arange(len(requests))
         given["member"] = answers.get("member", np.zeros(len(requests))).astype(np.int32)
+        if withheld := [i for i, request in enumerate(requests) if request.is_withheld]:
+            results.withhold(given, withheld)
         if self.earlier_answers:
             given = take(self.earlier_answers, slice(first, runner.rows))
         kept = [request.ticket.answer for request in requests if request.ticket.answer]

@@ -9,13 +9,17 @@ from numpy.typing import NDArray
 
 from jbels.core.checks import check_number, check_seed
 from jbels.data.columns import Columns
-from jbels.data.encoding.dates import read_duration
+from jbels.data.encoding.dates import YEAR, is_unix_time, read_duration, units_per_second
 from jbels.data.encoding.encoder import Encoder, first_rows
-from jbels.data.table import Table
+from jbels.data.table import BLOCK_VALUES, Block, Table
 from jbels.features.lags import has_label
 
 # A number of rows or of the time column's units, or a duration such as "3d".
 Delay = float | str | datetime.timedelta | np.timedelta64
+# A clock's steps back are fewer than this share of its steps ahead.
+MAX_SETBACK_SHARE = 0.05
+# If the first rows share no time, so many are read ahead.
+MAX_ROWS_FOR_TIES = 2**16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,33 +105,44 @@ def with_inferred_clock(
 ) -> LabelDelay:
     """Without a time column, keep rows of one timestamp from revealing each other's labels.
 
-    The clock is the one column of times of day that never runs back in the first rows, if some of
-    them share a time. Delays and lags still count in rows, and no later caller need give a time.
+    The clock is a column of times of day that hardly ever runs back, and whose rows share times.
+    Delays and lags still count in rows, and no later caller need give a time.
     """
     if delay.by_clock:
         return delay
-    parser, clocks = encoder.parser(first_rows(table).renamed(names), table), {}
-    group = encoder.roles.group
-    groups = parser.keys(group).codes if group else np.zeros(len(parser.block))
-    for name, field in encoder.features.fields.items():
-        if field.kind == "date" and field.clock and field.slot is not None:
-            times = parser.times(name, field, False)
-            order = np.flatnonzero(np.isfinite(times))
-            order = order[np.argsort(groups[order], kind="stable")]
-            steps = np.diff(times[order])[np.diff(groups[order]) == 0]
-            if len(steps) and steps.min() >= 0 and steps.max() > 0:
-                clocks[name] = range(field.slot, field.slot + field.width), steps.min() == 0
-    if len(clocks) != 1:
+    clocks = _rising_times(encoder, table, first_rows(table).renamed(names))
+    if clocks and not any(clocks.values()) and not table.live:
+        n_rows = min(MAX_ROWS_FOR_TIES, BLOCK_VALUES // len(encoder.columns))
+        clocks = _rising_times(encoder, table, table.peek(n_rows).renamed(names))
+    if not any(clocks.values()):
         return delay
-    [(name, (slots, has_ties))] = clocks.items()
-    if not has_ties:
-        return delay
+    name = max(clocks, key=clocks.__getitem__)
+    field = encoder.features.fields[name]
+    slots = range(field.slot or 0, (field.slot or 0) + field.width)
     notice = (
         f"column {name!r} is taken for the clock: rows that share its time are all predicted "
         "before any of them is learned (see --time)"
     )
     table.notices += [notice] * (notice not in table.notices)
     return dataclasses.replace(delay, tie_slots=tuple(slots))
+
+
+def _rising_times(encoder: Encoder, table: Table, block: Block) -> dict[str, int]:
+    """Return the columns that may be a clock, each with the rows that repeat the time before."""
+    parser, group, ties = encoder.parser(block, table), encoder.roles.group, {}
+    groups = parser.keys(group).codes if group else np.zeros(len(block))
+    sizes = encoder.features.offset + encoder.features.rings.centre
+    for name, field in encoder.features.fields.items():
+        if field.slot is None or not (field.clock or sizes[field.slot] > 15 * YEAR):
+            continue
+        times = parser.times(name, field, False)
+        if field.clock or is_unix_time(times / units_per_second(times)):
+            order = np.flatnonzero(np.isfinite(times))
+            order = order[np.argsort(groups[order], kind="stable")]
+            steps = np.diff(times[order])[np.diff(groups[order]) == 0]
+            if np.sum(steps < 0) < MAX_SETBACK_SHARE * np.sum(steps > 0):
+                ties[name] = int(np.sum(steps == 0))
+    return ties
 
 
 def read_delay(delay: Delay, name: str = "delay") -> tuple[float, bool]:

@@ -57,6 +57,7 @@ class Engine:
         n_events: How many events there have been.
         new_columns: Whether a column that the model lacks is added, or else left out.
         new_members: Whether a fleet admits a key with its first event, or else its first label.
+        withholds: Whether events get no answer for now. They are predicted and learned as ever.
         notices: What the last inference of the columns had to say.
     """
 
@@ -70,6 +71,7 @@ class Engine:
         self.waiting = pending.waiting.resumed(spill_path)
         self.sample = pending.sample and _copied(pending.sample)
         self.n_events, self.new_columns, self.new_members = pending.n_events, True, True
+        self.withholds = False
         self.notices: list[str] = []
         self._limits, self._spill_path = Limits(), spill_path
         self._listener: Listener | None = None
@@ -143,6 +145,7 @@ class Engine:
             request.prediction = results.no_prediction(self.runner)
         else:
             request = self._request(key, self.n_events, event, time, member, wanted)
+            request.is_withheld = self.withholds
         self.waiting.add(request.ticket)
         self.n_events += 1
         if self.sample:

@@ -15,9 +15,9 @@ from jbels.data.encoding.encoder import SAMPLE_ROWS, Encoded, Encoder, first_row
 from jbels.data.limits import UNLIMITED
 from jbels.data.table import Table
 
-# A class with so many labels comes sooner if the others wait so many times as long on average, and
-# the means of the logs of the waits differ by so many standard errors.
-MIN_LABELS, SOONER_FACTOR, MIN_Z_SCORE = 3, 2.0, 5.0
+# A class with so many labels comes sooner if the means of the logs of the waits differ by so many
+# standard errors, and the others wait so many times as long, or so many of their deviations longer.
+MIN_LABELS, MIN_Z_SCORE, SOONER_FACTOR, SOONER_SIGMAS = 3, 5.0, 2.0, 0.5
 # A row is mature after the mean wait of the slowest class, plus so many of its deviations.
 MATURE_SIGMAS = 2.0
 
@@ -34,6 +34,7 @@ class Maturity:
         tested: The classes that had enough labels for the last test.
         too_soon: A label of any other class is held if it waits less than this.
         n_held: How many labels have been held.
+        split: In regression, the classes are the first targets up to this, and those above it.
     """
 
     sums: NDArray = dataclasses.field(default_factory=lambda: np.zeros((0, 5)))
@@ -44,15 +45,18 @@ class Maturity:
     tested: list[int] = dataclasses.field(default_factory=list)
     too_soon: float = 0.0
     n_held: int = 0
+    split: float = 0.0
 
     @staticmethod
     def of(encoder: Encoder, table: Table, names: dict[str, str]) -> "Maturity | None":
-        """Start with the verdict on a table's first rows, if it has classes and label times."""
-        if encoder.regression or not encoder.roles.label_time:
+        """Start with the verdict on a table's first rows, if it has label times."""
+        if not encoder.roles.label_time:
             return None
         block, sample = first_rows(table).renamed(names), Maturity()
         first = copy.deepcopy(encoder).encode(block, table, UNLIMITED, skip_bad_rows=True)
-        sample._count(first.y, _waits(first))
+        if encoder.regression and len(known := first.y[np.isfinite(first.y[:, 0]), 0]):
+            sample.split = float(known.mean())
+        sample._count(sample._classes(first.y), _waits(first))
         sample._test()
         return dataclasses.replace(sample, sums=sample.sums[:0], shortest=sample.shortest[:0])
 
@@ -62,7 +66,7 @@ class Maturity:
         times, waits = batch.label_time.astype(float), _waits(batch)
         cuts = range(SAMPLE_ROWS - self.rows % SAMPLE_ROWS, len(waits), SAMPLE_ROWS)
         for rows in np.split(np.arange(len(waits)), cuts):
-            y, wait = batch.y[rows], waits[rows]
+            y, wait = self._classes(batch.y[rows]), waits[rows]
             is_early = self.holds_all | ((wait < self.too_soon) & ~np.isin(y, self.tested))
             held = rows[is_early & (wait < self.age) & (y >= 0)]
             times[held] = batch.time[held] + self.age
@@ -71,6 +75,9 @@ class Maturity:
             if self.rows % SAMPLE_ROWS == 0:
                 self._test()
         return times
+
+    def _classes(self, y: NDArray) -> NDArray:
+        return y if y.ndim == 1 else np.where(np.isnan(y[:, 0]), -1, y[:, 0] > self.split)
 
     def _count(self, y: NDArray, waits: NDArray) -> None:
         usable = (y >= 0) & np.isfinite(waits)
@@ -89,11 +96,12 @@ class Maturity:
         n, total = sums[:, 0], sums.sum(axis=0)
         _, mean, square, log_mean, log_square = sums.T / n
         if len(self.tested) > 1:
-            _, other_mean, _, other_log_mean, _ = (total - sums).T / (total[0] - n)
+            _, other_mean, _, other_log_mean, other_log_square = (total - sums).T / (total[0] - n)
             variance = max(total[4] / total[0] - (total[3] / total[0]) ** 2, 0)
             error = np.sqrt(variance * (1 / n + 1 / (total[0] - n)))
-            is_clear = other_log_mean - log_mean > MIN_Z_SCORE * error
-            self.holds_all |= bool(np.any(is_clear & (other_mean > SOONER_FACTOR * mean)))
+            lead, spread = other_log_mean - log_mean, _deviation(other_log_mean, other_log_square)
+            is_large = (other_mean > SOONER_FACTOR * mean) | (lead > SOONER_SIGMAS * spread)
+            self.holds_all |= bool(np.any(is_large & (lead > MIN_Z_SCORE * error + 1e-6)))
         # The bound by the logs withstands a wild label time, and the other is tighter without one.
         slowest = log_mean.argmax()
         ages = _upper_bound(mean, square), np.expm1(_upper_bound(log_mean, log_square))
@@ -108,4 +116,8 @@ def _waits(batch: Encoded) -> NDArray:
 
 
 def _upper_bound(mean: NDArray, mean_square: NDArray) -> NDArray:
-    return mean + MATURE_SIGMAS * np.sqrt(np.maximum(mean_square - mean**2, 0))
+    return mean + MATURE_SIGMAS * _deviation(mean, mean_square)
+
+
+def _deviation(mean: NDArray, mean_square: NDArray) -> NDArray:
+    return np.sqrt(np.maximum(mean_square - mean**2, 0))

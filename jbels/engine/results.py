@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.data.columns import Columns, count, over_known_classes, scores_of, widened
+from jbels.data.columns import Columns, over_known_classes, scores_of, widened
 from jbels.data.encoding.encoder import by_target
 from jbels.engine.runner import Runner
 
@@ -42,9 +42,17 @@ def as_given(answers: Columns, runner: Runner) -> Columns:
     return given | {k: answers[k].astype(np.int32) for k in CLASS_COLUMNS if k in answers}
 
 
+def withhold(given: Columns, rows: list[int]) -> None:
+    """Turn some answers into none."""
+    if "known" in given:
+        given["known"][rows], given["decision"][rows] = False, given["decision"][rows].clip(max=0)
+    else:
+        given["prediction"][rows] = np.nan
+
+
 def was_answered(given: Columns, runner: Runner) -> NDArray:
     """There is no answer before a class is known, or from a member or series that has no label."""
-    answered: Any = given["known"].any(axis=1) if "known" in given else np.ones(count(given), bool)
+    answered: Any = given.get("known", ~np.isnan(given["prediction"])).any(axis=1)
     return answered if not runner.encoder.roles.key else answered & ~given["cold"]
 
 
@@ -69,10 +77,8 @@ def as_predictions(given: Columns, classes: list, runner: Runner) -> list[Predic
         names = [name for name in ("prediction", "deviation", "lower", "upper") if name in given]
         rows = zip(*(by_target(given[name]).tolist() for name in names), strict=True)
         found = [Prediction(row[0], None, *row[1:]) for row in rows]
-    if not runner.encoder.roles.key:
-        return found
-    pairs = zip(found, given["cold"].tolist(), strict=True)
-    return [no_prediction(runner) if cold else answer for answer, cold in pairs]
+    pairs = zip(found, was_answered(given, runner).tolist(), strict=True)
+    return [answer if answered else no_prediction(runner) for answer, answered in pairs]
 
 
 def reordered(given: Columns, old_index: list[int]) -> Columns:

@@ -43,6 +43,7 @@ class Request:
         tick: With `due`, when it and its label came.
         index: Where it is on the shortcut's tape.
         prediction: Its answer, from the next `flush` on, if that is `wanted`.
+        is_withheld: Whether that is to be no answer.
     """
 
     ticket: Ticket
@@ -54,3 +55,4 @@ class Request:
     due: float = math.inf
     index: int = -1
     prediction: Prediction | None = None
+    is_withheld: bool = False

@@ -68,8 +68,9 @@ def about_maturity(maturity: Maturity | None, encoder: Encoder) -> list[str]:
     age = f"{maturity.age:.4g}"
     if encoder.role_fields[encoder.roles.time or ""].kind == "date":
         age = str(datetime.timedelta(seconds=round(min(maturity.age, 1e12))))
+    kind = "low or of high values" if encoder.regression else "one class"
     return [
-        f"the labels of one class come sooner than the others, so {maturity.n_held:,} were held "
+        f"the labels of {kind} come sooner than the others, so {maturity.n_held:,} were held "
         f"until their rows had reached an age of {age}"
     ]
 

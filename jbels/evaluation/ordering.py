@@ -11,13 +11,16 @@ from jbels.core.checks import check_seed
 from jbels.data.encoding.encoder import Encoder, first_rows
 from jbels.data.encoding.inference import infer_encoder
 from jbels.data.encoding.roles import Roles
+from jbels.data.encoding.timestamps import guess_order
 from jbels.data.limits import Limits
-from jbels.data.table import Block, Table
+from jbels.data.table import Block, Table, distinct
 from jbels.features.lags import has_label
 
 # Sorted classes change less than so many times for each class, which allows for a few sorted files
 # in a row, and at most this share as often as in a random order.
 MAX_RUNS_PER_CLASS, MAX_SHARE_OF_CHANCE = 3, 0.1
+# Among many rows, a few stray labels may make so many changes.
+MAX_STRAY_CHANGES = 30
 # A sorted quantity has moved at least so many times, and always the same way.
 MIN_MOVES = 20
 # At most `STRAY_ROWS` rows that lie `STRAY_GAPS` usual gaps after all others have mistyped times.
@@ -60,7 +63,9 @@ class LabelOrder:
             is_series = has_lags or has_times or encoder.roles.time is not None
             return changes >= MIN_MOVES and not (self.rises and self.falls) and not is_series
         by_chance = counts.sum() - counts @ counts / max(counts.sum(), 1)
-        most = min(MAX_RUNS_PER_CLASS * np.count_nonzero(counts), MAX_SHARE_OF_CHANCE * by_chance)
+        strays = min(MAX_STRAY_CHANGES, by_chance / 100)
+        runs = MAX_RUNS_PER_CLASS * np.count_nonzero(counts)
+        most = min(max(runs, strays), MAX_SHARE_OF_CHANCE * by_chance)
         return bool(0 < changes < most)
 
 
@@ -90,6 +95,12 @@ def in_time_order(table: Table, roles: Roles, limits: Limits) -> Table:
     encoder = infer_encoder(first, roles, limits, regresses=True, infer_task=False)
     time, holds_back = encoder.roles.time or "", table.holds_back
     blocks, field = collections.deque(table.rest()), encoder.role_fields[time]
+    if field.day_first is not None and roles.day_first is None:
+        # The first rows of many series have too few dates to tell months from days.
+        dates = {str(date): None for block in blocks for date in distinct(block.columns[time])[0]}
+        day_first, is_proven = guess_order([*dates])
+        if is_proven:
+            table.day_first = field.day_first = day_first
     times = np.concatenate([encoder.parser(b, table).times(time, field, False) for b in blocks])
     for row in _stray_rows(times):
         # It stays beside its neighbour, where the clock sees the mistake and reports it.

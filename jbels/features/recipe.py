@@ -28,6 +28,8 @@ MAX_CELLS = 2**17
 MAX_DISTANCE = 20.0
 # A series whose size is so many deviations hardly moves.
 STEADY = 20.0
+# A window of zeros looks so many windows back for events, of which it may have missed so many.
+RARE_WINDOWS, MAX_MISSED = 6, 7.0
 # The days in 52 weeks.
 WEEKS = 364
 # Each part of a date, and the step from which on it says nothing.
@@ -215,9 +217,25 @@ class _Past:
         self.centre = last + _sum((self.values - last) * self.known) / np.maximum(self.count, 1)
         centred = (self.values - self.centre) * self.known
         self.deviation = np.sqrt(_sum(np.square(centred)) / np.maximum(self.count - 1, 1))
+        if len(idle := np.flatnonzero((self.deviation == 0) & (self.centre == 0) & has_label)):
+            self.deviation[idle] = self._size_of_rare_events(idle, recipe)
         self.scale = _scale(self.centre, self.deviation, self.count)
         self.unit = 1 / np.where(self.scale > 0, self.scale, np.inf)
         self.centred = centred * self.unit
+
+    def _size_of_rare_events(self, rows: NDArray, recipe: Recipe) -> NDArray:
+        """For rows whose window is all 0, return the root mean square of a longer past.
+
+        It is 0 if that past was too busy for such a gap, as with a product that has been dropped.
+        """
+        slots = self.anchor[rows] - _counting(min(RARE_WINDOWS * recipe.window, recipe.depth))
+        cells, known = self.panel.cells(self.who[rows], slots)
+        known &= slots >= self.oldest[rows]
+        values, n_known = self.panel.values[0].take(cells) * known, _sum(known)
+        # The gap since the last event is set against the rate of events before it.
+        n_since = _sum(known & ~np.logical_or.accumulate(values != 0, axis=0))
+        n_expected = n_since * (_sum(values != 0) - 1) / np.maximum(n_known - n_since, 1)
+        return np.sqrt(_sum(np.square(values)) / np.maximum(n_known, 1)) * (n_expected < MAX_MISSED)
 
     def read(self, slots: NDArray) -> tuple[NDArray, NDArray]:
         """Return the labels at some slots, with 0 where none may be seen, and where one may."""

@@ -17,6 +17,7 @@ from jbels.data.encoding.dates import DAY
 # So many multiples of a lag are tried from the nearest that may be known, and then as many from the
 # last label to have arrived.
 N_MULTIPLES = 4
+FIRST_MONDAY = 4 * DAY
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -54,7 +55,16 @@ class Series:
     def slots(self, rows: NDArray, times: NDArray | None) -> NDArray[np.int64]:
         if not self.step or times is None:
             return rows
-        return np.floor((times - self.origin) / self.step + 0.5).clip(-1e18, 1e18).astype(np.int64)
+        steps = (times - self.origin) / self.step + 0.5
+        if self.step in (DAY, 7 * DAY):
+            # Any time of a day, or of a week from Monday, stands for all of it.
+            origin = self._local(np.array([self.origin]))
+            if (origin - FIRST_MONDAY) % self.step == 0:
+                steps = (self._local(times) - origin) / self.step
+        return np.floor(steps).clip(-1e18, 1e18).astype(np.int64)
+
+    def _local(self, times: NDArray) -> NDArray:
+        return times + offsets_at(self.zone, np.nan_to_num(times)) if self.zone else times
 
     def back(self, slots: NDArray, multiples: NDArray, periods: NDArray | int) -> NDArray:
         """Return the slots that lie so many multiples of some periods back.

@@ -31,13 +31,15 @@ from jbels.live.closed import Closed
 from jbels.live.items import Answer, BadItem, Item, UnknownId, read_cells, read_id, shown
 from jbels.live.labels import check_repeat, checked_label
 from jbels.live.metrics import LiveMetrics
-from jbels.live.rules import Rules
+from jbels.live.rules import OPEN_LABELS, Rules
 from jbels.live.state import LivePart, LiveState
 
 # What an item comes to: an answer to "predict", a refusal, or else nothing.
 Result = Answer | BadItem | None
 # Items are taken so many at a time, which bounds the memory of a long list.
 PART_ITEMS = 2048
+# So many labels of an early class may be learned before the rest are held.
+FEW_LABELS = 5
 
 
 class Service:
@@ -173,8 +175,8 @@ class Service:
             notices += about_metrics(metrics.progress.metrics, engine.runner.encoder)
         if n_held and state.rules.default_label is None:
             notices.append(
-                f"{n_held:,} labels are held until the rows before them have theirs, since one "
-                "class comes sooner than the others (see --expire and --default-label)"
+                f"{n_held:,} labels are held until earlier rows have had time for theirs, since "
+                "one class comes sooner than the others"
             )
         return Report(
             model=model or Model(engine.runner),
@@ -239,6 +241,8 @@ class Service:
                 self._close(request.ticket, label)
             elif label:
                 self._take_late_label(request.ticket, label)
+            if engine.waiting.n_held and rules.default_label is None:
+                self._learn_overdue_labels()
             while expires and rules.expire is None and len(engine.waiting) > rules.max_waiting:
                 self._expire(engine.waiting.oldest)
             return None if label else request
@@ -263,6 +267,7 @@ class Service:
                 raise BadValue(time, "the time is missing")
             if state.rules.expire is not None and not item.is_rolled_back:
                 self._expire_before(event, item.received)
+            engine.withholds = self._knows_only_the_early_class()
             request = engine.predict(id, event, item.received, wanted)
         except BadValue as error:
             field = "features" if error.column is None else f"features.{error.column}"
@@ -310,15 +315,11 @@ class Service:
         in their true shares. A default label is a class that comes last.
         """
         engine, state, waiting = self.engine, self.state, self.engine.waiting
-        if isinstance(label.key, str):
-            state.label_waits.add(label.key, engine.n_events - ticket.number)
+        state.label_waits.add(label.key, engine.n_events - ticket.number)
         if not waiting.n_held and (oldest := waiting.oldest) and oldest.number == ticket.number:
             self._close(ticket, label)
             return
-        in_order = state.rules.default_label is not None
-        # A model that knows one class has no shares to get wrong.
-        has_shares = len(engine.classes) > 1
-        if in_order or (has_shares and state.label_waits.one_class_comes_sooner(len(waiting))):
+        if state.rules.default_label is not None or self._one_class_comes_sooner():
             engine.hold(ticket, label)
             self._note("held", ticket, label.value)
             self._learn_mature_labels()
@@ -327,6 +328,34 @@ class Service:
             for held in waiting.held():
                 self._close(held, self._held_label(held))
         self._close(ticket, label)
+
+    def _one_class_comes_sooner(self) -> bool:
+        waits, waiting, runner = self.state.label_waits, self.engine.waiting, self.engine.runner
+        if len(waits.counts) == 1:
+            if runner.encoder.regression and not (runner.maturity and runner.maturity.holds_all):
+                return False
+            if len(self.engine.classes) == 1 and waits.has_only_negatives:
+                return False
+        return waits.one_class_comes_sooner(len(waiting), waiting.n_held > 0)
+
+    def _knows_only_the_early_class(self) -> bool:
+        """A new model would be certain of that class, so it gives no answer."""
+        n_learned = OPEN_LABELS - self.state.open_labels
+        if n_learned > FEW_LABELS or not self.engine.waiting.n_held or self.state.metrics.expired:
+            return False
+        is_certain = n_learned > 0 or len(self.engine.classes) == 1
+        return is_certain and len(self.state.label_waits.counts) == 1
+
+    def _learn_overdue_labels(self) -> None:
+        """Without a default label, a row whose label never comes must not hold up later ones."""
+        engine, waiting = self.engine, self.engine.waiting
+        # Finding the held labels takes a pass over the rows, so more rows make it rarer.
+        if engine.n_events % (1 << max(len(waiting).bit_length() - 7, 0)):
+            return
+        last = engine.n_events - self.state.label_waits.mature_age
+        while last >= 0 and (mature := [held for held in waiting.held() if held.number < last]):
+            for held in mature:
+                self._close(held, self._held_label(held))
 
     def _learn_mature_labels(self) -> None:
         waiting = self.engine.waiting

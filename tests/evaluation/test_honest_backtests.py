@@ -152,16 +152,21 @@ def test_a_common_factor_of_the_weights_changes_nothing(factor, n_zeros):
     np.testing.assert_allclose(found[1300:1400], whole[1300:], atol=1e-4)
 
 
-def test_complaints_that_come_first_leave_the_learner_calibrated(tmp_path):
-    rng, frame = noise(5000)
+def complaints(seed):
+    rng, frame = noise(5000, seed)
     fraud = rng.random(5000) < np.where(frame.a > 1, 0.25, 0.03)
     hours = np.arange(5000.0)
     known = hours + np.where(fraud, rng.exponential(5, 5000), rng.uniform(1400, 1500, 5000))
-    frame = frame.assign(at=hours, known=known, y=fraud * 1)
-    options = {"time": "at", "label_time": "known"}
-    report = jbels.evaluate(KALMAN, frame, probabilities=True, **options)
-    assert report.proba[:1400, 1].max() == 0.5
-    assert report.proba[1800:, 1].mean() == pytest.approx(fraud[1800:].mean(), rel=0.25)
+    return frame.assign(at=hours, known=known, y=fraud * 1)
+
+
+def test_complaints_that_come_first_leave_the_learner_calibrated(tmp_path):
+    options, ratios = {"time": "at", "label_time": "known"}, []
+    for frame in map(complaints, range(8)):
+        report = jbels.evaluate(KALMAN, frame, probabilities=True, **options)
+        assert report.proba[:1400, 1].max() == 0.5
+        ratios.append(report.proba[1800:, 1].mean() / frame.y.mean())
+    assert np.mean(ratios) == pytest.approx(1, abs=0.1)
     assert report.model.predict_proba(frame[-999:])[:, 1].mean() == pytest.approx(0.065, rel=0.4)
     assert any("were held" in notice for notice in report.notices)
     runs = jbels.compare([KALMAN, "no-change"], frame, metric="accuracy", **options).runs

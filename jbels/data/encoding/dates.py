@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 DAY = 86_400
 YEAR = 365.2425 * DAY
 EPOCH = datetime.datetime(1970, 1, 1)
+UNIX_UNITS = 1.0, 1e3, 1e6, 1e9
 HARMONICS = 4
 CLOCK_WIDTH, WEEK_WIDTH = 2 * HARMONICS, 7
 CALENDAR_WIDTH = WEEK_WIDTH + 2
@@ -53,7 +54,25 @@ def read_duration(text: str) -> float | None:
 
 def units_per_second(times: NDArray) -> float:
     """Tell Unix time in milli-, micro- or nanoseconds by its size. Other numbers are seconds."""
-    for units in 1e3, 1e6, 1e9:
-        if np.mean((times > 15 * YEAR * units) & (times < 130 * YEAR * units)) > 0.5:
+    for units in UNIX_UNITS[1:]:
+        if np.mean(_are_unix_seconds(times / units)) > 0.5:
             return units
     return 1.0
+
+
+def is_unix_time(seconds: NDArray) -> bool:
+    """A counter that is on its way up from 0 may have the size of Unix time, but not for long."""
+    known = seconds[np.isfinite(seconds)]
+    return bool(len(known)) and np.mean(_are_unix_seconds(known)).item() > 0.95
+
+
+def in_unit(times: NDArray, per_second: float) -> NDArray:
+    """Convert those Unix times whose size shows that they are in another unit."""
+    for units in UNIX_UNITS:
+        if units != per_second and (others := _are_unix_seconds(times / units)).any():
+            times = np.where(others, times / units * per_second, times)
+    return times
+
+
+def _are_unix_seconds(times: NDArray) -> NDArray:
+    return (times > 15 * YEAR) & (times < 130 * YEAR)

@@ -1,6 +1,7 @@
 """The streaming encoder: from blocks of a table to features, targets, weights and times."""
 
 import dataclasses
+import functools
 import math
 import unicodedata
 from collections.abc import Container, Iterable
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jbels.data.columns import Columns
-from jbels.data.encoding import doubts, fields, numbers
+from jbels.data.encoding import dates, doubts, fields, numbers
 from jbels.data.encoding.categories import Coded, Labels, as_written
 from jbels.data.encoding.doubts import MarkedCells
 from jbels.data.encoding.features import MAX_CATEGORIES, Features
@@ -115,16 +116,35 @@ class Encoder:
     def declared_markers(self) -> Markers:
         return Markers(self.roles.missing, self.roles.decimal or ".")
 
-    def category_markers(self, table: Table) -> frozenset[str]:
+    def day_first(self, table: Table) -> bool | None:
+        return table.day_first if self.roles.day_first is None else self.roles.day_first
+
+    def category_markers(self, table: Table, name: str) -> frozenset[str]:
         """Return the texts that stand for a missing category, beside those the user declared."""
         markers = numbers.MARKERS if table.null_texts is None else table.null_texts
-        return markers.difference(self.roles.not_missing)
+        return markers.difference(self.roles.not_missing) | self.taught_markers(name)
+
+    def taught_markers(self, name: str) -> frozenset[str]:
+        """Return the texts that may have been a column's gaps in the file that taught the model."""
+        field = self.features.fields.get(name)
+        if not (self.labels.from_text and field and field.gap_slot is not None):
+            return frozenset()
+        return frozenset(
+            numbers.MARKERS.difference(self.roles.not_missing) - field.categories.keys()
+        )
 
     def parser(self, block: Block, table: Table) -> Parser:
+        decimal = table.decimal or self.roles.decimal or "."
         if self.roles.missing:
             units = {k: f.unit for k, f in (self.features.fields | self.role_fields).items()}
-            block = self.declared_markers.blanked(block, units)
-        return Parser(block, table, self.roles.decimal or ".", self.category_markers(table))
+            block = Markers(self.roles.missing, decimal).blanked(block, units)
+        for name, field in self.role_fields.items():
+            if field.is_unix_time and name in block.columns:
+                times, bad = numbers.read_numbers(block.columns[name], decimal, field.unit)
+                converted = dates.in_unit(times, field.per_second)
+                if converted is not times and (bad is None or not bad.any()):
+                    block = dataclasses.replace(block, columns=block.columns | {name: converted})
+        return Parser(block, table, decimal, functools.partial(self.category_markers, table))
 
     def encode(
         self, block: Block, table: Table, limits: Limits, skip_bad_rows: bool = False
@@ -140,10 +160,7 @@ class Encoder:
         values = parser.read_all(self.features.fields, learn=True)
         targets = [self._target(parser, name) for name in self.roles.target]
         weight = self.roles.weight and parser.weights(self.roles.weight)
-        time, label_time = (
-            name and parser.times(name, self.role_fields[name], required, learn=True)
-            for name, required in ((self.roles.time, True), (self.roles.label_time, False))
-        )
+        time, label_time = self._times(parser, learn=True)
         group = parser.keys(self.roles.key) if self.roles.key else None
         kept, failure = parser.usable_rows(skip_bad_rows)
         rows = np.flatnonzero(kept)
@@ -262,6 +279,13 @@ class Encoder:
                     f"the rows of {table.name} run backwards in time, so no label would ever "
                     f"arrive; sort them by column {name!r}, oldest first"
                 )
+            if self.roles.label_time in parser.block.columns:
+                time, label_time = self._times(parser)
+                if np.sum(label_time < time) > np.sum(label_time >= time):
+                    raise ValueError(
+                        f"most times in column {self.roles.label_time!r} lie before their row's "
+                        f"{name!r}; it must hold the time at which each label became known"
+                    )
 
     def enforce_classes(self, count: int, limits: Limits) -> None:
         advice = "if it is a quantity use --task regression, or "
@@ -320,7 +344,26 @@ class Encoder:
             raise ValueError(
                 f"{table.name} lacks the model's column {listed(lacking)}; it has {listed(names)}"
             )
+        self._note_decimal(table, first_rows(table).renamed(renamed))
         return {name: new for name, new in renamed.items() if name != new}
+
+    def _note_decimal(self, table: Table, sample: Block) -> None:
+        """Another table's numbers may prove that it has another decimal mark."""
+        known = self.features.fields | self.role_fields
+        columns = [c for k, c in sample.columns.items() if k in known and known[k].kind == "number"]
+        table.decimal = fields.guess_decimal(columns, self.roles.decimal or ".")
+
+    def _times(self, parser: Parser, learn: bool = False) -> list[Values]:
+        """Return any times and label times. A label that has only a date comes at the day's end."""
+        names = self.roles.time or "", self.roles.label_time or ""
+        times = [
+            name and parser.times(name, self.role_fields[name], name == names[0], learn)
+            for name in names
+        ]
+        if all(names):
+            clock, labels = (self.role_fields[name] for name in names)
+            times[1] = times[1] + (dates.DAY if clock.clock and not labels.clock else 0)
+        return times
 
     def _unknown(self, names: Iterable[str]) -> list[str]:
         apart = self.roles.apart
@@ -353,7 +396,7 @@ class Encoder:
         if name in self.roles.text:
             return Field("category", reading="text")
         declared = "category" if name in self.roles.categorical else table.kinds.get(name)
-        decimal, day_first = self.roles.decimal or ".", self.roles.day_first
+        decimal, day_first = self.roles.decimal or ".", self.day_first(table)
         zone, is_clock = table.zones.get(name, ""), name == self.roles.time
         field, notice = fields.infer(name, column, declared, decimal, day_first, zone, is_clock)
         field.sparse = sparse and not is_clock

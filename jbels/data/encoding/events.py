@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding.categories import key_of
+from jbels.data.encoding.dates import in_unit
 from jbels.data.encoding.encoder import Encoded, Encoder
 from jbels.data.encoding.fields import Field
 from jbels.data.encoding.roles import about_misspelling, listed, misspellings, plain
@@ -70,6 +71,8 @@ class EventReader(RowEncoder):
         group = roles.key and cells.get(roles.key)
         if roles.key and (key_of(group) is None or self._is_marker(group)):
             raise BadValue(roles.key, f"the {'series' if roles.series else 'group'} is missing")
+        if roles.time and self.encoder.role_fields[roles.time].is_unix_time:
+            cells = self._in_clocks_unit(roles.time, cells)
         weight = self._weight(roles.weight, cells) if roles.weight else 1.0
         time = self._time(roles.time, cells) if roles.time else None
         return Event(cells, weight, time, group, unknown)
@@ -119,6 +122,13 @@ class EventReader(RowEncoder):
         if not 0 <= weight <= MAX_MAGNITUDE:
             raise BadValue(name, f"a weight must be 0 or more, not {reprlib.repr(weight)}")
         return weight
+
+    def _in_clocks_unit(self, name: str, cells: Row) -> Row:
+        field = self.encoder.role_fields[name]
+        time = self._number(name, field, cells.get(name))
+        if 1e8 < time / field.per_second < 1e10 or time != time:
+            return cells
+        return cells | {name: in_unit(np.array(time), field.per_second).item()}
 
     def _time(self, name: str, cells: Row) -> float | None:
         field, value = self.encoder.role_fields[name], cells.get(name)

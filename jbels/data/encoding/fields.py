@@ -30,7 +30,8 @@ class Field:
 
     Attributes:
         kind: "number", "date", "category", "ignored", or "empty" until it has held a value.
-        unit: What is stripped from the end of a number.
+        unit: What is stripped from a number.
+        day_first: It is `None` if the first dates showed no order of day and month.
         clock: Whether a date has features for its time of day.
         calendar: Whether it has them for its weekday and season.
         slot: The first feature of a number or a date, or of a category's hash buckets.
@@ -38,18 +39,21 @@ class Field:
         hash_slot: With `Features.extended`, the feature that holds a category's hash.
         gap_slot: With `Features.extended`, the flag for a missing value, once one has come.
         per_second: For a clock of numbers, how many of its units make a second.
+        is_unix_time: Whether that clock's first times were such. Later ones may have any unit.
         sparse: Whether half the first rows or more left its key out. A number is then 0 there.
-        words: Which texts a column of numbers takes for its `word_slot`: "any" if its first rows
-            had some, or "codes" such as "C536379" among whole numbers. With "truth" it reads
-            "yes" and "f" as 1 and 0.
+        words: Which texts a column of numbers takes for its `word_slot`: "words" if its first
+            rows had some, "any" if those looked like damaged numbers, or "codes" such as "C536379"
+            among whole numbers. With "truth" it reads "yes" and "f" as 1 and 0.
         word_slot: The flag for a word among numbers, once one has come.
         months: The periods of a date that is the clock of a monthly forecast.
         reading: "id" or "text" for categories that are too many for flags, and else empty.
+        id_form: What all of its first ids had in common; see `keys.form_of`.
+        period: For a clock of codes such as 202452, one of `timestamps.PERIOD_CODES`.
     """
 
     kind: str
     unit: str = ""
-    day_first: bool = False
+    day_first: bool | None = False
     clock: bool = False
     calendar: bool = False
     slot: int | None = None
@@ -63,6 +67,9 @@ class Field:
     zone: Zone = dataclasses.field(default_factory=Zone)
     months: Months | None = None
     reading: str = ""
+    is_unix_time: bool = False
+    id_form: str = ""
+    period: str = ""
 
     @property
     def width(self) -> int:
@@ -71,6 +78,9 @@ class Field:
 
     def times(self, column: Column, learn: bool = False) -> tuple[NDArray, NDArray, NDArray]:
         """Do as `locate` does for a column. The third array tells which rows have a value."""
+        if self.period:
+            cells = as_text(column).to_pylist()
+            column = np.array([timestamps.spelled_out(c or "", self.period) for c in cells], object)
         wall, offsets, bad = timestamps.read_times(column, self.day_first)
         given = ~np.isnan(wall) if bad is None else bad | ~np.isnan(wall)
         if self.zone.naive and not self.months and np.isnan(offsets).all():
@@ -104,6 +114,8 @@ class Field:
             return f"{shown} has a zone, but the model's times have none; write it as they were"
         if not timestamps.TWO_WAYS.match(text.strip()):
             return f"{shown} is not a date"
+        if self.day_first is None:
+            return f"{shown} may have the day or the month first; write it as YYYY-MM-DD"
         order, other = ("day", "month") if self.day_first else ("month", "day")
         return f"{shown} is not a date with the {order} first (see --{other}-first)"
 
@@ -127,10 +139,13 @@ def infer(
         values = values[~np.isnan(values)]
         if len(values) == 0 and declared is None:
             return Field("empty"), None
-        if ID_NAME.fullmatch(name) and _all_differ(values) and (values == np.round(values)).all():
+        is_id = ID_NAME.fullmatch(name) and not is_clock and _all_differ(values)
+        if is_id and (values == np.round(values)).all():
             return Field(
                 "ignored"
             ), f"column {name!r} looks like an id, and is left out (see --categorical)"
+        if is_clock and not declared and (period := timestamps.period_of(values)):
+            return Field("date", calendar=True, zone=Zone(naive=True), period=period), None
         if declared or not timestamps.are_digit_dates(values, is_clock):
             return Field("number", words=words.accepted_among(values)), None
         declared = "date"
@@ -141,7 +156,8 @@ def infer(
     n_others = itertools.accumulate(
         n * (not timestamps.looks_like_date(t)) for t, n in counts.items()
     )
-    if declared == "date" or (texts and all(_are_misfits(n, len(texts)) for n in n_others)):
+    are_dates = texts and all(_are_misfits(n, len(texts)) for n in n_others)
+    if declared == "date" or (are_dates and not any(map(_is_over_a_day, counts))):
         return _date_field(name, texts, day_first, zone)
     unit = numbers.common_unit(texts)
     read = {text: numbers.read_number(text, ".", unit) for text in counts}
@@ -153,7 +169,9 @@ def infer(
             text for text in others if text != name and (not rare or words.is_meant(text, unit))
         ]
         found = np.array([value for value in read.values() if value is not None])
-        accepted = "any" if meant and not declared else words.accepted_among(found)
+        accepted = words.accepted_among(found)
+        if meant and not declared:
+            accepted = "words" if all(words.is_meant(text, unit) for text in meant) else "any"
         return Field("number", unit=unit, words=accepted), None
     if _all_differ(np.array(texts, object)) and _count_up(texts):
         return Field("ignored"), f"column {name!r} numbers the rows, and is left out"
@@ -171,15 +189,24 @@ def first_value(column: Column) -> Column:
     return column[first : first + 1]
 
 
-def guess_decimal(columns: list[Column]) -> str:
-    texts = [as_text(column) for column in columns if _plain_numbers(column, ".") is None]
-    return numbers.guess_decimal(word for text in texts for word in distinct(text)[0][:200] if word)
+def guess_decimal(columns: list[Column], usual: str = ".") -> str:
+    texts = [column for column in columns if not is_numeric(column)]
+    if usual == ".":
+        texts = [column for column in texts if _plain_numbers(column, ".") is None]
+    cells = (cell for column in texts for cell in distinct(column)[0][:200])
+    return numbers.guess_decimal((cell for cell in cells if isinstance(cell, str)), usual)
 
 
 def _plain_numbers(column: Column, decimal: str) -> NDArray | None:
     if is_numeric(column):
         return numbers.read_numbers(column, decimal, "")[0]
     return numbers.read_plain(as_text(column), decimal)
+
+
+def _is_over_a_day(text: str) -> bool:
+    """A duration such as 41:05:09 shows that the others are no times of day."""
+    span = numbers.SPAN.fullmatch(text)
+    return span is not None and int(span[2]) > 24
 
 
 def _are_misfits(count: int, n_values: int) -> bool:

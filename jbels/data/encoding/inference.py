@@ -7,12 +7,12 @@ import numpy as np
 
 from jbels.data.encoding import doubts, fields, numbers
 from jbels.data.encoding.categories import Coded, Labels, as_written
-from jbels.data.encoding.dates import units_per_second
+from jbels.data.encoding.dates import is_unix_time, units_per_second
 from jbels.data.encoding.encoder import Encoder, first_rows
 from jbels.data.encoding.features import Features
 from jbels.data.encoding.fields import Field, Values
 from jbels.data.encoding.history_slots import MANY_CATEGORIES, amounts_among
-from jbels.data.encoding.keys import reading_of, recurs
+from jbels.data.encoding.keys import form_of, reading_of, recurs
 from jbels.data.encoding.markers import Markers
 from jbels.data.encoding.offsets import offset_of
 from jbels.data.encoding.order import runs_backwards
@@ -131,7 +131,7 @@ def _find_ids_and_texts(values: dict[str, Values], encoder: Encoder, table: Tabl
         if reading == "text" and name not in roles.categorical and name not in table.categories:
             field.reading = "text"
         elif roles.history is not False:
-            field.reading = "id"
+            field.reading, field.id_form = "id", form_of(column)
         elif not recurs(column) and name not in roles.categorical:
             known[name] = Field("ignored")
             table.notices.append(f"column {name!r} holds ids, and is left out without history")
@@ -214,7 +214,9 @@ def _notice_late_target(name: str, sample: Block, table: Table) -> None:
 def _time_field(name: str, column: Column, encoder: Encoder, table: Table) -> Field:
     roles, decimal = encoder.roles, encoder.roles.decimal or "."
     declared, zone = table.kinds.get(name), table.zones.get(name, "")
-    field = fields.infer("", column, declared, decimal, roles.day_first, zone, is_clock=True)[0]
+    day_first = encoder.day_first(table)
+    field, notice = fields.infer(name, column, declared, decimal, day_first, zone, is_clock=True)
+    table.notices += [notice] if notice and notice not in table.notices else []
     if clock := encoder.role_fields.get(roles.time or ""):
         if field.kind == "empty":
             return dataclasses.replace(clock)
@@ -224,7 +226,9 @@ def _time_field(name: str, column: Column, encoder: Encoder, table: Table) -> Fi
     if field.kind not in ("date", "number"):
         raise ValueError(f"column {name!r} must hold times, as dates or as numbers")
     if field.kind == "number":
-        field.per_second = units_per_second(numbers.read_numbers(column, decimal, field.unit)[0])
+        times = numbers.read_numbers(column, decimal, field.unit)[0]
+        field.per_second = clock.per_second if clock else units_per_second(times)
+        field.is_unix_time = clock.is_unix_time if clock else is_unix_time(times / field.per_second)
     return field
 
 

@@ -29,6 +29,7 @@ WORD = re.compile(
     rf"(?=([{UNSPACED}]{{1,2}}))[{UNSPACED}]"
     rf"|((?:(?![{UNSPACED}])[\w\u0300-\u036f\u0900-\u0dff])+|[\u2600-\u27bf\U0001f300-\U0001faff])"
 )
+ROUNDED = re.compile(r"[0-9](\.[0-9]+)?[eE]\+[1-9][0-9]")
 Hashes = TypeVar("Hashes", int, NDArray)
 HAS_UNSPACED = re.compile(f"[{UNSPACED}]")
 
@@ -42,6 +43,35 @@ def reading_of(column: Coded) -> str:
         return ""
     sizes = [len(key.split()) + len(HAS_UNSPACED.findall(key)) / 2 for key in distinct]
     return "text" if np.mean(sizes) >= TEXT_WORDS else "id"
+
+
+def form_of(column: Coded) -> str:
+    """Return "digits", "rounded", "lower" or "upper" if all of some ids are so, and else ""."""
+    keys = [key for key in column.keys if key is not None]
+    if all(map(str.isdigit, keys)):
+        return "digits"
+    if all(map(is_rounded, keys)):
+        return "rounded"
+    text = "".join(keys)
+    return "lower" if text.islower() else "upper" if text.isupper() else ""
+
+
+def in_form(key: str, form: str) -> str:
+    """Spell an id as its column's first ones were, if it is in the other case throughout."""
+    if form == "lower" and key.isupper():
+        return key.lower()
+    if form == "upper" and key.islower():
+        return key.upper()
+    return str(float(key)) if form == "rounded" and key.isdecimal() and len(key) > 16 else key
+
+
+def is_rounded(key: str) -> bool:
+    """Tell whether an id has been through a float, or a spreadsheet, and has lost digits."""
+    return "+" in key and ROUNDED.fullmatch(key) is not None
+
+
+def about_rounded(text: str) -> str:
+    return f"the id {text[:40]} has lost its last digits; keep ids as text or as whole numbers"
 
 
 def recurs(column: Coded) -> bool:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from jbels.data.encoding.dates import DAY, read_duration
 from jbels.data.table import Column, as_text, distinct, is_numeric
 
 # What programs write for a missing value, where their format has none. In a column of categories
@@ -20,14 +21,28 @@ MARKERS = frozenset(
 )
 # These are categories in a column of text, and mean no value in one of numbers.
 PLACEHOLDERS = "", "none", "-", "--", "–", "—", ".", "#div/0!", "#value!", "#ref!", "#num!"  # noqa: RUF001
-NO_NUMBER = frozenset([*map(str.lower, MARKERS), *PLACEHOLDERS])
+# MySQL writes these for a missing date.
+ZERO_DATES = "0000-00-00", "0000-00-00 00:00:00"
+NO_NUMBER = frozenset([*map(str.lower, MARKERS), *PLACEHOLDERS, *ZERO_DATES])
 WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "infinity": math.inf}
 CURRENCY = "$€£¥₹"
 PLAIN = re.compile(r"([0-9]++[.,]?+[0-9]*+|[.,][0-9]++)(e[-+]?[0-9]+)?")
 GROUPED = re.compile(
     r"([1-9][0-9]{0,2}([., '’])[0-9]{3}(?>(?:\2[0-9]{3})*))(?:(?!\2)[.,]([0-9]*))?"  # noqa: RUF001
 )
-UNIT = re.compile(r"[-+−]?[0-9][0-9.,]*+(\s*+[%°]\w?|\s++[^\W\d][^\s]{0,7})")  # noqa: RUF001
+# Without a space only a known unit counts, since "12B" may be a code.
+KNOWN_UNITS = "[mµun]?s|sec|min|hrs?|[hd]|[mk]?g|lbs?|oz|[mck]?m|mi|ft|m?l|[kmgt]i?b|k?wh?|[kmg]?hz"
+UNIT = re.compile(
+    rf"[-+−]?[0-9][0-9.,]*+(\s*+[%°]\w?|\s++[^\W\d][^\s]{{0,7}}|(?i:{KNOWN_UNITS}))"  # noqa: RUF001
+)
+CURRENCY_CODES = "USD EUR GBP CHF JPY CNY INR CAD AUD NZD SEK NOK DKK PLN CZK BRL MXN ZAR SGD HKD"
+LEADING_UNIT = re.compile(
+    rf"({CURRENCY_CODES.replace(' ', '|')}|[A-Z]{{1,2}}\$|(?:kr|Rs|Fr)\.?)\s*[-+]?[0-9][0-9.,' ]*"
+)
+# The unit of a column whose durations are written in several ways, and are read as seconds.
+DURATION = "duration"
+# As pandas and Python write a duration, or hours, minutes and seconds alone.
+SPAN = re.compile(r"(?:(-?[0-9]+) days?,? \+?)?([0-9]+):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
 
 
 def is_missing(text: str) -> bool:
@@ -45,7 +60,10 @@ def read_number(text: str, decimal: str, unit: str) -> float | None:
 
     `decimal` only decides forms such as 1,234 and 1.234, which can be read in two ways.
     """
-    text = unicodedata.normalize("NFKC", text.strip().removesuffix(unit)).strip().lower()
+    if (unit == DURATION or " day" in text) and (seconds := _seconds_in(text.strip())) is not None:
+        return seconds
+    text = text.strip().removesuffix(unit).removeprefix(unit)
+    text = unicodedata.normalize("NFKC", text).strip().lower()
     if text in NO_NUMBER:
         return math.nan
     text, sign = text.replace("−", "-").strip(CURRENCY + " "), 1  # noqa: RUF001
@@ -69,6 +87,10 @@ def read_numbers(column: Column, decimal: str, unit: str) -> tuple[NDArray, NDAr
             return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), None
         return column.astype(float), None
     texts = as_text(column)
+    if decimal == "," and isinstance(column, np.ndarray) and column.dtype == object:
+        # A program's own floats have no decimal mark.
+        is_float = np.array([isinstance(value, float | np.floating) for value in column], bool)
+        texts = pc.if_else(is_float, pc.replace_substring(texts, ".", ","), texts)
     if (values := read_plain(texts, decimal)) is not None:
         return values, None
     words, codes = distinct(texts)
@@ -94,9 +116,9 @@ def read_plain(texts: pa.Array, decimal: str) -> NDArray | None:
     return None
 
 
-def guess_decimal(texts: Iterable[str]) -> str:
+def guess_decimal(texts: Iterable[str], usual: str = ".") -> str:
     """Return the mark that the numbers which can be read in only one way use most."""
-    votes = collections.Counter({".": 0})
+    votes = collections.Counter({usual: 0})
     for text in texts:
         marks = re.findall(r"[.,]", text)
         if marks and is_number(text) and read_number(text, ".", "") == read_number(text, ",", ""):
@@ -106,6 +128,17 @@ def guess_decimal(texts: Iterable[str]) -> str:
 
 
 def common_unit(texts: list[str]) -> str:
-    """Return the unit, such as "%" or "kg", that follows the number in most of the texts."""
-    units = collections.Counter(m[1].strip() for text in texts if (m := UNIT.fullmatch(text)))
-    return next((unit for unit, count in units.items() if 2 * count > len(texts)), "")
+    """Return the unit, such as "%", "kg" or "USD", that most of the texts have beside a number."""
+    matches = (UNIT.fullmatch(text) or LEADING_UNIT.fullmatch(text) for text in texts)
+    units = collections.Counter(match[1].strip() for match in matches if match)
+    [(unit, count)] = units.most_common(1) or [("", 0)]
+    if sum(_seconds_in(text) is not None for text in texts) > max(count, len(texts) / 2):
+        return DURATION
+    return unit if 2 * count > len(texts) else ""
+
+
+def _seconds_in(text: str) -> float | None:
+    if not (span := SPAN.fullmatch(text)):
+        return read_duration(text)
+    days, hours, minutes, seconds = (float(part or 0) for part in span.groups())
+    return DAY * days + 3600 * hours + 60 * minutes + seconds

@@ -9,6 +9,7 @@ from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding import numbers, words
 from jbels.data.encoding.categories import Coded, as_written
 from jbels.data.encoding.fields import Field, Values
+from jbels.data.encoding.keys import about_rounded, in_form, is_rounded
 from jbels.data.table import Block, Column, Table, as_text, distinct
 
 SKIP, KEEP = "--skip-bad-rows", "--missing, --categorical"
@@ -17,8 +18,10 @@ SKIP, KEEP = "--skip-bad-rows", "--missing, --categorical"
 class Parser:
     """Keeps the first complaint about each row until `usable_rows`."""
 
-    def __init__(self, block: Block, table: Table, decimal: str, markers: Set[str]) -> None:
-        """`markers` are the texts that stand for a missing category."""
+    def __init__(
+        self, block: Block, table: Table, decimal: str, markers: Callable[[str], Set[str]]
+    ) -> None:
+        """`markers` gives the texts that stand for a missing category in a column."""
         self.block, self.table, self.decimal, self.markers = block, table, decimal, markers
         self.problems = {line: f": {why}" for line, why in block.problems.items()}
         self._hints: dict[int, str] = {}
@@ -35,7 +38,8 @@ class Parser:
 
     def categories(self, name: str, known: Set[str] = frozenset()) -> Coded:
         """A marker is a value after all if the model knows it as one, from another source."""
-        return Coded.of(self.column(name)).without({m for m in self.markers if m not in known})
+        markers = {marker for marker in self.markers(name) if marker not in known}
+        return Coded.of(self.column(name)).without(markers)
 
     def read_all(self, known: dict[str, Field], learn: bool = False) -> dict[str, Values]:
         """Read the inputs. If they are to `learn`, times may show their column's zone."""
@@ -94,7 +98,8 @@ class Parser:
 
     def _input(self, name: str, field: Field, learn: bool) -> Values:
         if field.kind == "category":
-            return self.categories(name, field.categories.keys())
+            column = self.categories(name, field.categories.keys())
+            return self._in_form(name, column, field.id_form) if field.id_form else column
         if field.kind == "date":
             local, _, given = field.times(self.column(name), learn)
             self.complain(name, given & np.isnan(local), field.complaint, KEEP)
@@ -111,6 +116,13 @@ class Parser:
         flagged[bad] = np.array([word or (np.nan, np.nan) for word in read], float)[codes]
         self.complain(name, np.isnan(flagged[:, 1]), field.complaint, KEEP)
         return flagged
+
+    def _in_form(self, name: str, ids: Coded, form: str) -> Coded:
+        if form != "digits":
+            return Coded(ids.values, [key and in_form(key, form) for key in ids.keys], ids.codes)
+        rounded = np.array([is_rounded(key or "") for key in ids.keys], bool)
+        self.complain(name, rounded[ids.codes], about_rounded)
+        return ids
 
 
 def _missing_group(text: str) -> str:

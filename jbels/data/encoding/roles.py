@@ -139,9 +139,18 @@ def misspellings(unknown: Sequence[str], known: Iterable[str]) -> dict[str, str]
         given = plain(name[:100])
         close = difflib.get_close_matches(given, names, cutoff=0.8)
         close += [other for other in names if sorted(other) == sorted(given)]
+        close += [other for other in names if _shortens(*sorted([given, other], key=len))]
         if close := [c for c in close if re.findall(r"\d+", c) == re.findall(r"\d+", given)]:
             found[name] = names[close[0]]
     return found
+
+
+def _shortens(short: str, long: str) -> bool:
+    """Tell whether one name is the other's first word, or that word with letters left out."""
+    if len(short) < 3 or " " in long:
+        return len(short) > 3 and long.split()[0] == short and long.count(" ") == 1
+    letters = iter(long)
+    return short[0] == long[0] and all(letter in letters for letter in short)
 
 
 def about_misspelling(given: str) -> str:

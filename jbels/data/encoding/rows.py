@@ -18,6 +18,7 @@ from jbels.data.encoding.categories import key_of
 from jbels.data.encoding.encoder import Encoder, first_rows
 from jbels.data.encoding.features import hash_of, slot_of
 from jbels.data.encoding.fields import Field
+from jbels.data.encoding.keys import about_rounded, in_form, is_rounded
 from jbels.data.encoding.spellings import Spellings
 from jbels.data.formats.memory import open_data
 from jbels.data.formats.typed import plain_value
@@ -102,11 +103,12 @@ class RowEncoder:
             elif (field := features.fields.get(name)) is None or field.kind == "empty":
                 new += [name] * (name not in self._apart)
             elif field.reading:
-                keys[name] = key = key_of(value)
+                keys[name] = key = self._key(name, field, value)
                 n_usual += key is not None
             elif field.kind == "category":
                 if (key := key_of(value)) is not None and key not in field.categories:
-                    key = self._spellings_of(name, field).key(key)
+                    key = self._key(name, field, value)
+                    key = key and self._spellings_of(name, field).key(key)
                 keys[name] = key
                 if (slot := slot_of(field, key)) >= 0:
                     x[slot] = 1.0
@@ -169,6 +171,7 @@ class RowEncoder:
     ) -> tuple[float, float, bool]:
         """Read one cell of a column of dates, as `Field.locate` does. A missing one is NaN."""
         text = "" if value is None else str(value)
+        text = timestamps.spelled_out(text, field.period) if field.period else text
         if time := timestamps.read_time(text, field.day_first):
             located = field.locate(*time, learn)
             if math.isnan(located[0]) == math.isnan(time[0]):
@@ -191,6 +194,17 @@ class RowEncoder:
             x[field.word_slot] = 1.0
         return word[0]
 
+    def _key(self, name: str, field: Field, value: object) -> str | None:
+        if (key := key_of(value)) is None or self._is_gap(name, value):
+            return None
+        if field.id_form == "digits" and is_rounded(key):
+            raise BadValue(name, about_rounded(key))
+        return in_form(key, field.id_form)
+
+    def _is_gap(self, name: str, value: object) -> bool:
+        key = key_of(value)
+        return key is None or (key in numbers.MARKERS and key in self.encoder.taught_markers(name))
+
     def _spellings_of(self, name: str, field: Field) -> Spellings:
         if name not in self._spellings:
             self._spellings[name] = Spellings(field.categories, field.slot is not None)
@@ -203,7 +217,7 @@ class RowEncoder:
         gaps = [
             name
             for name, slot in self._columns.items()
-            if (key_of(row.get(name)) is None if slot is None else filled_in[slot])
+            if (self._is_gap(name, row.get(name)) if slot is None else filled_in[slot])
         ]
         gaps += [k for k in row if (at := self._usual.get(k)) and at[3] and filled_in[at[0]]]
         flagged = [(name, features.fields[name]) for name in gaps] if features.extended else []

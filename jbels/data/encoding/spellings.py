@@ -4,6 +4,8 @@ import functools
 import re
 from collections.abc import Iterable
 
+import numpy as np
+
 TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], 1.0)
 TRUTH |= dict.fromkeys(["false", "f", "no", "n", "0"], 0.0)
 BOOLEANS = "true", "false"
@@ -54,7 +56,7 @@ class Spellings:
     def _fits(self, key: str, known: str) -> bool:
         if key[0].isdigit() and known[0].isdigit():
             # A version 1.10 comes after 1.1, while the float 1.1 may have been written as 1.10.
-            return "." not in key or len(key) < len(known)
+            return "." not in key or len(key) < len(known) or bool(_as_float32(key))
         key, known = key.lower(), known.lower()
         if key not in TRUTH or known not in TRUTH:
             return False
@@ -87,4 +89,12 @@ def _short_meaning(key: str) -> str | None:
         return f"{TRUTH[key.lower()]:.0f}"
     if re.fullmatch(r"[0-9]+", key):
         return key.lstrip("0") or "0"
-    return key.rstrip("0") if re.fullmatch(r"[0-9]+\.[0-9]+", key) else None
+    if not re.fullmatch(r"[0-9]+\.[0-9]+", key):
+        return None
+    return _as_float32(key) or key.rstrip("0")
+
+
+def _as_float32(key: str) -> str | None:
+    """Return 0.1 for 0.10000000149011612, which is how Python writes that float32."""
+    is_one = len(key) > 14 and float(key) < 1e16 and float(np.float32(key)) == float(key)
+    return str(np.float32(key)) if is_one else None

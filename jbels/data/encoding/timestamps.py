@@ -74,8 +74,10 @@ ISO = re.compile(r"\d{4}-(\d\d-\d\d|W\d\d(-\d)?)($|[T ])|\d{8}T\d{4}")
 # Such as 202301, 20230131 or 20230131103000. Only its column can tell it from a number.
 DIGITS = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)?((?:\d\d){1,3})?(?:\.0*)?")
 # Day and month are numbers and come before the year, in an order that the text may not tell.
+# With dots, a short year needs a time or leading zeros, since 1.2.10 may be a version.
 TWO_WAYS = re.compile(
-    r"(\d\d?)(?:([/-])(\d\d?)\2(?:\d{4}|\d\d)|\. ?(\d\d?)\. ?(?:\d{4}|\d\d(?= )))(?![\d.])"
+    r"(\d\d?)(?:([/-])(\d\d?)\2(?:\d{4}|\d\d)"
+    r"|\. ?(\d\d?)\. ?(?:\d{4}|\d\d(?= )|(?<=\d\d\.\d\d\.)\d\d))(?![\d.])"
 )
 TIME = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d([.,]\d+)?)? ?([ap]m)?$", re.IGNORECASE)
 # dateutil makes a date of nearly anything, such as "5-45", so it is given only these shapes.
@@ -105,6 +107,12 @@ REWRITES: list[tuple[str, str | Callable[[re.Match], str]]] = [
     (r"(?:GMT|UTC)?([-+]\d\d?(?::?\d\d)?)(?: +\(.*\)| +(?-i:[A-Z]{3,5}))?$", r"\1"),
 ]
 _REWRITES = [(re.compile(pattern, re.IGNORECASE), new) for pattern, new in REWRITES]
+PERIOD_CODES: dict[str, tuple[re.Pattern, Callable[[str, str], str]]] = {
+    "week": (re.compile(r"(19\d\d|20\d\d)(0[1-9]|[1-4]\d|5[0-3])"), "{}-W{}".format),
+    "quarter": (re.compile(r"(19\d\d|20\d\d)([1-4])"), "{}Q{}".format),
+    # As a number, October is 2005.1.
+    "month": (re.compile(r"(19\d\d|20\d\d)\.(0[1-9]|1[0-2]?)"), "{}-{:0<2}".format),
+}
 ZONE_NAME = re.compile(r"(?<=[\dMZ])(?: ?\[| )((?:[A-Za-z_]+/)+[A-Za-z_-]+|UTC(?=\]))\]?$")
 ISO_OFFSET = r"(Z|[-+]\d\d:?\d\d)$"
 
@@ -127,8 +135,11 @@ def looks_like_date(text: str) -> bool:
     return bool(read_time(text, False) or read_time(text, True))
 
 
-def read_time(text: str, day_first: bool) -> Timestamp | None:
-    """Return NaN for a missing value, and `None` for a text that is no date."""
+def read_time(text: str, day_first: bool | None) -> Timestamp | None:
+    """Return NaN for a missing value, and `None` for a text that is no date.
+
+    Without `day_first`, a date that can be read in two ways is none. With dots, the day is first.
+    """
     if ISO.match(text):
         try:
             return _as_timestamp(datetime.datetime.fromisoformat(text))
@@ -136,10 +147,16 @@ def read_time(text: str, day_first: bool) -> Timestamp | None:
             pass
     if is_missing(text):
         return math.nan, NO_ZONE
-    return _read_time(text, day_first) if len(text) < MAX_LENGTH else None
+    if len(text) >= MAX_LENGTH:
+        return None
+    if day_first is not None:
+        return _read_time(text, day_first)
+    one, other = _read_time(text, True), _read_time(text, False)
+    is_dotted = (match := TWO_WAYS.search(text[:24])) and match[4]
+    return None if one and other and one[0] != other[0] and not is_dotted else one or other
 
 
-def read_times(column: Column, day_first: bool) -> tuple[NDArray, NDArray, NDArray | None]:
+def read_times(column: Column, day_first: bool | None) -> tuple[NDArray, NDArray, NDArray | None]:
     """Do as `read_time` does for a column. The third array tells which rows are no dates."""
     # Arrow refuses the nine decimals of nanoseconds.
     texts = pc.replace_substring_regex(as_date_text(column), r"(:\d\d\.\d{6})\d+", r"\1")
@@ -150,6 +167,8 @@ def read_times(column: Column, day_first: bool) -> tuple[NDArray, NDArray, NDArr
         return wall, np.round(wall - _seconds(texts, "UTC")), None
     except pa.ArrowInvalid:
         words, codes = distinct(texts)
+    if day_first is None and (order := guess_order([*filter(None, words)]))[1]:
+        day_first = order[0]
     read = [read_time(word or "", day_first) for word in words]
     wall, offset = np.array([time or (np.nan, NO_ZONE) for time in read]).reshape(-1, 2)[codes].T
     return wall, offset, np.array([time is None for time in read], bool)[codes]
@@ -176,22 +195,47 @@ def are_digit_dates(values: NDArray, is_clock: bool) -> bool:
     return len(values) > 1 or is_clock
 
 
+def period_of(values: NDArray) -> str:
+    """Tell whether a clock's numbers are a year and its week, quarter or month, and which."""
+    texts = [f"{value:.10g}" for value in np.unique(values)]
+    for period, (pattern, _) in PERIOD_CODES.items():
+        found = [match for text in texts if (match := pattern.fullmatch(text))]
+        if len(found) == len(texts) > 2:
+            n_years, last = len({m[1] for m in found}), max(int(m[2].ljust(2, "0")) for m in found)
+            if last > 12 if period == "week" else n_years > 1 and len(found) > 2 * n_years:
+                return period
+    return ""
+
+
+def spelled_out(text: str, period: str) -> str:
+    """Write a period's code as a date. Any other text stays as it is."""
+    pattern, spell = PERIOD_CODES[period]
+    match = pattern.fullmatch(text.strip().removesuffix(".0"))
+    return spell(*match.groups()) if match else text
+
+
 def zone_name(text: str) -> str:
     """Return the zone that a text ends in, such as "Europe/Berlin", or else ""."""
     name = match[1] if (match := ZONE_NAME.search(text.strip())) else ""
     return name.title() if name.isupper() and "/" in name else name
 
 
-def guess_order(texts: list[str]) -> tuple[bool, bool]:
-    """Return whether the day comes before the month, and whether the texts prove it.
+def guess_order(texts: list[str]) -> tuple[bool | None, bool]:
+    """Return whether the day comes before the month, if that matters, and whether it is proven.
 
     Where they do not, the order that makes the smaller steps in time is taken.
     """
     found = [match for text in texts if (match := TWO_WAYS.search(text[:24])) and _leads(match)]
     pairs = [(int(match[1]), int(match[3] or match[4])) for match in found]
+    if not pairs:
+        return None, True
     days_first, days_second = (sum(pair[i] > 12 for pair in pairs) for i in (0, 1))
-    if days_first or days_second or not pairs:
+    if days_first or days_second:
         return days_first > days_second, True
+    # A series by months keeps its day. No series by days keeps its month for years.
+    is_fixed = [len({pair[i] for pair in pairs}) == 1 for i in (0, 1)]
+    if sum(is_fixed) == 1 and len({match[0][-2:] for match in found}) > 1:
+        return is_fixed[0], True
     moves = [sum(abs(a[i] - b[i]) for a, b in itertools.pairwise(pairs)) for i in (0, 1)]
     return (moves[0] > moves[1] if moves[0] != moves[1] else found[0][2] != "/"), False
 

@@ -33,6 +33,7 @@ def read_word(
     bound = _bound(text, decimal, unit)
     if (
         accepted == "any"
+        or (accepted == "words" and is_meant(text, unit))
         or (accepted == "codes" and CODE.fullmatch(text))
         or (common and (bound is not None or text.lower() in UNKNOWN))
     ):

@@ -12,7 +12,7 @@ FOREIGN = {
     "Vowpal Wabbit's format": (
         r"[-+.,:\d ]* \|\w|[-+.,:\d ]*+(?>'?\w++|) ?\|\w* +[^\W\d][^\s|:]*:[-+.\d]"
     ),
-    "libffm's format": r"\S+(?>(\s+\d+:\d+:[-+.\de]+)+)$",
+    "libffm's format": r"[-+]?[\d.]+(?>(\s+\d+:\d+:[-+.\de]+)+)$",
     "XML or HTML": r"<[?!/]?[a-zA-Z][^,;]*>$",
 }
 JSON_OBJECT = re.compile(r'(\[\s*)?\{\s*("|\}|$)')

@@ -19,7 +19,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jbels.core.arrays import floats, zeros
 from jbels.core.numerics import divide
@@ -80,12 +80,14 @@ class Combined:
     Attributes:
         head_logits: The logs of the heads' weights in the watched vote.
         error: In regression, the expected size of the error.
+        has_errors: Whether that comes from any errors that have been seen.
     """
 
     prediction: Float[Array, "rows outputs"]
     base_predictions: Float[Array, "rows base outputs"]
     head_logits: Float[Array, "#rows heads"]
     error: Float[Array, "rows outputs"]
+    has_errors: Bool[Array, " #rows"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -168,6 +170,7 @@ class Combiner:
             base_predictions=base,
             head_logits=_logits(self.votes, losses, task, vote_rate)[:, self.watched_vote],
             error=_expected_error(self, losses, base),
+            has_errors=losses[:, self.watched_vote, -1] > 0,
         )
 
 
@@ -216,10 +219,14 @@ def _with_votes(logits: Array, heads: Array) -> Array:
 
 
 def _expected_error(combiner: Combiner, losses: Array, base: Array) -> Float[Array, "rows outputs"]:
-    """Join the best head's recent mean squared error and the heads' disagreement on each row."""
+    """Join the best head's recent mean squared error and the heads' disagreement on each row.
+
+    Until an error is known, the targets' variance stands for it.
+    """
     n_votes, n_heads = losses.shape[1], losses.shape[2] - 1
     watched = losses[:, combiner.watched_vote]
     recent = divide(watched[:, :-1].min(axis=1), watched[:, -1]) / base.shape[2]
+    recent = jnp.where(watched[:, -1] > 0, recent, 1)
     consensus = base[:, n_heads : n_heads + n_votes].mean(axis=1, keepdims=True)
     disagreement = jnp.mean((base[:, :n_heads] - consensus) ** 2, axis=1)
     return jnp.sqrt(recent[:, None] + disagreement + 1e-12)

@@ -103,7 +103,12 @@ def _step_block(
 
     by_family = [task.standardise(_finite(family.values)) for family in heads]
     values = jnp.concatenate(by_family, axis=1)
-    scaled = Targets(values=task.standardise(targets.values[:, None])[:, 0], weight=targets.weight)
+    weight = targets.weight
+    if isinstance(task, Regression):
+        # Until the targets have varied all heads agree, and their errors say nothing of later ones.
+        issued = _recall(task.to_output(values), 0, rows, issued_at)
+        weight = jnp.where(jnp.all(issued == issued[:, :1], axis=(1, 2)), 0, weight)
+    scaled = Targets(values=task.standardise(targets.values[:, None])[:, 0], weight=weight)
     combiner, combined = spec.combiner.learn(
         state.combiner, values, task, config.vote_rate, scaled, as_issued
     )
@@ -241,7 +246,8 @@ def _output(
 ) -> Output:
     """`issued` holds the base predictions, and in regression the prediction and its deviation.
 
-    That deviation is the combiner's, which `intervals` has yet to scale.
+    That deviation is the combiner's, which `intervals` has yet to scale. It is 0 while the combiner
+    has seen no error, since such a guess must not teach the intervals.
     """
     memory = jnp.exp(_effective_log_memory(state, combined))
     output = functools.partial(Output, memory=memory, drift=jnp.zeros(len(memory), bool))
@@ -254,10 +260,11 @@ def _output(
     novelty = sum(_finite(each.novelty)[:, None] for each in heads if each.novelty is not None)
     unit = task.scale.deviation
     deviation = jnp.where(unit > 0, unit * combined.error, 1) * jnp.sqrt(1 + novelty)
+    informed = jnp.where(combined.has_errors[:, None], deviation, 0)
     return output(
         prediction=predictions[:, -1],
         deviation=deviation,
-        issued=jnp.concatenate([predictions, deviation[:, None]], axis=1),
+        issued=jnp.concatenate([predictions, informed[:, None]], axis=1),
     )
 
 
@@ -290,7 +297,10 @@ def _learn_intervals(
     error, deviation = y - issued[:, -2], issued[:, -1]
     prediction = jnp.where(labelled[:, None] > 0, issued[:, -2], output.prediction)
     bins = intervals.bins_of(z_scores, task.scale.standardise(prediction))
-    widths, by_row = intervals.learn_row_factors(widths, bins, error, deviation, labelled)
-    deviation = recall((output.deviation * jnp.exp(by_row))[:, None], issued.shape[1])[:, 0]
-    widths, by_level = intervals.track_levels(widths, error, deviation, labelled)
+    counts = labelled[:, None] * intervals.is_telling(deviation, output.deviation)
+    widths, by_row = intervals.learn_row_factors(widths, bins, error, deviation, counts)
+    for_row = output.deviation * jnp.exp(by_row)
+    deviation = recall(for_row[:, None], issued.shape[1])[:, 0]
+    counts *= intervals.is_telling(deviation, for_row)
+    widths, by_level = intervals.track_levels(widths, error, deviation, counts)
     return widths, intervals.finished(output, by_row, by_level)

@@ -24,6 +24,8 @@ COLUMN_STEP, PREDICTION_STEP = 0.08, 0.02
 MAX_LOG_FACTOR = 5.0
 # The step of the tracker at 90%.
 TRACKER_STEP = 0.015
+# A deviation that was issued this many times as large as it would be now is out of date.
+MAX_SHRINKAGE = 1.5
 
 
 @record
@@ -68,12 +70,20 @@ def log_row_factors(intervals: Intervals, bins: Bins) -> Float[Array, "rows targ
     return _bounded(jax.vmap(_sum_of_weights, (None, 0))(intervals, bins))
 
 
+def is_telling(issued: Array, current: Array) -> Float[Array, "rows targets"]:
+    """Return 1 where a late label's interval may teach today's.
+
+    One that was far wider would narrow them a second time, for as long as labels take to come.
+    """
+    return ((issued > 0) & (issued <= MAX_SHRINKAGE * current)).astype(float)
+
+
 def learn_row_factors(
     intervals: Intervals,
     bins: Bins,
     error: Float[Array, "rows targets"],
     deviation: Float[Array, "rows targets"],
-    labelled: Float[Array, " rows"],
+    labelled: Float[Array, "rows targets"],
 ) -> tuple[Intervals, Float[Array, "rows targets"]]:
     """Learn the first stage, and return the log factor that each row had just before it."""
     log_ratio = jnp.log(jnp.abs(error) + 1e-30) - jnp.log(INTERVAL_SIGMAS * deviation + 1e-30)
@@ -100,7 +110,7 @@ def track_levels(
     intervals: Intervals,
     error: Float[Array, "rows targets"],
     deviation: Float[Array, "rows targets"],
-    labelled: Float[Array, " rows"],
+    labelled: Float[Array, "rows targets"],
 ) -> tuple[Intervals, Float[Array, "rows levels targets"]]:
     """Learn the second stage, and return its log factors as they were before each row.
 
@@ -114,7 +124,7 @@ def track_levels(
     def advance(log_factors: Array, row: tuple) -> tuple[Array, Array]:
         error, deviation, labelled = row
         missed = jnp.abs(error)[None] > sigmas * jnp.exp(log_factors) * deviation[None]
-        moved = log_factors + labelled * steps * (missed.astype(float) - miss_rates)
+        moved = log_factors + labelled[None] * steps * (missed.astype(float) - miss_rates)
         return _bounded(moved), log_factors
 
     by_level, before = jax.lax.scan(advance, intervals.by_level, (error, deviation, labelled))

@@ -26,7 +26,9 @@ RECORDS = {
         | {"landmarks": landmarks.Landmarks},
     ),
     "landmarks": Entry(landmarks.Landmarks, "numbers hashes stride"),
-    "maturity": Entry(maturity.Maturity, "sums shortest rows age holds_all tested too_soon n_held"),
+    "maturity": Entry(
+        maturity.Maturity, "sums shortest rows age holds_all tested too_soon n_held", {"split": 0.0}
+    ),
     "pending": Entry(pending.SavedPending, "waiting n_events sample first_answers"),
     "waiting": Entry(waiting.SavedWaiting, "keys tickets rows answers details n_held spill"),
     "sample": Entry(

@@ -23,7 +23,7 @@ RECORDS = {
         | {"unknown_columns": dict, "course": course.Course},
     ),
     "course": Entry(course.Course, "names period sums"),
-    "label_waits": Entry(label_waits.LabelWaits, "counts totals"),
+    "label_waits": Entry(label_waits.LabelWaits, "counts totals", {"squares": dict}),
     "newcomers": Entry(newcomers.Newcomers, "counts n_left_out"),
     "closed": Entry(closed.SavedClosed, "ids labels expired answers", {"unanswered": None}),
 }
