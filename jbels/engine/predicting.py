@@ -202,7 +202,8 @@ class Predictor:
             ahead = so_far - last[:, 0] - _later_rows(members)
         else:
             self._n_past += int(np.sum(rows.time <= last[:, 1]))
-            ahead = (rows.time - last[:, 1]) / (series.step or np.inf)
+            before = np.where(np.isnan(last[:, 1]), rows.time, last[:, 1])
+            ahead = series.slots(0 * members, rows.time) - series.slots(0 * members, before)
         reach = max(series.lead, min(series.lags, default=0))
         self._n_beyond += int(np.sum(ahead > reach + 0.5))
 

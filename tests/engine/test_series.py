@@ -362,3 +362,14 @@ def test_blank_future_values_are_counted():
 def test_an_infinite_price_spoils_no_forecast():
     frame = SHOPS.assign(price=np.where(SHOPS.index == 5, np.inf, 2.5 + SHOPS.index % 3))
     assert run(frame, target="y").mae < 1.1 * shops().mae
+
+
+def test_lumpy_demand_adds_up_and_a_dropped_product_stays_at_zero():
+    rng, days = np.random.default_rng(0), pd.date_range("2023-01-01", periods=400)
+    frame = pd.DataFrame({"day": days}).merge(pd.DataFrame({"part": range(60)}), how="cross")
+    lumps = (rng.random(len(frame)) < 0.02) * rng.poisson(500, len(frame))
+    frame["sold"] = np.where(frame.part > 0, lumps, 10 * (frame.day < days[100]))
+    options = {"time": "day", "series": "part", "horizon": 7, "task": "regression"}
+    found, later = jbels.evaluate(jbels.KalmanBELS(), frame, **options), frame.day >= days[200]
+    assert found.predictions[later].sum() == pytest.approx(frame.sold[later].sum(), rel=0.12)
+    assert not found.predictions[later & (frame.part == 0)].any()

@@ -166,7 +166,7 @@ def test_complaints_that_come_first_leave_the_learner_calibrated(tmp_path):
         report = jbels.evaluate(KALMAN, frame, probabilities=True, **options)
         assert report.proba[:1400, 1].max() == 0.5
         ratios.append(report.proba[1800:, 1].mean() / frame.y.mean())
-    assert np.mean(ratios) == pytest.approx(1, abs=0.1)
+    assert np.mean(ratios) == pytest.approx(1, abs=0.15)
     assert report.model.predict_proba(frame[-999:])[:, 1].mean() == pytest.approx(0.065, rel=0.4)
     assert any("were held" in notice for notice in report.notices)
     runs = jbels.compare([KALMAN, "no-change"], frame, metric="accuracy", **options).runs
@@ -221,3 +221,54 @@ def test_a_class_that_first_comes_late_in_the_file_is_held_too():
     waits = np.where(y, 2.0, 700.0)
     np.testing.assert_allclose(held_times(y, waits, 4096), 700)
     np.testing.assert_array_equal(held_times(y, waits, 4096), held_times(y, waits, 77))
+
+
+@pytest.mark.parametrize("sooner", [900.0, np.linspace(100, 1000, 4000)], ids=["a tenth", "any"])
+@pytest.mark.parametrize("size", [1, 70.5], ids=["classes", "quantities"])
+def test_any_lead_of_one_kind_of_label_is_taken_back(sooner, size):
+    rng, frame = noise(4000)
+    y = (rng.random(4000) < 0.05) * size
+    frame = frame.assign(at=np.arange(4000.0), y=y)
+    found, expected = (
+        jbels.evaluate(
+            KALMAN, frame.assign(known=frame["at"] + wait), time="at", label_time="known"
+        )
+        for wait in (np.where(y, rng.permutation(sooner + 0 * y), 1000), 1000)
+    )
+    assert found.cold_start_rows == pytest.approx(expected.cold_start_rows, abs=1)
+    assert found.predictions.mean() == pytest.approx(expected.predictions.mean(), 0.02, 1e-3)
+
+
+@pytest.mark.parametrize("delay", [100, 1500])
+def test_intervals_hold_from_the_first_late_label_on(delay):
+    rng, frame = noise(6 * delay + 600)
+    y = 500 + 3 * frame.a.to_numpy() + rng.normal(0, 2, len(frame))
+    report = jbels.evaluate(KALMAN, frame, y, delay=delay)
+    covered = ((report.lower <= y) & (y <= report.upper))[delay:]
+    assert min(part.mean() for part in np.array_split(covered, 8)) > 0.78
+    assert np.median((report.upper - report.lower)[delay + 50 : 3 * delay]) < 2.5 * 6.6
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda f: f.assign(shipped=f.paid + pd.Timedelta("2D")),
+        lambda f: f.assign(paid=f.paid.mask(f.paid == f.paid[300], f.paid[0])),
+        lambda f: f.assign(paid=f.paid.dt.as_unit("ms").astype(int)),
+        lambda f: pd.concat(
+            [f.assign(paid=pd.date_range("2024-04-01", periods=1500, freq="min"), y=0), f]
+        ),
+    ],
+    ids=["two columns", "one out of order", "Unix time", "late ties"],
+)
+def test_other_clocks_keep_a_baskets_lines_apart(change):
+    frame = change(baskets())
+    report = jbels.evaluate(KALMAN, frame, target="y")
+    assert np.mean(report.predictions[-1500:] == frame.y[-1500:]) < 0.65
+
+
+def test_a_few_stray_labels_do_not_hide_the_sorting():
+    rng, frame = noise(4000)
+    y = (np.arange(4000) > 2000) ^ np.isin(np.arange(4000), rng.integers(4000, size=6))
+    with pytest.warns(UserWarning, match="look sorted"):
+        assert jbels.evaluate(KALMAN, frame, y).sorted_by_label

@@ -1,0 +1,203 @@
+"""One table as other programs export it gives the same result, or a refusal that names the cause."""
+
+import uuid
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jbels
+
+SMALL, N = jbels.KalmanBELS(n_enhancement=6, window=24, trees=False), 600
+RNG = np.random.default_rng(0)
+NOISE, SIZES = RNG.normal(size=N).round(2), RNG.integers(100, 200_000, N)
+DAYS = pd.Timestamp("2021-01-01") + pd.to_timedelta(RNG.integers(0, 900, N), "D")
+
+
+@pytest.fixture
+def csv(file):
+    return lambda frame, **options: file(frame.to_csv(index=False, **options))
+
+
+def table(column, y):
+    return pd.DataFrame({"x": column, "noise": NOISE, "y": np.asarray(y) * 1})
+
+
+def assert_same_run(found, expected, **options):
+    reports = [jbels.evaluate(SMALL, s, probabilities=True, **options) for s in (found, expected)]
+    np.testing.assert_allclose(reports[0].proba, reports[1].proba, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        "{}ms".format,
+        "{}KB".format,
+        "CHF {}".format,
+        "R$ {}.00".format,
+        lambda s: f"{s // 3600}:{s // 60 % 60:02}:{s % 60:02}",
+        lambda s: str(pd.Timedelta(seconds=s)),
+        lambda s: f"{s // 60}m{s % 60}s" if s % 2 else f"{s}s",
+    ],
+)
+def test_quantities_with_units_are_numbers(csv, spell):
+    clean = table(SIZES, SIZES > 90_000)
+    assert_same_run(csv(clean.assign(x=clean.x.map(spell))), clean)
+
+
+def test_a_model_of_durations_reads_the_csv_of_its_frame(csv):
+    frame = table(pd.to_timedelta(SIZES, "s"), SIZES > 90_000)
+    model = jbels.evaluate(SMALL, frame).model
+    np.testing.assert_array_equal(model.predict_proba(csv(frame)), model.predict_proba(frame))
+
+
+def test_words_among_numbers_do_not_excuse_a_damaged_one():
+    frame = table(np.where(np.arange(N) % 25, SIZES.astype(str), "pending"), SIZES > 90_000)
+    model = jbels.evaluate(SMALL, frame).model
+    assert len(model.predict([{"x": "withheld", "noise": 0}])) == 1
+    for text in "200 kg", "29O0":
+        with pytest.raises(ValueError, match=f"column 'x': '{text}' is not a number"):
+            model.predict([{"x": text, "noise": 0}])
+
+
+@pytest.mark.parametrize("taught", ".,")
+def test_each_table_has_its_own_decimal_mark(csv, taught):
+    frame = table(RNG.uniform(1, 9, N).round(3), NOISE > 0)
+    model = jbels.evaluate(SMALL, csv(frame, sep=";", decimal=taught)).model
+    expected = model.predict_proba(frame)
+    for mark in ".,":
+        found = model.predict_proba(csv(frame, sep=";", decimal=mark))
+        np.testing.assert_array_equal(found, expected)
+    rows = [{"x": "", "noise": 0}, frame.iloc[0, :2].to_dict()]
+    np.testing.assert_allclose(model.predict_proba(rows)[1], expected[0], rtol=1e-5)
+
+
+def test_short_years_with_dots_and_zero_dates(csv):
+    clean = table(DAYS.where(np.arange(N) % 9 > 0), DAYS.dayofweek > 4)
+    assert_same_run(csv(clean, date_format="%d.%m.%y"), clean)
+    assert_same_run(csv(clean, na_rep="0000-00-00"), clean)
+
+
+def test_a_last_column_of_times_is_no_libffm(csv):
+    frame = table(DAYS + pd.Timedelta("90s"), NOISE > 0)[["y", "noise", "x"]]
+    assert_same_run(csv(frame), frame, target="y")
+
+
+def test_a_model_of_iso_dates_does_not_guess_the_order_of_day_and_month():
+    frame = table(DAYS, DAYS.dayofweek > 4)
+    model = jbels.evaluate(SMALL, frame).model
+    expected = model.predict_proba(frame)
+    for form in "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y":
+        found = model.predict_proba(frame.assign(x=DAYS.strftime(form)))
+        np.testing.assert_array_equal(found, expected)
+    live = jbels.Online(model)
+    answers = [
+        live.predict({"x": day, "noise": 0}).probabilities for day in ("02.03.2024", "2024-03-02")
+    ]
+    assert answers[0] == answers[1]
+    for ask in model.predict, live.predict:
+        with pytest.raises(ValueError, match="may have the day or the month first"):
+            ask([{"x": "02/03/2024", "noise": 0}])
+
+
+@pytest.mark.parametrize(
+    ("frequency", "form"),
+    [("MS", "%m/%d/%Y"), ("MS", "%d.%m.%Y"), ("MS", "%Y.%m"), ("W-MON", "%G%V"), ("QS", "%Y%q")],
+)
+def test_periods_of_a_clock(csv, frequency, form):
+    times = pd.date_range("2012-01-02", periods=130, freq=frequency)
+    clean = pd.DataFrame({"t": times, "y": 50 + np.arange(130) * 5 % 12})
+    spelled = (times.to_period("Q") if "q" in form else times).strftime(form)
+    options = {"time": "t", "horizon": 1, "lags": [1, 12], "task": "regression"}
+    found, expected = (
+        jbels.evaluate(SMALL, rows, **options) for rows in (csv(clean.assign(t=spelled)), clean)
+    )
+    np.testing.assert_array_equal(found.predictions, expected.predictions)
+
+
+def test_many_monthly_series_show_their_order_only_after_the_first_rows(csv):
+    months = pd.DataFrame({"t": pd.date_range("2020-01-01", periods=15, freq="MS")})
+    frame = months.merge(pd.DataFrame({"shop": range(150)}), how="cross").assign(y=2.5)
+    source = csv(frame, date_format="%m/%d/%Y")
+    model = jbels.evaluate(SMALL, source, time="t", series="shop").model
+    assert pd.DataFrame(model.forecast()).t.max() == pd.Timestamp("2021-04-01")
+
+
+@pytest.mark.parametrize("zone", [None, "America/Chicago"])
+@pytest.mark.parametrize("options", [{"series": "shop"}, {"lags": [7]}])
+def test_any_time_of_a_day_gets_that_days_forecast(zone, options):
+    days = pd.date_range("2024-01-01", periods=126, tz=zone)
+    frame = pd.DataFrame({"shop": "a", "day": days, "y": 9.5 + 50 * (days.dayofweek > 4)})
+    model = jbels.evaluate(SMALL, frame[:-7], time="day", horizon=7, **options).model
+    late = frame[-7:].assign(day=days[-7:] + pd.Timedelta("23h"))
+    np.testing.assert_array_equal(model.predict(late), model.predict(frame[-7:]))
+
+
+def test_unix_times_may_come_in_any_unit():
+    hours = pd.date_range("2024-01-01", periods=N, freq="h")
+    frame = pd.DataFrame({"t": hours.as_unit("s").asi8, "y": 20.5 + 80 * (hours.hour > 8)})
+    model = jbels.evaluate(SMALL, frame[:-24], time="t", horizon="1d", lags=["1d"]).model
+    expected = model.predict(frame[-24:])
+    np.testing.assert_array_equal(model.predict(frame[-24:].assign(t=frame.t * 1000)), expected)
+    answers = [jbels.Online(model).predict({"t": int(frame.t[N - 9]) * k}) for k in (1, 10**6)]
+    assert answers[0].prediction == answers[1].prediction
+
+
+def test_label_times_never_come_before_their_time():
+    at = pd.date_range("2024-01-01", periods=N, freq="10min")
+    known, options = at + pd.Timedelta("5h"), {"time": "at", "label_time": "known"}
+    frame = table(SIZES, np.arange(N) // 20 % 2).assign(at=at.as_unit("ms").asi8)
+    in_units = [frame.assign(known=known.as_unit(unit).asi8) for unit in ("s", "ms")]
+    assert_same_run(*in_units, **options)
+    by_day = frame.assign(at=at, known=known.strftime("%Y-%m-%d"))
+    report = jbels.evaluate(SMALL, by_day, **options)
+    assert report.cold_start_rows == 24 * 6
+    with pytest.raises(ValueError, match="'known' lie before their row's 'at'"):
+        jbels.evaluate(SMALL, frame.assign(known=5), **options)
+
+
+def test_a_files_marker_is_a_gap_in_other_sources_too(csv):
+    regions = RNG.choice(["NA", "EU", "AS"], N)
+    frame = table(regions, regions == "NA")
+    model = jbels.evaluate(SMALL, csv(frame)).model
+    np.testing.assert_array_equal(model.predict_proba(frame), model.predict_proba(csv(frame)))
+    live = jbels.Online(model)
+    answers = [live.predict({"x": region, "noise": 0}).probabilities for region in ("NA", None)]
+    assert answers[0] == answers[1]
+
+
+@pytest.mark.parametrize(
+    ("ids", "taught", "asked"),
+    [
+        ([str(uuid.UUID(bytes=RNG.bytes(16))) for _ in range(150)], str.lower, str.upper),
+        ([str(uuid.UUID(bytes=RNG.bytes(16))) for _ in range(150)], str.upper, str.lower),
+        (RNG.integers(10**17, 10**18, 150), float, int),
+        ([0.1, 0.2, 0.7], float, np.float32),
+    ],
+)
+def test_ids_and_codes_in_another_spelling(ids, taught, asked):
+    which = RNG.integers(len(ids), size=N)
+    first, later = (table([spell(ids[i]) for i in which], which % 2) for spell in (taught, asked))
+    model = jbels.evaluate(SMALL, first, categorical="x").model
+    np.testing.assert_array_equal(model.predict_proba(later), model.predict_proba(first))
+    answers = [
+        jbels.Online(model).predict({"x": f.x[0], "noise": 0}).probabilities for f in (first, later)
+    ]
+    assert answers[0] == answers[1]
+
+
+def test_ids_that_have_lost_digits_are_refused():
+    frame = table(RNG.integers(10**17, 10**18, 150)[SIZES % 150], NOISE > 0)
+    model = jbels.evaluate(SMALL, frame, categorical="x").model
+    for ask in model.predict, jbels.Online(model).predict:
+        with pytest.raises(ValueError, match="has lost its last digits"):
+            ask([{"x": float(frame.x[0]), "noise": 0}])
+
+
+@pytest.mark.parametrize("key", ["qty", "quantity_kg"])
+def test_a_shortened_or_lengthened_key_is_refused(key):
+    model = jbels.evaluate(SMALL, table(SIZES, NOISE > 0).rename(columns={"x": "quantity"})).model
+    for ask in model.predict, jbels.Online(model).predict:
+        with pytest.raises(ValueError, match="quantity"):
+            ask([{key: 5, "noise": 0}])
+        assert len(ask([{"colour": 5, "noise": 0}])) == 1
