@@ -129,6 +129,7 @@ class KalmanBELS final : public Kernel {
         projected_(state_.zeros(max_rows_, sizes_.n_projected)),
         nodes_(state_.zeros(max_rows_, shape_.n_enhancement)),
         prediction_(state_.zeros(shape_.n_outputs)),
+        steady_(state_.zeros(shape_.n_outputs)),
         mean_of_heads_(state_.zeros(shape_.n_outputs)),
         late_(state_.zeros(shape_.n_outputs, combiner_.n_base())),
         late_in_units_(state_.zeros(n_issued_ * shape_.n_outputs)) {
@@ -339,8 +340,11 @@ class KalmanBELS final : public Kernel {
       const Index best = std::max_element(prediction_, prediction_ + n_outputs) - prediction_;
       call.best_class[index] = static_cast<std::int32_t>(best);
       if (task.labelled()) {
-        for (Index i = 0; i < n_outputs; ++i) mean_of_heads_[i] = combiner_.mean_of_heads(base[i]);
-        alarm = drift_tests_.learn(task, prediction_, mean_of_heads_);
+        for (Index i = 0; i < n_outputs; ++i) {
+          steady_[i] = base[i][combiner_.steadiest_stacker()];
+          mean_of_heads_[i] = combiner_.mean_of_heads(base[i]);
+        }
+        alarm = drift_tests_.learn(task, steady_, mean_of_heads_);
       }
     }
     call.drift[index] = alarm ? 1 : 0;
@@ -455,6 +459,7 @@ class KalmanBELS final : public Kernel {
   Matrix nodes_;
   // For the row at hand:
   float* prediction_;
+  float* steady_;
   float* mean_of_heads_;
   Matrix late_;
   float* late_in_units_;

@@ -25,21 +25,19 @@ from jbels.evaluation.metrics import ClassificationMetrics
 from jbels.evaluation.notices import about_metrics
 from jbels.evaluation.report import Report
 from jbels.features.series import Series
-from jbels.live import expiry
+from jbels.live import expiry, maturity
 from jbels.live.changes import Change, ChangeKind, Correction
 from jbels.live.closed import Closed
 from jbels.live.items import Answer, BadItem, Item, UnknownId, read_cells, read_id, shown
 from jbels.live.labels import check_repeat, checked_label
 from jbels.live.metrics import LiveMetrics
-from jbels.live.rules import OPEN_LABELS, Rules
+from jbels.live.rules import Rules
 from jbels.live.state import LivePart, LiveState
 
 # What an item comes to: an answer to "predict", a refusal, or else nothing.
 Result = Answer | BadItem | None
 # Items are taken so many at a time, which bounds the memory of a long list.
 PART_ITEMS = 2048
-# So many labels of an early class may be learned before the rest are held.
-FEW_LABELS = 5
 
 
 class Service:
@@ -241,8 +239,9 @@ class Service:
                 self._close(request.ticket, label)
             elif label:
                 self._take_late_label(request.ticket, label)
-            if engine.waiting.n_held and rules.default_label is None:
-                self._learn_overdue_labels()
+            while engine.waiting.n_held and (mature := maturity.overdue(engine, self.state)):
+                for held in mature:
+                    self._close(held, self._held_label(held))
             while expires and rules.expire is None and len(engine.waiting) > rules.max_waiting:
                 self._expire(engine.waiting.oldest)
             return None if label else request
@@ -267,7 +266,7 @@ class Service:
                 raise BadValue(time, "the time is missing")
             if state.rules.expire is not None and not item.is_rolled_back:
                 self._expire_before(event, item.received)
-            engine.withholds = self._knows_only_the_early_class()
+            engine.withholds = maturity.knows_only_the_early_class(engine, state)
             request = engine.predict(id, event, item.received, wanted)
         except BadValue as error:
             field = "features" if error.column is None else f"features.{error.column}"
@@ -312,14 +311,14 @@ class Service:
         """Where one class comes sooner, labels are learned in the order of their rows.
 
         The model then learns from a stretch of the stream that is complete, and so has the classes
-        in their true shares. A default label is a class that comes last.
+        in their true shares.
         """
         engine, state, waiting = self.engine, self.state, self.engine.waiting
         state.label_waits.add(label.key, engine.n_events - ticket.number)
         if not waiting.n_held and (oldest := waiting.oldest) and oldest.number == ticket.number:
             self._close(ticket, label)
             return
-        if state.rules.default_label is not None or self._one_class_comes_sooner():
+        if maturity.must_hold(engine, state):
             engine.hold(ticket, label)
             self._note("held", ticket, label.value)
             self._learn_mature_labels()
@@ -328,34 +327,6 @@ class Service:
             for held in waiting.held():
                 self._close(held, self._held_label(held))
         self._close(ticket, label)
-
-    def _one_class_comes_sooner(self) -> bool:
-        waits, waiting, runner = self.state.label_waits, self.engine.waiting, self.engine.runner
-        if len(waits.counts) == 1:
-            if runner.encoder.regression and not (runner.maturity and runner.maturity.holds_all):
-                return False
-            if len(self.engine.classes) == 1 and waits.has_only_negatives:
-                return False
-        return waits.one_class_comes_sooner(len(waiting), waiting.n_held > 0)
-
-    def _knows_only_the_early_class(self) -> bool:
-        """A new model would be certain of that class, so it gives no answer."""
-        n_learned = OPEN_LABELS - self.state.open_labels
-        if n_learned > FEW_LABELS or not self.engine.waiting.n_held or self.state.metrics.expired:
-            return False
-        is_certain = n_learned > 0 or len(self.engine.classes) == 1
-        return is_certain and len(self.state.label_waits.counts) == 1
-
-    def _learn_overdue_labels(self) -> None:
-        """Without a default label, a row whose label never comes must not hold up later ones."""
-        engine, waiting = self.engine, self.engine.waiting
-        # Finding the held labels takes a pass over the rows, so more rows make it rarer.
-        if engine.n_events % (1 << max(len(waiting).bit_length() - 7, 0)):
-            return
-        last = engine.n_events - self.state.label_waits.mature_age
-        while last >= 0 and (mature := [held for held in waiting.held() if held.number < last]):
-            for held in mature:
-                self._close(held, self._held_label(held))
 
     def _learn_mature_labels(self) -> None:
         waiting = self.engine.waiting

@@ -152,6 +152,16 @@ def test_a_common_factor_of_the_weights_changes_nothing(factor, n_zeros):
     np.testing.assert_allclose(found[1300:1400], whole[1300:], atol=1e-4)
 
 
+@pytest.mark.parametrize("weight", [5, 20, 100])
+def test_a_weight_on_one_class_raises_its_odds_about_as_much(weight):
+    rng, frame = noise(10_000)
+    y = rng.random(10_000) < 0.02
+    frame = frame.assign(w=np.where(y, weight, 1), y=y)
+    report = jbels.evaluate(jbels.KalmanBELS(), frame, weight="w", probabilities=True)
+    share = frame.w[y].sum() / frame.w.sum()
+    assert report.proba[3000:, 1].mean() == pytest.approx(share, rel=0.35)
+
+
 def complaints(seed):
     rng, frame = noise(5000, seed)
     fraud = rng.random(5000) < np.where(frame.a > 1, 0.25, 0.03)

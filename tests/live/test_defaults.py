@@ -88,13 +88,20 @@ def test_only_age_implies_a_label(trained):
 
 
 @pytest.mark.parametrize(("start", "expire"), [(1.7e9, "30d"), (1.7e9, 30 * DAY), (0, 5000)])
-def test_a_time_in_other_units_is_refused(start, expire):
+def test_a_wild_time_is_refused(start, expire):
     live = jbels.Online(time="t", expire=expire, default_label=0)
     live.predict([{"t": start + i, "a": i % 3} for i in range(300)])
     with pytest.raises(ValueError, match=r"features\.t: .* would expire every row"):
-        live.predict({"t": (start + 300) * 1000, "a": 1})
+        live.predict({"t": (start + 300) * 10_000, "a": 1})
     live.predict({"t": start + 301, "a": 1})
     assert live.report().waiting == 301
+
+
+def test_a_unix_time_in_milliseconds_expires_only_what_is_due():
+    live = jbels.Online(time="t", expire="5m", default_label=0)
+    live.predict([{"t": 1.7e9 + i, "a": i % 3} for i in range(300)])
+    live.predict({"t": (1.7e9 + 309) * 1000, "a": 1})
+    assert (live.report().waiting, live.report().expired) == (291, 10)
 
 
 def test_an_answer_that_was_not_given_is_not_scored():

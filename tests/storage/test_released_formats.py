@@ -93,7 +93,8 @@ def test_kalman_goes_on_as_well_as_in_its_release(path):
     resumed, before = np.array(found["resumed"]), np.array(expected["resumed"])
     # Intervals now follow the row in every model, and are held to their coverage.
     columns = slice(None) if before.max() <= 1 else slice(1)
-    np.testing.assert_allclose(resumed[0, columns], before[0, columns], rtol=1e-3, atol=1e-3)
+    # A label that was waiting is learned first, and the stackers' step has been corrected.
+    np.testing.assert_allclose(resumed[0, columns], before[0, columns], rtol=1e-3, atol=5e-3)
     assert np.abs(resumed - before)[:, columns].mean() <= 0.05 * before[:, columns].std()
     if "figures" in expected:
         names = *released.FIGURES, *released.BASELINES

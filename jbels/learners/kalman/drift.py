@@ -1,5 +1,7 @@
 """The drift signal for classes: Page's CUSUM tests of the model's own probabilities.
 
+Those are the steadiest stacker's, since the quicker ones hide a drift within a few rows.
+
 Each test sums the log-likelihood ratio of an alternative over the predicted probabilities. While
 those are right, a sum seldom grows, and its chance of passing `h` is about `exp(-h)` for each row.
 The model soon adapts to a drift, so the alternatives are made to gain quickly:

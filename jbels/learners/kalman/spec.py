@@ -99,8 +99,9 @@ COMBINER = Combiner(
         Vote(rate=0.5, memory=3000, relative=True),
     ),
     stackers=(
-        Stacker(prior=0.3, memory=1e4, from_last_vote=True),
+        Stacker(prior=0.3, memory=1e4),
         Stacker(prior=0.02, memory=1e6, log_inputs=True),
+        # It forgets towards where it started, so that must be right for a rare class.
         Stacker(prior=0.3, memory=200, from_last_vote=True),
     ),
     final_vote=Vote(rate=0.5, memory=10_000, relative=True),
