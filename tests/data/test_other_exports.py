@@ -1,4 +1,4 @@
-"""One table as other programs export it gives the same result, or a refusal that names the cause."""
+"""One table as other programs export it gives the same result, or a refusal with the cause."""
 
 import uuid
 

@@ -356,7 +356,7 @@ class Encoder:
     def _times(self, parser: Parser, learn: bool = False) -> list[Values]:
         """Return any times and label times. A label that has only a date comes at the day's end."""
         names = self.roles.time or "", self.roles.label_time or ""
-        times = [
+        times: list[Values] = [
             name and parser.times(name, self.role_fields[name], name == names[0], learn)
             for name in names
         ]
