@@ -20,6 +20,9 @@ from jbels.data.table import Table
 MIN_LABELS, MIN_Z_SCORE, SOONER_FACTOR, SOONER_SIGMAS = 3, 5.0, 2.0, 0.5
 # A row is mature after the mean wait of the slowest class, plus so many of its deviations.
 MATURE_SIGMAS = 2.0
+# A lead under `SOONER_FACTOR` skews only a young stream, while fresh labels help an old one. So the
+# holding ends gradually, between so many mature ages from the start.
+YOUNG_AGES, OLD_AGES = 10, 30
 
 
 @dataclasses.dataclass
@@ -31,6 +34,8 @@ class Maturity:
         shortest: The shortest wait of each class.
         age: The age at which a row is mature, in the units of the clock.
         holds_all: Whether a class has been found to come sooner.
+        holds_at_first: Whether one comes a little sooner.
+        start: The time of the first row.
         tested: The classes that had enough labels for the last test.
         too_soon: A label of any other class is held if it waits less than this.
         n_held: How many labels have been held.
@@ -46,6 +51,8 @@ class Maturity:
     too_soon: float = 0.0
     n_held: int = 0
     split: float = 0.0
+    holds_at_first: bool = False
+    start: float = 0.0
 
     @staticmethod
     def of(encoder: Encoder, table: Table, names: dict[str, str]) -> "Maturity | None":
@@ -56,6 +63,7 @@ class Maturity:
         first = copy.deepcopy(encoder).encode(block, table, UNLIMITED, skip_bad_rows=True)
         if encoder.regression and len(known := first.y[np.isfinite(first.y[:, 0]), 0]):
             sample.split = float(known.mean())
+        sample.start = float(first.time[0]) if first.time is not None and len(first.x) else 0.0
         sample._count(sample._classes(first.y), _waits(first))
         sample._test()
         return dataclasses.replace(sample, sums=sample.sums[:0], shortest=sample.shortest[:0])
@@ -68,8 +76,11 @@ class Maturity:
         for rows in np.split(np.arange(len(waits)), cuts):
             y, wait = self._classes(batch.y[rows]), waits[rows]
             is_early = self.holds_all | ((wait < self.too_soon) & ~np.isin(y, self.tested))
-            held = rows[is_early & (wait < self.age) & (y >= 0)]
-            times[held] = batch.time[held] + self.age
+            n_ages = (batch.time[rows] - self.start) / (self.age or 1)
+            share = self.holds_at_first * np.interp(n_ages, [YOUNG_AGES, OLD_AGES], [1, 0])
+            age = self.age * np.maximum(is_early, share)
+            held = rows[is_held := (wait < age) & (y >= 0)]
+            times[held] = batch.time[held] + age[is_held]
             self._count(y, wait)
             self.rows, self.n_held = self.rows + len(rows), self.n_held + len(held)
             if self.rows % SAMPLE_ROWS == 0:
@@ -100,8 +111,9 @@ class Maturity:
             variance = max(total[4] / total[0] - (total[3] / total[0]) ** 2, 0)
             error = np.sqrt(variance * (1 / n + 1 / (total[0] - n)))
             lead, spread = other_log_mean - log_mean, _deviation(other_log_mean, other_log_square)
-            is_large = (other_mean > SOONER_FACTOR * mean) | (lead > SOONER_SIGMAS * spread)
-            self.holds_all |= bool(np.any(is_large & (lead > MIN_Z_SCORE * error + 1e-6)))
+            is_clear = lead > MIN_Z_SCORE * error + 1e-6
+            self.holds_all |= bool(np.any(is_clear & (other_mean > SOONER_FACTOR * mean)))
+            self.holds_at_first |= bool(np.any(is_clear & (lead > SOONER_SIGMAS * spread)))
         # The bound by the logs withstands a wild label time, and the other is tighter without one.
         slowest = log_mean.argmax()
         ages = _upper_bound(mean, square), np.expm1(_upper_bound(log_mean, log_square))

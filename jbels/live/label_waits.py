@@ -9,7 +9,7 @@ import math
 
 from jbels.data.encoding.events import LabelKey
 from jbels.data.encoding.spellings import TRUTH
-from jbels.engine.maturity import MATURE_SIGMAS, MIN_Z_SCORE, SOONER_SIGMAS
+from jbels.engine.maturity import MATURE_SIGMAS, MIN_Z_SCORE, OLD_AGES, SOONER_FACTOR, SOONER_SIGMAS
 
 # A class comes sooner only if the others wait so many rows more.
 SOONER_ROWS = 100
@@ -60,7 +60,9 @@ class LabelWaits:
                 error = _deviation(n_labels, total, squares) * math.sqrt(1 / count + 1 / n_others)
                 spread = _deviation(n_others, others, squares - self.squares[key])
                 z_score = HOLDING_Z_SCORE if is_holding else MIN_Z_SCORE
-                if lead > max(z_score * error, SOONER_SIGMAS * spread):
+                wait = others / n_others
+                is_young = n_labels < OLD_AGES * wait and lead > SOONER_SIGMAS * spread
+                if lead > z_score * error and (is_young or wait > SOONER_FACTOR * (wait - lead)):
                     return True
         return False
 

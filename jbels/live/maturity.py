@@ -16,7 +16,7 @@ def must_hold(engine: Engine, state: LiveState) -> bool:
         return True
     if len(waits.counts) == 1:
         # Most quantities are never 0, so only a backtest can have shown that zeros are to come.
-        if runner.encoder.regression and not (runner.maturity and runner.maturity.holds_all):
+        if runner.encoder.regression and not (runner.maturity and runner.maturity.n_held):
             return False
         if len(engine.classes) == 1 and waits.has_only_negatives:
             return False

@@ -160,7 +160,7 @@ class Encoder:
         values = parser.read_all(self.features.fields, learn=True)
         targets = [self._target(parser, name) for name in self.roles.target]
         weight = self.roles.weight and parser.weights(self.roles.weight)
-        time, label_time = self._times(parser, learn=True)
+        time, label_time = self.times(parser, learn=True)
         group = parser.keys(self.roles.key) if self.roles.key else None
         kept, failure = parser.usable_rows(skip_bad_rows)
         rows = np.flatnonzero(kept)
@@ -280,7 +280,7 @@ class Encoder:
                     f"arrive; sort them by column {name!r}, oldest first"
                 )
             if self.roles.label_time in parser.block.columns:
-                time, label_time = self._times(parser)
+                time, label_time = self.times(parser)
                 if np.sum(label_time < time) > np.sum(label_time >= time):
                     raise ValueError(
                         f"most times in column {self.roles.label_time!r} lie before their row's "
@@ -353,17 +353,13 @@ class Encoder:
         columns = [c for k, c in sample.columns.items() if k in known and known[k].kind == "number"]
         table.decimal = fields.guess_decimal(columns, self.roles.decimal or ".")
 
-    def _times(self, parser: Parser, learn: bool = False) -> list[Values]:
-        """Return any times and label times. A label that has only a date comes at the day's end."""
-        names = self.roles.time or "", self.roles.label_time or ""
-        times: list[Values] = [
+    def times(self, parser: Parser, learn: bool = False) -> list[Values]:
+        """Return any times and label times."""
+        names = self.roles.time, self.roles.label_time
+        return [
             name and parser.times(name, self.role_fields[name], name == names[0], learn)
             for name in names
         ]
-        if all(names):
-            clock, labels = (self.role_fields[name] for name in names)
-            times[1] = times[1] + (dates.DAY if clock.clock and not labels.clock else 0)
-        return times
 
     def _unknown(self, names: Iterable[str]) -> list[str]:
         apart = self.roles.apart

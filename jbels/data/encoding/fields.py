@@ -48,6 +48,7 @@ class Field:
         months: The periods of a date that is the clock of a monthly forecast.
         reading: "id" or "text" for categories that are too many for flags, and else empty.
         id_form: What all of its first ids had in common; see `keys.form_of`.
+        ends_day: Whether its label times have lost their hours, and so stand for their day's end.
         period: For a clock of codes such as 202452, one of `timestamps.PERIOD_CODES`.
     """
 
@@ -70,6 +71,7 @@ class Field:
     is_unix_time: bool = False
     id_form: str = ""
     period: str = ""
+    ends_day: bool = False
 
     @property
     def width(self) -> int:

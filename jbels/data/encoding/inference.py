@@ -72,6 +72,10 @@ def infer_encoder(
         encoder.role_fields[name] = field
     for name in filter(None, [roles.time, roles.label_time]):
         encoder.role_fields[name] = _time_field(name, parser.column(name), encoder, table)
+    if roles.time and roles.label_time:
+        # A label cannot be known at the midnight before its row.
+        field, (times, label_times) = encoder.role_fields[roles.label_time], encoder.times(parser)
+        field.ends_day = field.calendar and not field.clock and bool(np.any(label_times < times))
 
     encoder.labels.from_text = table.textual
     if encoder.regression:

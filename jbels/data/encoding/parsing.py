@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.encoding import numbers, words
 from jbels.data.encoding.categories import Coded, as_written
+from jbels.data.encoding.dates import DAY
 from jbels.data.encoding.fields import Field, Values
 from jbels.data.encoding.keys import about_rounded, in_form, is_rounded
 from jbels.data.table import Block, Column, Table, as_text, distinct
@@ -62,6 +63,7 @@ class Parser:
         else:
             _, times, given = field.times(self.column(name), learn)
             self.complain(name, given & np.isnan(times), field.complaint, "--missing")
+            times = times + DAY if field.ends_day else times
         if required:
             self.complain(name, ~np.isfinite(times), "the time is missing")
         return times

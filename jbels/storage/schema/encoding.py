@@ -37,7 +37,7 @@ RECORDS = {
         "kind unit day_first clock calendar slot categories",
         {"hash_slot": None, "gap_slot": None, "per_second": 1.0}
         | {"sparse": False, "words": "", "word_slot": None, "zone": calendars.Zone, "months": None}
-        | {"reading": "", "is_unix_time": False, "id_form": "", "period": ""},
+        | {"reading": "", "is_unix_time": False, "id_form": "", "period": "", "ends_day": False},
     ),
     "zone": Entry(calendars.Zone, "name offset span naive"),
     "months": Entry(calendars.Months, "origin length slack"),

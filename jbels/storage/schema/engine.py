@@ -27,7 +27,9 @@ RECORDS = {
     ),
     "landmarks": Entry(landmarks.Landmarks, "numbers hashes stride"),
     "maturity": Entry(
-        maturity.Maturity, "sums shortest rows age holds_all tested too_soon n_held", {"split": 0.0}
+        maturity.Maturity,
+        "sums shortest rows age holds_all tested too_soon n_held",
+        {"split": 0.0, "holds_at_first": False, "start": 0.0},
     ),
     "pending": Entry(pending.SavedPending, "waiting n_events sample first_answers"),
     "waiting": Entry(waiting.SavedWaiting, "keys tickets rows answers details n_held spill"),
