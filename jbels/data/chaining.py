@@ -5,9 +5,12 @@ import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing
 
+import pyarrow as pa
+
 from jbels.data.encoding.roles import listed, plain
 from jbels.data.fingerprint import TELLING_ROWS, Fingerprint, stamp_of
 from jbels.data.formats.memory import rows_per_block
+from jbels.data.listing import partitions
 from jbels.data.table import FILE_LINES, Block, Table
 
 Opener = Callable[[str], AbstractContextManager[Table]]
@@ -32,9 +35,9 @@ class Selection:
     notices: list[str] = dataclasses.field(default_factory=list)
 
 
-def chained(selection: Selection, open_file: Opener, stack: ExitStack) -> Table:
+def chained(source: str, selection: Selection, open_file: Opener, stack: ExitStack) -> Table:
     """Return a table with the format and the columns of the first file that has rows."""
-    chain = _Chain(selection, open_file)
+    chain = _Chain(source, selection, open_file)
     blocks = stack.enter_context(closing(chain.blocks()))
     first = next(blocks, None)
 
@@ -49,8 +52,9 @@ def chained(selection: Selection, open_file: Opener, stack: ExitStack) -> Table:
 
 
 class _Chain:
-    def __init__(self, selection: Selection, open_file: Opener) -> None:
+    def __init__(self, source: str, selection: Selection, open_file: Opener) -> None:
         self.selection, self.open_file, self.notices = selection, open_file, [*selection.notices]
+        self.source = source
         self.first: Table | None = None
         self._columns: list[str] = []
         self._index, self._file = 0, Table(iter(()))
@@ -91,6 +95,9 @@ class _Chain:
         begun = self.selection.begun if self._index == 0 else None
         origin = begun or Fingerprint.of(os.path.abspath(file.name), sample, stamp)
         offset, size = self._index * FILE_LINES, rows_per_block(len(sample.columns))
+        parts = {
+            k: v for k, v in partitions(file.name, self.source).items() if k not in sample.columns
+        }
         while (block := file.take(size)) is not None:
             for notice in file.notices:
                 self._tell(file, notice)
@@ -99,8 +106,14 @@ class _Chain:
                 for name, column in block.columns.items()
                 if file.ragged or name.startswith(file.nested)
             }
+            # They come first, so that the file's last column stays the default target.
+            of_folders = {
+                k: pa.repeat(pa.scalar(v, pa.string()), len(block)) for k, v in parts.items()
+            }
             yield Block(
-                {name: columns[name] for name in self._columns if name in columns} | columns,
+                of_folders
+                | {name: columns[name] for name in self._columns if name in columns}
+                | columns,
                 block.lines + offset,
                 {line + offset: why for line, why in block.problems.items()},
                 block.left_out,

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePath
+from urllib.parse import unquote
 
 from jbels.data import named
 
@@ -14,6 +15,7 @@ PACKING = re.compile(r"(\.(gz|bz2|xz|zst|zip))+$", re.IGNORECASE)
 FORMAT = re.compile(
     r"\.(csv|tsv|txt|parquet|pq|arrows?|feather|ipc|jsonl?|ndjson|arff|libsvm|xlsx)$", re.IGNORECASE
 )
+NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # What is hidden, is still being written, or lies beside the data.
 CLUTTER = re.compile(
     r"[._~#].*|.*~|(readme|licen[cs]e|manifest|\w+sums)(\..*)?|thumbs\.db|desktop\.ini"
@@ -55,6 +57,17 @@ def would_hold(source: str, path: Path) -> bool:
     else:
         fits = len(parts) >= len(pattern) and all(map(fnmatch.fnmatch, parts, pattern))
     return fits and not _is_clutter(os.path.join(_top(source), *parts), source)
+
+
+def partitions(path: str, source: str) -> dict[str, str | None]:
+    """Return the columns that a file's subfolders stand for, as Hive, Spark and pandas write them.
+
+    >>> partitions("logs/shop=New%20York/0.parquet", "logs/*/*")
+    {'shop': 'New York'}
+    """
+    folders = PurePath(os.path.relpath(path, _top(source))).parts[:-1]
+    pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder[1:])
+    return {name: None if value == NO_PARTITION else value for name, value in pairs}
 
 
 def order(path: str) -> tuple[list[list[str | int]], str]:

@@ -48,6 +48,7 @@ class Stream:
     encoding: str | None = None
     seed: int = 0
     sheet: str | None = None
+    _code_pages: set[str] = dataclasses.field(default_factory=set, repr=False, compare=False)
 
     @contextlib.contextmanager
     def open(self, limits: Limits, selection: Selection | None = None) -> Iterator[Table]:
@@ -55,7 +56,8 @@ class Stream:
         with contextlib.ExitStack() as stack:
             path = Path(self.source)
             if selection or listing.is_many(self.source):
-                table = chained(selection or Selection(self.paths()), self.opener(limits), stack)
+                selection = selection or Selection(self.paths())
+                table = chained(self.source, selection, self.opener(limits), stack)
             elif self.source == "-" or (path.exists() and not path.is_dir()):
                 table = self._open_file(path, stack, limits)
             elif self.source in named.GENERATED:
@@ -131,7 +133,7 @@ class Stream:
         is_arrow = head.startswith((arrow.FILE, arrow.STREAM))
         if self.format == "arrow" or (self.format is None and is_arrow):
             return arrow.read_ipc(stream, live, stack)
-        decoder = text.Decoder(self.encoding, limits)
+        decoder = text.Decoder(self.encoding, limits, self._code_pages)
         runs = decoder.decode((pieces.of_pipe if live else pieces.of_file)(stream), head)
         table = self._parse_text(*text.peek(runs, recognition.suffices), limits)
         # Both go on adding notices as the rows are read.

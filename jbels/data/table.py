@@ -179,7 +179,7 @@ class Table:
         null_texts: The texts that the format itself has for a missing value, beside its nulls. It
             is `None` for a format without either, such as CSV, whose writers make up markers.
         decimal: Its decimal mark, once it has been matched with a model, which may have another.
-        day_first: The order of day and month, if all of its dates have been read and prove it.
+        day_first: The order of day and month in its clock, if all of its times prove that.
         targets: The columns that the format itself marks as the targets.
         kinds: The kinds of column that the source declares: "number", "category" or "date".
         categories: The values that it declares for a column.

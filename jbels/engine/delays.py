@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from jbels.core.checks import check_number, check_seed
 from jbels.data.columns import Columns
-from jbels.data.encoding.dates import YEAR, is_unix_time, read_duration, units_per_second
+from jbels.data.encoding.dates import DAY, YEAR, is_unix_time, read_duration, units_per_second
 from jbels.data.encoding.encoder import Encoder, first_rows
 from jbels.data.table import BLOCK_VALUES, Block, Table
 from jbels.features.lags import has_label
@@ -18,6 +18,7 @@ from jbels.features.lags import has_label
 Delay = float | str | datetime.timedelta | np.timedelta64
 # A clock's steps back are fewer than this share of its steps ahead.
 MAX_SETBACK_SHARE = 0.05
+PERIOD_SECONDS = {"week": 7 * DAY, "month": YEAR / 12, "quarter": YEAR / 4}
 # If the first rows share no time, so many are read ahead.
 MAX_ROWS_FOR_TIES = 2**16
 
@@ -87,6 +88,9 @@ def label_delay(encoder: Encoder, delay: Delay, labelled: float, seed: int) -> L
         raise ValueError(f"delay must be a whole number of rows, not {delay!r}")
     if roles.label_time and amount:
         raise ValueError("give either a delay or a column of label times, not both")
+    if roles.time and not has_unit and (period := encoder.role_fields[roles.time].period):
+        # Codes such as 202452 look like numbers, so a bare delay counts their periods.
+        amount, has_unit = max(amount - 0.1, 0) * PERIOD_SECONDS[period], True
     if roles.time and encoder.role_fields[roles.time].kind == "date" and amount and not has_unit:
         raise ValueError(f"with a column of dates, delay needs a unit, such as {amount:g}h")
     if roles.time and roles.label_time:

@@ -33,9 +33,10 @@ def knows_only_the_early_class(engine: Engine, state: LiveState) -> bool:
 
 def overdue(engine: Engine, state: LiveState) -> list[Ticket]:
     """Return some held labels that have waited long enough for those which may never come."""
+    if not engine.waiting.n_held or state.rules.default_label is not None:
+        return []
     # Finding them takes a pass over the rows, so more rows make it rarer.
     stride = 1 << max(len(engine.waiting).bit_length() - 7, 0)
-    if state.rules.default_label is not None or engine.n_events % stride:
-        return []
     last = engine.n_events - state.label_waits.mature_age
-    return [held for held in engine.waiting.held() if held.number < last] if last > 0 else []
+    is_due = last > 0 and engine.n_events % stride == 0
+    return [held for held in engine.waiting.held() if held.number < last] if is_due else []

@@ -239,7 +239,7 @@ class Service:
                 self._close(request.ticket, label)
             elif label:
                 self._take_late_label(request.ticket, label)
-            while engine.waiting.n_held and (mature := maturity.overdue(engine, self.state)):
+            while expires and (mature := maturity.overdue(engine, self.state)):
                 for held in mature:
                     self._close(held, self._held_label(held))
             while expires and rules.expire is None and len(engine.waiting) > rules.max_waiting:

@@ -251,5 +251,6 @@ class Checkpointer:
             yield
         except (OSError, ValueError, MemoryError) as error:
             if self.save_fault != str(error):
-                log.warning("%s; the journal keeps everything until a checkpoint is written", error)
+                kept = "; the journal keeps everything until a checkpoint is written"
+                log.warning("%s%s", error, kept * self.folder.journal.path.exists())
             self.save_fault = str(error)

@@ -92,7 +92,15 @@ class Folder:
             self._report_loss(f"{self.journal.path} is missing or empty")
         with contextlib.suppress(Damage):
             self._finish_rollback()
-        self._saved = _spilled(model := checkpoint.load_model(self.path / CHECKPOINT))
+        try:
+            self._saved = _spilled(model := checkpoint.load_model(self.path / CHECKPOINT))
+        except ValueError as error:
+            if not (snapshots := self.snapshots.all()):
+                raise
+            raise ValueError(
+                f"{error}; restore the folder, or serve its latest snapshot in a new one with "
+                f"--from {self.snapshots.file_of(snapshots[-1])}"
+            ) from None
         self._spill = (self._saved and self._saved.spill.path) or self.path / WAITING
         self._remove_other_spills()
         _remove(self.path, "draft-*.npz", ".draft-*.tmp", f"{SNAPSHOTS}/.*.tmp")

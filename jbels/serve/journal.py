@@ -3,6 +3,7 @@
 import contextlib
 import json
 import mmap
+import os
 import sqlite3
 import sys
 import zlib
@@ -114,6 +115,7 @@ class Journal:
             db.text_factory = lambda text: text.decode(errors="replace")
             with contextlib.suppress(FileNotFoundError, ValueError):
                 self._map_answered()
+            self._file = self.path.stat()
             on_failure.pop_all()
 
     def reset(self, position: int, origin: str) -> None:
@@ -143,7 +145,15 @@ class Journal:
         # So few rows are one statement, which is one transaction.
         with self._naming_failure("write"):
             self._insert("calls", [(*row, _checksum(*row)) for row in rows])
+        self._check_in_place()
         self._in_doubt = False
+
+    def _check_in_place(self) -> None:
+        """SQLite goes on writing to a file that has been deleted, where nothing is kept."""
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.samestat(self.path.stat(), self._file):
+                return
+        raise OSError(f"{self.path} has been removed or replaced")
 
     def mark_answered(self, position: int) -> None:
         assert self._answered is not None

@@ -12,7 +12,7 @@ from jbels.data.encoding.encoder import Encoded, first_rows
 from jbels.data.encoding.fields import Field
 from jbels.data.encoding.roles import SERVED_VERSION
 from jbels.data.table import Block
-from jbels.engine.landmarks import row_hashes
+from jbels.engine.landmarks import first_labels, row_hashes
 from jbels.engine.model import Model, live_part_of, runner_of
 from jbels.engine.runner import Runner
 from jbels.studies.recording import Recording
@@ -63,7 +63,13 @@ def _landmarks_end(runner: Runner, stream: Recording, encoded: list[Encoded]) ->
         hashes = np.zeros(len(rows.kept), np.uint64)
         hashes[rows.kept] = row_hashes(rows, slice(None), runner.encoder.features)
         parts.append(hashes[batch.kept])
-    start = runner.landmarks.start_of(np.concatenate(parts))
+    own, labels = runner.encoder, first_labels(np.concatenate([b.y for b in stream.batches]))
+    if own.regression:
+        labels = labels + (stream.encoder.target_offset[0] - own.target_offset[0])
+    else:
+        indices = np.array([*map(own.labels.find, stream.encoder.labels.values), np.nan])
+        labels = indices[np.nan_to_num(labels, nan=-1).astype(int)]
+    start = runner.landmarks.start_of(np.concatenate(parts), labels)
     return 0 if start is None else runner.rows - start
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import jbels
+from jbels.data.encoding.timestamps import read_time
 
 SMALL, N = jbels.KalmanBELS(n_enhancement=6, window=24, trees=False), 600
 RNG = np.random.default_rng(0)
@@ -38,6 +39,10 @@ def assert_same_run(found, expected, **options):
         lambda s: f"{s // 3600}:{s // 60 % 60:02}:{s % 60:02}",
         lambda s: str(pd.Timedelta(seconds=s)),
         lambda s: f"{s // 60}m{s % 60}s" if s % 2 else f"{s}s",
+        lambda s: f"{s // 60}:{s % 60:02}",
+        lambda s: pd.Timedelta(seconds=s).isoformat(),
+        lambda s: f"{s // 60} minutes {s % 60} seconds",
+        lambda s: f"{s / 1000} kg" if s % 3 == 0 else f"{s} g",
     ],
 )
 def test_quantities_with_units_are_numbers(csv, spell):
@@ -200,4 +205,97 @@ def test_a_shortened_or_lengthened_key_is_refused(key):
     for ask in model.predict, jbels.Online(model).predict:
         with pytest.raises(ValueError, match="quantity"):
             ask([{key: 5, "noise": 0}])
-        assert len(ask([{"colour": 5, "noise": 0}])) == 1
+        assert len(ask([{"quarry": 5, "quantity_note": 1, "qy": 2, "noise": 0}])) == 1
+
+
+@pytest.mark.parametrize("names", [["3G", "4G", "5G"], ["1d", "7d", "1m"], ["1L", "2L", "NULL"]])
+def test_a_few_names_with_digits_stay_categories(csv, names):
+    frame = table(np.array(names)[SIZES % 3], SIZES % 3 == 1)
+    model = jbels.evaluate(SMALL, csv(frame)).model
+    assert len(model.predict([{"x": "WiFi", "noise": 0}])) == 1
+
+
+def test_a_marker_that_ends_in_the_unit_is_still_a_marker(csv):
+    clean = table(np.where(SIZES % 7, SIZES, np.nan), SIZES > 90_000)
+    assert_same_run(
+        csv(clean.assign(x=np.where(SIZES % 7, SIZES.astype(str) + " L", "NULL"))), clean
+    )
+
+
+def test_one_comma_does_not_change_a_tables_decimal_mark(csv):
+    frame = table(RNG.uniform(1, 9, N).round(3), NOISE > 0)
+    model, asked = jbels.evaluate(SMALL, frame).model, frame.assign(noise=["2,5", *[1] * (N - 1)])
+    expected = model.predict_proba(frame.assign(noise=1))
+    np.testing.assert_array_equal(model.predict_proba(csv(asked))[1:], expected[1:])
+
+
+def test_a_counter_is_no_week_and_a_bare_delay_counts_weeks():
+    counted = table(200_001 + np.arange(N) // 5, NOISE > 0)
+    weeks = pd.date_range("2019-01-07", periods=N, freq="7D").strftime("%G%V").astype(int)
+    assert jbels.evaluate(SMALL, counted, time="x", delay=4).label_delay == 20
+    assert jbels.evaluate(SMALL, counted.assign(x=weeks), time="x", delay=4).label_delay == 4
+
+
+@pytest.mark.parametrize("zone", ["EST-0500", "(EST)", "est", "Etc/GMT+5"])
+def test_spellings_of_a_zone(zone):
+    assert read_time(f"2024-01-05 10:00:00 {zone}", None)[1] == -5 * 3600
+
+
+def test_a_zones_long_name_tells_no_offset(csv):
+    frame = table(DAYS.strftime("%Y-%m-%d 10:00:00 Eastern Standard Time"), DAYS.dayofweek > 4)
+    assert jbels.evaluate(SMALL, csv(frame[["x", "y"]])).accuracy > 0.9
+    with pytest.raises(ValueError, match="is ambiguous or unknown"):
+        jbels.evaluate(SMALL, frame.sort_values("x"), time="x")
+
+
+@pytest.mark.parametrize(
+    ("java", "python"),
+    [("yy/MM/dd HH:mm:ss.S", "%y/%m/%d %H:%M:%S.0"), ("yyyy-D hh:m", "%Y-%j %H:%M")],
+)
+def test_arff_dates_follow_their_declared_format(file, java, python):
+    clean = table(DAYS - pd.Timedelta(days=365 * 60, hours=11.5), DAYS.dayofweek > 4)
+    head = f'@relation r\n@attribute x date "{java}"\n@attribute noise real\n@attribute y {{0,1}}\n'
+    rows = clean.assign(x="'" + clean.x.dt.strftime(python) + "'").to_csv(index=False, header=False)
+    assert_same_run(file(f"{head}@data\n{rows}"), clean)
+    with pytest.raises(ValueError, match="'ww' in a date's format"):
+        jbels.evaluate(SMALL, file(f"{head.replace(java, 'yyyy-ww')}@data\n{rows}"))
+
+
+def test_whole_numbers_too_long_for_a_float_are_ids():
+    frame = table(10**17 + SIZES % 20, SIZES % 20 % 3 == 0)
+    assert jbels.evaluate(SMALL, frame).accuracy > 0.9
+
+
+def test_partitions_are_columns(tmp_path):
+    frame = table(np.where(NOISE > 0, "New York", "a/b"), NOISE > 0).assign(noise=SIZES)
+    frame.to_parquet(tmp_path / "rows", partition_cols=["x"])
+    model = jbels.evaluate(SMALL, tmp_path / "rows", shuffle=True).model
+    assert np.mean(model.predict(frame) == frame.y) > 0.99
+
+
+def test_merged_cells_count_for_each_of_their_rows(tmp_path):
+    clean = table([f"shop {i // 10 % 3}" for i in range(N)], np.arange(N) // 10 % 3 == 0)
+    clean.set_index(["x", "noise"]).to_excel(tmp_path / "m.xlsx")
+    assert_same_run(tmp_path / "m.xlsx", clean)
+
+
+def test_a_folders_files_are_read_in_one_code_page(tmp_path):
+    towns = ["İzmir", "Muğla", "Şanlıurfa", "Eskişehir", "Diyarbakır", "Çanakkale"]  # noqa: RUF001
+    for day, names in enumerate([towns, towns[:2]]):
+        frame = pd.DataFrame({"x": range(60), "y": np.resize(names, 60)})
+        frame.to_csv(tmp_path / f"{day}.csv", index=False, encoding="cp1254")
+    assert len(jbels.evaluate(SMALL, tmp_path).labels) == len(towns)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {300: '0.5,"item,late', 560: '0.5,5",late'},
+        dict.fromkeys([300, 320], '0.5,"nut, long,late'),
+        dict.fromkeys([300, 301], '0.5,",late'),
+    ],
+)
+def test_stray_quotes_are_found_where_the_categories_have_changed(file, damage):
+    lines = [damage.get(i, f"{i},part {i // 40},{'late' if i > 250 else i % 2}") for i in range(N)]
+    with pytest.raises(ValueError, match="line 302: a quote is not closed"):
+        jbels.evaluate(SMALL, file("\n".join(["x,name,y", *lines, ""])))

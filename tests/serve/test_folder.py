@@ -323,3 +323,20 @@ if __name__ == "__main__":
         (folder / name).unlink(missing_ok=True)
     for path in folder.rglob("*.npz"):
         np.savez_compressed(path, **dict(np.load(path)))
+
+
+def test_nothing_is_answered_once_the_journal_has_been_removed(tmp_path):
+    with serving(tmp_path) as server:
+        assert server.post("/predict", {"features": {"a": 1}}).status_code == 200
+        (tmp_path / "journal.sqlite").unlink()
+        refusal = server.post("/predict", {"features": {"a": 2}})
+        assert (refusal.status_code, server.get("/healthz").status_code) == (503, 503)
+        assert "has been removed" in refusal.text
+
+
+def test_a_damaged_checkpoint_names_the_latest_snapshot(tmp_path, command):
+    with serving(tmp_path) as server:
+        server.post("/predict", {"features": {"a": 1}})
+    (tmp_path / "checkpoint.npz").write_bytes(b"PK")
+    status, _, error = command("serve", tmp_path)
+    assert (status, f"--from {tmp_path / 'snapshots'}" in error) == (2, True)

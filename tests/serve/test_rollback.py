@@ -217,3 +217,21 @@ def test_an_export_leaves_rolled_back_labels_out_and_text_as_text(tmp_path, comm
         db.execute("UPDATE calls SET received = 0 WHERE position = 1")
     db.close()
     assert "request 1 in" in command("export", folder, tmp_path / "b.csv")[2]
+
+
+def test_a_rollback_leaves_early_labels_held(tmp_path, command):
+    def play(start, stop):
+        for first in range(start, stop, 20):
+            rows = range(first, first + 20)
+            server.post("/predict", [{"id": i, "features": {"a": i % 7}} for i in rows])
+            due = [i for i in rows if i % 7 == 0] + [i - 300 for i in rows if (i - 300) % 7]
+            sent = [{"id": i, "label": int(i % 7 == 0)} for i in due if i >= 0]
+            version = server.post("/label", sent).json()[-1]["version"]
+        return version
+
+    with serving(tmp_path) as server:
+        version, before = play(0, 1100), server.model()
+        assert server.get("/report").json()["held_labels"] > 20
+        play(1100, 1600)
+    assert command("rollback", tmp_path, "--to", version)[0] == 0
+    assert same_states(saved(tmp_path), before)

@@ -67,6 +67,16 @@ def test_a_slice_from_the_middle_of_a_long_past_is_recognised(tmp_path):
         assert "none of the rows was recognised" in jbels.compare([model], rows[39_000:]).notes[0]
 
 
+def test_a_calendar_that_comes_round_again_is_not_taken_for_the_past():
+    hours = pd.date_range("2022-01-01", "2023-02-01", freq="h")
+    rows = pd.DataFrame({"month": hours.month, "day": hours.day, "hour": hours.hour})
+    rows["y"] = np.random.default_rng(0).normal(hours.hour)
+    model = jbels.evaluate(jbels.KalmanBELS(trees=False), rows[:8760]).model
+    assert "none of the rows was recognised" in jbels.compare([model], rows[8760:]).notes[0]
+    with pytest.raises(ValueError, match="is left to score"):
+        jbels.compare([model], rows[50:700])
+
+
 def test_a_live_models_events_are_recognised():
     live = jbels.Online(target="y")
     live.learn(FRAME[:OLD].drop(columns="y"), FRAME.y[:OLD].tolist())

@@ -116,8 +116,9 @@ class Encoder:
     def declared_markers(self) -> Markers:
         return Markers(self.roles.missing, self.roles.decimal or ".")
 
-    def day_first(self, table: Table) -> bool | None:
-        return table.day_first if self.roles.day_first is None else self.roles.day_first
+    def day_first(self, name: str, table: Table) -> bool | None:
+        is_open = self.roles.day_first is None and name == self.roles.time
+        return table.day_first if is_open else self.roles.day_first
 
     def category_markers(self, table: Table, name: str) -> frozenset[str]:
         """Return the texts that stand for a missing category, beside those the user declared."""
@@ -351,7 +352,7 @@ class Encoder:
         """Another table's numbers may prove that it has another decimal mark."""
         known = self.features.fields | self.role_fields
         columns = [c for k, c in sample.columns.items() if k in known and known[k].kind == "number"]
-        table.decimal = fields.guess_decimal(columns, self.roles.decimal or ".")
+        table.decimal = fields.decimal_of(columns, self.roles.decimal or ".")
 
     def times(self, parser: Parser, learn: bool = False) -> list[Values]:
         """Return any times and label times."""
@@ -392,7 +393,7 @@ class Encoder:
         if name in self.roles.text:
             return Field("category", reading="text")
         declared = "category" if name in self.roles.categorical else table.kinds.get(name)
-        decimal, day_first = self.roles.decimal or ".", self.day_first(table)
+        decimal, day_first = self.roles.decimal or ".", self.day_first(name, table)
         zone, is_clock = table.zones.get(name, ""), name == self.roles.time
         field, notice = fields.infer(name, column, declared, decimal, day_first, zone, is_clock)
         field.sparse = sparse and not is_clock

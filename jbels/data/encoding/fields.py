@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from jbels.data.encoding import dates, numbers, timestamps, words
+from jbels.data.encoding import dates, numbers, timestamps, units, words
 from jbels.data.encoding.calendars import Months, Zone
 from jbels.data.table import Column, as_text, distinct, is_numeric
 
@@ -146,6 +146,8 @@ def infer(
             return Field(
                 "ignored"
             ), f"column {name!r} looks like an id, and is left out (see --categorical)"
+        if not (declared or is_clock) and _are_long_ids(column, values):
+            return Field("category"), None
         if is_clock and not declared and (period := timestamps.period_of(values)):
             return Field("date", calendar=True, zone=Zone(naive=True), period=period), None
         if declared or not timestamps.are_digit_dates(values, is_clock):
@@ -159,9 +161,9 @@ def infer(
         n * (not timestamps.looks_like_date(t)) for t, n in counts.items()
     )
     are_dates = texts and all(_are_misfits(n, len(texts)) for n in n_others)
-    if declared == "date" or (are_dates and not any(map(_is_over_a_day, counts))):
+    if declared == "date" or (are_dates and not any(map(units.is_over_a_day, counts))):
         return _date_field(name, texts, day_first, zone)
-    unit = numbers.common_unit(texts)
+    unit = units.common_unit(texts)
     read = {text: numbers.read_number(text, ".", unit) for text in counts}
     others = collections.Counter({text: n for text, n in counts.items() if read[text] is None})
     rare = _are_misfits(others.total(), len(texts))
@@ -191,12 +193,22 @@ def first_value(column: Column) -> Column:
     return column[first : first + 1]
 
 
-def guess_decimal(columns: list[Column], usual: str = ".") -> str:
-    texts = [column for column in columns if not is_numeric(column)]
-    if usual == ".":
-        texts = [column for column in texts if _plain_numbers(column, ".") is None]
-    cells = (cell for column in texts for cell in distinct(column)[0][:200])
-    return numbers.guess_decimal((cell for cell in cells if isinstance(cell, str)), usual)
+def guess_decimal(columns: list[Column]) -> str:
+    marks = _decimal_marks([column for column in columns if _plain_numbers(column, ".") is None])
+    return max(marks, key=marks.__getitem__)
+
+
+def decimal_of(columns: list[Column], usual: str) -> str:
+    """Return the other mark only if some numbers show it, and none shows the `usual` one."""
+    if usual == "." and guess_decimal(columns) == ".":
+        return usual
+    marks = _decimal_marks([column for column in columns if not is_numeric(column)])
+    return usual if marks[usual] or not marks.total() else ".,".replace(usual, "")
+
+
+def _decimal_marks(columns: list[Column]) -> collections.Counter[str]:
+    cells = (cell for column in columns for cell in distinct(column)[0][:200])
+    return numbers.decimal_marks(cell for cell in cells if isinstance(cell, str))
 
 
 def _plain_numbers(column: Column, decimal: str) -> NDArray | None:
@@ -205,10 +217,11 @@ def _plain_numbers(column: Column, decimal: str) -> NDArray | None:
     return numbers.read_plain(as_text(column), decimal)
 
 
-def _is_over_a_day(text: str) -> bool:
-    """A duration such as 41:05:09 shows that the others are no times of day."""
-    span = numbers.SPAN.fullmatch(text)
-    return span is not None and int(span[2]) > 24
+def _are_long_ids(column: Column, values: NDArray) -> bool:
+    """Whole numbers that no float can hold are ids, unless they are Unix time in nanoseconds."""
+    if not len(values) or np.median(values) < 2**53 or dates.is_unix_time(values / 1e9):
+        return False
+    return all(text.isdigit() for text in as_text(column).drop_null().to_pylist() if text)
 
 
 def _are_misfits(count: int, n_values: int) -> bool:

@@ -5,7 +5,7 @@ import shlex
 
 import numpy as np
 
-from jbels.data.encoding import doubts, fields, numbers
+from jbels.data.encoding import doubts, fields, numbers, units
 from jbels.data.encoding.categories import Coded, Labels, as_written
 from jbels.data.encoding.dates import is_unix_time, units_per_second
 from jbels.data.encoding.encoder import Encoder, first_rows
@@ -218,7 +218,7 @@ def _notice_late_target(name: str, sample: Block, table: Table) -> None:
 def _time_field(name: str, column: Column, encoder: Encoder, table: Table) -> Field:
     roles, decimal = encoder.roles, encoder.roles.decimal or "."
     declared, zone = table.kinds.get(name), table.zones.get(name, "")
-    day_first = encoder.day_first(table)
+    day_first = encoder.day_first(name, table)
     field, notice = fields.infer(name, column, declared, decimal, day_first, zone, is_clock=True)
     table.notices += [notice] if notice and notice not in table.notices else []
     if clock := encoder.role_fields.get(roles.time or ""):
@@ -259,7 +259,7 @@ def _choose_task(parser: Parser, roles: Roles, regresses: bool, infer_task: bool
             f"the target, column {name!r}, holds dates, which cannot be predicted; "
             "name another with --target"
         )
-    unit = numbers.common_unit(list(keys))
+    unit = units.common_unit(list(keys))
     values = np.array([numbers.read_number(key, roles.decimal or ".", unit) for key in keys], float)
     mostly_new = len(keys) > max(MANY_WHOLE, len(sample) / 2)
     if np.isnan(values).sum() > len(keys) / 20:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from jbels.data.encoding.dates import DAY, read_duration
+from jbels.data.encoding import units
 from jbels.data.table import Column, as_text, distinct, is_numeric
 
 # What programs write for a missing value, where their format has none. In a column of categories
@@ -30,19 +30,6 @@ PLAIN = re.compile(r"([0-9]++[.,]?+[0-9]*+|[.,][0-9]++)(e[-+]?[0-9]+)?")
 GROUPED = re.compile(
     r"([1-9][0-9]{0,2}([., '’])[0-9]{3}(?>(?:\2[0-9]{3})*))(?:(?!\2)[.,]([0-9]*))?"  # noqa: RUF001
 )
-# Without a space only a known unit counts, since "12B" may be a code.
-KNOWN_UNITS = "[mµun]?s|sec|min|hrs?|[hd]|[mk]?g|lbs?|oz|[mck]?m|mi|ft|m?l|[kmgt]i?b|k?wh?|[kmg]?hz"
-UNIT = re.compile(
-    rf"[-+−]?[0-9][0-9.,]*+(\s*+[%°]\w?|\s++[^\W\d][^\s]{{0,7}}|(?i:{KNOWN_UNITS}))"  # noqa: RUF001
-)
-CURRENCY_CODES = "USD EUR GBP CHF JPY CNY INR CAD AUD NZD SEK NOK DKK PLN CZK BRL MXN ZAR SGD HKD"
-LEADING_UNIT = re.compile(
-    rf"({CURRENCY_CODES.replace(' ', '|')}|[A-Z]{{1,2}}\$|(?:kr|Rs|Fr)\.?)\s*[-+]?[0-9][0-9.,' ]*"
-)
-# The unit of a column whose durations are written in several ways, and are read as seconds.
-DURATION = "duration"
-# As pandas and Python write a duration, or hours, minutes and seconds alone.
-SPAN = re.compile(r"(?:(-?[0-9]+) days?,? \+?)?([0-9]+):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
 
 
 def is_missing(text: str) -> bool:
@@ -60,24 +47,27 @@ def read_number(text: str, decimal: str, unit: str) -> float | None:
 
     `decimal` only decides forms such as 1,234 and 1.234, which can be read in two ways.
     """
-    if (unit == DURATION or " day" in text) and (seconds := _seconds_in(text.strip())) is not None:
+    if is_missing(text := text.strip()):
+        return math.nan
+    is_timed = unit == units.DURATION or " day" in text
+    if is_timed and (seconds := units.seconds_in(text)) is not None:
         return seconds
-    text = text.strip().removesuffix(unit).removeprefix(unit)
+    text, factor = units.without_unit(text, unit)
     text = unicodedata.normalize("NFKC", text).strip().lower()
     if text in NO_NUMBER:
         return math.nan
-    text, sign = text.replace("−", "-").strip(CURRENCY + " "), 1  # noqa: RUF001
+    text, scale = text.replace("−", "-").strip(CURRENCY + " "), factor  # noqa: RUF001
     if text.startswith("(") and text.endswith(")"):
-        text, sign = text[1:-1], -1
+        text, scale = text[1:-1], -factor
     elif text.startswith("-") or text.endswith("-"):
-        text, sign = text[1:] if text.startswith("-") else text[:-1], -1
+        text, scale = text[1:] if text.startswith("-") else text[:-1], -factor
     text = text.removeprefix("+").strip(CURRENCY + " ")
     if text in WORDS:
-        return sign * WORDS[text]
+        return scale * WORDS[text]
     grouped = GROUPED.fullmatch(text)
     if PLAIN.fullmatch(text) and not (grouped and grouped[2] != decimal):
-        return sign * float(text.replace(",", "."))
-    return grouped and sign * float(f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}")
+        return scale * float(text.replace(",", "."))
+    return grouped and scale * float(f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}")
 
 
 def read_numbers(column: Column, decimal: str, unit: str) -> tuple[NDArray, NDArray | None]:
@@ -116,29 +106,12 @@ def read_plain(texts: pa.Array, decimal: str) -> NDArray | None:
     return None
 
 
-def guess_decimal(texts: Iterable[str], usual: str = ".") -> str:
-    """Return the mark that the numbers which can be read in only one way use most."""
-    votes = collections.Counter({usual: 0})
+def decimal_marks(texts: Iterable[str]) -> collections.Counter[str]:
+    """Count the marks of the numbers which can be read in only one way."""
+    votes = collections.Counter({".": 0, ",": 0})
     for text in texts:
         marks = re.findall(r"[.,]", text)
         if marks and is_number(text) and read_number(text, ".", "") == read_number(text, ",", ""):
             only_groups = len(marks) > 1 and len(set(marks)) == 1
             votes[".,".replace(marks[-1], "") if only_groups else marks[-1]] += 1
-    return max(votes, key=votes.__getitem__)
-
-
-def common_unit(texts: list[str]) -> str:
-    """Return the unit, such as "%", "kg" or "USD", that most of the texts have beside a number."""
-    matches = (UNIT.fullmatch(text) or LEADING_UNIT.fullmatch(text) for text in texts)
-    units = collections.Counter(match[1].strip() for match in matches if match)
-    [(unit, count)] = units.most_common(1) or [("", 0)]
-    if sum(_seconds_in(text) is not None for text in texts) > max(count, len(texts) / 2):
-        return DURATION
-    return unit if 2 * count > len(texts) else ""
-
-
-def _seconds_in(text: str) -> float | None:
-    if not (span := SPAN.fullmatch(text)):
-        return read_duration(text)
-    days, hours, minutes, seconds = (float(part or 0) for part in span.groups())
-    return DAY * days + 3600 * hours + 60 * minutes + seconds
+    return votes

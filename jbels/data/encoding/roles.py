@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
 from jbels.core.checks import check_choice
+from jbels.data.encoding.units import CURRENCIES, KNOWN
 
 TASKS = ("classification", "regression")
 # Only so many unknown names are tried as misspellings, which bounds the cost of a flood of them.
@@ -146,11 +147,13 @@ def misspellings(unknown: Sequence[str], known: Iterable[str]) -> dict[str, str]
 
 
 def _shortens(short: str, long: str) -> bool:
-    """Tell whether one name is the other's first word, or that word with letters left out."""
-    if len(short) < 3 or " " in long:
-        return len(short) > 3 and long.split()[0] == short and long.count(" ") == 1
+    """Tell whether one name is the other without its unit, or without its vowels as in "amt"."""
+    stem, _, ending = long.rpartition(" ")
+    if stem == short:
+        return ending in KNOWN or ending.upper() in CURRENCIES.split("|")
     letters = iter(long)
-    return short[0] == long[0] and all(letter in letters for letter in short)
+    is_bare = len(short) > 2 and short[0] == long[0] and not {*"aeiou "} & {*short[1:]}
+    return is_bare and short[-1] == long[-1] and all(letter in letters for letter in short)
 
 
 def about_misspelling(given: str) -> str:

@@ -102,6 +102,10 @@ REWRITES: list[tuple[str, str | Callable[[re.Match], str]]] = [
     (r"^(\d{4})[年M](\d\d?)月?$", r"\1-\2"),
     (r"^(Q[1-4])[-/ ](\d{4})$", r"\2\1"),
     (r"^(\d{4})[- ]?Q([1-4])$", lambda match: f"{match[1]}-{3 * int(match[2]) - 2}"),
+    (r"(?<=:\d\d )\(?([a-z]{3,4})\)?$", lambda match: match[1].upper()),
+    # Windows keeps a name such as "Eastern Standard Time" in summer too, so it tells no offset.
+    (r"(?<=:\d\d)( [ap]m)?(?: [a-z.]+){2,3} time$", r"\1 XXX"),
+    (r"(?<=:\d\d)( [ap]m)? (?-i:[A-Z]{3,5})(?=[-+]\d\d:?\d\d$)", r"\1 "),
     # JavaScript's "GMT+0300 (Moscow Standard Time)" is ahead of UTC. dateutil would follow POSIX,
     # where that is behind, so it is given the offset alone.
     (r"(?:GMT|UTC)?([-+]\d\d?(?::?\d\d)?)(?: +\(.*\)| +(?-i:[A-Z]{3,5}))?$", r"\1"),
@@ -113,7 +117,9 @@ PERIOD_CODES: dict[str, tuple[re.Pattern, Callable[[str, str], str]]] = {
     # As a number, October is 2005.1.
     "month": (re.compile(r"(19\d\d|20\d\d)\.(0[1-9]|1[0-2]?)"), "{}-{:0<2}".format),
 }
-ZONE_NAME = re.compile(r"(?<=[\dMZ])(?: ?\[| )((?:[A-Za-z_]+/)+[A-Za-z_-]+|UTC(?=\]))\]?$")
+ZONE_NAME = re.compile(
+    r"(?<=[\dMZ])(?: ?\[| )((?:[A-Za-z_]+/)+[A-Za-z_-]+|Etc/GMT[-+]\d\d?|UTC(?=\]))\]?$"
+)
 ISO_OFFSET = r"(Z|[-+]\d\d:?\d\d)$"
 
 
@@ -200,9 +206,10 @@ def period_of(values: NDArray) -> str:
     texts = [f"{value:.10g}" for value in np.unique(values)]
     for period, (pattern, _) in PERIOD_CODES.items():
         found = [match for text in texts if (match := pattern.fullmatch(text))]
-        if len(found) == len(texts) > 2:
-            n_years, last = len({m[1] for m in found}), max(int(m[2].ljust(2, "0")) for m in found)
-            if last > 12 if period == "week" else n_years > 1 and len(found) > 2 * n_years:
+        n_years = len({match[1] for match in found})
+        if len(found) == len(texts) > 2 * n_years > 2:
+            has_all_weeks = period != "week" or max(int(match[2]) for match in found) >= 52
+            if has_all_weeks and all(read_time(spelled_out(text, period), None) for text in texts):
                 return period
     return ""
 

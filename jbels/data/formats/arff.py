@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from jbels.data.encoding.timestamps import FIRST_SHORT_YEAR
 from jbels.data.formats.delimited import split_regular
 from jbels.data.formats.text import Lines
 from jbels.data.limits import Limits
@@ -25,10 +26,12 @@ CELL = re.compile(rf"""[ ]*+((?>\d++\s++|)(?:{QUOTED}|[^,\t%]*+))[ ]*+(\s*+,|\t|
 # What is in a pair of braces, and what follows them apart from a comment.
 BRACES = re.compile(rf"\{{((?>(?:(?<=[{{,\s])(?:{QUOTED})|[^}}%])*))\}}[\s,;]*+([^%]*+)")
 KINDS = {"numeric": "number", "real": "number", "integer": "number", "date": "date", "string": None}
+ZONE = re.compile(r" [A-Z]{3,5}$")
+# Java's fields, by their whole text or else by their letter.
 JAVA_DATE = {
-    "yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d",
-    "d": "%d", "HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S", "SSS": "%f",
-    "a": "%p", "EEE": "%a", "XXX": "%z", "Z": "%z",
+    "yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "D": "%j", "H": "%H",
+    "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p", "EEEE": "%A", "E": "%a", "X": "%z",
+    "Z": "%z", "z": "%z",
 }  # fmt: skip
 
 
@@ -91,12 +94,21 @@ def _declaration(line: str, number: int) -> tuple[str, Attribute]:
         raise ValueError(f"line {number}: attribute {name!r} has the unknown type {kind[:40]!r}")
     pattern, written = "", re.match(rf"\s*({QUOTED}|.*)", kind[len(word) :])
     if word.lower() == "date" and written:
-        pattern = re.sub(
-            r"'([^']*)'|([A-Za-z])\2*",
-            lambda part: JAVA_DATE.get(part[0], part[1] or part[0]),
-            _unquoted(written[1].strip()),
-        )
+        pattern = _date_pattern(_unquoted(written[1].strip()), number)
     return name, Attribute(KINDS[word.lower()], [], pattern)
+
+
+def _date_pattern(java: str, number: int) -> str:
+    def translated(part: re.Match) -> str:
+        if part[2] is None:
+            return part[1]
+        if part[2] not in JAVA_DATE and part[0] != "T":
+            raise ValueError(f"line {number}: {part[0]!r} in a date's format is not understood")
+        return JAVA_DATE.get(part[0]) or JAVA_DATE.get(part[2], "T")
+
+    pattern = re.sub(r"'([^']*)'|([A-Za-z])\2*", translated, java)
+    # Without AM or PM, "hh" is a common slip for "HH".
+    return pattern if "%p" in pattern else pattern.replace("%I", "%H")
 
 
 def _unquoted(cell: str) -> str:
@@ -163,11 +175,17 @@ def _row(line: str, zeros: list[str | None]) -> list[str | None] | str:
 
 def _with_iso_dates(block: Block, attributes: dict[str, Attribute]) -> Block:
     def iso(text: str | None, pattern: str) -> str | None:
+        zone = ZONE.search(text or "") if pattern.endswith("%z") else None
+        if text and zone:
+            text, pattern = text[: zone.start()], pattern.removesuffix("%z").rstrip()
         try:
-            return text and datetime.datetime.strptime(text.strip(), pattern).isoformat()
+            time = datetime.datetime.strptime((text or "").strip(), pattern)
+            if "%y" in pattern and time.year >= FIRST_SHORT_YEAR + 100:
+                time = time.replace(year=time.year - 100)
+            return time.isoformat() + (zone[0] if zone else "")
         except (ValueError, re.error):
             # The encoder knows missing values and more forms, and names what it cannot read.
-            return text
+            return text and text + (zone[0] if zone else "")
 
     for name, attribute in attributes.items():
         if attribute.date_format:

@@ -23,6 +23,8 @@ from jbels.data.table import IDLE, Block, Table, block_of_texts, miscount
 DELIMITERS = "\t;|, "
 # The sniffer is slow, and is shown about this many characters.
 SNIFFED_SIZE = 2**14
+# So many different lines on end do not have a row's width and its numbers by chance.
+MANY_ROWS = 50
 STRAY_QUOTE = "a quote is not closed on its line; close it or remove it"
 
 
@@ -52,8 +54,15 @@ class Dialect:
         rows = [row for _, _, row in _records(unquoted, self.delimiter) if filled(row)]
         n_swallowed, width = len(rows) - 1, len(self.names)
         rows = [row for row in rows if filled(row) <= width <= len(row)]
+        numeric = [i for i, kinds in self._profile.items() if kinds == {""}]
+        plausible = {tuple(row) for row in rows if not any(_kind(row[i]) for i in numeric)}
+        if len(plausible) > max(MANY_ROWS, 0.9 * n_swallowed):
+            return True
         if len(rows) < 2:
-            return False
+            return closed and _opens_a_cell(lines[-1], self.delimiter, width)
+        ditto = f'{self.delimiter}"{self.delimiter}'
+        if len(rows) > n_swallowed and ditto in lines[0] and ditto in lines[-1]:
+            return True
         # Where the quote opens in the first row, the line that closes it is the only example.
         last = lines[-1].replace('"', "").split(self.delimiter)
         profile = self._profile or _regular_columns([last] if closed and len(last) == width else [])
@@ -123,7 +132,12 @@ def _sniff_delimiter(lines: list[str]) -> str:
     # Only the delimiter is asked for, so other quotes, escapes and padding are left out.
     text = re.sub(r"[\\'~\0]|(?<![^ \t;|,\n]) +", "", text)
     dialect = clevercsv.Sniffer().sniff(text, delimiters=list(DELIMITERS))
-    return (dialect and dialect.delimiter) or ","
+    delimiter = (dialect and dialect.delimiter) or ","
+    if delimiter == " " and " " not in lines[0].strip():
+        # A header without a space cannot name columns that spaces part.
+        marks = (m for m in DELIMITERS if {line.count(m) for line in lines} == {lines[0].count(m)})
+        return next((mark for mark in marks if mark in lines[0]), delimiter)
+    return delimiter
 
 
 def _records(lines: list[str], delimiter: str, skip: int = 0) -> Iterator[tuple[int, int, Row]]:
@@ -138,6 +152,13 @@ def _records(lines: list[str], delimiter: str, skip: int = 0) -> Iterator[tuple[
     for row in reader:
         yield start, skip + reader.line_num, row
         start = skip + reader.line_num
+
+
+def _opens_a_cell(line: str, delimiter: str, width: int) -> bool:
+    """Tell whether the quote that would close a record begins a cell of a row of its own."""
+    before, _, after = line.partition('"')
+    is_opening = before[-1:] in ("", delimiter) and after[:1].isalnum()
+    return is_opening and len(next(_records([line], delimiter))[2]) >= width - 1
 
 
 def _blank(column: pa.Array) -> np.ndarray:

@@ -18,7 +18,7 @@ HEAD_SIZE = 2**23
 CODE_PAGES = 874, 932, 949, *range(1250, 1259)
 ENCODINGS = ["utf-8", "gb18030", "big5hkscs", *(f"cp{page}" for page in CODE_PAGES)]
 # A few accented words fit several code pages about equally, and the Western one is the commonest.
-PRIOR = {"cp1252": 0.025}
+PRIOR, EARLIER = {"cp1252": 0.025}, 0.1
 
 
 class Lines(NamedTuple):
@@ -39,11 +39,13 @@ class Decoder:
     """Without an `encoding`, that is guessed from the first lines which are not ASCII.
 
     Attributes:
+        earlier: The code pages that were guessed for other files of its folder, and are likelier.
         unfinished_line: The number of the last line, once it is known to have no line end.
     """
 
     encoding: str | None
     limits: Limits
+    earlier: set[str] = dataclasses.field(default_factory=set)
     notices: list[str] = dataclasses.field(default_factory=list)
     unfinished_line: int | None = None
 
@@ -66,8 +68,9 @@ class Decoder:
 
     def _guessed(self, data: bytes) -> str:
         if self.encoding is None:
-            self.encoding = _guess_encoding(data)
+            self.encoding = _guess_encoding(data, PRIOR | dict.fromkeys(self.earlier, EARLIER))
             if self.encoding != "utf-8":
+                self.earlier.add(self.encoding)
                 name = re.sub(r"cp(?=125)", "Windows-", self.encoding)
                 self.notices.append(
                     f"the text is not UTF-8, and is read as {name} (see --encoding)"
@@ -95,14 +98,14 @@ class Decoder:
             yield Lines(line, rest.removesuffix("\n") + "\n")
 
 
-def _guess_encoding(data: bytes) -> str:
+def _guess_encoding(data: bytes, prior: dict[str, float]) -> str:
     """chardet is shown each word that is not ASCII once, since digits and repeats mislead it."""
     words = dict.fromkeys(word for word in re.split(rb"[\0-?]+", data) if not word.isascii())
     guesses = chardet.detect_all(
         b" ".join(words), ignore_threshold=True, include_encodings=ENCODINGS, compat_names=False
     )
     best = max(
-        guesses, key=lambda guess: guess["confidence"] + PRIOR.get(guess["encoding"] or "", 0)
+        guesses, key=lambda guess: guess["confidence"] + prior.get(guess["encoding"] or "", 0)
     )
     return (best["encoding"] or "utf-8").replace("big5hkscs", "cp950")
 

@@ -22,6 +22,8 @@ UNSAVED = (
     "spreadsheet program"
 )
 # Rows of openpyxl's cells, with their numbers.
+# By first row and by column, the last row of each merged cell.
+Merged = dict[int, dict[int, int]]
 Rows = Iterator[tuple[int, tuple]]
 
 
@@ -51,9 +53,11 @@ def read(
     name = _choose(sheet, sheets)
     # openpyxl gives either formulas or their results. Only a formula starts the second reading.
     rows, results = _rows(lambda: sheets[name]), _rows(lambda: load(results=True)[name])
+    with _naming_damage():
+        merged = _merged_cells(sheets[name])
     others = f"sheet {name!r} was read, of {listed([*sheets])} (see --sheet)"
     try:
-        table = grid.read(_batches(rows, results, bool(stale)), named, limits, padded=True)
+        table = grid.read(_batches(rows, results, bool(stale), merged), named, limits, padded=True)
     except ValueError as error:
         raise ValueError(f"{error}; {others}") from None
     if len(table.peek(1).columns) < 2:
@@ -83,8 +87,10 @@ def _rows(open_sheet: Callable[[], Any]) -> Rows:
     yield from enumerate(sheet.iter_rows(), start=1)
 
 
-def _batches(rows: Rows, results: Rows, stale: bool) -> Iterator[grid.RowsByLine]:
+def _batches(rows: Rows, results: Rows, stale: bool, merged: Merged) -> Iterator[grid.RowsByLine]:
     """A `stale` workbook asks to be recalculated. XlsxWriter saves 0 for every formula of one."""
+    # By column, the last row and the text of a merged cell that has begun.
+    running: dict[int, tuple[int, str]] = {}
     while True:
         batch: grid.RowsByLine = {}
         zeros: grid.RowsByLine = {}
@@ -98,15 +104,42 @@ def _batches(rows: Rows, results: Rows, stale: bool) -> Iterator[grid.RowsByLine
                 unsaved = [
                     i for i in formulas if (cells[i].value, cells[i].data_type) == (None, "n")
                 ]
+                row = _unmerged([_text(cell.value) for cell in cells], number, merged, running)
                 if unsaved:
                     batch[number] = UNSAVED.format(cells[unsaved[0]].coordinate)
-                elif length := filled(row := [_text(cell.value) for cell in cells]):
+                elif length := filled(row):
                     batch[number] = row[:length]
                 if len(batch) == BATCH_ROWS:
                     break
         if not batch:
             return
         yield batch | zeros if stale else batch
+
+
+def _merged_cells(sheet: Any) -> Merged:
+    """A sheet lists them after its rows, where openpyxl's streaming reader does not look."""
+    merged: Merged = {}
+    to_indices, rest = require("openpyxl.utils", "excel").range_boundaries, b""
+    with sheet._get_source() as source:
+        while piece := source.read(2**20):
+            for cells in re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', rest + piece):
+                column, first, _, last = to_indices(cells.decode())
+                merged.setdefault(first, {})[column - 1] = last
+            rest = piece[-64:]
+    return merged
+
+
+def _unmerged(
+    row: list[str], number: int, merged: Merged, running: dict[int, tuple[int, str]]
+) -> list[str]:
+    """Give a cell that is merged downwards to each of its rows."""
+    for column, (last, text) in running.items():
+        if number <= last and any(row):
+            row += [""] * (column + 1 - len(row))
+            row[column] = text
+    begun = merged.get(number, {})
+    running |= {column: (last, row[column]) for column, last in begun.items() if column < len(row)}
+    return row
 
 
 def _text(value: object) -> str:

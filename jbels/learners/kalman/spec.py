@@ -99,8 +99,8 @@ COMBINER = Combiner(
         Vote(rate=0.5, memory=3000, relative=True),
     ),
     stackers=(
-        Stacker(prior=0.3, memory=1e4),
-        Stacker(prior=0.02, memory=1e6, log_inputs=True),
+        Stacker(prior=0.3, memory=3000),
+        Stacker(prior=0.05, memory=1e6, log_inputs=True),
         # It forgets towards where it started, so that must be right for a rare class.
         Stacker(prior=0.3, memory=200, from_last_vote=True),
     ),
@@ -110,7 +110,13 @@ COMBINER = Combiner(
 )
 # In regression, a longer memory of the last vote predicts rare peaks less steadily.
 QUANTITY_COMBINER = dataclasses.replace(
-    COMBINER, final_vote=Vote(rate=0.5, memory=1000, relative=True)
+    COMBINER,
+    stackers=(
+        Stacker(prior=0.3, memory=1e4),
+        Stacker(prior=0.02, memory=1e6),
+        Stacker(prior=0.3, memory=200),
+    ),
+    final_vote=Vote(rate=0.5, memory=1000, relative=True),
 )
 
 

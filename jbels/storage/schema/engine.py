@@ -25,7 +25,7 @@ RECORDS = {
         | {"recent": recent.RecentRows, "monitor": shifts.ShiftMonitor}
         | {"landmarks": landmarks.Landmarks},
     ),
-    "landmarks": Entry(landmarks.Landmarks, "numbers hashes stride"),
+    "landmarks": Entry(landmarks.Landmarks, "numbers hashes labels stride"),
     "maturity": Entry(
         maturity.Maturity,
         "sums shortest rows age holds_all tested too_soon n_held",
