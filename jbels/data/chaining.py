@@ -8,10 +8,11 @@ from contextlib import AbstractContextManager, ExitStack, closing
 import pyarrow as pa
 
 from jbels.data.encoding.roles import listed, plain
+from jbels.data.encoding.timestamps import looks_like_date
 from jbels.data.fingerprint import TELLING_ROWS, Fingerprint, stamp_of
 from jbels.data.formats.memory import rows_per_block
 from jbels.data.listing import partitions
-from jbels.data.table import FILE_LINES, Block, Table
+from jbels.data.table import FILE_LINES, Block, Column, Table
 
 Opener = Callable[[str], AbstractContextManager[Table]]
 ADVICE = "move it away, or choose the files by a glob in quotes, such as 'logs/*.csv'"
@@ -95,9 +96,10 @@ class _Chain:
         begun = self.selection.begun if self._index == 0 else None
         origin = begun or Fingerprint.of(os.path.abspath(file.name), sample, stamp)
         offset, size = self._index * FILE_LINES, rows_per_block(len(sample.columns))
-        parts = {
-            k: v for k, v in partitions(file.name, self.source).items() if k not in sample.columns
-        }
+        of_folders = partitions(file.name, self.source)
+        of_folders = {name: text for name, text in of_folders.items() if name not in sample.columns}
+        # One folder's value cannot show whether all are numbers.
+        file.kinds |= {k: "category" for k, v in of_folders.items() if not looks_like_date(v or "")}
         while (block := file.take(size)) is not None:
             for notice in file.notices:
                 self._tell(file, notice)
@@ -106,14 +108,9 @@ class _Chain:
                 for name, column in block.columns.items()
                 if file.ragged or name.startswith(file.nested)
             }
-            # They come first, so that the file's last column stays the default target.
-            of_folders = {
-                k: pa.repeat(pa.scalar(v, pa.string()), len(block)) for k, v in parts.items()
-            }
+            columns = {name: columns[name] for name in self._columns if name in columns} | columns
             yield Block(
-                of_folders
-                | {name: columns[name] for name in self._columns if name in columns}
-                | columns,
+                _with_constants(columns, of_folders, len(block)) if of_folders else columns,
                 block.lines + offset,
                 {line + offset: why for line, why in block.problems.items()},
                 block.left_out,
@@ -156,6 +153,15 @@ class _Chain:
         if notice not in self._told:
             self._told.add(notice)
             self.notices.append(f"{file.name}: {notice}")
+
+
+def _with_constants(
+    columns: dict[str, Column], constants: dict[str, str | None], n_rows: int
+) -> dict[str, Column]:
+    """The last column stays last, since it is the default target."""
+    added = {k: pa.repeat(pa.scalar(text, pa.string()), n_rows) for k, text in constants.items()}
+    own = [*columns.items()]
+    return dict(own[:-1]) | added | dict(own[-1:])
 
 
 def _conventions(table: Table) -> tuple:

@@ -24,16 +24,16 @@ def must_hold(engine: Engine, state: LiveState) -> bool:
 
 
 def knows_only_the_early_class(engine: Engine, state: LiveState) -> bool:
-    """A new model would be certain of that class, so it gives no answer."""
+    """While labels are held, a new model would be certain of that class, so it gives no answer."""
     n_learned = OPEN_LABELS - state.open_labels
-    if n_learned > FEW_LABELS or not engine.waiting.n_held or state.metrics.expired:
+    if n_learned > FEW_LABELS or state.metrics.expired:
         return False
     return (n_learned > 0 or len(engine.classes) == 1) and len(state.label_waits.counts) == 1
 
 
 def overdue(engine: Engine, state: LiveState) -> list[Ticket]:
     """Return some held labels that have waited long enough for those which may never come."""
-    if not engine.waiting.n_held or state.rules.default_label is not None:
+    if state.rules.default_label is not None:
         return []
     # Finding them takes a pass over the rows, so more rows make it rarer.
     stride = 1 << max(len(engine.waiting).bit_length() - 7, 0)

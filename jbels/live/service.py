@@ -239,9 +239,8 @@ class Service:
                 self._close(request.ticket, label)
             elif label:
                 self._take_late_label(request.ticket, label)
-            while expires and (mature := maturity.overdue(engine, self.state)):
-                for held in mature:
-                    self._close(held, self._held_label(held))
+            if expires and engine.waiting.n_held:
+                self._learn_overdue_labels()
             while expires and rules.expire is None and len(engine.waiting) > rules.max_waiting:
                 self._expire(engine.waiting.oldest)
             return None if label else request
@@ -266,7 +265,8 @@ class Service:
                 raise BadValue(time, "the time is missing")
             if state.rules.expire is not None and not item.is_rolled_back:
                 self._expire_before(event, item.received)
-            engine.withholds = maturity.knows_only_the_early_class(engine, state)
+            is_holding = engine.waiting.n_held > 0
+            engine.withholds = is_holding and maturity.knows_only_the_early_class(engine, state)
             request = engine.predict(id, event, item.received, wanted)
         except BadValue as error:
             field = "features" if error.column is None else f"features.{error.column}"
@@ -332,6 +332,11 @@ class Service:
         waiting = self.engine.waiting
         while waiting.n_held and (oldest := waiting.oldest) and oldest.held_label is not None:
             self._close(oldest, self._held_label(oldest))
+
+    def _learn_overdue_labels(self) -> None:
+        while overdue := maturity.overdue(self.engine, self.state):
+            for held in overdue:
+                self._close(held, self._held_label(held))
 
     def _held_label(self, ticket: Ticket) -> Label:
         label = self.engine.reader.label(ticket.held_label)

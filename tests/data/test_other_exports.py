@@ -34,6 +34,7 @@ def assert_same_run(found, expected, **options):
     [
         "{}ms".format,
         "{}KB".format,
+        "{} days".format,
         "CHF {}".format,
         "R$ {}.00".format,
         lambda s: f"{s // 3600}:{s // 60 % 60:02}:{s % 60:02}",
@@ -273,6 +274,29 @@ def test_partitions_are_columns(tmp_path):
     assert np.mean(model.predict(frame) == frame.y) > 0.99
 
 
+def test_partitions_may_be_numbers_at_first(tmp_path):
+    for run in "1", "2", "2b":
+        (tmp_path / f"run={run}").mkdir()
+        pd.concat([table(SIZES, NOISE > 0)] * 2).to_csv(tmp_path / f"run={run}/0.csv", index=False)
+    assert jbels.evaluate(SMALL, tmp_path).rows == 6 * N
+
+
+def test_a_target_in_days_is_predicted_in_days(csv):
+    frame = table(SIZES, SIZES // 10_000 + 1)
+    source = csv(frame.assign(y=[f"{days} day{'s' * (days > 1)}" for days in frame.y]))
+    found, expected = (jbels.evaluate(SMALL, s, task="regression") for s in (source, frame))
+    assert found.mae == pytest.approx(expected.mae)
+
+
+def test_labels_of_their_rows_own_date_come_at_its_end_in_later_rows_too():
+    at = pd.date_range("2024-01-01", periods=2400, freq="h")
+    known = at.floor("D") + pd.to_timedelta(1 * (np.arange(2400) < 1200), "D")
+    y = RNG.integers(2, size=100).repeat(24)
+    frame = pd.DataFrame({"at": at, "known": known, "y": y})
+    report = jbels.evaluate(SMALL, frame, time="at", label_time="known")
+    assert report.no_change_accuracy < 0.65
+
+
 def test_merged_cells_count_for_each_of_their_rows(tmp_path):
     clean = table([f"shop {i // 10 % 3}" for i in range(N)], np.arange(N) // 10 % 3 == 0)
     clean.set_index(["x", "noise"]).to_excel(tmp_path / "m.xlsx")
@@ -285,6 +309,9 @@ def test_a_folders_files_are_read_in_one_code_page(tmp_path):
         frame = pd.DataFrame({"x": range(60), "y": np.resize(names, 60)})
         frame.to_csv(tmp_path / f"{day}.csv", index=False, encoding="cp1254")
     assert len(jbels.evaluate(SMALL, tmp_path).labels) == len(towns)
+    frame.assign(y=["Москва", "Новосибирск"] * 30).to_csv(tmp_path / "2.csv", encoding="cp1251")
+    with pytest.raises(ValueError, match="like cp1251, but an earlier file's like cp1254"):
+        jbels.evaluate(SMALL, tmp_path)
 
 
 @pytest.mark.parametrize(

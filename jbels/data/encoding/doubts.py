@@ -90,6 +90,10 @@ def about_wild_values(features: Features) -> list[str]:
     ]
 
 
+def about_durations(name: str) -> str:
+    return f"column {name!r} holds durations, which are read as seconds"
+
+
 def about_words(name: str) -> str:
     return f"column {name!r} has words among its numbers, which get a flag (see --categorical)"
 

@@ -162,6 +162,8 @@ class Encoder:
         targets = [self._target(parser, name) for name in self.roles.target]
         weight = self.roles.weight and parser.weights(self.roles.weight)
         time, label_time = self.times(parser, learn=True)
+        if self._has_label_dates:
+            label_time = np.where(label_time <= time, label_time + dates.DAY, label_time)
         group = parser.keys(self.roles.key) if self.roles.key else None
         kept, failure = parser.usable_rows(skip_bad_rows)
         rows = np.flatnonzero(kept)
@@ -353,6 +355,14 @@ class Encoder:
         known = self.features.fields | self.role_fields
         columns = [c for k, c in sample.columns.items() if k in known and known[k].kind == "number"]
         table.decimal = fields.decimal_of(columns, self.roles.decimal or ".")
+
+    @property
+    def _has_label_dates(self) -> bool:
+        """Whether labels have only dates, beside times of day."""
+        if not (self.roles.time and self.roles.label_time):
+            return False
+        clock, labels = (self.role_fields[k] for k in (self.roles.time, self.roles.label_time))
+        return clock.clock and labels.has_bare_dates
 
     def times(self, parser: Parser, learn: bool = False) -> list[Values]:
         """Return any times and label times."""

@@ -78,6 +78,10 @@ class Field:
         """The number of features of a number or a date."""
         return self.clock * dates.CLOCK_WIDTH + self.calendar * dates.CALENDAR_WIDTH or 1
 
+    @property
+    def has_bare_dates(self) -> bool:
+        return self.calendar and not self.clock
+
     def times(self, column: Column, learn: bool = False) -> tuple[NDArray, NDArray, NDArray]:
         """Do as `locate` does for a column. The third array tells which rows have a value."""
         if self.period:
@@ -147,7 +151,7 @@ def infer(
                 "ignored"
             ), f"column {name!r} looks like an id, and is left out (see --categorical)"
         if not (declared or is_clock) and _are_long_ids(column, values):
-            return Field("category"), None
+            return Field("category"), f"column {name!r} has numbers so long that they are ids"
         if is_clock and not declared and (period := timestamps.period_of(values)):
             return Field("date", calendar=True, zone=Zone(naive=True), period=period), None
         if declared or not timestamps.are_digit_dates(values, is_clock):
@@ -161,7 +165,7 @@ def infer(
         n * (not timestamps.looks_like_date(t)) for t, n in counts.items()
     )
     are_dates = texts and all(_are_misfits(n, len(texts)) for n in n_others)
-    if declared == "date" or (are_dates and not any(map(units.is_over_a_day, counts))):
+    if declared == "date" or (are_dates and not units.reach_over_a_day(texts)):
         return _date_field(name, texts, day_first, zone)
     unit = units.common_unit(texts)
     read = {text: numbers.read_number(text, ".", unit) for text in counts}
@@ -218,8 +222,14 @@ def _plain_numbers(column: Column, decimal: str) -> NDArray | None:
 
 
 def _are_long_ids(column: Column, values: NDArray) -> bool:
-    """Whole numbers that no float can hold are ids, unless they are Unix time in nanoseconds."""
-    if not len(values) or np.median(values) < 2**53 or dates.is_unix_time(values / 1e9):
+    """Whole numbers that no float can hold are ids, unless they are Unix time or of all sizes."""
+    if (
+        not len(values)
+        or np.quantile(values, 0.5, method="lower") < 2**53
+        or dates.is_unix_time(values / 1e9)
+    ):
+        return False
+    if np.quantile(values, 0.95, method="lower") / 50 > np.quantile(values, 0.05, method="lower"):
         return False
     return all(text.isdigit() for text in as_text(column).drop_null().to_pylist() if text)
 

@@ -69,13 +69,14 @@ def infer_encoder(
 
     for name in filter(None, [roles.weight, *(roles.target if encoder.regression else [])]):
         field = fields.infer("", parser.column(name), "number", roles.decimal or ".", None)[0]
+        table.notices += [doubts.about_durations(name)] * (field.unit == units.DURATION)
         encoder.role_fields[name] = field
     for name in filter(None, [roles.time, roles.label_time]):
         encoder.role_fields[name] = _time_field(name, parser.column(name), encoder, table)
     if roles.time and roles.label_time:
         # A label cannot be known at the midnight before its row.
         field, (times, label_times) = encoder.role_fields[roles.label_time], encoder.times(parser)
-        field.ends_day = field.calendar and not field.clock and bool(np.any(label_times < times))
+        field.ends_day = field.has_bare_dates and bool(np.any(label_times < times))
 
     encoder.labels.from_text = table.textual
     if encoder.regression:
@@ -190,6 +191,7 @@ def _notice_doubts(values: dict[str, Values], encoder: Encoder, parser: Parser) 
     for name, column in values.items():
         field = encoder.features.fields[name]
         if field.kind == "number":
+            notices += [doubts.about_durations(name)] * (field.unit == units.DURATION)
             notices += doubts.about_numbers(name, column[:, 0], is_clock=name == roles.time)
             if name != roles.time and roles.history is not False and not roles.series:
                 notices += doubts.about_ids(name, column[:, 0], timed=roles.time is not None)

@@ -49,7 +49,7 @@ def read_number(text: str, decimal: str, unit: str) -> float | None:
     """
     if is_missing(text := text.strip()):
         return math.nan
-    is_timed = unit == units.DURATION or " day" in text
+    is_timed = unit == units.DURATION or (not unit and " day" in text and ":" in text)
     if is_timed and (seconds := units.seconds_in(text)) is not None:
         return seconds
     text, factor = units.without_unit(text, unit)

@@ -103,6 +103,7 @@ REWRITES: list[tuple[str, str | Callable[[re.Match], str]]] = [
     (r"^(Q[1-4])[-/ ](\d{4})$", r"\2\1"),
     (r"^(\d{4})[- ]?Q([1-4])$", lambda match: f"{match[1]}-{3 * int(match[2]) - 2}"),
     (r"(?<=:\d\d )\(?([a-z]{3,4})\)?$", lambda match: match[1].upper()),
+    (r" (Coordinated Universal|Greenwich Mean) Time$", " UTC"),
     # Windows keeps a name such as "Eastern Standard Time" in summer too, so it tells no offset.
     (r"(?<=:\d\d)( [ap]m)?(?: [a-z.]+){2,3} time$", r"\1 XXX"),
     (r"(?<=:\d\d)( [ap]m)? (?-i:[A-Z]{3,5})(?=[-+]\d\d:?\d\d$)", r"\1 "),

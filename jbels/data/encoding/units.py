@@ -18,6 +18,7 @@ SCALES: list[dict[str, float]] = [
 ]
 SCALE_OF = {unit: scale for scale in SCALES for unit in scale}
 KNOWN = {*SCALE_OF, "ns", "µs", "us", "ms", "s", "sec", "min", "h", "hr", "hrs", "d"}
+KNOWN |= {"KG", "KM", "kwh", "KWH", "kb", "mb", "gb"}
 CURRENCIES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN|ZAR|SGD|HKD"
 _NUMBER = r"[-+−]?[0-9][0-9.,]*+"  # noqa: RUF001
 SPACED = re.compile(rf"{_NUMBER}(\s*+[%°]\w?|\s++[^\W\d][^\s]{{0,7}})")
@@ -39,7 +40,7 @@ def common_unit(texts: list[str]) -> str:
     matches = (next(filter(None, (p.fullmatch(text) for p in patterns)), None) for text in texts)
     units = collections.Counter(match[1].strip() for match in matches if match)
     [(unit, _)] = units.most_common(1) or [("", 0)]
-    count = sum(units[alike] for alike in SCALE_OF.get(unit, [unit]))
+    count = sum(units[alike] for alike in SCALE_OF.get(unit, {unit, _singular(unit)}))
     if are_many and sum(seconds_in(text) is not None for text in texts) > max(
         count, len(texts) / 2
     ):
@@ -52,7 +53,11 @@ def without_unit(text: str, unit: str) -> tuple[str, float]:
     scale = SCALE_OF.get(unit, {})
     if scale and (match := JOINED.fullmatch(text)) and match[1] in scale:
         return text[: match.start(1)], scale[match[1]] / scale[unit]
-    return text.removesuffix(unit).removeprefix(unit), 1.0
+    return text.removesuffix(unit).removesuffix(_singular(unit)).removeprefix(unit), 1.0
+
+
+def _singular(unit: str) -> str:
+    return unit.removesuffix("s") if len(unit) > 3 else unit
 
 
 def seconds_in(text: str) -> float | None:
@@ -64,7 +69,7 @@ def seconds_in(text: str) -> float | None:
     return read_duration(TIME_WORD.sub(lambda word: "".join(word.groups("")), text))
 
 
-def is_over_a_day(text: str) -> bool:
-    """A duration such as 41:05 shows that the others of its column are no times of day."""
-    span = SPAN.fullmatch(text)
-    return span is not None and int(span[2] or span[3]) > 24
+def reach_over_a_day(texts: list[str]) -> bool:
+    """Durations such as 41:05 show that the others are no times of day, unless they are slips."""
+    spans = filter(None, map(SPAN.fullmatch, texts))
+    return sum(int(span[2] or span[3]) > 24 for span in spans) > max(len(texts) / 100, 1)

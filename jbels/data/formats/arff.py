@@ -31,7 +31,7 @@ ZONE = re.compile(r" [A-Z]{3,5}$")
 JAVA_DATE = {
     "yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "D": "%j", "H": "%H",
     "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p", "EEEE": "%A", "E": "%a", "X": "%z",
-    "Z": "%z", "z": "%z",
+    "Z": "%z", "z": "%z", "Y": "%Y", "k": "%H", "K": "%I",
 }  # fmt: skip
 
 

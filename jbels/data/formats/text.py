@@ -18,7 +18,7 @@ HEAD_SIZE = 2**23
 CODE_PAGES = 874, 932, 949, *range(1250, 1259)
 ENCODINGS = ["utf-8", "gb18030", "big5hkscs", *(f"cp{page}" for page in CODE_PAGES)]
 # A few accented words fit several code pages about equally, and the Western one is the commonest.
-PRIOR, EARLIER = {"cp1252": 0.025}, 0.1
+PRIOR, EARLIER = {"cp1252": 0.025}, 0.04
 
 
 class Lines(NamedTuple):
@@ -39,7 +39,7 @@ class Decoder:
     """Without an `encoding`, that is guessed from the first lines which are not ASCII.
 
     Attributes:
-        earlier: The code pages that were guessed for other files of its folder, and are likelier.
+        earlier: The code page that was guessed for other files of its folder, if any.
         unfinished_line: The number of the last line, once it is known to have no line end.
     """
 
@@ -70,6 +70,11 @@ class Decoder:
         if self.encoding is None:
             self.encoding = _guess_encoding(data, PRIOR | dict.fromkeys(self.earlier, EARLIER))
             if self.encoding != "utf-8":
+                if others := self.earlier - {self.encoding}:
+                    raise ValueError(
+                        f"its text looks like {self.encoding}, but an earlier file's like "
+                        f"{others.pop()}; name the right one with --encoding, or save all as UTF-8"
+                    )
                 self.earlier.add(self.encoding)
                 name = re.sub(r"cp(?=125)", "Windows-", self.encoding)
                 self.notices.append(
