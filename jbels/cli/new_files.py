@@ -7,6 +7,7 @@ from jbels.cli.settings import limits_of, roles_of, stream_of
 from jbels.data import intake, listing
 from jbels.data.chaining import Selection
 from jbels.data.encoding.encoder import first_rows
+from jbels.data.encoding.matching import match_columns
 from jbels.data.fingerprint import Fingerprint
 from jbels.data.table import Table
 from jbels.engine.runner import Runner
@@ -70,7 +71,7 @@ def resumed(
     """Go on with a table that has only the files which are left."""
     assert saved.runner and saved.run
     runner, sample, last = saved.runner, table.peek(1), saved.runner.sources[-1]
-    names = runner.encoder.match(table, True, roles_of(given)) if len(sample) else {}
+    names = match_columns(runner.encoder, table, True, roles_of(given)) if len(sample) else {}
     if len(sample) and last.rows and not last.files:
         runner.sources.append(Fingerprint.of(table.name, first_rows(table)))
     table.notices.insert(0, _about(selection, table.name))

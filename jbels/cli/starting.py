@@ -19,6 +19,7 @@ from jbels.cli.settings import (
 from jbels.cli.terminal import say
 from jbels.data.encoding.encoder import first_rows
 from jbels.data.encoding.inference import infer_encoder
+from jbels.data.encoding.matching import match_columns
 from jbels.data.fingerprint import Fingerprint, digest
 from jbels.data.table import Table
 from jbels.engine.forecasting import check_same_forecast, read_lags
@@ -113,7 +114,7 @@ def resumed(given: options.Run, table: Table, saved: Checkpoint) -> tuple[Run, S
     differs += f" (with the labels in {given.labels} as they were then)" if given.labels else ""
     if not replayed and not (table.live and saved.run.live) and known.rows:
         raise ValueError(f"{differs}; to learn new rows use --from")
-    names = runner.encoder.match(table, learning=True, roles=roles_of(given))
+    names = match_columns(runner.encoder, table, learning=True, roles=roles_of(given))
     again = Fingerprint.of(table.name, sample)
     if not replayed:
         say("note", f"{table.name} does not begin as before, so its rows are taken as the next")

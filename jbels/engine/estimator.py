@@ -13,6 +13,7 @@ from jbels.data.arguments import Values, as_texts
 from jbels.data.columns import Columns, join, over_known_classes, scores_of
 from jbels.data.encoding.events import Event
 from jbels.data.encoding.markers import Markers
+from jbels.data.encoding.matching import match_columns
 from jbels.data.encoding.roles import Roles
 from jbels.data.encoding.rows import plain_row
 from jbels.data.formats.memory import open_data
@@ -173,7 +174,7 @@ class Estimator:
     def _with_models_names(self, engine: Engine, table: Table) -> Table:
         if not self._taken_up:
             return table
-        names = engine.runner.encoder.match(table, learning=False)
+        names = match_columns(engine.runner.encoder, table, learning=False)
         blocks = iter(lambda: table.take(BLOCK_ROWS), None)
         return table.replayed([block.renamed(names) for block in blocks])
 

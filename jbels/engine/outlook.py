@@ -14,6 +14,7 @@ from jbels.data.encoding.calendars import offsets_at
 from jbels.data.encoding.categories import Labels
 from jbels.data.encoding.dates import DAY, EPOCH, YEAR
 from jbels.data.encoding.fields import Field
+from jbels.data.encoding.matching import match_columns
 from jbels.data.encoding.roles import listed
 from jbels.data.table import Block, Column, Table, as_text
 from jbels.engine.predicting import Predictor, describing_columns
@@ -127,7 +128,7 @@ class _Future:
         """Series that the model has not met are added to `keys`."""
         encoder, roles = runner.encoder, runner.encoder.roles
         optional = [*encoder.features.fields, *filter(None, [roles.key])]
-        names = encoder.match(table, learning=False, optional=optional)
+        names = match_columns(encoder, table, learning=False, optional=optional)
         block, time = table.whole().renamed(names), roles.time or ""
         parser, whose = encoder.parser(block, table), None
         times = parser.times(time, encoder.role_fields[time], required=True)

@@ -13,6 +13,7 @@ from jbels.data.columns import Columns
 from jbels.data.encoding.categories import Coded
 from jbels.data.encoding.encoder import Encoded, first_rows
 from jbels.data.encoding.features import slots_of
+from jbels.data.encoding.matching import check_order, match_columns
 from jbels.data.limits import UNLIMITED
 from jbels.data.table import Block, Table
 from jbels.engine import reasons
@@ -77,7 +78,7 @@ class Predictor:
 
     def _answered(self, table: Table, skip_bad_rows: bool) -> Iterator[AnsweredBlock]:
         optional = describing_columns(self.runner)
-        names = self.runner.encoder.match(table, learning=False, optional=optional)
+        names = match_columns(self.runner.encoder, table, learning=False, optional=optional)
         if self.runner.forecasts:
             self._check_clock(table, names)
         runner, explains = self.runner, self.n_reasons and self.runner.forecasts
@@ -175,7 +176,7 @@ class Predictor:
         """Times that were given apart from the table cannot come again, and are done without."""
         runner, name = self.runner, self.runner.encoder.roles.time
         if name is None or name in first_rows(table).renamed(names).columns:
-            runner.encoder.check_order(table, names)
+            check_order(runner.encoder, table, names)
         elif runner.lags.series and (runner.lags.series.lags or runner.lags.series.horizon):
             raise ValueError(f"{table.name} lacks the column {name!r}, by which lags are counted")
         else:

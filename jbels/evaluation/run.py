@@ -10,6 +10,7 @@ from jbels.core.screening import MAX_MAGNITUDE
 from jbels.data.columns import Columns
 from jbels.data.encoding import doubts
 from jbels.data.encoding.encoder import Encoded, Encoder, first_rows
+from jbels.data.encoding.matching import check_order, match_columns
 from jbels.data.encoding.roles import Roles
 from jbels.data.fingerprint import Fingerprint
 from jbels.data.limits import Limits
@@ -99,7 +100,7 @@ class Run:
     @staticmethod
     def continued(runner: Runner, table: Table, roles: Roles, options: RunOptions) -> "Run":
         """Start on a table with a snapshot of a runner that has learned others."""
-        names = runner.encoder.match(table, learning=True, roles=roles)
+        names = match_columns(runner.encoder, table, learning=True, roles=roles)
         check_same_forecast(options.forecast, runner.lags, runner.encoder)
         delay = options.label_delay(runner.encoder, table, names)
         delay = dataclasses.replace(delay, tie_slots=delay.tie_slots or runner.delay.tie_slots)
@@ -111,7 +112,7 @@ class Run:
     ) -> "Run":
         runner = options.answers.applied_to(runner)
         metrics = new_metrics(runner.encoder, options.window, options.warmup, runner.positive)
-        runner.encoder.check_order(table, names)
+        check_order(runner.encoder, table, names)
         runner = spread(runner).retimed(with_horizon(delay, runner.lags))
         runner.maturity = runner.maturity or Maturity.of(runner.encoder, table, names)
         runner.sources.append(Fingerprint.of(table.name, first_rows(table)))

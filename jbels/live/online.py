@@ -12,6 +12,7 @@ import pyarrow as pa
 from jbels.answers.decisions import Policy
 from jbels.core.masks import unmasked
 from jbels.data.arguments import Names, Values, roles_for
+from jbels.data.encoding.matching import match_columns
 from jbels.data.limits import Limits
 from jbels.data.reading import open_table
 from jbels.data.table import Data
@@ -227,7 +228,7 @@ class Online:
         with open_table(features, {}, Limits()) as table:
             with self._lock:
                 encoder = self._service.engine.runner.encoder
-                names = encoder.match(table, learning=False) if encoder.columns else {}
+                names = match_columns(encoder, table, learning=False) if encoder.columns else {}
             for block in iter(lambda: table.take(4096), None):
                 if block.problems:
                     line, why = min(block.problems.items())

@@ -11,6 +11,7 @@ from jbels.data.columns import Columns, widened
 from jbels.data.encoding.categories import Labels
 from jbels.data.encoding.encoder import first_rows
 from jbels.data.encoding.fields import Field
+from jbels.data.encoding.matching import match_columns
 from jbels.data.encoding.roles import Roles, find, listed, plain
 from jbels.data.table import Block
 from jbels.engine.delays import with_inferred_clock
@@ -198,7 +199,7 @@ def continued(model: Model, replay: Replay, scores: Collection[str]) -> Continue
     encoder.roles = dataclasses.replace(encoder.roles, label_time=None)
     renamed = dict(zip(roles.target, target, strict=True))
     table = stream.table.replayed([sample.renamed(renamed)])
-    names = encoder.match(table, learning=True)
+    names = match_columns(encoder, table, learning=True)
     delay = with_inferred_clock(
         dataclasses.replace(replay.delay, tie_slots=(), horizon=0.0), encoder, table, names
     )

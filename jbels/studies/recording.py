@@ -19,6 +19,7 @@ from jbels.data.encoding.categories import Labels
 from jbels.data.encoding.dates import DAY, YEAR
 from jbels.data.encoding.encoder import Encoded, Encoder
 from jbels.data.encoding.fields import Field
+from jbels.data.encoding.matching import check_order
 from jbels.data.encoding.parsing import Parser
 from jbels.data.encoding.roles import Roles
 from jbels.data.limits import Limits
@@ -228,7 +229,7 @@ def record(
     def encoded(extended: bool) -> Recording:
         start = table.replayed([sample])
         encoder = first_encoder(start, roles, side_columns, limits, regresses, infer_task, extended)
-        encoder.check_order(start, {})
+        check_order(encoder, start, {})
         recording = Recording(encoder, copy.deepcopy(encoder), limits, start)
         for block in blocks:
             rows = encoder.encode(block, start, limits, skip_bad_rows)

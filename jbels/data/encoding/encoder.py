@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import unicodedata
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,16 +17,13 @@ from jbels.data.encoding.features import MAX_CATEGORIES, Features
 from jbels.data.encoding.fields import Field, Values
 from jbels.data.encoding.markers import Markers
 from jbels.data.encoding.offsets import offset_of
-from jbels.data.encoding.order import runs_backwards
 from jbels.data.encoding.parsing import Parser
-from jbels.data.encoding.roles import Roles, about_misspelling, listed, misspellings, plain
+from jbels.data.encoding.roles import Roles, about_misspelling, misspellings
 from jbels.data.limits import Limits
 from jbels.data.table import Block, Column, Table
 
 # The kinds of the columns are told from this many first rows.
 SAMPLE_ROWS = 1000
-# So many dicts do not all leave out a usual key by chance.
-TELLING_ROWS = 20
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -152,7 +149,7 @@ class Encoder:
     ) -> Encoded:
         """Encode rows to learn from. Past a limit, this raises and remembers nothing of them."""
         if table.ragged or table.nested:
-            self.features.fields |= {name: Field("empty") for name in self._unknown(block.columns)}
+            self.features.fields |= {name: Field("empty") for name in self.unknown(block.columns)}
         parser, sparse = self.parser(block, table), table.sparse or self.features.sparse
         for name, field in self.features.fields.items():
             if field.kind == "empty" and name in block.columns:
@@ -272,89 +269,9 @@ class Encoder:
                     table.notices += [notice] * (notice not in table.notices)
                     break
 
-    def check_order(self, table: Table, names: dict[str, str]) -> None:
-        """Refuse a table whose first rows run backwards on the clock. See `match` for `names`."""
-        if name := self.roles.time:
-            parser = self.parser(first_rows(table).renamed(names), table)
-            groups = parser.keys(self.roles.key).codes if self.roles.key else None
-            if runs_backwards(parser.times(name, self.role_fields[name], False), groups):
-                raise ValueError(
-                    f"the rows of {table.name} run backwards in time, so no label would ever "
-                    f"arrive; sort them by column {name!r}, oldest first"
-                )
-            if self.roles.label_time in parser.block.columns:
-                time, label_time = self.times(parser)
-                if np.sum(label_time < time) > np.sum(label_time >= time):
-                    raise ValueError(
-                        f"most times in column {self.roles.label_time!r} lie before their row's "
-                        f"{name!r}; it must hold the time at which each label became known"
-                    )
-
     def enforce_classes(self, count: int, limits: Limits) -> None:
         advice = "if it is a quantity use --task regression, or "
         limits.enforce("max_classes", count, "the target has over {} classes", advice)
-
-    def match(
-        self,
-        table: Table,
-        learning: bool,
-        roles: Roles | None = None,
-        optional: Container[str | None] = (),
-    ) -> dict[str, str]:
-        """Return what this encoder calls the columns of another table, or say what it lacks.
-
-        Any `roles` that are given must be those that it has. `optional` columns may lack.
-        """
-        if roles is not None:
-            self.roles.check_repeated_by(roles, self.columns)
-        names = list(first_rows(table).columns)
-        inputs = [name for name in self.columns if name not in self.roles.target]
-        used = [name for name, field in self.features.fields.items() if field.kind != "ignored"]
-        known = {plain(name): name for name in self.columns}
-        renamed = {
-            name: name if name in self.columns else known.get(plain(name), name) for name in names
-        }
-        if len(table.targets) == len(self.roles.target) and not {*self.roles.target} & {*names}:
-            renamed.update(zip(table.targets, self.roles.target, strict=True))
-        numbered = [name for name in names if name.isdigit()]
-        if not table.ragged and numbered and numbered == [str(i) for i in range(len(numbered))]:
-            # Columns without names are matched by their position.
-            named = {renamed[name] for name in names if not name.isdigit()}
-            orders = [
-                [n for n in order if n not in named] for order in (self.columns, inputs, used)
-            ]
-            if order := next((o for o in orders if len(o) == len(numbered)), None):
-                renamed.update(zip(numbered, order, strict=True))
-            elif named <= {*self.roles.apart, *self.role_fields}:
-                raise ValueError(
-                    f"{table.name} has {len(numbered)} columns where the model takes {len(inputs)}"
-                )
-        needed = [*self.roles.target, *self.role_fields] if learning else []
-        needed += filter(None, [self.roles.key, self.roles.series and self.roles.time])
-        found = set(renamed.values())
-        if not table.ragged or (not table.sparse and found.isdisjoint(used)):
-            needed += [name for name in used if not name.startswith(table.nested)]
-        elif not table.sparse:
-            absent = [name for name in self.usual_columns if name not in found]
-            telling = not learning and len(first_rows(table)) >= TELLING_ROWS
-            needed += (
-                absent
-                if telling
-                else misspellings(self._unknown(renamed.values()), absent).values()
-            )
-        needed = [name for name in needed if name not in optional]
-        if lacking := [name for name in dict.fromkeys(needed) if name not in found]:
-            raise ValueError(
-                f"{table.name} lacks the model's column {listed(lacking)}; it has {listed(names)}"
-            )
-        self._note_decimal(table, first_rows(table).renamed(renamed))
-        return {name: new for name, new in renamed.items() if name != new}
-
-    def _note_decimal(self, table: Table, sample: Block) -> None:
-        """Another table's numbers may prove that it has another decimal mark."""
-        known = self.features.fields | self.role_fields
-        columns = [c for k, c in sample.columns.items() if k in known and known[k].kind == "number"]
-        table.decimal = fields.decimal_of(columns, self.roles.decimal or ".")
 
     @property
     def _has_label_dates(self) -> bool:
@@ -372,12 +289,12 @@ class Encoder:
             for name in names
         ]
 
-    def _unknown(self, names: Iterable[str]) -> list[str]:
+    def unknown(self, names: Iterable[str]) -> list[str]:
         apart = self.roles.apart
         return [name for name in names if name not in self.features.fields and name not in apart]
 
     def _refuse_misspelled_keys(self, parser: Parser) -> None:
-        unknown = self._unknown(parser.block.columns)
+        unknown = self.unknown(parser.block.columns)
         gappy = [name for name in self.usual_columns if unknown and parser.block.lacks(name).any()]
         for given, name in misspellings(unknown, gappy).items():
             misspelled = parser.block.lacks(name) & ~parser.block.lacks(given)
