@@ -339,18 +339,20 @@ class KalmanBELS final : public Kernel {
       std::copy_n(prediction_, n_outputs, call.prediction + index * n_outputs);
       const Index best = std::max_element(prediction_, prediction_ + n_outputs) - prediction_;
       call.best_class[index] = static_cast<std::int32_t>(best);
-      if (task.labelled()) {
-        for (Index i = 0; i < n_outputs; ++i) {
-          steady_[i] = base[i][combiner_.steadiest_stacker()];
-          mean_of_heads_[i] = combiner_.mean_of_heads(base[i]);
-        }
-        alarm = drift_tests_.learn(task, steady_, mean_of_heads_);
-      }
+      alarm = task.labelled() && test_for_drift(task, base);
     }
     call.drift[index] = alarm ? 1 : 0;
     if (!task.labelled() || (shape_.regression && heads_agreed(task, base, late))) return;
     combiner_.learn(task, late ? late_ : base, late);
     advantage_.learn(combiner_.last_vote(), combiner_.row_losses(), task.weight);
+  }
+
+  bool test_for_drift(const Task& task, Matrix base) {
+    for (Index i = 0; i < shape_.n_outputs; ++i) {
+      steady_[i] = base[i][combiner_.steadiest_stacker()];
+      mean_of_heads_[i] = combiner_.mean_of_heads(base[i]);
+    }
+    return drift_tests_.learn(task, steady_, mean_of_heads_);
   }
 
   // Tells whether all heads issued the same quantities, as they do until the targets have varied.

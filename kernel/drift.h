@@ -47,7 +47,7 @@ class DriftTests {
  private:
   static constexpr float kAlarm = 12;
   static constexpr float kWaitRows = 500;
-  static constexpr float kUsualNoise = 0.04F;
+  static constexpr float kUsualNoise = 0.02F;
   static constexpr float kDriftedNoise = 0.5F;
   static constexpr float kLogitShift = 1.2F;
 

@@ -79,7 +79,7 @@ def test_each_table_has_its_own_decimal_mark(csv, taught):
 
 
 def test_short_years_with_dots_and_zero_dates(csv):
-    clean = table(DAYS.where(np.arange(N) % 9 > 0), DAYS.dayofweek > 4)
+    clean = table(DAYS.where(np.arange(N) % 9 > 0), DAYS.day_of_week > 4)
     assert_same_run(csv(clean, date_format="%d.%m.%y"), clean)
     assert_same_run(csv(clean, na_rep="0000-00-00"), clean)
 
@@ -90,7 +90,7 @@ def test_a_last_column_of_times_is_no_libffm(csv):
 
 
 def test_a_model_of_iso_dates_does_not_guess_the_order_of_day_and_month():
-    frame = table(DAYS, DAYS.dayofweek > 4)
+    frame = table(DAYS, DAYS.day_of_week > 4)
     model = jbels.evaluate(SMALL, frame).model
     expected = model.predict_proba(frame)
     for form in "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y":
@@ -133,7 +133,7 @@ def test_many_monthly_series_show_their_order_only_after_the_first_rows(csv):
 @pytest.mark.parametrize("options", [{"series": "shop"}, {"lags": [7]}])
 def test_any_time_of_a_day_gets_that_days_forecast(zone, options):
     days = pd.date_range("2024-01-01", periods=126, tz=zone)
-    frame = pd.DataFrame({"shop": "a", "day": days, "y": 9.5 + 50 * (days.dayofweek > 4)})
+    frame = pd.DataFrame({"shop": "a", "day": days, "y": 9.5 + 50 * (days.day_of_week > 4)})
     model = jbels.evaluate(SMALL, frame[:-7], time="day", horizon=7, **options).model
     late = frame[-7:].assign(day=days[-7:] + pd.Timedelta("23h"))
     np.testing.assert_allclose(model.predict(late), model.predict(frame[-7:]), atol=1)
@@ -243,7 +243,7 @@ def test_spellings_of_a_zone(zone):
 
 
 def test_a_zones_long_name_tells_no_offset(csv):
-    frame = table(DAYS.strftime("%Y-%m-%d 10:00:00 Eastern Standard Time"), DAYS.dayofweek > 4)
+    frame = table(DAYS.strftime("%Y-%m-%d 10:00:00 Eastern Standard Time"), DAYS.day_of_week > 4)
     assert jbels.evaluate(SMALL, csv(frame[["x", "y"]])).accuracy > 0.9
     with pytest.raises(ValueError, match="is ambiguous or unknown"):
         jbels.evaluate(SMALL, frame.sort_values("x"), time="x")
@@ -254,7 +254,7 @@ def test_a_zones_long_name_tells_no_offset(csv):
     [("yy/MM/dd HH:mm:ss.S", "%y/%m/%d %H:%M:%S.0"), ("yyyy-D hh:m", "%Y-%j %H:%M")],
 )
 def test_arff_dates_follow_their_declared_format(file, java, python):
-    clean = table(DAYS - pd.Timedelta(days=365 * 60, hours=11.5), DAYS.dayofweek > 4)
+    clean = table(DAYS - pd.Timedelta(days=365 * 60, hours=11.5), DAYS.day_of_week > 4)
     head = f'@relation r\n@attribute x date "{java}"\n@attribute noise real\n@attribute y {{0,1}}\n'
     rows = clean.assign(x="'" + clean.x.dt.strftime(python) + "'").to_csv(index=False, header=False)
     assert_same_run(file(f"{head}@data\n{rows}"), clean)

@@ -24,7 +24,7 @@ ALARM = 12.0
 # The tests wait for so many labelled rows at the start, and after an alarm.
 WAIT_ROWS = 500
 # The share of random labels that is always allowed for, and that of the first alternative.
-USUAL_NOISE, DRIFTED_NOISE = 0.04, 0.5
+USUAL_NOISE, DRIFTED_NOISE = 0.02, 0.5
 # The change of a class's logit in the other alternatives, where the heads give it one half.
 LOGIT_SHIFT = 1.2
 
