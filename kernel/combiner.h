@@ -21,12 +21,9 @@ class Combiner {
         votes_(state.tuple("the votes", 1, [&] { return Vote::read(state); })),
         n_votes_(std::ssize(votes_)),
         n_inputs_(n_heads_ + n_votes_) {
-    float longest = 0;
     const auto priors = state.tuple("the stackers", 1, [&] {
       const float variance = state.number("a stacker's prior", 0, 1e30);
       const float memory = state.number("a stacker's memory", 1e-10, 1e30);
-      if (memory > longest) steadiest_ = n_inputs_ + std::ssize(reads_logs_);
-      longest = std::max(longest, memory);
       reads_logs_.push_back(state.flag("a stacker's kind") && !shape.regression);
       from_last_vote_.push_back(state.flag("a stacker's offset") && !shape.regression);
       return even_prior(state, memory, variance, n_inputs_);
@@ -70,8 +67,7 @@ class Combiner {
   }
 
   [[nodiscard]] Index n_base() const { return n_inputs_ + std::ssize(stackers_); }
-  // The base prediction of the stacker with the longest memory.
-  [[nodiscard]] Index steadiest_stacker() const { return steadiest_; }
+  [[nodiscard]] Index place_of_last_vote() const { return n_inputs_ - 1; }
   [[nodiscard]] const Vote& last_vote() const { return votes_.back(); }
   [[nodiscard]] float log_memory() const { return log_memory_; }
   // In regression, the expected size of the error of the last prediction.
@@ -247,7 +243,6 @@ class Combiner {
   std::vector<bool> from_last_vote_;
   Vote final_vote_{};
   Index watched_ = 0;
-  Index steadiest_ = 0;
   Index n_final_votes_ = 0;
   Index n_finalists_ = 0;
   // What is learned:

@@ -129,7 +129,6 @@ class KalmanBELS final : public Kernel {
         projected_(state_.zeros(max_rows_, sizes_.n_projected)),
         nodes_(state_.zeros(max_rows_, shape_.n_enhancement)),
         prediction_(state_.zeros(shape_.n_outputs)),
-        steady_(state_.zeros(shape_.n_outputs)),
         mean_of_heads_(state_.zeros(shape_.n_outputs)),
         late_(state_.zeros(shape_.n_outputs, combiner_.n_base())),
         late_in_units_(state_.zeros(n_issued_ * shape_.n_outputs)) {
@@ -349,10 +348,10 @@ class KalmanBELS final : public Kernel {
 
   bool test_for_drift(const Task& task, Matrix base) {
     for (Index i = 0; i < shape_.n_outputs; ++i) {
-      steady_[i] = base[i][combiner_.steadiest_stacker()];
       mean_of_heads_[i] = combiner_.mean_of_heads(base[i]);
     }
-    return drift_tests_.learn(task, steady_, mean_of_heads_);
+    const float voted = base[task.label][combiner_.place_of_last_vote()];
+    return drift_tests_.learn(task, prediction_, voted, mean_of_heads_);
   }
 
   // Tells whether all heads issued the same quantities, as they do until the targets have varied.
@@ -461,7 +460,6 @@ class KalmanBELS final : public Kernel {
   Matrix nodes_;
   // For the row at hand:
   float* prediction_;
-  float* steady_;
   float* mean_of_heads_;
   Matrix late_;
   float* late_in_units_;

@@ -15,13 +15,14 @@ class DriftTests {
         shifts_(state.copy("the drift tests' sums", {2, n_classes})),
         waited_(state.array("the drift tests' wait")) {}
 
-  // Takes a labelled row's final probabilities and the heads' mean ones. True is an alarm.
-  bool learn(const Task& task, const float* proba, const float* mean_of_heads) {
+  // Takes a labelled row's final probabilities, the slowest vote's for its label, and the heads'
+  // mean ones. True is an alarm.
+  bool learn(const Task& task, const float* proba, float voted, const float* mean_of_heads) {
     const float n_eligible = task.eligible.count;
     const bool counts = *waited_ >= kWaitRows;
     *waited_ = std::min(*waited_ + 1, kWaitRows);
     if (counts) {
-      const float p = (1 - kUsualNoise) * proba[task.label] + kUsualNoise / n_eligible;
+      const float p = (1 - kUsualNoise) * voted + kUsualNoise / n_eligible;
       const float noisier = (1 - kDriftedNoise) * p + kDriftedNoise / n_eligible;
       *noise_ = std::max(*noise_ + std::log(noisier / p), 0.F);
     }

@@ -112,11 +112,6 @@ class Combiner:
     def n_finalists(self) -> int:
         return self.n_final_votes + len(self.stackers)
 
-    @property
-    def steadiest_stacker(self) -> int:
-        """The place of the one with the longest memory, from the end of the base predictions."""
-        return int(np.argmax([stacker.memory for stacker in self.stackers])) - len(self.stackers)
-
     def init(self, n_heads: int) -> CombinerState:
         return CombinerState(
             losses=zeros((len(self.votes), n_heads + 1)),

@@ -121,8 +121,8 @@ def _step_block(
     output = _output(state, task, heads, combined, was_negative[:-1])
     memory_level, tests, widths = state.memory_level, state.drift_tests, state.intervals
     if isinstance(task, Classification):
-        steady = combined.base_predictions[:, spec.combiner.steadiest_stacker]
-        tests, alarms = drift.learn(tests, steady, values, task, targets)
+        last_vote = combined.base_predictions[:, -1 - len(spec.combiner.stackers)]
+        tests, alarms = drift.learn(tests, combined.prediction, last_vote, values, task, targets)
     else:
         recall = functools.partial(_recall, rows=rows, issued_at=issued_at)
         widths, output = _learn_intervals(widths, task, z_scores, output, rows.y, targets, recall)

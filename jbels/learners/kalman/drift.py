@@ -1,12 +1,11 @@
 """The drift signal for classes: Page's CUSUM tests of the model's own probabilities.
 
-Those are the steadiest stacker's, since the quicker ones hide a drift within a few rows.
-
 Each test sums the log-likelihood ratio of an alternative over the predicted probabilities. While
 those are right, a sum seldom grows, and its chance of passing `h` is about `exp(-h)` for each row.
 The model soon adapts to a drift, so the alternatives are made to gain quickly:
 
-- Labels have become more random than predicted. A large drift looks like this.
+- Labels have become more random than predicted. A large drift looks like this. The stackers would
+  hide one within a few rows, so this test reads the slowest vote.
 - One class has become likelier, or less likely, on the rows where the heads disagree or are unsure.
   A boundary that has moved a little looks like this.
 """
@@ -45,15 +44,16 @@ def init(n_classes: int) -> DriftTests:
 def learn(
     tests: DriftTests,
     proba: Float[Array, "rows classes"],
+    last_vote: Float[Array, "rows classes"],
     heads: Float[Array, "rows heads classes"],
     task: Classification,
     targets: Targets,
 ) -> tuple[DriftTests, Bool[Array, " rows"]]:
     """Take in the labels of some rows, and return the rows that raise an alarm."""
     n_classes = jnp.sum(task.eligible, axis=1, keepdims=True, dtype=float)
-    p = (1 - USUAL_NOISE) * proba + USUAL_NOISE / n_classes
-    noisier = (1 - DRIFTED_NOISE) * p + DRIFTED_NOISE / n_classes
-    noise = jnp.sum(targets.values * jnp.log(noisier / p), axis=1)
+    p, voted = ((1 - USUAL_NOISE) * each + USUAL_NOISE / n_classes for each in (proba, last_vote))
+    noisier = (1 - DRIFTED_NOISE) * voted + DRIFTED_NOISE / n_classes
+    noise = jnp.sum(targets.values * jnp.log(noisier / voted), axis=1)
 
     mean = heads.mean(axis=1).clip(0, 1)
     size = jnp.where(task.eligible, LOGIT_SHIFT * (4 * mean * (1 - mean)) ** 2, 0)
