@@ -82,10 +82,12 @@ class Combiner {
 
   // Adds the votes and the stackers to the heads in `base`, and writes the final prediction.
   void predict(const Task& task, Matrix base, float* prediction) {
+    const bool is_cold = !shape_.regression && !task.eligible.any_seen;
     for (Index i = 0; i < shape_.n_outputs; ++i) {
       std::fill(base[i] + n_heads_, base[i] + n_base(), 0.F);
       for (Index vote = 0; vote < n_votes_; ++vote) {
-        coefficients_[vote] = dot(shares_[vote], base[i], n_heads_);
+        coefficients_[vote] =
+            is_cold ? 1 / task.eligible.count : dot(shares_[vote], base[i], n_heads_);
       }
       std::copy_n(coefficients_, n_votes_, base[i] + n_heads_);
     }

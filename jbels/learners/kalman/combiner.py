@@ -123,7 +123,7 @@ class Combiner:
         self, state: CombinerState, heads: Array, task: Task, vote_rate: Array | float
     ) -> Combined:
         losses, weights, final_losses = state.losses, state.stackers.weights, state.final_losses
-        base = _with_votes(_logits(self.votes, losses[None], task, vote_rate), heads)
+        base = _with_votes(_logits(self.votes, losses[None], task, vote_rate), heads, task)
         base = _with_stackers(self, weights[None], losses[None], base, task)
         return self._result(losses[None], final_losses[None], base, task, vote_rate)
 
@@ -138,7 +138,7 @@ class Combiner:
     ) -> tuple[CombinerState, Combined]:
         """Learn a block, and return what `predict` would have said of each row just before it."""
         losses = add_losses(self.votes, state.losses, as_issued(heads, 0), targets)
-        base = _with_votes(_logits(self.votes, losses[:-1], task, vote_rate), heads)
+        base = _with_votes(_logits(self.votes, losses[:-1], task, vote_rate), heads, task)
 
         n_inputs, issued = base.shape[1], as_issued(base, 0)
         prior = self._prior(n_inputs)
@@ -214,8 +214,12 @@ def _average(
     return jnp.sum(jax.nn.softmax(logits, axis=2)[..., None] * predictions[:, None], axis=2)
 
 
-def _with_votes(logits: Array, heads: Array) -> Array:
-    return jnp.concatenate([heads, _average(logits, heads)], axis=1)
+def _with_votes(logits: Array, heads: Array, task: Task) -> Array:
+    votes = _average(logits, heads)
+    if isinstance(task, Classification):
+        # The zeros of some heads before the first label must not count against the votes.
+        votes = jnp.where(task.seen.any(axis=1)[:, None, None], votes, 1 / heads.shape[2])
+    return jnp.concatenate([heads, votes], axis=1)
 
 
 def _expected_error(combiner: Combiner, losses: Array, base: Array) -> Float[Array, "rows outputs"]:
