@@ -18,6 +18,7 @@ from jbels.features.lags import has_label
 Delay = float | str | datetime.timedelta | np.timedelta64
 # A clock's steps back are fewer than this share of its steps ahead.
 MAX_SETBACK_SHARE = 0.05
+# The length of each kind of period in `timestamps.PERIOD_CODES`.
 PERIOD_SECONDS = {"week": 7 * DAY, "month": YEAR / 12, "quarter": YEAR / 4}
 # If the first rows share no time, so many are read ahead.
 MAX_ROWS_FOR_TIES = 2**16

@@ -51,8 +51,8 @@ def withhold(given: Columns, rows: list[int]) -> None:
 
 
 def was_answered(given: Columns, runner: Runner) -> NDArray:
-    """There is no answer before a class is known, or from a member or series that has no label."""
-    answered: Any = given.get("known", ~np.isnan(given["prediction"])).any(axis=1)
+    """An answer is none if withheld, if no class is known, or if its key has had no label."""
+    answered: Any = (given["known"] if "known" in given else ~np.isnan(given["prediction"])).any(1)
     return answered if not runner.encoder.roles.key else answered & ~given["cold"]
 
 

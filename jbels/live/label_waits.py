@@ -45,7 +45,7 @@ class LabelWaits:
 
     @property
     def has_only_negatives(self) -> bool:
-        """That is how a rare class begins, and no sign of any haste."""
+        """Whether every label so far is 0, "ok" or the like, as is usual beside a rare class."""
         return all(key.lower() in NEGATIVES for key in self.counts)
 
     def one_class_comes_sooner(self, n_waiting: int, is_holding: bool) -> bool:

@@ -10,7 +10,7 @@ FEW_LABELS = 5
 
 
 def must_hold(engine: Engine, state: LiveState) -> bool:
-    """A default label is a class that comes last."""
+    """Tell whether a label must wait for earlier rows. With a default label, every one must."""
     waits, waiting, runner = state.label_waits, engine.waiting, engine.runner
     if state.rules.default_label is not None:
         return True

@@ -61,7 +61,7 @@ def units_per_second(times: NDArray) -> float:
 
 
 def is_unix_time(seconds: NDArray) -> bool:
-    """A counter that is on its way up from 0 may have the size of Unix time, but not for long."""
+    """Tell whether nearly all have the size of Unix time. A counter from 0 soon passes it."""
     known = seconds[np.isfinite(seconds)]
     return bool(len(known)) and np.mean(_are_unix_seconds(known)).item() > 0.95
 

@@ -223,13 +223,10 @@ def _plain_numbers(column: Column, decimal: str) -> NDArray | None:
 
 def _are_long_ids(column: Column, values: NDArray) -> bool:
     """Whole numbers that no float can hold are ids, unless they are Unix time or of all sizes."""
-    if (
-        not len(values)
-        or np.quantile(values, 0.5, method="lower") < 2**53
-        or dates.is_unix_time(values / 1e9)
-    ):
+    if values.max(initial=0) < 2**53:
         return False
-    if np.quantile(values, 0.95, method="lower") / 50 > np.quantile(values, 0.05, method="lower"):
+    low, median, high = np.quantile(values, [0.05, 0.5, 0.95], method="lower")
+    if median < 2**53 or high / 50 > low or dates.is_unix_time(values / 1e9):
         return False
     return all(text.isdigit() for text in as_text(column).drop_null().to_pylist() if text)
 

@@ -103,11 +103,11 @@ class RowEncoder:
             elif (field := features.fields.get(name)) is None or field.kind == "empty":
                 new += [name] * (name not in self._apart)
             elif field.reading:
-                keys[name] = key = self._key(name, field, value)
+                keys[name] = key = self._key(name, field, key_of(value))
                 n_usual += key is not None
             elif field.kind == "category":
                 if (key := key_of(value)) is not None and key not in field.categories:
-                    key = self._key(name, field, value)
+                    key = self._key(name, field, key)
                     key = key and self._spellings_of(name, field).key(key)
                 keys[name] = key
                 if (slot := slot_of(field, key)) >= 0:
@@ -194,15 +194,14 @@ class RowEncoder:
             x[field.word_slot] = 1.0
         return word[0]
 
-    def _key(self, name: str, field: Field, value: object) -> str | None:
-        if (key := key_of(value)) is None or self._is_gap(name, value):
+    def _key(self, name: str, field: Field, key: str | None) -> str | None:
+        if key is None or self._is_gap(name, key):
             return None
         if field.id_form == "digits" and is_rounded(key):
             raise BadValue(name, about_rounded(key))
         return in_form(key, field.id_form)
 
-    def _is_gap(self, name: str, value: object) -> bool:
-        key = key_of(value)
+    def _is_gap(self, name: str, key: str | None) -> bool:
         return key is None or (key in numbers.MARKERS and key in self.encoder.taught_markers(name))
 
     def _spellings_of(self, name: str, field: Field) -> Spellings:
@@ -217,7 +216,7 @@ class RowEncoder:
         gaps = [
             name
             for name, slot in self._columns.items()
-            if (self._is_gap(name, row.get(name)) if slot is None else filled_in[slot])
+            if (self._is_gap(name, key_of(row.get(name))) if slot is None else filled_in[slot])
         ]
         gaps += [k for k in row if (at := self._usual.get(k)) and at[3] and filled_in[at[0]]]
         flagged = [(name, features.fields[name]) for name in gaps] if features.extended else []

@@ -21,9 +21,9 @@ UNSAVED = (
     "cell {} has a formula without a saved result; recalculate and save the workbook in a "
     "spreadsheet program"
 )
-# Rows of openpyxl's cells, with their numbers.
 # By first row and by column, the last row of each merged cell.
 Merged = dict[int, dict[int, int]]
+# Rows of openpyxl's cells, with their numbers.
 Rows = Iterator[tuple[int, tuple]]
 
 

@@ -108,7 +108,8 @@ COMBINER = Combiner(
     watched_vote=1,
     n_final_votes=1,
 )
-# In regression, a longer memory of the last vote predicts rare peaks less steadily.
+# In regression, a longer memory of the last vote predicts rare peaks less steadily. The stackers'
+# settings for classes were chosen for rare ones, and have not been tried on quantities.
 QUANTITY_COMBINER = dataclasses.replace(
     COMBINER,
     stackers=(
